@@ -1,0 +1,27 @@
+//! Shows a model only the tools that it needs and may use.
+
+#![cfg_attr(
+    not(test),
+    deny(
+        clippy::unwrap_used,
+        clippy::expect_used,
+        clippy::panic,
+        clippy::unreachable,
+        clippy::todo,
+        clippy::unimplemented,
+        clippy::string_slice,
+        clippy::indexing_slicing
+    )
+)]
+
+mod error;
+mod json;
+pub mod limits;
+mod text;
+
+pub mod registry;
+pub mod score;
+
+pub use error::{Error, ErrorKind};
+pub use registry::{Tool, ToolId, ToolRegistry};
+pub use score::IntentScorer;

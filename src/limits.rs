@@ -1,0 +1,32 @@
+//! The sizes past which input is refused. Each lies far above real use.
+
+use crate::error::{Error, ErrorKind, Result};
+
+const MIB: usize = 1 << 20;
+
+/// Tools in one registry.
+pub const TOOLS: usize = 250_000;
+/// Bytes of JSON in one registry, and in one catalogue file.
+pub const CATALOGUE_BYTES: usize = 512 * MIB;
+/// Bytes of JSON in one tool's definition. A larger tool is set aside.
+pub const DEFINITION_BYTES: usize = MIB;
+/// Levels of nesting in a definition, or in a call's arguments.
+pub const DEPTH: usize = 64;
+/// Values in an input schema once its `$ref`s are written out. A larger tool is set aside.
+pub const EXPANDED_SCHEMA_VALUES: usize = 500_000;
+/// Bytes in the name of a server or a tool.
+pub const NAME_BYTES: usize = 512;
+/// Bytes in the model's search query.
+pub const QUERY_BYTES: usize = 16 << 10;
+/// Bytes of JSON in one call's arguments.
+pub const ARGUMENT_BYTES: usize = 8 * MIB;
+/// Bytes in a saved loader or a policy.
+pub const SAVED_BYTES: usize = 64 * MIB;
+
+pub(crate) fn ensure(what: &str, size: usize, limit: usize, unit: &str) -> Result<()> {
+    if size > limit {
+        let message = format!("{what} has {size} {unit}; the limit is {limit}");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde_json::{Value, json};
+
+use super::tool::Notes;
+use super::{Catalogue, Diagnostic, Presence, Server, Tool, ToolId, ToolRegistry, import, summary};
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::{self, Fields};
+use crate::{limits, text};
+
+/// Collects servers and their tools into a [`ToolRegistry`]. The order of servers has no effect.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RegistryBuilder {
+    pub(super) servers: BTreeMap<String, Server>,
+    pub(super) tools: BTreeMap<ToolId, Tool>,
+    pub(super) notes: BTreeMap<ToolId, Arc<Notes>>,
+    pub(super) bytes: usize,
+}
+
+impl RegistryBuilder {
+    /// Adds tools to the server `name`. Call it again for each further page.
+    ///
+    /// `listing` is an MCP `tools/list` result, that result in its JSON-RPC envelope, an array of
+    /// either, an array of definitions, or one definition. A definition has MCP's, OpenAI's or
+    /// Anthropic's shape. A bad one is set aside with a [`Diagnostic`], and the rest load.
+    ///
+    /// # Errors
+    /// If `listing` holds no list of tools, `name` is empty or has a slash, or the registry passes a [limit](limits).
+    pub fn server(mut self, name: &str, listing: &Value) -> Result<Self> {
+        let definitions = import::definitions(listing).map_err(|cause| server_error(name, &cause))?;
+        limits::ensure("the catalogue", self.tools.len() + definitions.len(), limits::TOOLS, "tools")?;
+        let mut diagnostics = Vec::new();
+        ensure_server_name(name)?;
+        for (position, definition) in definitions.into_iter().enumerate() {
+            if let Err(cause) = Tool::import(name, definition).and_then(|tool| self.insert(tool)) {
+                let label = import::body(definition).text("name").map_or_else(
+                    || format!("#{}", position + 1),
+                    |name| text::excerpt(name, 100).escape_debug().to_string(),
+                );
+                diagnostics.push(Diagnostic::new(format!("{name}/{label}"), format!("set aside: {cause}")));
+            }
+            limits::ensure("the catalogue", self.bytes, limits::CATALOGUE_BYTES, "bytes")?;
+        }
+        let server = self.servers.entry(name.to_owned()).or_default();
+        server.presence = Presence::Connected;
+        server.diagnostics.append(&mut diagnostics);
+        Ok(self)
+    }
+
+    /// [`server`](Self::server), from the text of a file.
+    ///
+    /// # Errors
+    /// As for `server`, and if the text is not JSON.
+    pub fn server_json(self, name: &str, json: &str) -> Result<Self> {
+        limits::ensure("the listing", json.len(), limits::CATALOGUE_BYTES, "bytes")?;
+        self.server(
+            name,
+            &json::parse(json).map_err(|cause| server_error(name, &format!("invalid JSON: {cause}")))?,
+        )
+    }
+
+    /// Adds every server in the text of a `tools.json`: `{"servers": [{"name", "description"?, "tools"}]}`.
+    ///
+    /// # Errors
+    /// As for [`server`](Self::server), and if the text does not have that shape.
+    pub fn catalogue_json(mut self, json: &str) -> Result<Self> {
+        let invalid = |cause: String| Error::new(ErrorKind::Catalogue, cause);
+        limits::ensure("the catalogue", json.len(), limits::CATALOGUE_BYTES, "bytes")?;
+        let catalogue: Value =
+            json::parse(json).map_err(|cause| invalid(format!("the catalogue is invalid JSON: {cause}")))?;
+        let servers = catalogue.get("servers").and_then(Value::as_array);
+        let servers = servers.ok_or_else(|| invalid("the catalogue has no `servers` array".into()))?;
+        for (position, server) in servers.iter().enumerate() {
+            let name = server
+                .text("name")
+                .ok_or_else(|| invalid(format!("server #{} has no `name`", position + 1)))?;
+            let tools = server.field("tools").ok_or_else(|| server_error(name, "it has no `tools`"))?;
+            self = self.server(name, tools)?;
+            if let Some(description) = server.text("description") {
+                self = self.describe_server(name, description);
+            }
+        }
+        Ok(self)
+    }
+
+    /// Adds a tool whose arguments are the Rust type `T`. The type's doc comment is the description.
+    ///
+    /// # Errors
+    /// As for [`server`](Self::server).
+    pub fn typed_tool<T: JsonSchema>(self, server: &str, name: &str) -> Result<Self> {
+        let mut schema = schemars::schema_for!(T);
+        let description = schema.remove("description");
+        schema.remove("title");
+        self.server(server, &json!({"name": name, "description": description, "inputSchema": schema}))
+    }
+
+    /// Says what a server is for. Scoring reads it, and so does a model that sees only server names.
+    pub fn describe_server(mut self, server: &str, description: &str) -> Self {
+        let description = text::visible(text::head(description, limits::DEFINITION_BYTES));
+        self.servers.entry(server.to_owned()).or_default().description = description.into();
+        self
+    }
+
+    /// Replaces the derived summary of the tool `id`. It outlives a replacement of the server.
+    pub fn summary(mut self, id: &str, summary: &str) -> Self {
+        Arc::make_mut(self.notes.entry(id.into()).or_default()).summary = Some(summary::fit(summary));
+        self
+    }
+
+    /// Adds requests that the tool `id` serves. They are scored and never shown, and outlive a replacement of the server.
+    pub fn examples(mut self, id: &str, requests: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(self.notes.entry(id.into()).or_default())
+            .examples
+            .extend(requests.into_iter().map(Into::into));
+        self
+    }
+
+    /// Finishes the registry.
+    ///
+    /// # Errors
+    /// If a described server has an illegal name.
+    pub fn build(self) -> Result<ToolRegistry> {
+        self.servers.keys().try_for_each(|name| ensure_server_name(name))?;
+        Ok(self.finish())
+    }
+
+    pub(super) fn finish(self) -> ToolRegistry {
+        let Self { servers, tools, notes, bytes } = self;
+        let mut diagnostics: Vec<_> =
+            servers.values().flat_map(|server| server.diagnostics.clone()).collect();
+        let unmatched = notes.keys().filter(|id| !tools.contains_key(*id));
+        diagnostics.extend(
+            unmatched
+                .map(|id| Diagnostic::new(id.as_str(), "has a summary or examples, but is not registered")),
+        );
+
+        // Hashed wire names can meet only through a collision of 48 bits. The lower id keeps the name.
+        let mut owners = BTreeMap::new();
+        let mut kept = Vec::with_capacity(tools.len());
+        for (id, tool) in &tools {
+            match owners.entry(tool.wire_name()) {
+                Entry::Occupied(_) => diagnostics
+                    .push(Diagnostic::new(id.as_str(), "set aside: another tool has its wire name")),
+                Entry::Vacant(name) => {
+                    name.insert(kept.len());
+                    kept.push(tool.clone().with_notes(notes.get(id).cloned()));
+                }
+            }
+        }
+        let by_wire_name = owners.into_values().collect();
+        ToolRegistry(Arc::new(Catalogue { tools: kept, by_wire_name, servers, notes, diagnostics, bytes }))
+    }
+
+    fn insert(&mut self, tool: Tool) -> Result<(), String> {
+        match self.tools.entry(tool.id().clone()) {
+            Entry::Vacant(slot) => self.bytes += slot.insert(tool).bytes(),
+            Entry::Occupied(earlier) if earlier.get().hash() == tool.hash() => {}
+            Entry::Occupied(_) => return Err("the server already has another tool of this name".into()),
+        }
+        Ok(())
+    }
+
+    /// Drops a server's tools and diagnostics, and keeps what the host said of it.
+    pub(super) fn clear(mut self, server: &str, presence: Presence) -> Self {
+        self.tools.retain(|id, _| id.server() != server);
+        self.bytes = self.tools.values().map(Tool::bytes).sum();
+        let server = self.servers.entry(server.to_owned()).or_default();
+        server.presence = presence;
+        server.diagnostics.clear();
+        self
+    }
+}
+
+fn ensure_server_name(name: &str) -> Result<()> {
+    import::ensure_name(name).map_err(|cause| server_error(name, &cause))?;
+    if name.contains('/') {
+        return Err(server_error(
+            name,
+            "a server's name cannot hold `/`, which ends it in an id; register it under another",
+        ));
+    }
+    Ok(())
+}
+
+fn server_error(name: &str, cause: &str) -> Error {
+    Error::new(ErrorKind::Catalogue, format!("server `{}`: {cause}", text::excerpt(name, 100).escape_debug()))
+}

@@ -1,0 +1,184 @@
+//! Every tool that exists, in two tiers.
+
+mod builder;
+mod id;
+mod import;
+pub(crate) mod schema;
+pub(crate) mod summary;
+mod tool;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use builder::RegistryBuilder;
+pub use id::ToolId;
+pub(crate) use id::is_wire_name;
+pub(crate) use import::body as definition_body;
+pub use tool::Tool;
+
+use crate::error::Result;
+
+/// An immutable catalogue of tools, ordered by id. Cheap to clone and to share.
+///
+/// ```
+/// use serde_json::json;
+/// use tool_attention::ToolRegistry;
+///
+/// let listing = json!({"tools": [
+///     {"name": "forecast", "description": "Get the forecast for a city. Covers ten days."},
+///     {"description": "A definition without a name."},
+/// ]});
+/// let registry = ToolRegistry::builder().server("weather", &listing)?.build()?;
+///
+/// let tool = registry.get("weather/forecast").unwrap();
+/// assert_eq!(tool.wire_name(), "weather__forecast");
+/// assert_eq!(tool.summary(), "Get the forecast for a city.");
+/// assert_eq!(registry.diagnostics()[0].to_string(), "`weather/#2` set aside: it has no `name`");
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct ToolRegistry(Arc<Catalogue>);
+
+#[derive(Default)]
+struct Catalogue {
+    tools: Vec<Tool>,
+    /// Positions in `tools`, ordered by wire name.
+    by_wire_name: Vec<usize>,
+    servers: BTreeMap<String, Server>,
+    notes: BTreeMap<ToolId, Arc<tool::Notes>>,
+    diagnostics: Vec<Diagnostic>,
+    bytes: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Server {
+    description: String,
+    presence: Presence,
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// What the registry knows of a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Presence {
+    /// Never heard of, which after a restart means that it may still be connecting.
+    #[default]
+    Pending,
+    Connected,
+    Unavailable,
+    Removed,
+}
+
+impl ToolRegistry {
+    /// Starts an empty registry.
+    pub fn builder() -> RegistryBuilder {
+        RegistryBuilder::default()
+    }
+
+    /// Every tool, ordered by id. A scorer's scores follow this order.
+    pub fn tools(&self) -> &[Tool] {
+        &self.0.tools
+    }
+
+    /// The tool with the id `server/tool`.
+    pub fn get(&self, id: impl AsRef<str>) -> Option<&Tool> {
+        self.tools().get(self.position(id.as_ref())?)
+    }
+
+    /// The tool that the model calls `wire_name`.
+    pub fn by_wire_name(&self, wire_name: &str) -> Option<&Tool> {
+        self.tools().get(self.wire_position(wire_name)?)
+    }
+
+    /// What a server is for, or an empty string.
+    pub fn server_description(&self, server: &str) -> &str {
+        self.0.servers.get(server).map_or("", |server| &server.description)
+    }
+
+    /// The definitions that were set aside, and the host's notes that match no tool.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0.diagnostics
+    }
+
+    /// A registry in which `server` is connected and has exactly the tools in `listing`.
+    ///
+    /// # Errors
+    /// As for [`RegistryBuilder::server`].
+    pub fn with_server(&self, server: &str, listing: &Value) -> Result<Self> {
+        self.to_builder().clear(server, Presence::Connected).server(server, listing)?.build()
+    }
+
+    /// A registry in which `server` is down for now. Its tools stay known and calls to them are refused,
+    /// until [`with_server`](Self::with_server) brings it back.
+    #[must_use]
+    pub fn with_server_unavailable(&self, server: &str) -> Self {
+        let mut builder = self.to_builder();
+        builder.servers.entry(server.to_owned()).or_default().presence = Presence::Unavailable;
+        builder.finish()
+    }
+
+    /// A registry from which `server` is gone for good.
+    ///
+    /// Conversations are told so. A server that a registry has simply never held counts as still connecting.
+    #[must_use]
+    pub fn without_server(&self, server: &str) -> Self {
+        self.to_builder().clear(server, Presence::Removed).finish()
+    }
+
+    /// A builder that starts with this registry's contents.
+    pub fn to_builder(&self) -> RegistryBuilder {
+        RegistryBuilder {
+            servers: self.0.servers.clone(),
+            tools: self.tools().iter().map(|tool| (tool.id().clone(), tool.clone())).collect(),
+            notes: self.0.notes.clone(),
+            bytes: self.0.bytes,
+        }
+    }
+
+    /// Where the tool `id` stands in [`Self::tools`].
+    pub(crate) fn position(&self, id: &str) -> Option<usize> {
+        self.tools().binary_search_by(|tool| tool.id().as_str().cmp(id)).ok()
+    }
+
+    pub(crate) fn wire_position(&self, wire_name: &str) -> Option<usize> {
+        let name_at = |position: &usize| self.tools().get(*position).map(Tool::wire_name);
+        let found = self.0.by_wire_name.binary_search_by_key(&Some(wire_name), name_at).ok()?;
+        self.0.by_wire_name.get(found).copied()
+    }
+
+    pub(crate) fn presence(&self, server: &str) -> Presence {
+        self.0.servers.get(server).map_or(Presence::Pending, |server| server.presence)
+    }
+}
+
+impl fmt::Debug for ToolRegistry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolRegistry").field("tools", &self.tools().len()).finish_non_exhaustive()
+    }
+}
+
+/// Something that the host should know about its catalogue or policy, though the rest of it works.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    subject: String,
+    message: String,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(subject: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { subject: subject.into(), message: message.into() }
+    }
+
+    /// The tool id or pattern in question. A nameless definition is `server/#n`, counting from 1 in its listing.
+    pub fn subject(&self) -> &str {
+        &self.subject
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` {}", self.subject, self.message)
+    }
+}

@@ -1,0 +1,206 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{ToolId, import, schema, summary};
+use crate::json::{self, Fields};
+use crate::{limits, text};
+
+/// Tokens that a provider's framing adds to a name, a description and a schema.
+const FRAMING_TOKENS: usize = 10;
+
+/// One tool in two tiers: a [summary](Self::summary), and the full [description](Self::description)
+/// and [schema](Self::input_schema). Cheap to clone.
+#[derive(Clone)]
+pub struct Tool {
+    imported: Arc<Imported>,
+    notes: Option<Arc<Notes>>,
+}
+
+/// JSON stays text here, since a parsed tree takes about ten times the memory.
+struct Imported {
+    id: ToolId,
+    wire_name: Box<str>,
+    title: Box<str>,
+    summary: Box<str>,
+    description: Box<str>,
+    schema: Box<str>,
+    definition: Box<str>,
+    hash: [u8; 32],
+    tokens: usize,
+    hints: Hints,
+}
+
+/// What the host adds to a server's definition.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Notes {
+    pub summary: Option<String>,
+    pub examples: Vec<String>,
+}
+
+/// The MCP annotations that bear on risk, as the server claims them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Hints {
+    pub read_only: Option<bool>,
+    pub destructive: Option<bool>,
+}
+
+impl Tool {
+    pub(super) fn import(server: &str, definition: &Value) -> Result<Self, String> {
+        let id = ToolId::new(server, import::name(definition)?);
+        json::ensure_bounded("the definition", definition, limits::DEFINITION_BYTES)
+            .map_err(|error| error.to_string())?;
+        import::ensure_object_schema(definition)?;
+        let description = text::visible(import::description(definition)?);
+        let trimmed = import::input_schema(definition).map_or_else(schema::empty_object, schema::trim);
+        let schema = json::canonical(&trimmed);
+        if schema.contains("\"$ref\"") {
+            schema::ensure_expansion_bounded(&trimmed)?;
+        }
+        let annotation = |key| definition.get("annotations").and_then(|annotations| annotations.field(key));
+        let title = text::visible(
+            definition.text("title").or(annotation("title").and_then(Value::as_str)).unwrap_or_default(),
+        );
+        let wire_name = id.wire_name();
+        let whole = json::canonical(definition);
+        let imported = Imported {
+            summary: summary::derive(if description.trim().is_empty() { &title } else { &description })
+                .into(),
+            tokens: FRAMING_TOKENS
+                + text::tokens(&wire_name)
+                + text::tokens(&description)
+                + text::tokens(&schema),
+            hash: hash(definition),
+            hints: Hints {
+                read_only: annotation("readOnlyHint").and_then(Value::as_bool),
+                destructive: annotation("destructiveHint").and_then(Value::as_bool),
+            },
+            id,
+            wire_name: wire_name.into(),
+            title: title.into(),
+            description: description.into(),
+            schema: schema.into(),
+            definition: whole.into(),
+        };
+        Ok(Self { imported: Arc::new(imported), notes: None })
+    }
+
+    pub(super) fn with_notes(self, notes: Option<Arc<Notes>>) -> Self {
+        Self { notes, ..self }
+    }
+
+    /// `server/tool`.
+    pub fn id(&self) -> &ToolId {
+        &self.imported.id
+    }
+
+    /// The name that the model calls. It is legal for every provider and depends only on the id.
+    pub fn wire_name(&self) -> &str {
+        &self.imported.wire_name
+    }
+
+    /// The display title, or an empty string.
+    pub fn title(&self) -> &str {
+        &self.imported.title
+    }
+
+    /// One line of at most about 60 tokens: the host's, or else the description's opening.
+    pub fn summary(&self) -> &str {
+        self.notes.as_ref().and_then(|notes| notes.summary.as_deref()).unwrap_or(&self.imported.summary)
+    }
+
+    /// The whole description, less invisible characters.
+    pub fn description(&self) -> &str {
+        &self.imported.description
+    }
+
+    /// The input schema as the model sees it: without `$schema` and unreferenced `$defs`, keys in order.
+    pub fn input_schema(&self) -> Value {
+        serde_json::from_str(&self.imported.schema).unwrap_or_default()
+    }
+
+    /// The definition as it was registered, unknown fields included, keys in order.
+    pub fn definition(&self) -> Value {
+        serde_json::from_str(&self.imported.definition).unwrap_or_default()
+    }
+
+    /// Requests that this tool serves, as the host gave them.
+    pub fn examples(&self) -> &[String] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.examples)
+    }
+
+    /// An estimate of the tokens in the full tier.
+    pub fn tokens(&self) -> usize {
+        self.imported.tokens
+    }
+
+    /// `sha256:` and the digest of the name, title, description, schemas and annotations.
+    /// Key order, icons and unknown fields do not affect it.
+    pub fn hash(&self) -> String {
+        format!("sha256:{}", text::hex(&self.imported.hash))
+    }
+
+    /// The start of [`Self::hash`], for noticing change.
+    pub(crate) fn revision(&self) -> u64 {
+        self.imported.hash.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    }
+
+    pub(crate) fn schema_json(&self) -> &str {
+        &self.imported.schema
+    }
+
+    /// The input schema exactly as the server sent it, which calls are checked against.
+    pub(crate) fn original_schema(&self) -> Value {
+        import::input_schema(&self.definition()).cloned().unwrap_or_else(schema::empty_object)
+    }
+
+    pub(crate) fn output_schema(&self) -> Option<Value> {
+        let definition = self.definition();
+        output_schema(&definition).map(schema::trim)
+    }
+
+    pub(crate) fn hints(&self) -> Hints {
+        self.imported.hints
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.imported.definition.len()
+    }
+
+    /// Whether `declaration`, from a request's own `tools`, is this tool under its server's name for it.
+    pub(crate) fn is_declared_by(&self, declaration: &Value) -> bool {
+        import::name(declaration).is_ok_and(|name| name == self.id().name())
+            && import::description(declaration)
+                .is_ok_and(|description| text::visible(description) == self.description())
+    }
+}
+
+fn output_schema(definition: &Value) -> Option<&Value> {
+    ["outputSchema", "output_schema"].iter().find_map(|key| import::body(definition).field(key))
+}
+
+/// Policies store this digest, so what it covers cannot change without a new prefix.
+fn hash(definition: &Value) -> [u8; 32] {
+    let body = import::body(definition);
+    let parts = [
+        body.field("name"),
+        body.field("title"),
+        body.field("description").filter(|description| *description != ""),
+        import::input_schema(definition),
+        output_schema(definition),
+        body.field("annotations"),
+    ];
+    let mut hasher = hmac_sha256::Hash::new();
+    for part in parts {
+        hasher.update(json::canonical(part.unwrap_or(&Value::Null)));
+        hasher.update("\n");
+    }
+    hasher.finalize()
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(self.id()).finish()
+    }
+}

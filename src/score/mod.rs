@@ -1,0 +1,20 @@
+//! How well each tool fits some text, and how likely a conversation is to need it.
+
+mod calibration;
+mod conversation;
+mod predict;
+mod ranker;
+mod scorer;
+mod tfidf;
+mod usage;
+mod vectors;
+
+pub use calibration::Calibration;
+pub use conversation::Conversation;
+pub(crate) use conversation::Move;
+pub(crate) use predict::{Prediction, Predictor};
+pub(crate) use ranker::{Ranker, Scores, top};
+pub use scorer::{IntentScorer, Query};
+pub use tfidf::TfIdf;
+pub use usage::Usage;
+pub use vectors::Vectors;

@@ -1,0 +1,56 @@
+use super::{Calibration, Vectors};
+use crate::error::Error;
+use crate::registry::ToolRegistry;
+
+/// Says how well each tool fits some text.
+pub trait IntentScorer: Send + Sync + 'static {
+    /// Returns a scorer for `registry`, reusing what it can of this one's index.
+    ///
+    /// # Errors
+    /// If the catalogue cannot be indexed.
+    fn index(&self, registry: &ToolRegistry) -> Result<Box<dyn IntentScorer>, Error>;
+
+    /// Returns a score in `0..=1` for each tool, in the order of [`ToolRegistry::tools`].
+    ///
+    /// # Errors
+    /// If this query cannot be scored. The gate then uses TF-IDF, and reports it.
+    fn score(&self, query: &Query<'_>) -> Result<Vec<f32>, Error>;
+
+    /// The weights that turn this scorer's scores into probabilities, if it has any.
+    fn calibration(&self) -> Option<Calibration> {
+        None
+    }
+
+    /// The texts whose vectors [`score`](Self::score) will look for in the query.
+    fn texts_to_embed(&self, _text: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The terms behind the score of the tool at position `tool`, with what each adds.
+    fn explain(&self, _query: &Query<'_>, _tool: usize) -> Vec<(String, f32)> {
+        Vec::new()
+    }
+}
+
+/// The text to score, with any vectors that the host supplied for it.
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a> {
+    text: &'a str,
+    vectors: Option<&'a Vectors>,
+}
+
+impl<'a> Query<'a> {
+    /// A query without vectors.
+    pub fn new(text: &'a str) -> Self {
+        Self { text, vectors: None }
+    }
+
+    pub(crate) fn with_vectors(self, vectors: Option<&'a Vectors>) -> Self {
+        Self { vectors, ..self }
+    }
+
+    /// The text.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+}

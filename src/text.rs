@@ -1,0 +1,61 @@
+//! Measuring, cutting and cleaning text that others wrote.
+
+use std::borrow::Cow;
+
+/// Estimates tokens without a tokenizer: four ASCII bytes, or four thirds of another character, each.
+pub(crate) fn tokens(text: &str) -> usize {
+    let quarters: usize = text
+        .bytes()
+        .map(|byte| match byte {
+            0x00..=0x7f => 1,
+            0x80..=0xbf => 0,
+            _ => 3,
+        })
+        .sum();
+    quarters.div_ceil(4)
+}
+
+/// The longest start of `text` that has at most `bytes` bytes.
+pub(crate) fn head(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// `text`, or its first `bytes` bytes and an ellipsis.
+pub(crate) fn excerpt(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes)).into() }
+}
+
+/// Characters that a model reads and a person cannot see. Joiners, direction marks and the
+/// emoji selectors are not among them, since ordinary writing needs those.
+pub(crate) fn is_invisible(c: char) -> bool {
+    (c.is_control() && !c.is_whitespace())
+        || matches!(c,
+            '\u{ad}' | '\u{180e}' | '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}'
+            | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+pub(crate) fn visible(text: &str) -> Cow<'_, str> {
+    if text.contains(is_invisible) { text.replace(is_invisible, "").into() } else { text.into() }
+}
+
+/// Others' text as a single line that can neither open nor close a frame.
+pub(crate) fn inline(text: &str) -> String {
+    visible(text).split_whitespace().collect::<Vec<_>>().join(" ").replace('<', "‹").replace('>', "›")
+}
+
+/// Compact JSON with the same value, spelt so that it can neither open nor close a frame.
+pub(crate) fn inert_json(json: &str) -> String {
+    let mut inert = String::with_capacity(json.len());
+    for c in json.chars() {
+        if matches!(c, '<' | '\u{85}' | '\u{2028}' | '\u{2029}') || is_invisible(c) {
+            inert.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            inert.push(c);
+        }
+    }
+    inert
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
