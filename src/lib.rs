@@ -19,9 +19,11 @@ mod json;
 pub mod limits;
 mod text;
 
+pub mod gate;
 pub mod registry;
 pub mod score;
 
 pub use error::{Error, ErrorKind};
+pub use gate::{Agent, Gate};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use score::IntentScorer;

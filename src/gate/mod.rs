@@ -1,0 +1,243 @@
+//! What may be shown, what is worth loading, and what may run.
+
+mod access;
+mod agent;
+mod builder;
+mod compiled;
+mod decision;
+pub(crate) mod pattern;
+mod policy;
+mod precondition;
+mod select;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use access::{Access, Denial, Facts};
+pub use agent::Agent;
+pub use builder::GateBuilder;
+use compiled::CompiledPolicy;
+pub use decision::{Decision, Explanation, Reason};
+pub use policy::{Policy, Risk, Role, Rule};
+pub use precondition::Precondition;
+pub(crate) use select::Holdings;
+pub use select::Selection;
+pub use settings::Settings;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::registry::{Diagnostic, Presence, Tool, ToolRegistry};
+use crate::score::{self, Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
+use crate::text;
+
+type Predicate = dyn Fn(&Agent, &Tool) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
+type Predicates = BTreeMap<String, Arc<Predicate>>;
+
+/// A registry, a scorer and a policy. Immutable, cheap to clone, and shared by all conversations.
+///
+/// ```
+/// use serde_json::json;
+/// use tool_attention::gate::{Policy, Reason, Rule};
+/// use tool_attention::score::Conversation;
+/// use tool_attention::{Agent, Gate, ToolRegistry};
+///
+/// let tools = json!([
+///     {"name": "list_invoices", "description": "List a customer's invoices."},
+///     {"name": "refund_invoice", "description": "Refund an invoice."},
+/// ]);
+/// let registry = ToolRegistry::builder().server("billing", &tools)?.build()?;
+/// let policy = Policy::new().rule(Rule::new("billing/refund_*").scope("refunds"));
+/// let gate = Gate::builder(registry).policy(policy).build()?;
+///
+/// let selection = gate.select(&Agent::new(), &Conversation::new().user("list my invoices and refund the last"))?;
+/// assert_eq!(selection.tools().map(|tool| tool.id().as_str()).collect::<Vec<_>>(), ["billing/list_invoices"]);
+/// assert_eq!(selection.decision("billing/refund_invoice").unwrap().reason, Reason::OutOfScope);
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Gate {
+    registry: ToolRegistry,
+    pub(crate) ranker: Ranker,
+    pub(crate) predictor: Arc<Predictor>,
+    pub(crate) calibration: Option<Arc<Calibration>>,
+    pub(crate) settings: Settings,
+    policy: Arc<CompiledPolicy>,
+    predicates: Arc<Predicates>,
+    /// Saves a look-up for each tool while every server is up.
+    has_absent_tools: bool,
+}
+
+impl Gate {
+    /// A gate with TF-IDF, the default settings, and a policy that permits everything.
+    pub fn new(registry: ToolRegistry) -> Self {
+        let ranker = Ranker::lexical(&registry);
+        Self::assemble(registry, ranker, Policy::new())
+    }
+
+    /// Starts a gate with a scorer, policy or settings of your choice.
+    pub fn builder(registry: ToolRegistry) -> GateBuilder {
+        GateBuilder::new(registry)
+    }
+
+    fn assemble(registry: ToolRegistry, ranker: Ranker, policy: Policy) -> Self {
+        Self {
+            predictor: Arc::new(Predictor::new(&registry)),
+            calibration: ranker.calibration().map(Arc::new),
+            settings: Settings::new(),
+            policy: Arc::new(CompiledPolicy::new(policy, &registry)),
+            predicates: Arc::default(),
+            has_absent_tools: registry
+                .tools()
+                .iter()
+                .any(|tool| registry.presence(tool.id().server()) != Presence::Connected),
+            ranker,
+            registry,
+        }
+    }
+
+    /// This gate over another catalogue. The scorer reuses what it can, and running conversations carry on with the result.
+    ///
+    /// # Errors
+    /// If the scorer cannot index the registry.
+    pub fn with_registry(&self, registry: ToolRegistry) -> Result<Self> {
+        let ranker = self.ranker.with_registry(&registry)?;
+        Ok(Self {
+            calibration: self.calibration.clone(),
+            settings: self.settings.clone(),
+            predicates: self.predicates.clone(),
+            ..Self::assemble(registry, ranker, self.policy().clone())
+        })
+    }
+
+    /// This gate under another policy, without indexing again.
+    ///
+    /// # Errors
+    /// If the policy names a predicate that the gate lacks.
+    pub fn with_policy(&self, policy: Policy) -> Result<Self> {
+        ensure_predicates(&policy, &self.predicates)?;
+        Ok(Self { policy: Arc::new(CompiledPolicy::new(policy, &self.registry)), ..self.clone() })
+    }
+
+    /// This gate with other settings, without indexing again.
+    ///
+    /// # Errors
+    /// If a setting is out of range.
+    pub fn with_settings(&self, settings: Settings) -> Result<Self> {
+        settings.validate(self.calibration.is_some())?;
+        Ok(Self { settings, ..self.clone() })
+    }
+
+    /// This gate with what `usage` has learned, in place of any earlier usage.
+    ///
+    /// # Errors
+    /// If the scorer cannot index the learned requests.
+    pub fn with_usage(&self, usage: &Usage) -> Result<Self> {
+        Ok(Self { ranker: self.ranker.with_usage(usage)?, ..self.clone() })
+    }
+
+    /// This gate with vectors that the host computed for one request or search. It costs a clone.
+    #[must_use]
+    pub fn with_vectors(&self, vectors: Vectors) -> Self {
+        Self { ranker: self.ranker.with_vectors(vectors), ..self.clone() }
+    }
+
+    /// The catalogue.
+    pub fn registry(&self) -> &ToolRegistry {
+        &self.registry
+    }
+
+    /// The policy.
+    pub fn policy(&self) -> &Policy {
+        &self.policy.source
+    }
+
+    /// Patterns that match no tool, tools that no role can reach, and tools that are held back.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.policy.diagnostics
+    }
+
+    /// The risk of the tool with this id, from the policy or from its server's annotations.
+    pub fn risk(&self, id: impl AsRef<str>) -> Risk {
+        let terms = self.registry.position(id.as_ref()).and_then(|tool| self.policy.tools.get(tool));
+        terms.map_or(Risk::Unknown, |terms| terms.risk)
+    }
+
+    /// Decides which tools to offer for a conversation, keeping no state.
+    ///
+    /// # Errors
+    /// If the agent's role is not one of the policy's.
+    pub fn select(&self, agent: &Agent, conversation: &Conversation<'_>) -> Result<Selection> {
+        Ok(Access::new(self, agent, &facts(conversation))?.select(conversation, &Holdings::default()))
+    }
+
+    /// Says why [`select`](Self::select) offers or withholds the tool with this id.
+    ///
+    /// # Errors
+    /// As for `select`, and if there is no such tool.
+    pub fn explain(
+        &self,
+        agent: &Agent,
+        conversation: &Conversation<'_>,
+        id: impl AsRef<str>,
+    ) -> Result<Explanation> {
+        Access::new(self, agent, &facts(conversation))?.explain(
+            conversation,
+            &Holdings::default(),
+            id.as_ref(),
+        )
+    }
+
+    /// The `k` tools that best fit `text`, with their scores, among those that the agent may know of.
+    /// An agent whose role is not one of the policy's gets none.
+    pub fn rank(&self, agent: &Agent, text: &str, k: usize) -> Vec<(&Tool, f32)> {
+        let facts = Facts::default();
+        let Ok(access) = Access::new(self, agent, &facts) else { return Vec::new() };
+        let best = score::top(&self.ranker.score(text).values, k, |tool| access.lists(tool));
+        best.into_iter().filter_map(|(tool, score)| Some((self.registry.tools().get(tool)?, score))).collect()
+    }
+
+    /// The texts that [`select`](Self::select) needs [vectors](Self::with_vectors) for.
+    pub fn texts_to_embed(&self, conversation: &Conversation<'_>) -> Vec<String> {
+        self.predictor.texts_to_embed(&self.ranker, conversation)
+    }
+
+    pub(crate) fn position(&self, id: &str) -> Result<usize> {
+        self.registry.position(id).ok_or_else(|| unknown_tool(id))
+    }
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gate")
+            .field("registry", &self.registry)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+fn facts(conversation: &Conversation<'_>) -> Facts {
+    let successes = conversation.moves.iter().filter_map(|step| match step {
+        Move::Result { tool, succeeded: true, .. } => tool.clone(),
+        _ => None,
+    });
+    Facts { succeeded: successes.collect(), ..Facts::default() }
+}
+
+fn unknown_tool(id: &str) -> Error {
+    Error::new(
+        ErrorKind::NotFound,
+        format!("the registry has no tool `{}`; ids are `server/tool`", text::excerpt(id, 200)),
+    )
+}
+
+fn ensure_predicates(policy: &Policy, predicates: &Predicates) -> Result<()> {
+    let mut leaves = policy.rules.iter().flat_map(|rule| &rule.precondition).flat_map(Precondition::leaves);
+    leaves.try_for_each(|leaf| match leaf {
+        Precondition::Custom(name) if !predicates.contains_key(name) => Err(Error::new(
+            ErrorKind::Policy,
+            format!("the policy names the predicate `{name}`; define it with `GateBuilder::predicate`"),
+        )),
+        _ => Ok(()),
+    })
+}

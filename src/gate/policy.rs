@@ -1,0 +1,303 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::de::{self, MapAccess};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Precondition;
+use crate::error::{Error, ErrorKind, Result};
+use crate::registry::Tool;
+use crate::{json, limits};
+
+const FORMAT: u32 = 1;
+
+/// Who may use which tools, when, and at what risk. Tools are named by id, and `*` stands for any text.
+///
+/// The default policy permits everything. Once it has a role, an agent gets only what its role is granted.
+///
+/// ```
+/// use tool_attention::gate::{Policy, Risk, Role, Rule};
+///
+/// let from_file = Policy::from_json(r#"{
+///     "roles": {"support": {"allow": ["billing/*"]}},
+///     "rules": [{"tools": ["billing/refund"], "scopes": ["refunds"], "risk": "irreversible"}]
+/// }"#)?;
+/// let in_code = Policy::new()
+///     .role("support", Role::new().allow("billing/*"))
+///     .rule(Rule::new("billing/refund").scope("refunds").risk(Risk::Irreversible));
+/// assert_eq!(from_file, in_code);
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(
+    description = "Who may use which tools. Tools are named `server/tool`, and `*` stands for any text."
+)]
+#[must_use]
+pub struct Policy {
+    /// Where an editor finds this file's schema.
+    #[serde(rename = "$schema", skip_serializing_if = "Option::is_none")]
+    schema: Option<String>,
+    /// The format's version.
+    #[serde(deserialize_with = "known_version")]
+    version: u32,
+    /// What each role is granted. With this key present, an agent needs one of these roles.
+    #[serde(deserialize_with = "some_without_repeats", skip_serializing_if = "Option::is_none")]
+    pub(crate) roles: Option<BTreeMap<String, Role>>,
+    /// What tools require and carry. All rules that match a tool apply to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rules: Vec<Rule>,
+    /// Servers whose MCP annotations may lower a tool's risk.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) trusted_servers: BTreeSet<String>,
+    /// Whether a call of unknown risk needs confirmation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) confirm_unknown_risk: bool,
+    /// The approved definition of each tool, by id. A tool with another hash is held back.
+    #[serde(deserialize_with = "without_repeats", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) hashes: BTreeMap<String, String>,
+}
+
+/// What an agent in some role is granted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Role {
+    /// The tools that the role may use, if it also has their scopes.
+    pub(crate) allow: Vec<String>,
+    /// Exceptions to `allow`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) deny: Vec<String>,
+    /// Scopes that every agent in the role has.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) scopes: BTreeSet<String>,
+}
+
+/// What some tools require and carry. Where several rules match a tool, all apply, and the last risk stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct Rule {
+    /// The tools that the rule is about.
+    pub(crate) tools: Vec<String>,
+    /// Scopes that the agent needs, all of them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) scopes: BTreeSet<String>,
+    /// What must hold before the tools are loaded or run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) precondition: Option<Precondition>,
+    /// Tools that load with these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) companions: Vec<String>,
+    /// Whether the tools are always loaded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) pin: bool,
+    /// What a call can do, whatever the server's annotations say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) risk: Option<Risk>,
+    /// Whether a tool without an entry in `hashes` is held back too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) require_hash: bool,
+}
+
+/// What a call of a tool can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Risk {
+    /// It changes nothing. Only such calls are safe to run in parallel.
+    ReadOnly,
+    /// What it changes can be changed back.
+    Reversible,
+    /// It cannot be undone, so each call needs confirmation.
+    Irreversible,
+    /// Nobody who is trusted has said.
+    Unknown,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            schema: None,
+            version: FORMAT,
+            roles: None,
+            rules: Vec::new(),
+            trusted_servers: BTreeSet::new(),
+            confirm_unknown_risk: false,
+            hashes: BTreeMap::new(),
+        }
+    }
+}
+
+impl Policy {
+    /// A policy that permits everything.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads the text of a policy file. Other formats load through serde.
+    ///
+    /// # Errors
+    /// On invalid JSON, an unknown or repeated key, or a newer format. The message gives the line.
+    pub fn from_json(json: &str) -> Result<Self> {
+        limits::ensure("the policy", json.len(), limits::SAVED_BYTES, "bytes")?;
+        // serde would read an array as the fields in order, and an empty one as permitting everything.
+        let invalid = |cause| Error::new(ErrorKind::Policy, format!("invalid policy: {cause}"));
+        json::parse::<BTreeMap<String, de::IgnoredAny>>(json).map_err(invalid)?;
+        json::parse(json).map_err(invalid)
+    }
+
+    /// The JSON Schema of a policy file.
+    pub fn json_schema() -> serde_json::Value {
+        json::sorted(schemars::schema_for!(Self).to_value())
+    }
+
+    /// Defines a role, or replaces it.
+    pub fn role(mut self, name: impl Into<String>, role: Role) -> Self {
+        self.roles.get_or_insert_default().insert(name.into(), role);
+        self
+    }
+
+    /// Adds a rule.
+    pub fn rule(mut self, rule: Rule) -> Self {
+        self.rules.push(rule);
+        self
+    }
+
+    /// Believes the MCP annotations of the servers that match. Those of others can only raise a tool's risk.
+    pub fn trust_server(mut self, pattern: impl Into<String>) -> Self {
+        self.trusted_servers.insert(pattern.into());
+        self
+    }
+
+    /// Asks for confirmation of calls of [unknown](Risk::Unknown) risk too.
+    pub fn confirm_unknown_risk(mut self, confirm: bool) -> Self {
+        self.confirm_unknown_risk = confirm;
+        self
+    }
+
+    /// Records the [hashes](Tool::hash) of these definitions. A tool that later differs is held back until it is approved again.
+    pub fn approve_definitions<'a>(mut self, tools: impl IntoIterator<Item = &'a Tool>) -> Self {
+        self.hashes.extend(tools.into_iter().map(|tool| (tool.id().to_string(), tool.hash())));
+        self
+    }
+}
+
+impl Role {
+    /// A role that is granted nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Grants the tools that match.
+    pub fn allow(mut self, pattern: impl Into<String>) -> Self {
+        self.allow.push(pattern.into());
+        self
+    }
+
+    /// Takes the tools that match out of the grant.
+    pub fn deny(mut self, pattern: impl Into<String>) -> Self {
+        self.deny.push(pattern.into());
+        self
+    }
+
+    /// Gives every agent in the role this scope.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.scopes.insert(scope.into());
+        self
+    }
+}
+
+impl Rule {
+    /// A rule about the tools that match `pattern`.
+    pub fn new(pattern: impl Into<String>) -> Self {
+        Self {
+            tools: vec![pattern.into()],
+            scopes: BTreeSet::new(),
+            precondition: None,
+            companions: Vec::new(),
+            pin: false,
+            risk: None,
+            require_hash: false,
+        }
+    }
+
+    /// Requires a scope. To an agent without it, the tools do not exist.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.scopes.insert(scope.into());
+        self
+    }
+
+    /// Requires a precondition, beside any that the rule already has.
+    pub fn precondition(mut self, precondition: Precondition) -> Self {
+        self.precondition = Some(match self.precondition.take() {
+            Some(earlier) => Precondition::All(vec![earlier, precondition]),
+            None => precondition,
+        });
+        self
+    }
+
+    /// Loads the tools that match `pattern` along with these, as far as the policy lets it.
+    pub fn companion(mut self, pattern: impl Into<String>) -> Self {
+        self.companions.push(pattern.into());
+        self
+    }
+
+    /// Keeps the tools always loaded. They use up neither top-k nor the token budget.
+    pub fn pin(mut self) -> Self {
+        self.pin = true;
+        self
+    }
+
+    /// States the tools' risk.
+    pub fn risk(mut self, risk: Risk) -> Self {
+        self.risk = Some(risk);
+        self
+    }
+
+    /// Holds back a tool that was never [approved](Policy::approve_definitions), such as a new or renamed one.
+    pub fn require_hash(mut self) -> Self {
+        self.require_hash = true;
+        self
+    }
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let version = u32::deserialize(deserializer)?;
+    json::ensure_version("the policy", version, FORMAT).map_err(de::Error::custom)?;
+    Ok(version)
+}
+
+/// serde lets the last of two equal keys win, which would silently discard a role's limits.
+fn without_repeats<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, V>, D::Error> {
+    struct Entries<V>(PhantomData<V>);
+    impl<'de, V: Deserialize<'de>> de::Visitor<'de> for Entries<V> {
+        type Value = BTreeMap<String, V>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            let mut map = BTreeMap::new();
+            while let Some(key) = entries.next_key::<String>()? {
+                if map.contains_key(&key) {
+                    return Err(de::Error::custom(format!("`{key}` is defined twice")));
+                }
+                map.insert(key, entries.next_value()?);
+            }
+            Ok(map)
+        }
+    }
+    deserializer.deserialize_map(Entries(PhantomData))
+}
+
+fn some_without_repeats<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<BTreeMap<String, Role>>, D::Error> {
+    without_repeats(deserializer).map(Some)
+}

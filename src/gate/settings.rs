@@ -1,0 +1,131 @@
+use crate::error::{Error, ErrorKind, Result};
+
+const MISS_COST: f32 = 3_000.0;
+const THRESHOLD: f32 = 0.2;
+const TOP_K_BY_VALUE: usize = 16;
+const TOP_K_BY_THRESHOLD: usize = 5;
+
+/// How much a [`Gate`](crate::Gate) loads ahead, and how it lists the rest. Tokens are estimates.
+///
+/// By default a calibrated scorer loads by expected value, and any other by threshold.
+///
+/// ```
+/// use tool_attention::gate::Settings;
+///
+/// let fewer_round_trips = Settings::new().miss_cost(10_000.0);
+/// let plain_top_three = Settings::new().threshold(0.0).top_k(3);
+/// let search_only = Settings::new().top_k(0);
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Settings {
+    miss_cost: Option<f32>,
+    threshold: Option<f32>,
+    top_k: Option<usize>,
+    pub(super) token_budget: usize,
+    pub(crate) index_budget: Option<usize>,
+    pub(crate) whole_catalogue_budget: usize,
+}
+
+/// The tests that a tool must pass to be loaded ahead.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub miss_cost: Option<f32>,
+    pub threshold: Option<f32>,
+    pub top_k: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            miss_cost: None,
+            threshold: None,
+            top_k: None,
+            token_budget: 8_000,
+            index_budget: None,
+            whole_catalogue_budget: 4_000,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The settings of "Tool Attention Is All You Need": threshold 0.28, top 10, and every summary resident.
+    pub fn paper() -> Self {
+        Self::new()
+            .threshold(0.28)
+            .top_k(10)
+            .token_budget(usize::MAX)
+            .index_budget(usize::MAX)
+            .whole_catalogue_budget(0)
+    }
+
+    /// What avoiding one extra round trip is worth, in tokens of definitions. A tool is loaded when this,
+    /// times the chance that it is needed, exceeds its tokens. Raise it for fewer searches and a larger bill.
+    pub fn miss_cost(mut self, tokens: f32) -> Self {
+        self.miss_cost = Some(tokens);
+        self
+    }
+
+    /// Loads only tools that score at least this. It replaces loading by expected value, unless a miss cost is set too.
+    pub fn threshold(mut self, score: f32) -> Self {
+        self.threshold = Some(score);
+        self
+    }
+
+    /// Considers only the best `k` tools that the agent may use. Pins and companions do not count.
+    pub fn top_k(mut self, k: usize) -> Self {
+        self.top_k = Some(k);
+        self
+    }
+
+    /// The most that one selection loads ahead, companions included. The default is 8,000.
+    pub fn token_budget(mut self, tokens: usize) -> Self {
+        self.token_budget = tokens;
+        self
+    }
+
+    /// The most that the index of tools takes. It has summaries, names or only servers, whichever fits.
+    /// The default is an eighth of the permitted definitions, between 1,000 and 4,000.
+    pub fn index_budget(mut self, tokens: usize) -> Self {
+        self.index_budget = Some(tokens);
+        self
+    }
+
+    /// A catalogue of at most 32 permitted tools within this budget is sent whole, with no search tool.
+    /// The default is 4,000, and 0 always gates.
+    pub fn whole_catalogue_budget(mut self, tokens: usize) -> Self {
+        self.whole_catalogue_budget = tokens;
+        self
+    }
+
+    pub(super) fn cut(&self, calibrated: bool) -> Cut {
+        let by_value = calibrated && (self.miss_cost.is_some() || self.threshold.is_none());
+        Cut {
+            miss_cost: by_value.then(|| self.miss_cost.unwrap_or(MISS_COST)),
+            threshold: self.threshold.or((!by_value).then_some(THRESHOLD)),
+            top_k: self.top_k.unwrap_or(if by_value { TOP_K_BY_VALUE } else { TOP_K_BY_THRESHOLD }),
+        }
+    }
+
+    pub(super) fn validate(&self, calibrated: bool) -> Result<()> {
+        let problem = match (self.threshold, self.miss_cost) {
+            (Some(threshold), _) if !(0.0..=1.0).contains(&threshold) => {
+                format!("the threshold is {threshold}, but scores lie in 0..=1")
+            }
+            (_, Some(cost)) if !(0.0..=f32::MAX).contains(&cost) => {
+                format!("the miss cost is {cost}, but must be finite and not negative")
+            }
+            (_, Some(_)) if !calibrated => {
+                "a miss cost needs a calibration, and this scorer has none; give one or use a threshold"
+                    .into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Configuration, problem))
+    }
+}
