@@ -19,6 +19,8 @@ mod json;
 pub mod limits;
 mod text;
 
+#[cfg(feature = "eval")]
+pub mod eval;
 pub mod gate;
 pub mod registry;
 pub mod score;

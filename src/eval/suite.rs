@@ -1,0 +1,334 @@
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::registry::{ToolId, ToolRegistry};
+use crate::{json, limits, text};
+
+const TOOLS_FILE: &str = "tools.json";
+const TASKS_FILE: &str = "tasks.jsonl";
+const DEPENDENCIES_FILE: &str = "dependencies.json";
+
+/// A catalogue, and conversations labelled with the tools that each turn needs.
+///
+/// ```
+/// use tool_attention::eval::Suite;
+///
+/// let tools = r#"{"servers": [{"name": "weather", "tools": [{"name": "forecast"}]}]}"#;
+/// let tasks = r#"{"id": "rain", "turns": [{"user": "Will it rain?", "tools": ["weather/forecast"]}]}"#;
+/// let suite = Suite::from_json(tools, tasks)?;
+///
+/// let turn = &suite.tasks()[0].turns()[0];
+/// assert_eq!(turn.steps()[0].tool().as_str(), "weather/forecast");
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Suite {
+    registry: ToolRegistry,
+    tasks: Vec<Task>,
+    dependencies: BTreeMap<ToolId, Vec<ToolId>>,
+}
+
+/// One conversation.
+#[derive(Clone, Debug)]
+pub struct Task {
+    id: String,
+    turns: Vec<Turn>,
+}
+
+/// A user's message, the calls that answer it, and the reply.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    user: String,
+    tools: Vec<ToolId>,
+    steps: Vec<Step>,
+    assistant: Option<String>,
+}
+
+/// One call.
+#[derive(Clone, Debug)]
+pub struct Step {
+    tool: ToolId,
+    arguments: Option<Value>,
+    result: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `id` and `turns`")]
+struct TaskLine {
+    id: Option<Value>,
+    turns: Vec<TurnEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a turn: an object with `user` and `tools`")]
+struct TurnEntry {
+    user: String,
+    // Required, though it may be null: a misspelt key would silently unlabel the turn.
+    #[serde(deserialize_with = "Option::deserialize")]
+    tools: Option<Vec<String>>,
+    steps: Option<Vec<StepEntry>>,
+    assistant: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `tool`")]
+struct StepEntry {
+    tool: String,
+    arguments: Option<Value>,
+    result: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `tool`")]
+struct DependencyEntry {
+    tool: String,
+}
+
+impl Suite {
+    /// Reads the texts of a `tools.json` and a `tasks.jsonl`.
+    ///
+    /// # Errors
+    /// If either is malformed, or a label names no tool. The message gives the file and the line.
+    pub fn from_json(tools_json: &str, tasks_jsonl: &str) -> Result<Self> {
+        Self::parse(Path::new(""), tools_json, tasks_jsonl)
+    }
+
+    /// Reads `tools.json` and `tasks.jsonl` in the folder `dir`, and `dependencies.json` if it is there.
+    ///
+    /// # Errors
+    /// As for [`from_json`](Self::from_json), and if a file cannot be read.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        let dir = dir.as_ref();
+        let mut suite = Self::parse(dir, &read(&dir.join(TOOLS_FILE))?, &read(&dir.join(TASKS_FILE))?)?;
+        let path = dir.join(DEPENDENCIES_FILE);
+        if path.exists() {
+            suite.dependencies = parse_dependencies(&suite.registry, &read(&path)?)
+                .map_err(|cause| file_error(ErrorKind::Format, &path, cause))?;
+        }
+        Ok(suite)
+    }
+
+    /// Reads only the `tools.json` in the folder `dir`.
+    ///
+    /// # Errors
+    /// If it is malformed or cannot be read.
+    pub fn open_registry(dir: impl AsRef<Path>) -> Result<ToolRegistry> {
+        parse_registry(dir.as_ref(), &read(&dir.as_ref().join(TOOLS_FILE))?)
+    }
+
+    /// The catalogue.
+    pub fn registry(&self) -> &ToolRegistry {
+        &self.registry
+    }
+
+    /// The conversations, in the file's order.
+    pub fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    /// For each tool, the tools that it depends on directly.
+    pub fn dependencies(&self) -> &BTreeMap<ToolId, Vec<ToolId>> {
+        &self.dependencies
+    }
+
+    fn parse(dir: &Path, tools_json: &str, tasks_jsonl: &str) -> Result<Self> {
+        let registry = parse_registry(dir, tools_json)?;
+        let path = dir.join(TASKS_FILE);
+        limits::ensure(&path.display().to_string(), tasks_jsonl.len(), limits::CATALOGUE_BYTES, "bytes")?;
+        let mut tasks = Vec::new();
+        for (number, line) in (1..).zip(tasks_jsonl.lines()) {
+            if !line.trim_start_matches('\u{feff}').trim().is_empty() {
+                tasks.push(Task::parse(&registry, line, number).map_err(|cause| {
+                    Error::new(ErrorKind::Format, format!("{}, line {number}: {cause}", path.display()))
+                })?);
+            }
+        }
+        Ok(Self { registry, tasks, dependencies: BTreeMap::new() })
+    }
+}
+
+impl Task {
+    /// The task's id, or its line number if it has none.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The turns, in order.
+    pub fn turns(&self) -> &[Turn] {
+        &self.turns
+    }
+
+    fn parse(registry: &ToolRegistry, line: &str, number: usize) -> Result<Self, String> {
+        let TaskLine { id, turns } = json::parse(line).map_err(|cause| {
+            // serde_json counts lines within what it was given, which is one line of the file.
+            cause.to_string().replace(" at line 1 column ", " at column ")
+        })?;
+        let turns = (1..).zip(turns).map(|(position, turn)| {
+            Turn::resolve(registry, turn).map_err(|cause| format!("turn {position}: {cause}"))
+        });
+        Ok(Self {
+            id: id.map_or_else(|| number.to_string(), into_text),
+            turns: turns.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Turn {
+    /// What the user said.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// The tools that the turn needs, each once. Empty if it needs none.
+    pub fn tools(&self) -> &[ToolId] {
+        &self.tools
+    }
+
+    /// The calls, in order. Where the file gives none, each of [`tools`](Self::tools) is called once.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// The assistant's final reply, if the file gives it.
+    pub fn assistant(&self) -> Option<&str> {
+        self.assistant.as_deref()
+    }
+
+    fn resolve(registry: &ToolRegistry, entry: TurnEntry) -> Result<Self, String> {
+        let mut seen = std::collections::BTreeSet::new();
+        let labels = entry.tools.iter().flatten().filter(|label| seen.insert(*label));
+        let tools: Vec<_> = labels.map(|label| resolve(registry, label)).collect::<Result<_, _>>()?;
+        let step = |entry: StepEntry| {
+            let tool = resolve(registry, &entry.tool)?;
+            Ok(Step { tool, arguments: entry.arguments, result: entry.result.map(into_text) })
+        };
+        let steps = match entry.steps {
+            Some(steps) => steps.into_iter().map(step).collect::<Result<_, String>>()?,
+            None => tools.iter().cloned().map(|tool| Step { tool, arguments: None, result: None }).collect(),
+        };
+        Ok(Self { user: entry.user, tools, steps, assistant: entry.assistant })
+    }
+}
+
+impl Step {
+    /// The tool that is called.
+    pub fn tool(&self) -> &ToolId {
+        &self.tool
+    }
+
+    /// The arguments, if the file gives them.
+    pub fn arguments(&self) -> Option<&Value> {
+        self.arguments.as_ref()
+    }
+
+    /// The result, if the file gives it. A result that is not a string reads as its JSON.
+    pub fn result(&self) -> Option<&str> {
+        self.result.as_deref()
+    }
+}
+
+fn into_text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => json::canonical(&other),
+    }
+}
+
+fn resolve(registry: &ToolRegistry, label: &str) -> Result<ToolId, String> {
+    registry.get(label).map(|tool| tool.id().clone()).ok_or_else(|| {
+        match registry.diagnostics().iter().find(|diagnostic| diagnostic.subject() == label) {
+            Some(diagnostic) => format!("the label {diagnostic}"),
+            None => format!(
+                "the label `{}` names no tool in {TOOLS_FILE}; labels are `server/tool`",
+                text::excerpt(label, 100).escape_debug()
+            ),
+        }
+    })
+}
+
+fn parse_registry(dir: &Path, tools_json: &str) -> Result<ToolRegistry> {
+    let registry = ToolRegistry::builder().catalogue_json(tools_json).and_then(|builder| builder.build());
+    registry.map_err(|error| file_error(error.kind(), &dir.join(TOOLS_FILE), error))
+}
+
+fn parse_dependencies(registry: &ToolRegistry, text: &str) -> Result<BTreeMap<ToolId, Vec<ToolId>>, String> {
+    let graph: BTreeMap<String, Option<Vec<DependencyEntry>>> =
+        json::parse(text).map_err(|cause| cause.to_string())?;
+    let resolved = graph.iter().map(|(tool, needs)| {
+        let needs = needs.iter().flatten().map(|need| resolve(registry, &need.tool));
+        Ok((resolve(registry, tool)?, needs.collect::<Result<_, _>>()?))
+    });
+    resolved.collect()
+}
+
+fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (size, file) = read.map_err(|cause| file_error(ErrorKind::NotFound, path, cause))?;
+    let size = usize::try_from(size).unwrap_or(usize::MAX);
+    limits::ensure(&path.display().to_string(), size, limits::CATALOGUE_BYTES, "bytes")?;
+    // A pipe or a device reports no size.
+    let mut bounded = file.take(limits::CATALOGUE_BYTES as u64 + 1);
+    bounded.read_to_end(&mut bytes).map_err(|cause| file_error(ErrorKind::Format, path, cause))?;
+    String::from_utf8(bytes).map_err(|cause| {
+        let valid = cause.as_bytes().iter().take(cause.utf8_error().valid_up_to());
+        let line = valid.filter(|&&byte| byte == b'\n').count() + 1;
+        file_error(ErrorKind::Format, path, format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
+}
+
+fn file_error(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
+    Error::new(kind, format!("{}: {cause}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOOLS: &str = r#"{"servers": [{"name": "s", "tools": [{"name": "a"}, {"name": "b"}]}]}"#;
+
+    fn error(tasks: &str) -> String {
+        Suite::from_json(TOOLS, tasks).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_file_with_a_bom_crlf_blank_lines_and_nulls_reads_like_a_clean_one() {
+        let tasks = "\u{feff}\r\n{\"id\": 7, \"turns\": [{\"user\": \"x\", \"tools\": [\"s/b\", \"s/a\", \"s/b\"], \
+                     \"steps\": null, \"assistant\": null}]}\r\n \r\n";
+        let suite = Suite::from_json(TOOLS, tasks).unwrap();
+        let [task] = suite.tasks() else { panic!("expected one task") };
+        let called: Vec<_> = task.turns()[0].steps().iter().map(|step| step.tool().as_str()).collect();
+        assert_eq!((task.id(), called), ("7", vec!["s/b", "s/a"]));
+    }
+
+    #[test]
+    fn errors_name_the_file_the_line_and_the_cause() {
+        assert_eq!(
+            error("\n{\"turns\": [{\"user\": \"x\", \"tools\": [\"s/c\"]}]}"),
+            "tasks.jsonl, line 2: turn 1: the label `s/c` names no tool in tools.json; labels are `server/tool`"
+        );
+        assert_eq!(
+            error("\n\n{\"turns\": [{\"user\": \"x\", \"tool\": []}]}"),
+            "tasks.jsonl, line 3: missing field `tools` at column 36"
+        );
+        let message = Suite::from_json("{}", "").unwrap_err().to_string();
+        assert_eq!(message, "tools.json: the catalogue has no `servers` array");
+    }
+
+    #[test]
+    fn dependencies_must_name_tools() {
+        let registry = parse_registry(Path::new(""), TOOLS).unwrap();
+        let graph = parse_dependencies(&registry, r#"{"s/a": [{"tool": "s/b", "kind": "x"}]}"#).unwrap();
+        assert_eq!(graph[&ToolId::from("s/a")], [ToolId::from("s/b")]);
+        assert!(
+            parse_dependencies(&registry, r#"{"s/a": [{"tool": "s/z"}]}"#).unwrap_err().contains("`s/z`")
+        );
+    }
+}
