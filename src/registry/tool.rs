@@ -146,6 +146,10 @@ impl Tool {
         self.imported.hash.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
     }
 
+    pub(crate) fn host_summary(&self) -> Option<&str> {
+        self.notes.as_ref()?.summary.as_deref()
+    }
+
     pub(crate) fn schema_json(&self) -> &str {
         &self.imported.schema
     }

@@ -2,12 +2,15 @@
 
 mod calibration;
 mod conversation;
+mod english;
 mod predict;
 mod ranker;
+mod request;
 mod scorer;
 mod tfidf;
 mod usage;
 mod vectors;
+pub(crate) mod words;
 
 pub use calibration::Calibration;
 pub use conversation::Conversation;

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use super::request::Request;
+use super::scorer::checked_scores;
 use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors};
 use crate::error::{Error, Result};
 use crate::registry::ToolRegistry;
@@ -9,6 +11,7 @@ use crate::registry::ToolRegistry;
 pub(crate) struct Ranker {
     registry: ToolRegistry,
     scorer: Arc<dyn IntentScorer>,
+    lexical: TfIdf,
     vectors: Option<Arc<Vectors>>,
 }
 
@@ -21,11 +24,14 @@ pub(crate) struct Scores {
 
 impl Ranker {
     pub fn lexical(registry: &ToolRegistry) -> Self {
-        Self { registry: registry.clone(), scorer: Arc::new(TfIdf::of(registry)), vectors: None }
+        let lexical = TfIdf::of(registry);
+        Self { registry: registry.clone(), scorer: Arc::new(lexical.clone()), lexical, vectors: None }
     }
 
     pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer) -> Result<Self> {
-        Ok(Self { registry: registry.clone(), scorer: scorer.index(registry)?.into(), vectors: None })
+        let scorer: Arc<dyn IntentScorer> = scorer.index(registry)?.into();
+        let lexical = TfIdf::within(&*scorer).unwrap_or_else(|| TfIdf::of(registry));
+        Ok(Self { registry: registry.clone(), scorer, lexical, vectors: None })
     }
 
     pub fn with_registry(&self, registry: &ToolRegistry) -> Result<Self> {
@@ -45,30 +51,83 @@ impl Ranker {
     }
 
     pub fn score(&self, text: &str) -> Scores {
-        match self.scorer.score(&self.query(text)) {
+        let request = Request::new(text);
+        match checked_scores(&*self.scorer, &self.query(&request), self.registry.tools().len()) {
             Ok(values) => Scores { values, fallback: None },
-            Err(error) => Scores { fallback: Some(error), ..Self::lexical(&self.registry).score(text) },
+            Err(error) => Scores { values: self.lexical.scores(request.text()), fallback: Some(error) },
         }
     }
 
+    /// TF-IDF's scores, whatever the host's scorer is. They cost no pass of a model.
+    pub fn lexical_scores(&self, text: &str) -> Vec<f32> {
+        self.lexical.scores(text)
+    }
+
+    /// Which tools have every term of `word` in their text or their server's name.
+    pub fn containing(&self, word: &str) -> Vec<bool> {
+        self.lexical.containing(word)
+    }
+
     pub fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        self.scorer.texts_to_embed(text)
+        self.scorer.texts_to_embed(Request::new(text).text())
     }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
-        self.scorer.explain(&self.query(text), tool)
+        self.scorer.explain(&self.query(&Request::new(text)), tool)
     }
 
-    fn query<'a>(&'a self, text: &'a str) -> Query<'a> {
-        Query::new(text).with_vectors(self.vectors.as_deref())
+    fn query<'a>(&'a self, request: &'a Request<'_>) -> Query<'a> {
+        Query::new(request.text()).with_vectors(self.vectors.as_deref())
     }
 }
 
 /// The positions of the `k` highest positive scores that `keep` accepts, best first. Ties go to the lower position.
+///
+/// `keep` is asked only about scores that could still be among them.
 pub(crate) fn top(scores: &[f32], k: usize, mut keep: impl FnMut(usize) -> bool) -> Vec<(usize, f32)> {
-    let mut ranked: Vec<_> =
-        scores.iter().copied().enumerate().filter(|&(tool, score)| score > 0.0 && keep(tool)).collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    ranked.truncate(k);
-    ranked
+    const BLOCK: usize = 16;
+    let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+    let Some(last) = k.checked_sub(1) else { return Vec::new() };
+    let mut best = Vec::new();
+    let mut floor = 0.0;
+    for (start, block) in (0..).step_by(BLOCK).zip(scores.chunks(BLOCK)) {
+        // Without an early exit, this compiles to a few vector comparisons.
+        if !block.iter().fold(false, |any, &score| any | (score > floor)) {
+            continue;
+        }
+        best.extend(
+            (start..).zip(block.iter().copied()).filter(|&(tool, score)| score > floor && keep(tool)),
+        );
+        if best.len() / 2 >= k {
+            floor = best.select_nth_unstable_by(last, order).1.1;
+            best.truncate(k);
+        }
+    }
+    best.sort_unstable_by(order);
+    best.truncate(k);
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn top_agrees_with_a_full_sort() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for k in [0, 1, 3, 10, 200, usize::MAX].repeat(20) {
+            let scores: Vec<_> =
+                (0..random.usize(..300)).map(|_| f32::from(random.u8(..20)) / 20.0).collect();
+            let keep = |tool: usize| tool % 3 != 1;
+            let mut sorted: Vec<_> = scores
+                .iter()
+                .copied()
+                .enumerate()
+                .filter(|&(tool, score)| score > 0.0 && keep(tool))
+                .collect();
+            sorted.sort_by(|a, b| b.1.total_cmp(&a.1));
+            sorted.truncate(k);
+            assert_eq!(top(&scores, k, keep), sorted);
+        }
+    }
 }

@@ -1,9 +1,11 @@
+use std::any::Any;
+
 use super::{Calibration, Vectors};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
 
 /// Says how well each tool fits some text.
-pub trait IntentScorer: Send + Sync + 'static {
+pub trait IntentScorer: Any + Send + Sync {
     /// Returns a scorer for `registry`, reusing what it can of this one's index.
     ///
     /// # Errors
@@ -30,6 +32,29 @@ pub trait IntentScorer: Send + Sync + 'static {
     fn explain(&self, _query: &Query<'_>, _tool: usize) -> Vec<(String, f32)> {
         Vec::new()
     }
+}
+
+/// The scorer's answer, if it is one score in `0..=1` for each of `tools` tools. Rounding errors are forgiven.
+pub(super) fn checked_scores(
+    scorer: &dyn IntentScorer,
+    query: &Query<'_>,
+    tools: usize,
+) -> Result<Vec<f32>, Error> {
+    const SLACK: f32 = 1e-3;
+    let mut scores = scorer.score(query)?;
+    if scores.len() != tools {
+        return Err(Error::scorer(format!("the scorer gave {} scores for {tools} tools", scores.len())));
+    }
+    // Without an early exit, the usual case compiles to vector comparisons.
+    if !scores.iter().fold(true, |valid, score| valid & (*score >= 0.0) & (*score <= 1.0)) {
+        if let Some(score) = scores.iter().find(|score| !(-SLACK..=1.0 + SLACK).contains(*score)) {
+            return Err(Error::scorer(format!(
+                "the scorer gave the score {score}; scores must lie in 0..=1"
+            )));
+        }
+        scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
+    }
+    Ok(scores)
 }
 
 /// The text to score, with any vectors that the host supplied for it.

@@ -1,0 +1,85 @@
+//! What the lexical scorer knows of English. Other languages rely on term statistics alone.
+
+/// Words that people and tool authors use for the same thing. A word may be in several groups.
+pub(super) const SYNONYMS: &[&str] = &[
+    "create add new make insert generate",
+    "delete remove erase drop destroy purge discard clear wipe",
+    "update edit modify change alter patch set adjust",
+    "get fetch retrieve read show view display see",
+    "list enumerate show browse",
+    "search find lookup look query locate seek",
+    "send post publish share notify tell",
+    "run execute launch start invoke",
+    "stop cancel abort terminate kill halt end",
+    "write save store record",
+    "copy duplicate clone",
+    "move transfer relocate",
+    "calculate compute estimate",
+    "convert transform",
+    "check verify validate confirm",
+    "buy purchase order",
+    "book reserve reservation",
+    "reply respond answer",
+    "undo revert rollback restore reset",
+    "compare diff difference",
+    "recommend suggest recommendation",
+    "summarize summarise summary overview",
+    "analyze analyse analysis evaluate assess",
+    "enable activate",
+    "disable deactivate",
+    "login signin authenticate",
+    "navigate visit open",
+    "directory folder dir",
+    "image picture photo pic img",
+    "message msg",
+    "email mail",
+    "database db",
+    "repository repo",
+    "configuration config settings preferences",
+    "documentation docs document",
+    "information info details",
+    "issue ticket bug",
+    "movie film",
+    "song track music",
+    "car vehicle",
+    "price cost",
+    "latest recent newest",
+    "current now",
+    "website site webpage web",
+    "url link",
+    "chart graph plot diagram",
+    "meeting event appointment",
+    "task todo",
+    "count number",
+    "status state",
+    "average mean avg",
+];
+
+/// Whether `word` is a function word or a pleasantry.
+#[rustfmt::skip]
+pub(super) fn is_filler(word: &str) -> bool {
+    matches!(word,
+        "about" | "above" | "additionally" | "after" | "afterwards" | "again" | "against" | "ah" | "all"
+        | "almost" | "along" | "already" | "also" | "although" | "always" | "am" | "among" | "an" | "and"
+        | "another" | "any" | "anybody" | "anyone" | "anything" | "anyway" | "appreciate" | "are" | "aren"
+        | "around" | "as" | "at" | "awesome" | "be" | "because" | "been" | "before" | "being" | "below"
+        | "besides" | "between" | "both" | "but" | "by" | "bye" | "can" | "cannot" | "cheers" | "cool"
+        | "could" | "couldn" | "did" | "didn" | "do" | "does" | "doesn" | "doing" | "don" | "done" | "dont"
+        | "down" | "during" | "each" | "either" | "else" | "etc" | "even" | "ever" | "every" | "few"
+        | "finally" | "for" | "from" | "further" | "furthermore" | "glad" | "goodbye" | "got" | "great"
+        | "had" | "has" | "hasn" | "have" | "haven" | "having" | "he" | "hello" | "her" | "here" | "hers"
+        | "hey" | "hi" | "him" | "his" | "hmm" | "how" | "however" | "if" | "im" | "in" | "indeed" | "into"
+        | "is" | "isn" | "it" | "its" | "itself" | "just" | "kindly" | "lastly" | "let" | "lets" | "like"
+        | "ll" | "lot" | "many" | "may" | "maybe" | "me" | "might" | "mine" | "more" | "moreover" | "most"
+        | "much" | "must" | "my" | "myself" | "need" | "needs" | "neither" | "nice" | "no" | "nope" | "nor"
+        | "not" | "of" | "off" | "oh" | "ok" | "okay" | "on" | "once" | "only" | "onto" | "or" | "other"
+        | "others" | "our" | "ours" | "out" | "over" | "own" | "per" | "perfect" | "perhaps" | "please"
+        | "pls" | "quite" | "rather" | "re" | "really" | "same" | "shall" | "she" | "should" | "shouldn"
+        | "so" | "some" | "somebody" | "someone" | "something" | "sorry" | "still" | "such" | "sure"
+        | "than" | "thank" | "thanks" | "that" | "thats" | "the" | "their" | "theirs" | "them" | "then"
+        | "there" | "these" | "they" | "this" | "those" | "though" | "through" | "thus" | "thx" | "to"
+        | "too" | "under" | "until" | "up" | "upon" | "us" | "ve" | "very" | "via" | "want" | "wanted"
+        | "wants" | "was" | "wasn" | "we" | "well" | "were" | "weren" | "what" | "whats" | "when" | "where"
+        | "whether" | "which" | "while" | "who" | "whom" | "whose" | "why" | "will" | "with" | "within"
+        | "without" | "won" | "would" | "wouldn" | "yeah" | "yep" | "yes" | "yet" | "you" | "your" | "yours")
+}

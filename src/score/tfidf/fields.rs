@@ -1,0 +1,123 @@
+//! What is read of a tool, and how much each part counts.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::json::{self, Fields};
+use crate::registry::{Tool, ToolRegistry, schema};
+use crate::score::request::sentences;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Field {
+    Name,
+    Title,
+    Server,
+    /// The server's description, and the sentences that most of its tools repeat.
+    Background,
+    /// The first sentence that is the tool's own, and the host's summary.
+    Opening,
+    Description,
+    ParameterName,
+    ParameterText,
+    Choice,
+    Output,
+    Example,
+}
+
+pub(super) const FIELDS: usize = Field::Example as usize + 1;
+
+const W_NAME: f32 = 3.0;
+const L_NAME: f32 = 6.0;
+const W_TITLE: f32 = 1.0;
+const W_SERVER: f32 = 1.5;
+const W_BACK: f32 = 0.5;
+const W_OPEN: f32 = 2.0;
+const L_OPEN: f32 = 12.0;
+const W_DESC: f32 = 1.0;
+const L_DESC: f32 = 30.0;
+const W_PNAME: f32 = 0.8;
+const L_PNAME: f32 = 12.0;
+const W_PTEXT: f32 = 0.5;
+const L_PTEXT: f32 = 40.0;
+const W_CHOICE: f32 = 0.8;
+const W_OUT: f32 = 0.3;
+
+impl Field {
+    /// What one mention counts in a field of `words` words. The longer the field, the less, so
+    /// that a description gains little by listing keywords.
+    pub fn weight(self, words: f32) -> f32 {
+        // The weight in a short field, and the length at which it has halved.
+        let (weight, halved_at) = match self {
+            Self::Name => (W_NAME, L_NAME),
+            Self::Title => (W_TITLE, L_NAME),
+            Self::Server => (W_SERVER, 6.0),
+            Self::Background => (W_BACK, 30.0),
+            Self::Opening => (W_OPEN, L_OPEN),
+            Self::Description => (W_DESC, L_DESC),
+            Self::ParameterName => (W_PNAME, L_PNAME),
+            Self::ParameterText => (W_PTEXT, L_PTEXT),
+            Self::Choice => (W_CHOICE, 20.0),
+            Self::Output => (W_OUT, 20.0),
+            Self::Example => (1.5, 60.0),
+        };
+        weight / (1.0 + words / halved_at)
+    }
+}
+
+/// Calls `read` with each tool in order and its texts.
+pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, &str)])) {
+    for tools in registry.tools().chunk_by(|a, b| a.id().server() == b.id().server()) {
+        let mut repeats = HashMap::<&str, usize>::new();
+        for sentence in tools.iter().flat_map(|tool| sentences(tool.description())) {
+            *repeats.entry(sentence).or_default() += 1;
+        }
+        let is_shared =
+            |sentence: &str| repeats.get(sentence).is_some_and(|&n| n >= 3 && 2 * n > tools.len());
+        for tool in tools {
+            let (input, output) = (tool.input_schema(), tool.output_schema());
+            let mut texts = vec![
+                (Field::Name, tool.id().name()),
+                (Field::Title, tool.title()),
+                (Field::Server, tool.id().server()),
+                (Field::Background, registry.server_description(tool.id().server())),
+            ];
+            describe(tool, is_shared, &mut texts);
+            texts.extend(tool.examples().iter().map(|example| (Field::Example, example.as_str())));
+            parameters(&input, &mut |field, text| texts.push((field, text)));
+            if let Some(output) = &output {
+                parameters(output, &mut |_, text| texts.push((Field::Output, text)));
+            }
+            read(&texts);
+        }
+    }
+}
+
+fn describe<'a>(tool: &'a Tool, is_shared: impl Fn(&str) -> bool, texts: &mut Vec<(Field, &'a str)>) {
+    let mut own = Field::Opening;
+    for sentence in sentences(tool.description()) {
+        let field = if is_shared(sentence) {
+            Field::Background
+        } else {
+            std::mem::replace(&mut own, Field::Description)
+        };
+        texts.push((field, sentence));
+    }
+    texts.extend(tool.host_summary().map(|summary| (Field::Opening, summary)));
+}
+
+fn parameters<'a>(root: &'a Value, read: &mut impl FnMut(Field, &'a str)) {
+    for schema in schema::reachable(root) {
+        if let Some(properties) = schema.get("properties").and_then(Value::as_object) {
+            json::sorted_entries(properties)
+                .into_iter()
+                .for_each(|(name, _)| read(Field::ParameterName, name));
+        }
+        if let Some(description) = schema.text("description") {
+            read(Field::ParameterText, description);
+        }
+        for choice in schema.list("enum").iter().chain(schema.get("const")).filter_map(Value::as_str) {
+            read(Field::Choice, choice);
+        }
+    }
+}

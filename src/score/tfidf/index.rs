@@ -1,0 +1,187 @@
+use std::collections::HashMap;
+
+use super::fields::{FIELDS, Field};
+use super::vocabulary::Vocabulary;
+use crate::score::english;
+use crate::score::words::{self, Kind};
+
+/// The weighted count at which a term has half of its greatest effect.
+const SATURATION: f32 = 1.5;
+/// Imagined further tools that share no word with the real ones. With them, a word of one tool
+/// is as telling among two tools as among thousands.
+const PADDING: f32 = 8.0;
+const IDF_POWER: f32 = 1.0;
+const W_PHRASE: f32 = 0.3;
+const CHAR_LEN: f32 = 0.3;
+
+/// For each term, the documents that have it and what it is worth there.
+#[derive(Debug, Default)]
+pub(super) struct Index {
+    pub documents: usize,
+    pub vocabulary: Vocabulary,
+    /// Where each term's postings start, and where the last one's end.
+    starts: Vec<usize>,
+    postings: Vec<Posting>,
+    /// Stems and the terms that mean the same, in order.
+    synonyms: Vec<(Box<str>, usize)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Posting {
+    pub document: u32,
+    pub weight: f32,
+}
+
+impl Index {
+    /// In order of document.
+    pub fn postings(&self, term: usize) -> &[Posting] {
+        match self.starts.get(term..=term + 1) {
+            Some(&[start, end]) => self.postings.get(start..end).unwrap_or_default(),
+            _ => &[],
+        }
+    }
+
+    pub fn synonyms(&self, stem: &str) -> impl Iterator<Item = usize> {
+        let start = self.synonyms.partition_point(|(other, _)| **other < *stem);
+        self.synonyms.iter().skip(start).take_while(move |(other, _)| **other == *stem).map(|(_, term)| *term)
+    }
+}
+
+/// Terms have provisional ids here, in order of arrival.
+#[derive(Default)]
+pub(super) struct IndexBuilder {
+    terms: HashMap<Box<str>, u32>,
+    /// The term of each word, which saves stemming it again.
+    words: HashMap<Box<str>, u32>,
+    postings: Vec<(u32, Posting)>,
+    documents: usize,
+}
+
+impl IndexBuilder {
+    pub fn add(&mut self, texts: &[(Field, &str)]) {
+        let mut lengths = [0.0; FIELDS];
+        let mut mentions = Vec::new();
+        for &(field, text) in texts {
+            let mut length = 0.0;
+            let is_name = matches!(field, Field::Name | Field::Server);
+            let mut joined = String::new();
+            let mut previous = String::new();
+            words::each(text, |word, kind| {
+                if is_name && kind != Kind::Joined {
+                    joined.push_str(word);
+                }
+                if kind == Kind::Filler && !is_name && field != Field::Choice {
+                    return;
+                }
+                length += match kind {
+                    Kind::Content => 1.0,
+                    Kind::Pair | Kind::Character => CHAR_LEN,
+                    Kind::Filler | Kind::Joined => 0.0,
+                };
+                mentions.push((self.word(word), field));
+                if W_PHRASE > 0.0
+                    && kind == Kind::Content
+                    && matches!(field, Field::Name | Field::Opening | Field::Title | Field::ParameterName)
+                {
+                    let stem = words::stem(word);
+                    if !previous.is_empty() {
+                        mentions.push((self.term(&format!(" {previous} {stem}")), field));
+                    }
+                    previous = stem.into_owned();
+                }
+            });
+            if is_name && !joined.is_empty() {
+                let term = self.word(&joined);
+                if mentions.last() != Some(&(term, field)) {
+                    mentions.push((term, field));
+                }
+            }
+            if let Some(total) = lengths.get_mut(field as usize) {
+                *total += length;
+            }
+        }
+        mentions.sort_unstable_by_key(|&(term, field)| (term, field as u8));
+        let weight = |field: Field| field.weight(lengths.get(field as usize).copied().unwrap_or_default());
+        for same_term in mentions.chunk_by(|a, b| a.0 == b.0) {
+            let by_field = same_term.chunk_by(|a, b| a.1 == b.1);
+            let count: f32 =
+                by_field.filter_map(|run| Some(weight(run.first()?.1) * (run.len() as f32).sqrt())).sum();
+            let posting = Posting { document: self.documents as u32, weight: count / (count + SATURATION) };
+            self.postings.extend(same_term.first().map(|&(term, _)| (term, posting)));
+        }
+        self.documents += 1;
+    }
+
+    pub fn finish(self) -> Index {
+        let mut terms: Vec<_> = self.terms.into_iter().collect();
+        terms.sort_unstable();
+        let vocabulary = Vocabulary::new(terms.iter().map(|(term, _)| &**term));
+
+        let mut counts = vec![0; terms.len()];
+        for (term, _) in &self.postings {
+            counts.get_mut(*term as usize).into_iter().for_each(|count| *count += 1);
+        }
+        // For each provisional id: where its next posting goes, and its rarity.
+        let mut slots = vec![(0, 0.0); terms.len()];
+        let mut starts = Vec::with_capacity(terms.len() + 1);
+        let mut end = 0;
+        for (_, term) in &terms {
+            starts.push(end);
+            if let (Some(slot), Some(&count)) = (slots.get_mut(*term as usize), counts.get(*term as usize)) {
+                *slot = (end, rarity(count, self.documents));
+                end += count;
+            }
+        }
+        starts.push(end);
+        let mut postings = vec![Posting::default(); end];
+        for (term, posting) in self.postings {
+            if let Some((next, rarity)) = slots.get_mut(term as usize)
+                && let Some(place) = postings.get_mut(*next)
+            {
+                *place = Posting { weight: posting.weight * *rarity, ..posting };
+                *next += 1;
+            }
+        }
+        Index { documents: self.documents, synonyms: synonyms(&vocabulary), vocabulary, starts, postings }
+    }
+
+    fn word(&mut self, word: &str) -> u32 {
+        if let Some(&term) = self.words.get(word) {
+            return term;
+        }
+        let term = self.term(&words::stem(word));
+        self.words.insert(word.into(), term);
+        term
+    }
+
+    fn term(&mut self, term: &str) -> u32 {
+        if let Some(&id) = self.terms.get(term) {
+            return id;
+        }
+        let id = self.terms.len() as u32;
+        self.terms.insert(term.into(), id);
+        id
+    }
+}
+
+/// Inverse document frequency, scaled to be 1 for a term of one document.
+fn rarity(having: usize, documents: usize) -> f32 {
+    let idf = |having: f32| ((documents as f32 + PADDING) / having).ln();
+    (idf(having as f32) / idf(1.0)).powf(IDF_POWER)
+}
+
+fn synonyms(vocabulary: &Vocabulary) -> Vec<(Box<str>, usize)> {
+    let mut pairs = Vec::new();
+    for group in english::SYNONYMS {
+        let stems: Vec<_> = group.split(' ').map(words::stem).collect();
+        for (stem, term) in stems.iter().filter_map(|stem| Some((stem, vocabulary.find(stem)?))) {
+            pairs.extend(
+                stems.iter().filter(|other| *other != stem).map(|other| (other.as_ref().into(), term)),
+            );
+        }
+    }
+    pairs.sort_unstable();
+    pairs.dedup();
+    pairs.shrink_to_fit();
+    pairs
+}

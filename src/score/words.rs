@@ -1,0 +1,216 @@
+//! Cuts text into words, the same way for tools and for requests.
+
+use std::borrow::Cow;
+
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use super::english;
+use crate::text;
+
+/// Anything longer is a hash or encoded data.
+const MAX_WORD_BYTES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A word that says something about the subject.
+    Content,
+    /// A function word, a pleasantry, a number or a single letter.
+    Filler,
+    /// The parts of a camelCase word written as one, after the parts themselves.
+    Joined,
+    /// Two neighbouring characters of a script whose words are not set off by spaces.
+    Pair,
+    /// One character of such a script.
+    Character,
+}
+
+/// Calls `visit` with each word of `text`, in lower case and without accents.
+pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
+    let text = normalise(text);
+    let mut buffer = String::new();
+    for run in text.split(|c| !is_word_character(c)).filter(|run| !run.is_empty()) {
+        if run.is_ascii() {
+            split_identifier(run, &mut buffer, &mut visit);
+            continue;
+        }
+        let mut rest = run;
+        while let Some(unspaced) = rest.chars().next().map(is_unspaced) {
+            let end = rest.find(|c| is_unspaced(c) != unspaced).unwrap_or(rest.len());
+            let (part, after) = rest.split_at(end);
+            if unspaced {
+                split_unspaced(part, &mut visit);
+            } else {
+                split_identifier(part, &mut buffer, &mut visit);
+            }
+            rest = after;
+        }
+    }
+}
+
+/// The form under which a word from [`each`] is indexed. Its script chooses the stemmer.
+pub(crate) fn stem(word: &str) -> Cow<'_, str> {
+    let algorithm = match word.chars().next() {
+        Some('a'..='z') if word.len() > 2 => Algorithm::English,
+        Some('\u{370}'..='\u{3ff}') => Algorithm::Greek,
+        Some('\u{400}'..='\u{4ff}') => Algorithm::Russian,
+        Some('\u{600}'..='\u{6ff}') => Algorithm::Arabic,
+        _ => return word.into(),
+    };
+    match word {
+        "ids" => "id".into(),
+        _ => Stemmer::create(algorithm).stem(word),
+    }
+}
+
+/// Whether `c` belongs to a script in which spaces do not mark words. Korean has spaces, but
+/// joins particles and endings to its words.
+pub(crate) fn is_unspaced(c: char) -> bool {
+    is_syllable(c)
+        || matches!(c,
+            '\u{e00}'..='\u{fff}' // Thai, Lao, Tibetan
+            | '\u{1000}'..='\u{109f}' // Myanmar
+            | '\u{1780}'..='\u{17ff}' // Khmer
+            | '\u{3005}' | '\u{3040}'..='\u{30ff}') // kana
+}
+
+/// Han and Hangul, where one character can be a word.
+fn is_syllable(c: char) -> bool {
+    matches!(c, '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{20000}'..='\u{323af}')
+}
+
+fn is_word_character(c: char) -> bool {
+    c.is_alphanumeric() || (!c.is_ascii() && is_combining_mark(c))
+}
+
+/// Folds widths, ligatures and accents. Marks that are letters of their script stay.
+fn normalise(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let is_accent = |c| matches!(c, '\u{300}'..='\u{36f}' | '\u{5b0}'..='\u{5bd}' | '\u{64b}'..='\u{652}');
+    let is_selector = |c| matches!(c, '\u{fe00}'..='\u{fe0f}');
+    text.nfkd().filter(|&c| !is_accent(c) && !is_selector(c) && !text::is_invisible(c)).nfc().collect()
+}
+
+fn split_unspaced(run: &str, visit: &mut impl FnMut(&str, Kind)) {
+    let mut previous = None;
+    for (start, c) in run.char_indices() {
+        let end = start + c.len_utf8();
+        if let Some(pair) = previous.and_then(|previous| run.get(previous..end)) {
+            visit(pair, Kind::Pair);
+        }
+        if let Some(character) = run.get(start..end).filter(|_| is_syllable(c)) {
+            visit(character, Kind::Character);
+        }
+        previous = Some(start);
+    }
+}
+
+/// `exportPDFReport` gives `export`, `pdf`, `report` and `exportpdfreport`.
+fn split_identifier(run: &str, buffer: &mut String, visit: &mut impl FnMut(&str, Kind)) {
+    if run.len() > MAX_WORD_BYTES {
+        return;
+    }
+    let mut emit = |word: &str, joined: bool| {
+        let word = lower(word, buffer);
+        let filler = word.len() < 2 || word.bytes().all(|b| b.is_ascii_digit()) || english::is_filler(word);
+        let kind = match (joined, filler) {
+            (true, _) => Kind::Joined,
+            (_, true) => Kind::Filler,
+            _ => Kind::Content,
+        };
+        visit(word, kind);
+    };
+    if run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) {
+        return emit(run, false);
+    }
+    let (mut start, mut previous) = (0, ' ');
+    for (at, c) in run.char_indices() {
+        let (part, rest) = (run.get(start..at).unwrap_or_default(), run.get(at..).unwrap_or_default());
+        if at > start && starts_part(part, previous, rest) {
+            emit(part, false);
+            start = at;
+        }
+        previous = c;
+    }
+    emit(run.get(start..).unwrap_or_default(), false);
+    if start > 0 {
+        emit(run, true);
+    }
+}
+
+fn starts_part(part: &str, previous: char, rest: &str) -> bool {
+    let mut rest = rest.chars();
+    let Some(c) = rest.next() else { return false };
+    if c.is_numeric() {
+        // `s3`, `k8s` and `ec2` are words, where `report2024` is two.
+        return previous.is_alphabetic() && part.len() > 2;
+    }
+    if !c.is_uppercase() {
+        return false;
+    }
+    match rest.next() {
+        _ if previous.is_lowercase() => true,
+        // The plural of an acronym, as in `listURLsFor`.
+        Some('s') => rest.next().is_some_and(char::is_lowercase),
+        next => next.is_some_and(char::is_lowercase),
+    }
+}
+
+fn lower<'a>(word: &'a str, buffer: &'a mut String) -> &'a str {
+    if word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        return word;
+    }
+    buffer.clear();
+    if word.is_ascii() {
+        buffer.push_str(word);
+        buffer.make_ascii_lowercase();
+    } else {
+        buffer.push_str(&word.to_lowercase().replace('ß', "ss"));
+    }
+    buffer
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(text: &str) -> String {
+        let mut words = Vec::new();
+        each(text, |word, _| words.push(word.to_owned()));
+        words.join(" ")
+    }
+
+    #[test]
+    fn identifiers_split_at_case_and_punctuation() {
+        assert_eq!(words("exportPDFReport"), "export pdf report exportpdfreport");
+        assert_eq!(words("export_csv-rows.v2"), "export csv rows v2");
+        assert_eq!(words("listURLs S3Bucket k8s"), "list urls listurls s3 bucket s3bucket k8s");
+    }
+
+    #[test]
+    fn accents_widths_and_composition_make_no_difference() {
+        assert_eq!(words("Café cafe\u{301} ＣＡＦＥ ca\u{ad}fe"), "cafe cafe cafe cafe");
+        assert_eq!(words("Straße"), words("STRASSE"));
+        assert_eq!(words("\u{1102}\u{1161}\u{11af}\u{110a}\u{1175}"), words("날씨"));
+    }
+
+    #[test]
+    fn scripts_without_spaces_give_pairs_of_characters() {
+        assert_eq!(words("查天气API"), "查 查天 天 天气 气 api");
+        assert_eq!(words("メール"), "メー ール");
+    }
+
+    #[test]
+    fn marks_that_are_letters_stay_in_their_word() {
+        assert_eq!(words("हिन्दी मौसम"), "हिन्दी मौसम");
+    }
+
+    #[test]
+    fn inflections_share_a_stem() {
+        assert_eq!(stem("deleting"), stem("deletes"));
+        assert_eq!(stem("погоду"), stem("погода"));
+    }
+}
