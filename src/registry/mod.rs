@@ -137,6 +137,11 @@ impl ToolRegistry {
         }
     }
 
+    /// [`Self::tools`] in runs of one server each.
+    pub(crate) fn by_server(&self) -> impl Iterator<Item = &[Tool]> {
+        self.tools().chunk_by(|a, b| a.id().server() == b.id().server())
+    }
+
     /// Where the tool `id` stands in [`Self::tools`].
     pub(crate) fn position(&self, id: &str) -> Option<usize> {
         self.tools().binary_search_by(|tool| tool.id().as_str().cmp(id)).ok()

@@ -83,3 +83,25 @@ pub(super) fn is_filler(word: &str) -> bool {
         | "whether" | "which" | "while" | "who" | "whom" | "whose" | "why" | "will" | "with" | "within"
         | "without" | "won" | "would" | "wouldn" | "yeah" | "yep" | "yes" | "yet" | "you" | "your" | "yours")
 }
+
+/// Whether `word` is so common in requests that it says little, however few tools have it.
+#[rustfmt::skip]
+pub(super) fn is_vague(word: &str) -> bool {
+    matches!(word,
+        "able" | "actually" | "add" | "ahead" | "anyways" | "assist" | "assistance" | "based" | "best"
+        | "better" | "certain" | "check" | "come" | "comes" | "create" | "curious" | "current" | "data"
+        | "day" | "days" | "detailed" | "details" | "different" | "display" | "easy" | "ensure" | "entire"
+        | "especially" | "everything" | "feel" | "fetch" | "find" | "first" | "five" | "four" | "full"
+        | "gave" | "generate" | "get" | "getting" | "give" | "given" | "go" | "goes" | "going" | "good"
+        | "guess" | "happen" | "happy" | "help" | "helpful" | "hope" | "idea" | "important" | "including"
+        | "info" | "information" | "interested" | "keen" | "keep" | "kind" | "know" | "last" | "later"
+        | "let" | "list" | "little" | "long" | "look" | "looking" | "looks" | "love" | "made" | "make"
+        | "making" | "mind" | "new" | "nothing" | "one" | "ones" | "overall" | "part" | "particular"
+        | "people" | "possible" | "pretty" | "proceed" | "provide" | "provided" | "put" | "quick"
+        | "quickly" | "ready" | "regarding" | "related" | "retrieve" | "right" | "said" | "say" | "says"
+        | "search" | "second" | "see" | "seem" | "seems" | "set" | "several" | "show" | "simple" | "simply"
+        | "soon" | "specific" | "specifically" | "start" | "stuff" | "take" | "taking" | "tell" | "thing"
+        | "things" | "think" | "thinking" | "three" | "today" | "together" | "try" | "trying" | "two"
+        | "understand" | "use" | "used" | "useful" | "using" | "various" | "view" | "way" | "wish"
+        | "wonder" | "wondering" | "work")
+}

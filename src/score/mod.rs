@@ -3,6 +3,7 @@
 mod calibration;
 mod conversation;
 mod english;
+mod links;
 mod predict;
 mod ranker;
 mod request;

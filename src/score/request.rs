@@ -94,7 +94,7 @@ fn ends_sentence(word: &str) -> bool {
 }
 
 /// The sentences and lines of `text`, trimmed, without the empty ones.
-pub(super) fn sentences(text: &str) -> Vec<&str> {
+pub(crate) fn sentences(text: &str) -> Vec<&str> {
     let mut sentences = Vec::new();
     let (mut start, mut end) = (0, 0);
     for word in text.split_inclusive(|c: char| c.is_whitespace() || is_wide_stop(c)) {

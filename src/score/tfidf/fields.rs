@@ -27,21 +27,21 @@ pub(super) enum Field {
 
 pub(super) const FIELDS: usize = Field::Example as usize + 1;
 
-const W_NAME: f32 = 3.0;
+const W_NAME: f32 = 2.5;
 const L_NAME: f32 = 6.0;
-const W_TITLE: f32 = 1.0;
-const W_SERVER: f32 = 1.5;
-const W_BACK: f32 = 0.5;
+const W_TITLE: f32 = 1.5;
+const W_SERVER: f32 = 3.0;
+const W_BACK: f32 = 1.2;
 const W_OPEN: f32 = 2.0;
 const L_OPEN: f32 = 12.0;
 const W_DESC: f32 = 1.0;
-const L_DESC: f32 = 30.0;
+const L_DESC: f32 = 20.0;
 const W_PNAME: f32 = 0.8;
 const L_PNAME: f32 = 12.0;
-const W_PTEXT: f32 = 0.5;
+const W_PTEXT: f32 = 0.9;
 const L_PTEXT: f32 = 40.0;
 const W_CHOICE: f32 = 0.8;
-const W_OUT: f32 = 0.3;
+const W_OUT: f32 = 0.6;
 
 impl Field {
     /// What one mention counts in a field of `words` words. The longer the field, the less, so
@@ -67,7 +67,7 @@ impl Field {
 
 /// Calls `read` with each tool in order and its texts.
 pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, &str)])) {
-    for tools in registry.tools().chunk_by(|a, b| a.id().server() == b.id().server()) {
+    for tools in registry.by_server() {
         let mut repeats = HashMap::<&str, usize>::new();
         for sentence in tools.iter().flat_map(|tool| sentences(tool.description())) {
             *repeats.entry(sentence).or_default() += 1;

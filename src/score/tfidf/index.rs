@@ -6,13 +6,10 @@ use crate::score::english;
 use crate::score::words::{self, Kind};
 
 /// The weighted count at which a term has half of its greatest effect.
-const SATURATION: f32 = 1.5;
+const SATURATION: f32 = 2.0;
 /// Imagined further tools that share no word with the real ones. With them, a word of one tool
 /// is as telling among two tools as among thousands.
 const PADDING: f32 = 8.0;
-const IDF_POWER: f32 = 1.0;
-const W_PHRASE: f32 = 0.3;
-const CHAR_LEN: f32 = 0.3;
 
 /// For each term, the documents that have it and what it is worth there.
 #[derive(Debug, Default)]
@@ -65,7 +62,6 @@ impl IndexBuilder {
             let mut length = 0.0;
             let is_name = matches!(field, Field::Name | Field::Server);
             let mut joined = String::new();
-            let mut previous = String::new();
             words::each(text, |word, kind| {
                 if is_name && kind != Kind::Joined {
                     joined.push_str(word);
@@ -75,20 +71,10 @@ impl IndexBuilder {
                 }
                 length += match kind {
                     Kind::Content => 1.0,
-                    Kind::Pair | Kind::Character => CHAR_LEN,
+                    Kind::Pair | Kind::Character => 0.5,
                     Kind::Filler | Kind::Joined => 0.0,
                 };
                 mentions.push((self.word(word), field));
-                if W_PHRASE > 0.0
-                    && kind == Kind::Content
-                    && matches!(field, Field::Name | Field::Opening | Field::Title | Field::ParameterName)
-                {
-                    let stem = words::stem(word);
-                    if !previous.is_empty() {
-                        mentions.push((self.term(&format!(" {previous} {stem}")), field));
-                    }
-                    previous = stem.into_owned();
-                }
             });
             if is_name && !joined.is_empty() {
                 let term = self.word(&joined);
@@ -167,7 +153,7 @@ impl IndexBuilder {
 /// Inverse document frequency, scaled to be 1 for a term of one document.
 fn rarity(having: usize, documents: usize) -> f32 {
     let idf = |having: f32| ((documents as f32 + PADDING) / having).ln();
-    (idf(having as f32) / idf(1.0)).powf(IDF_POWER)
+    idf(having as f32) / idf(1.0)
 }
 
 fn synonyms(vocabulary: &Vocabulary) -> Vec<(Box<str>, usize)> {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use self::index::{Index, IndexBuilder};
 use self::query::Terms;
+use super::links::Links;
 use super::request::Request;
 use super::words::{self, Kind};
 use super::{IntentScorer, Query};
@@ -16,7 +17,7 @@ use crate::error::Error;
 use crate::registry::ToolRegistry;
 
 const LENGTH_POWER: f32 = 0.3;
-const W_CLAUSE: f32 = 0.6;
+const W_CLAUSE: f32 = 0.4;
 const CLAUSE_OWN: f32 = 0.5;
 const HALF: f32 = 0.7;
 
@@ -24,6 +25,7 @@ const HALF: f32 = 0.7;
 #[derive(Clone, Default)]
 pub struct TfIdf {
     index: Arc<Index>,
+    links: Arc<Links>,
 }
 
 impl TfIdf {
@@ -35,7 +37,7 @@ impl TfIdf {
     pub(crate) fn of(registry: &ToolRegistry) -> Self {
         let mut builder = IndexBuilder::default();
         fields::each_tool(registry, |texts| builder.add(texts));
-        Self { index: Arc::new(builder.finish()) }
+        Self { index: Arc::new(builder.finish()), links: Arc::new(Links::of(registry)) }
     }
 
     /// The index that `scorer` already holds, which saves building a second one to fall back on.
@@ -63,6 +65,7 @@ impl TfIdf {
             }
             scores.iter_mut().zip(best).for_each(|(score, best)| *score += W_CLAUSE * (best - *score));
         }
+        self.links.spread(&mut scores);
         scores.iter_mut().for_each(|score| *score /= *score + HALF);
         scores
     }

@@ -1,19 +1,20 @@
 //! Turns a request's words into the index's terms.
 
 use super::index::Index;
+use crate::score::english;
 use crate::score::words::{self, Kind};
 
-const W_FILLER: f32 = 0.3;
-const W_JOINED: f32 = 0.7;
-const W_PAIR: f32 = 0.6;
-const W_CHAR: f32 = 0.3;
-const W_SYNONYM: f32 = 0.4;
-const W_LONGER: f32 = 0.3;
-const W_SHORTER: f32 = 0.3;
-const W_GLUED: f32 = 0.7;
-const Q_PHRASE: f32 = 0.3;
-const W_SHAPE: f32 = 0.5;
-const MIN_PREFIX: f32 = 4.0;
+// What each kind of word counts, where an ordinary one counts 1.
+const VAGUE: f32 = 0.6;
+const FILLER: f32 = 0.1;
+const PAIR: f32 = 0.7;
+const CHARACTER: f32 = 0.2;
+// What a term counts that the text only suggests.
+const SYNONYM: f32 = 0.45;
+const PREFIX: f32 = 0.3;
+const IMPLIED: f32 = 0.6;
+
+const MIN_PREFIX_BYTES: usize = 3;
 const MAX_EXTENSIONS: usize = 6;
 
 /// The terms of some text, each once and in order, with their weights.
@@ -27,44 +28,25 @@ pub(super) struct Terms {
 impl Terms {
     pub fn of(index: &Index, text: &str) -> Self {
         let mut terms = Self::default();
-        let mut previous = String::new();
-        let mut previous_stem = String::new();
         words::each(text, |word, kind| {
-            let stem = words::stem(word);
             let (weight, length) = match kind {
+                Kind::Content if english::is_vague(word) => (VAGUE, VAGUE),
                 Kind::Content => (1.0, 1.0),
-                Kind::Filler => (W_FILLER, 0.0),
-                Kind::Joined => (W_JOINED, 0.0),
-                Kind::Pair => (W_PAIR, 0.5),
-                Kind::Character => (W_CHAR, 0.0),
+                Kind::Filler => (FILLER, 0.0),
+                Kind::Joined => (1.0, 0.0),
+                Kind::Pair => (PAIR, 0.5),
+                Kind::Character => (CHARACTER, 0.0),
             };
+            let stem = words::stem(word);
             terms.length += length;
             terms.add(index.vocabulary.find(&stem), weight);
             if kind == Kind::Content {
-                terms.add(index.synonyms(&stem), W_SYNONYM);
-                let min = MIN_PREFIX as usize;
-                if stem.len() >= min {
-                    terms.add(index.vocabulary.extending(&stem, MAX_EXTENSIONS), W_LONGER);
-                    let shorter =
-                        (min..stem.len()).rev().find_map(|end| index.vocabulary.find(stem.get(..end)?));
-                    terms.add(shorter, W_SHORTER);
-                }
-                terms.add(index.vocabulary.find(&format!(" {previous_stem} {stem}")), Q_PHRASE);
-                previous_stem = stem.to_string();
-            }
-            if matches!(kind, Kind::Content | Kind::Filler) {
-                if !previous.is_empty() && word.len() > 1 {
-                    previous.push_str(&stem);
-                    terms.add(index.vocabulary.find(&previous), W_GLUED);
-                }
-                previous.clear();
-                previous.push_str(word);
+                terms.add(index.synonyms(&stem), weight * SYNONYM);
+                terms.add_relatives(index, &stem, weight * PREFIX);
             }
         });
-        for word in text.split_whitespace() {
-            for implied in shape(word) {
-                terms.add(index.vocabulary.find(implied), W_SHAPE);
-            }
+        for implied in text.split_whitespace().flat_map(implied_by) {
+            terms.add(index.vocabulary.find(implied), IMPLIED);
         }
         terms.settle()
     }
@@ -72,6 +54,17 @@ impl Terms {
     pub fn union(parts: &[Self]) -> Self {
         let weights = parts.iter().flat_map(|part| part.weights.iter().copied()).collect();
         Self { weights, length: parts.iter().map(|part| part.length).sum() }.settle()
+    }
+
+    /// Terms that start with `stem`, and the longest that it starts with. They catch abbreviations,
+    /// compounds, and the endings of languages that have no stemmer here.
+    fn add_relatives(&mut self, index: &Index, stem: &str, weight: f32) {
+        if stem.len() >= MIN_PREFIX_BYTES {
+            let longer = index.vocabulary.extending(stem, MAX_EXTENSIONS);
+            self.add(longer.clone(), weight / (longer.len() as f32).sqrt());
+            let mut starts = (MIN_PREFIX_BYTES..stem.len()).rev().filter_map(|end| stem.get(..end));
+            self.add(starts.find_map(|start| index.vocabulary.find(start)), weight);
+        }
     }
 
     fn add(&mut self, terms: impl IntoIterator<Item = usize>, weight: f32) {
@@ -86,23 +79,19 @@ impl Terms {
 }
 
 /// The stems that a value implies by its shape: `notes.txt` is a file, though it does not say so.
-fn shape(word: &str) -> &'static [&'static str] {
-    let word = word
-        .trim_matches(|c: char| matches!(c, '"' | '\'' | '`' | '(' | ')' | ',' | '?' | '!' | ':'))
-        .trim_end_matches(['.', '\'', '"']);
+fn implied_by(word: &str) -> &'static [&'static str] {
+    let word =
+        word.trim_start_matches(['"', '\'', '`', '(', '<']).trim_end_matches(|c: char| !c.is_alphanumeric());
+    let starts = |starts: &[&str]| starts.iter().any(|start| word.starts_with(start));
     let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let is_extension =
+    let has_extension =
         (2..=4).contains(&extension.len()) && extension.bytes().all(|b| b.is_ascii_lowercase());
-    match word {
-        _ if word.starts_with("http://") || word.starts_with("https://") || word.starts_with("www.") => {
-            &["url"]
-        }
-        _ if is_extension && word.contains('@') => &["email"],
-        _ if matches!(extension, "com" | "org" | "net" | "io") => &["url"],
-        _ if is_extension => &["file", "path"],
-        _ if word.starts_with('/') || word.starts_with("~/") || word.starts_with("./") => {
-            &["directori", "path"]
-        }
+    match extension {
+        _ if starts(&["http://", "https://", "www."]) => &["url"],
+        _ if has_extension && word.contains('@') => &["email"],
+        "com" | "org" | "net" | "io" => &["url"],
+        _ if has_extension => &["file", "path"],
+        _ if starts(&["/", "~/", "./"]) => &["directori", "path"],
         _ => &[],
     }
 }

@@ -1,0 +1,174 @@
+//! Works out from names and schemas which tool supplies another's argument.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use crate::json::{self, Fields};
+use crate::registry::Tool;
+use crate::score::words::{self, Kind};
+use crate::text;
+
+/// Candidates weighed for one parameter, and parameters for one tool. They keep indexing linear.
+const MAX_CANDIDATES: usize = 32;
+const MAX_PARAMETERS: usize = 16;
+const SUPPLIERS_PER_PARAMETER: usize = 2;
+/// How much of a parameter's description is read.
+const ABOUT_BYTES: usize = 100;
+
+/// A user can often give a plain value, such as a date, but seldom knows an id.
+const PLAIN_VALUE: f32 = 0.8;
+const OPTIONAL: f32 = 0.4;
+/// The factor for each word by which a supplier's name strays from what is needed.
+const STRAY_WORD: f32 = 0.5;
+const GETTER: f32 = 0.9;
+
+/// The tools of one server, by what they supply.
+pub(super) struct Suppliers {
+    profiles: Vec<Profile>,
+    /// Tools by the nouns in their names, shortest name first.
+    by_noun: HashMap<String, Vec<usize>>,
+    signing_in: Vec<usize>,
+}
+
+/// Words here are stems.
+struct Profile {
+    nouns: Vec<String>,
+    /// How surely a tool with this verb returns what its nouns name.
+    supplies: f32,
+    parameters: Vec<Parameter>,
+}
+
+struct Parameter {
+    name: Vec<String>,
+    about: Vec<String>,
+    required: bool,
+}
+
+impl Suppliers {
+    pub fn of(tools: &[Tool]) -> Self {
+        let profiles: Vec<_> = tools.iter().map(Profile::of).collect();
+        let mut shortest_first: Vec<_> = profiles.iter().enumerate().collect();
+        shortest_first.sort_by_key(|(_, profile)| profile.nouns.len());
+        let mut by_noun = HashMap::<_, Vec<_>>::new();
+        let mut signing_in = Vec::new();
+        for (tool, profile) in shortest_first {
+            for noun in profile.nouns.iter().collect::<BTreeSet<_>>() {
+                by_noun.entry(noun.clone()).or_default().push(tool);
+            }
+            if profile.nouns.iter().any(|noun| matches!(noun.as_str(), "login" | "signin" | "authent")) {
+                signing_in.push(tool);
+            }
+        }
+        Self { profiles, by_noun, signing_in }
+    }
+
+    /// The likeliest suppliers of each of this tool's parameters, with strengths in `0..=1`.
+    pub fn of_tool(&self, tool: usize) -> Vec<(usize, f32)> {
+        let Some(profile) = self.profiles.get(tool) else { return Vec::new() };
+        let mut all = Vec::new();
+        for parameter in &profile.parameters {
+            let mut found = self.candidates(profile, parameter);
+            found.retain(|&(other, _)| other != tool);
+            found.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let best = found.into_iter().take(SUPPLIERS_PER_PARAMETER);
+            all.extend(best.map(|(other, strength)| (other, strength * parameter.need())));
+        }
+        all
+    }
+
+    fn candidates(&self, needing: &Profile, parameter: &Parameter) -> Vec<(usize, f32)> {
+        let strays = |other: &Profile| {
+            let known = [&parameter.name, &parameter.about, &needing.nouns];
+            other.nouns.iter().filter(|noun| !known.iter().any(|words| words.contains(noun))).count()
+        };
+        let fit = |strays: usize| STRAY_WORD.powi(strays as i32);
+        let subject = parameter.subject(needing);
+        let named = subject.last().and_then(|noun| self.by_noun.get(*noun)).map_or(&[][..], Vec::as_slice);
+        let mut found = Vec::new();
+        for (tool, other) in self.not_needing(named, parameter) {
+            let missing = subject.iter().filter(|noun| !other.nouns.contains(noun)).count();
+            found.push((tool, other.supplies * fit(strays(other) + missing)));
+        }
+        if parameter.name.iter().any(|word| matches!(word.as_str(), "token" | "session")) {
+            // The word for signing in is not a stray one.
+            let signing_in = self.not_needing(&self.signing_in, parameter);
+            found.extend(signing_in.map(|(tool, other)| (tool, fit(strays(other).saturating_sub(1)))));
+        }
+        found
+    }
+
+    /// A tool that requires the parameter cannot be where it comes from.
+    fn not_needing(&self, tools: &[usize], wanted: &Parameter) -> impl Iterator<Item = (usize, &Profile)> {
+        let profiles =
+            tools.iter().take(MAX_CANDIDATES).filter_map(|&tool| Some((tool, self.profiles.get(tool)?)));
+        profiles
+            .filter(|(_, other)| !other.parameters.iter().any(|own| own.required && own.name == wanted.name))
+    }
+}
+
+impl Profile {
+    fn of(tool: &Tool) -> Self {
+        const UNKNOWN_VERB: f32 = 0.4;
+        let mut nouns = stems(tool.id().name());
+        let supplies = nouns.iter().filter_map(|word| verb(word)).reduce(f32::max).unwrap_or(UNKNOWN_VERB);
+        nouns.retain(|word| verb(word).is_none() && word != "current");
+
+        let schema = tool.input_schema();
+        let properties = schema.get("properties").and_then(Value::as_object).map(json::sorted_entries);
+        let is_open =
+            |property: &Value| property.get("enum").is_none() && property.text("type") != Some("boolean");
+        let open = properties.into_iter().flatten().filter(|(_, property)| is_open(property));
+        let required: BTreeSet<_> = schema.list("required").iter().filter_map(Value::as_str).collect();
+        let mut open: Vec<_> = open.collect();
+        open.sort_by_key(|(name, _)| !required.contains(name.as_str()));
+        let parameters = open.into_iter().take(MAX_PARAMETERS).map(|(name, property)| Parameter {
+            name: stems(text::head(name, ABOUT_BYTES)),
+            about: stems(text::head(property.text("description").unwrap_or_default(), ABOUT_BYTES)),
+            required: required.contains(name.as_str()),
+        });
+        Self { nouns, supplies, parameters: parameters.collect() }
+    }
+}
+
+impl Parameter {
+    /// What the value stands for: `channel` for `channel_id`. A bare `id` is of what the tool is about.
+    fn subject<'a>(&'a self, tool: &'a Profile) -> Vec<&'a String> {
+        let named: Vec<_> = self.name.iter().filter(|word| !is_identifier(word) && *word != "name").collect();
+        if !named.is_empty() {
+            return named;
+        }
+        self.about.iter().find(|word| tool.nouns.contains(word)).or(tool.nouns.first()).into_iter().collect()
+    }
+
+    fn need(&self) -> f32 {
+        let kind = if self.name.last().is_some_and(|word| is_identifier(word)) { 1.0 } else { PLAIN_VALUE };
+        if self.required { kind } else { kind * OPTIONAL }
+    }
+}
+
+fn stems(text: &str) -> Vec<String> {
+    let mut stems = Vec::new();
+    words::each(text, |word, kind| {
+        if matches!(kind, Kind::Content | Kind::Pair) {
+            stems.push(words::stem(word).into_owned());
+        }
+    });
+    stems
+}
+
+fn is_identifier(stem: &str) -> bool {
+    ["id", "identifi", "key", "uid", "uuid", "uri", "code", "number", "slug", "sha", "token", "ref"]
+        .contains(&stem)
+}
+
+/// See [`Profile::supplies`].
+fn verb(stem: &str) -> Option<f32> {
+    match stem {
+        "search" | "list" | "find" | "lookup" | "resolv" | "queri" => Some(1.0),
+        "get" | "fetch" | "retriev" | "read" | "view" | "show" => Some(GETTER),
+        "creat" | "open" | "start" | "new" => Some(0.6),
+        "delet" | "remov" | "updat" | "set" | "edit" | "cancel" | "drop" | "close" | "stop" => Some(0.0),
+        _ => None,
+    }
+}
