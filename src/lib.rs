@@ -24,6 +24,7 @@ pub mod eval;
 pub mod gate;
 pub mod registry;
 pub mod score;
+pub mod stub;
 
 pub use error::{Error, ErrorKind};
 pub use gate::{Agent, Gate};
