@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+pub(crate) mod arguments;
 mod builder;
 mod compiled;
 mod decision;
@@ -13,7 +14,7 @@ mod settings;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use access::{Access, Denial, Facts};
 pub use agent::Agent;
@@ -64,6 +65,8 @@ pub struct Gate {
     pub(crate) settings: Settings,
     policy: Arc<CompiledPolicy>,
     predicates: Arc<Predicates>,
+    /// For each tool, compiled at its first call.
+    checkers: Arc<[OnceLock<Box<arguments::Checker>>]>,
     /// Saves a look-up for each tool while every server is up.
     has_absent_tools: bool,
 }
@@ -87,6 +90,7 @@ impl Gate {
             settings: Settings::new(),
             policy: Arc::new(CompiledPolicy::new(policy, &registry)),
             predicates: Arc::default(),
+            checkers: registry.tools().iter().map(|_| OnceLock::new()).collect(),
             has_absent_tools: registry
                 .tools()
                 .iter()
@@ -200,6 +204,20 @@ impl Gate {
     /// The texts that [`select`](Self::select) needs [vectors](Self::with_vectors) for.
     pub fn texts_to_embed(&self, conversation: &Conversation<'_>) -> Vec<String> {
         self.predictor.texts_to_embed(&self.ranker, conversation)
+    }
+
+    /// Checks an object of arguments for the tool at `position`, and fails with what the model should change.
+    pub(crate) fn check_arguments(
+        &self,
+        position: usize,
+        arguments: serde_json::Value,
+    ) -> Result<arguments::Accepted, String> {
+        let (checker, tool) = self
+            .checkers
+            .get(position)
+            .zip(self.registry.tools().get(position))
+            .ok_or("there is no such tool")?;
+        checker.get_or_init(|| Box::new(arguments::Checker::new(tool))).check(arguments)
     }
 
     pub(crate) fn position(&self, id: &str) -> Result<usize> {

@@ -28,6 +28,7 @@ const NESTING: [&str; 16] = [
 ];
 /// Keywords that hold schemas by name.
 const NAMING: [&str; 4] = ["dependencies", "dependentSchemas", "patternProperties", "properties"];
+pub(crate) const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 pub(crate) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 /// `$ref`s followed in a row, which bounds the stack of whatever walks the schema.
 const REFERENCE_DEPTH: usize = 4 * limits::DEPTH;
@@ -83,14 +84,29 @@ pub(crate) fn target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
     resolve(root, schema.text("$ref")?)
 }
 
-/// Every schema that applies somewhere in a value of `root`, each once, in a fixed order.
+/// Every schema that applies somewhere in a value of `root`.
+#[cfg(feature = "validate")]
 pub(crate) fn reachable(root: &Value) -> Vec<&Value> {
-    let mut found = vec![root];
-    let mut seen = BTreeSet::from([std::ptr::from_ref(root)]);
+    closure(root, vec![root], children)
+}
+
+/// `schemas` and all that they combine or refer to, which describe the same value.
+pub(crate) fn branches<'a>(root: &'a Value, schemas: Vec<&'a Value>) -> Vec<&'a Value> {
+    closure(root, schemas, |schema| COMBINATORS.iter().flat_map(|key| schema.list(key)).collect())
+}
+
+/// Follows `inner` and `$ref`s from `found`, to each schema once, in a fixed order.
+fn closure<'a>(
+    root: &'a Value,
+    mut found: Vec<&'a Value>,
+    inner: fn(&Value) -> Vec<&Value>,
+) -> Vec<&'a Value> {
+    let mut seen = BTreeSet::new();
+    found.retain(|schema| seen.insert(std::ptr::from_ref(*schema)));
     let mut next = 0;
     while let Some(&schema) = found.get(next) {
-        let inner = children(schema).into_iter().chain(target(root, schema));
-        found.extend(inner.filter(|child| seen.insert(std::ptr::from_ref(*child))));
+        let reached = inner(schema).into_iter().chain(target(root, schema));
+        found.extend(reached.filter(|schema| seen.insert(std::ptr::from_ref(*schema))));
         next += 1;
     }
     found
