@@ -1,7 +1,7 @@
 use std::fmt::Display;
 
 /// A failure, with a message that names its cause and an [`ErrorKind`] to branch on.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,

@@ -38,6 +38,20 @@ pub(crate) fn sorted(mut value: Value) -> Value {
     value
 }
 
+/// Sets a field of an object. Indexing would panic on any other value.
+pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
+    if let Value::Object(map) = object {
+        map.insert(key.to_owned(), value.into());
+    }
+}
+
+/// Removes a field and keeps the order of the others, which `Map::remove` does not under `preserve_order`.
+pub(crate) fn unset(object: &mut Value, key: &str) {
+    if let Value::Object(map) = object {
+        map.retain(|other, _| other != key);
+    }
+}
+
 pub(crate) fn sorted_entries(map: &Map<String, Value>) -> Vec<(&String, &Value)> {
     let mut entries: Vec<_> = map.iter().collect();
     entries.sort_unstable_by_key(|(key, _)| *key);
@@ -114,5 +128,19 @@ pub(crate) fn type_name(value: &Value) -> &'static str {
         Value::String(_) => "a string",
         Value::Array(_) => "an array",
         Value::Object(_) => "an object",
+    }
+}
+
+/// Saves a value as its JSON text, so that no store can round its numbers.
+pub(crate) mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+    use serde_json::Value;
+
+    pub fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&super::canonical(value))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }

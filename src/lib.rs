@@ -21,12 +21,18 @@ mod text;
 
 #[cfg(feature = "eval")]
 pub mod eval;
+pub mod event;
 pub mod gate;
+pub mod loader;
 pub mod registry;
 pub mod score;
 pub mod stub;
+pub mod wire;
 
 pub use error::{Error, ErrorKind};
+pub use event::Outcome;
 pub use gate::{Agent, Gate};
+pub use loader::{LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use score::IntentScorer;
+pub use wire::{Delivery, Dialect, Reply, ToolCall};

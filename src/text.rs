@@ -4,15 +4,12 @@ use std::borrow::Cow;
 
 /// Estimates tokens without a tokenizer: four ASCII bytes, or four thirds of another character, each.
 pub(crate) fn tokens(text: &str) -> usize {
-    let quarters: usize = text
-        .bytes()
-        .map(|byte| match byte {
-            0x00..=0x7f => 1,
-            0x80..=0xbf => 0,
-            _ => 3,
-        })
-        .sum();
-    quarters.div_ceil(4)
+    quarter_tokens(text).div_ceil(4)
+}
+
+/// The estimate before rounding, for adding up many short pieces.
+pub(crate) fn quarter_tokens(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().map(|c| if c.is_ascii() { 1 } else { 3 }).sum() }
 }
 
 /// The longest start of `text` that has at most `bytes` bytes.

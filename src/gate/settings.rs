@@ -90,7 +90,7 @@ impl Settings {
     }
 
     /// The most that the index of tools takes. It has summaries, names or only servers, whichever fits.
-    /// The default is an eighth of the permitted definitions, between 1,000 and 4,000.
+    /// The default is an eighth of the permitted definitions, between 1,000 and 5,000.
     pub fn index_budget(mut self, tokens: usize) -> Self {
         self.index_budget = Some(tokens);
         self

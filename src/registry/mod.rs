@@ -153,6 +153,15 @@ impl ToolRegistry {
         self.0.by_wire_name.get(found).copied()
     }
 
+    /// The tools, of any server, that have exactly this name.
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &Tool> {
+        self.0.servers.keys().filter_map(move |server| self.get(ToolId::new(server, name)))
+    }
+
+    pub(crate) fn has_unavailable_server(&self) -> bool {
+        self.0.servers.values().any(|server| server.presence == Presence::Unavailable)
+    }
+
     pub(crate) fn presence(&self, server: &str) -> Presence {
         self.0.servers.get(server).map_or(Presence::Pending, |server| server.presence)
     }

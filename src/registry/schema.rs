@@ -85,7 +85,6 @@ pub(crate) fn target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
 }
 
 /// Every schema that applies somewhere in a value of `root`.
-#[cfg(feature = "validate")]
 pub(crate) fn reachable(root: &Value) -> Vec<&Value> {
     closure(root, vec![root], children)
 }
@@ -96,7 +95,7 @@ pub(crate) fn branches<'a>(root: &'a Value, schemas: Vec<&'a Value>) -> Vec<&'a 
 }
 
 /// Follows `inner` and `$ref`s from `found`, to each schema once, in a fixed order.
-fn closure<'a>(
+pub(crate) fn closure<'a>(
     root: &'a Value,
     mut found: Vec<&'a Value>,
     inner: fn(&Value) -> Vec<&Value>,

@@ -5,7 +5,7 @@ const MAX_TOKENS: usize = 60;
 const MIN_TOKENS: usize = 6;
 
 /// The opening sentence of a description, within the summary's size.
-pub(super) fn derive(description: &str) -> String {
+pub(crate) fn derive(description: &str) -> String {
     let description = text::head(description.trim_start(), 16 * MAX_TOKENS);
     let next_is_space = |end: usize| {
         description.get(end..).is_none_or(|rest| rest.chars().next().is_none_or(char::is_whitespace))

@@ -1,0 +1,77 @@
+//! Finding the tool that a model means by a name.
+
+use crate::gate::Access;
+use crate::limits;
+use crate::registry::Tool;
+
+/// What other hosts put before a tool's name.
+const PREFIXES: [&str; 5] = ["mcp__", "mcp_", "mcp.", "mcp:", "functions."];
+const SUGGESTIONS: usize = 3;
+const MIN_SIMILARITY: f64 = 0.7;
+
+/// The positions of the tools that `name` means, by the strictest reading that finds any that `is_known` accepts.
+/// Spelling is never corrected: only case, separators and a host's prefix are passed over.
+pub(super) fn resolve(tools: &[Tool], name: &str, is_known: impl Fn(usize) -> bool) -> Vec<usize> {
+    if name.len() > 2 * limits::NAME_BYTES {
+        return Vec::new();
+    }
+    let unprefixed = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    let spellings = || [name].into_iter().chain(unprefixed);
+    let folded: Vec<Vec<char>> = spellings()
+        .map(|name| letters(name).collect())
+        .filter(|letters: &Vec<_>| !letters.is_empty())
+        .collect();
+    let reads_as = |text: &str| folded.iter().any(|name| letters(text).eq(name.iter().copied()));
+    let readings: [&dyn Fn(&Tool) -> bool; 4] = [
+        &|tool| spellings().any(|name| tool.wire_name() == name || tool.id() == name),
+        &|tool| spellings().any(|name| tool.id().name() == name),
+        &|tool| reads_as(tool.id().as_str()) || reads_as(tool.id().name()),
+        // The tool's own name came through another host, prefix and all.
+        &|tool| {
+            let inner = tool.id().name().strip_prefix("mcp__");
+            inner.is_some_and(reads_as)
+                || tool.id().name().rsplit_once("__").is_some_and(|(_, last)| reads_as(last))
+        },
+    ];
+    let found = readings.into_iter().map(|means| {
+        (0..).zip(tools).filter(|&(at, tool)| means(tool) && is_known(at)).map(|(at, _)| at).collect()
+    });
+    found.into_iter().find(|found: &Vec<_>| !found.is_empty()).unwrap_or_default()
+}
+
+/// The wire names that the model may have meant by `name`, the closest first.
+pub(super) fn similar<'a>(access: &Access<'a>, name: &str) -> Vec<&'a str> {
+    let tools = access.tools();
+    let mut found = resolve(tools, name, |tool| access.lists(tool));
+    if found.is_empty() && name.len() <= limits::NAME_BYTES {
+        let name = name.to_lowercase();
+        let similarity = |other: &str| {
+            let (shorter, longer) = (name.len().min(other.len()) as f64, name.len().max(other.len()) as f64);
+            if shorter < MIN_SIMILARITY * longer {
+                0.0
+            } else {
+                strsim::normalized_levenshtein(&name, &other.to_lowercase())
+            }
+        };
+        let scores: Vec<f32> = tools
+            .iter()
+            .map(|tool| similarity(tool.wire_name()).max(similarity(tool.id().name())))
+            .map(|similarity| if similarity >= MIN_SIMILARITY { similarity as f32 } else { 0.0 })
+            .collect();
+        found = crate::score::top(&scores, SUGGESTIONS, |tool| access.lists(tool))
+            .into_iter()
+            .map(|(tool, _)| tool)
+            .collect();
+    }
+    found.into_iter().take(SUGGESTIONS).filter_map(|tool| tools.get(tool)).map(Tool::wire_name).collect()
+}
+
+/// Whether a word is written as only a name would be.
+pub(super) fn looks_like_a_name(word: &str) -> bool {
+    let has_hump = word.chars().zip(word.chars().skip(1)).any(|(a, b)| a.is_lowercase() && b.is_uppercase());
+    has_hump || word.contains(['_', '-', '/', '.', ':'])
+}
+
+fn letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}

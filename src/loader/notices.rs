@@ -1,0 +1,158 @@
+//! Telling a running conversation how the catalogue has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::state::{Entry, Listing, Loaded, Standing, State};
+use super::{Phrase, index};
+use crate::gate::{Access, Denial};
+use crate::registry::{Presence, Tool, ToolId};
+use crate::text;
+use crate::wire::{Delivery, Dialect, Digest};
+
+/// The most that one notice spends on listing new tools.
+const ADDED_TOKENS: usize = 500;
+const NAMES_IN_A_NOTICE: usize = 50;
+
+/// What the model is told of each server that has any of `listed`.
+pub(super) fn listings(listed: &[&Tool], with_names: bool) -> BTreeMap<String, Listing> {
+    index::by_server(listed).map(|(server, tools)| (server.to_owned(), listing(tools, with_names))).collect()
+}
+
+fn listing(tools: &[&Tool], with_names: bool) -> Listing {
+    let names = tools.iter().filter(|_| with_names).map(|tool| tool.id().name().to_owned());
+    Listing { digest: digest(tools), unavailable: false, names: names.collect() }
+}
+
+fn digest(tools: &[&Tool]) -> Digest {
+    tools.iter().fold(Digest::default(), |digest, tool| digest.then(Digest::of_text(tool.wire_name())))
+}
+
+impl State {
+    /// An entry that voids the loaded tools which have changed or gone, and the names of the gone that the model may hear.
+    pub fn void_stale_tools(&self, access: &Access<'_>) -> (Entry, BTreeSet<String>) {
+        let registry = access.gate.registry();
+        let can_remove =
+            (self.options.dialect, self.options.delivery) == (Some(Dialect::Anthropic), Delivery::Native);
+        let mut entry = Entry::default();
+        let mut gone = BTreeSet::new();
+        for loaded in self
+            .held()
+            .into_values()
+            .filter(|loaded| matches!(loaded.standing, Standing::Shown | Standing::Changed))
+        {
+            let position = registry.position(loaded.tool.as_str());
+            let is_current = registry.get(&loaded.tool).is_some_and(|tool| loaded.shows(tool));
+            let standing = match position.map(|tool| access.check(tool)) {
+                // A server that is still connecting has taken nothing away.
+                None if registry.presence(loaded.tool.server()) == Presence::Pending => continue,
+                None if registry.presence(loaded.tool.server()) == Presence::Unavailable => continue,
+                None | Some(Err(Denial::HeldBack)) => {
+                    gone.insert(loaded.tool.wire_name());
+                    Standing::Withdrawn
+                }
+                // A revocation is enforced at the call. No text speaks of it, since to the model the tool does not exist.
+                Some(Err(Denial::OutOfScope)) if can_remove => Standing::Withdrawn,
+                Some(Err(Denial::OutOfScope)) => continue,
+                Some(_) if is_current || loaded.standing == Standing::Changed => continue,
+                Some(_) => Standing::Changed,
+            };
+            if standing == Standing::Withdrawn && can_remove && !self.options.shadow {
+                entry.removed.push(loaded.tool.wire_name());
+            }
+            entry.loaded.push(Loaded { standing, ..loaded.clone() });
+        }
+        (entry, gone)
+    }
+
+    /// The lines that bring the model up to date, with the listings that it then has written into `entry`.
+    pub fn catalogue_notices(
+        &self,
+        access: &Access<'_>,
+        listed: &[&Tool],
+        mut gone: BTreeSet<String>,
+        entry: &mut Entry,
+    ) -> Vec<String> {
+        let Some(opening) = &self.opening else { return Vec::new() };
+        let registry = access.gate.registry();
+        let updates = self.live_entries().iter().flat_map(|entry| &entry.servers);
+        let told: BTreeMap<&str, &Listing> =
+            opening.servers.iter().chain(updates).map(|(server, told)| (server.as_str(), told)).collect();
+        let mut now: BTreeMap<&str, &[&Tool]> = told.keys().map(|server| (*server, [].as_slice())).collect();
+        now.extend(index::by_server(listed));
+
+        let nothing = Listing::default();
+        let (mut down, mut back, mut added) = (Vec::new(), Vec::new(), Vec::new());
+        for (server, tools) in now {
+            let before = told.get(server).copied().unwrap_or(&nothing);
+            match registry.presence(server) {
+                Presence::Unavailable if !before.unavailable && before.digest != nothing.digest => {
+                    down.push(format!("the tools of {}", text::inline(server)));
+                    entry.servers.insert(server.to_owned(), Listing { unavailable: true, ..before.clone() });
+                    continue;
+                }
+                Presence::Pending | Presence::Unavailable => continue,
+                _ if !before.unavailable && before.digest == digest(tools) => continue,
+                Presence::Connected | Presence::Removed => {}
+            }
+            if before.unavailable && !tools.is_empty() {
+                back.push(format!("the tools of {}", text::inline(server)));
+            }
+            let known: BTreeSet<&str> = before.names.iter().map(String::as_str).collect();
+            let is_gone = |id: &ToolId| {
+                registry.position(id.as_str()).is_none_or(|tool| access.check(tool) == Err(Denial::HeldBack))
+            };
+            gone.extend(
+                known.iter().map(|name| ToolId::new(server, name)).filter(is_gone).map(|id| id.wire_name()),
+            );
+            if !opening.names_tools && registry.presence(server) == Presence::Removed {
+                gone.insert(format!("the tools of {}", text::inline(server)));
+            }
+            if before.digest != digest(tools) {
+                added.extend(tools.iter().copied().filter(|tool| !known.contains(tool.id().name())));
+            }
+            entry.servers.insert(server.to_owned(), listing(tools, opening.names_tools));
+        }
+
+        let held = self.held();
+        let delivered = |tool: &Tool| {
+            held.get(tool.id()).copied().into_iter().chain(&entry.loaded).any(|loaded| loaded.shows(tool))
+        };
+        // Where the model knows only servers, there is no telling which tools are new, so the server's count is restated.
+        added.retain(|tool| !opening.names_tools || !delivered(tool));
+        let wording = &self.options.wording;
+        let announces = !added.is_empty() && self.has_search() && self.options.answers_searches();
+        let added = announces.then(|| {
+            let list = if opening.names_tools {
+                index::render(registry, &added, ADDED_TOKENS).text
+            } else {
+                index::servers(registry, &added, ADDED_TOKENS)
+            };
+            format!("{}\n{list}", wording.say(Phrase::Added))
+        });
+        let unnamed = gone
+            .len()
+            .checked_sub(NAMES_IN_A_NOTICE)
+            .filter(|&more| more > 0)
+            .map(|more| format!("and {more} more"));
+        let removed = wording.list(Phrase::Removed, gone.into_iter().take(NAMES_IN_A_NOTICE).chain(unnamed));
+        [removed, wording.list(Phrase::Unavailable, down), wording.list(Phrase::Returned, back), added]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// The id behind a wire name that the model was once given.
+    pub fn once_known(&self, wire_name: &str) -> Option<ToolId> {
+        let listings = self
+            .opening
+            .iter()
+            .flat_map(|opening| &opening.servers)
+            .chain(self.entries.iter().flat_map(|entry| &entry.servers));
+        let listed =
+            listings.flat_map(|(server, listing)| listing.names.iter().map(|name| ToolId::new(server, name)));
+        self.records()
+            .map(|loaded| loaded.tool.clone())
+            .chain(listed)
+            .find(|id| id.wire_name() == wire_name || id == wire_name)
+    }
+}

@@ -1,0 +1,204 @@
+//! What a search query asks for.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::names;
+use super::wording::{DEFAULT_RESULTS, MAX_RESULTS};
+use crate::error::Error;
+use crate::gate::Access;
+use crate::json::Fields;
+use crate::{limits, score};
+
+/// Names looked up for one query, each of which takes a pass over the catalogue.
+const MAX_NAMES: usize = 2 * MAX_RESULTS;
+const MAX_REQUIRED_WORDS: usize = 16;
+/// A match that scores less than this share of the best is noise.
+const RELATIVE_FLOOR: f32 = 0.2;
+
+pub(super) struct SearchQuery {
+    pub text: String,
+    max_results: usize,
+}
+
+/// What a query found, among the tools that the model may know of.
+#[derive(Default)]
+pub(super) struct Matches {
+    /// Within the limit: those named, then the best ranked.
+    pub tools: Vec<usize>,
+    /// Named, but past the limit.
+    pub cut: Vec<usize>,
+    /// Ranked, but past the limit.
+    pub more: Vec<usize>,
+    pub unknown: Vec<String>,
+    pub ambiguous: Vec<(String, Vec<usize>)>,
+    pub scores: Vec<f32>,
+    pub fallback: Option<Error>,
+}
+
+impl SearchQuery {
+    /// Fails with what the model should change.
+    pub fn parse(arguments: &Value) -> Result<Self, String> {
+        let text = arguments.text("query").map(str::trim).filter(|text| !text.is_empty());
+        let text = text.ok_or("`query` must be a string, such as `select:name` or some keywords")?;
+        limits::ensure("the query", text.len(), limits::QUERY_BYTES, "bytes")
+            .map_err(|error| error.to_string())?;
+        let max_results = match arguments.field("max_results") {
+            None => DEFAULT_RESULTS,
+            Some(count) => {
+                let count = count
+                    .as_f64()
+                    .or_else(|| count.as_str()?.trim().parse().ok())
+                    .filter(|count| *count >= 1.0);
+                (count.ok_or("`max_results` must be a number from 1 up")? as usize).min(MAX_RESULTS)
+            }
+        };
+        Ok(Self { text: text.to_owned(), max_results })
+    }
+
+    /// The text that is scored, unless the query only selects by name.
+    pub fn scored_text(&self) -> Option<String> {
+        self.selected().is_none().then(|| {
+            self.text
+                .split_whitespace()
+                .map(|word| word.trim_start_matches('+'))
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
+    }
+
+    fn selected(&self) -> Option<&str> {
+        self.text
+            .split_once(':')
+            .filter(|(word, _)| word.trim().eq_ignore_ascii_case("select"))
+            .map(|(_, names)| names)
+    }
+
+    pub fn run(&self, access: &Access<'_>) -> Matches {
+        let resolve = |name: &str| names::resolve(access.tools(), name, |tool| access.may_name(tool));
+        let mut matches = Matches::default();
+        let Some(list) = self.selected() else { return self.search(access, resolve) };
+        let mut seen = HashSet::new();
+        for piece in list
+            .split([',', '\n'])
+            .map(unquoted)
+            .filter(|piece| !piece.is_empty() && seen.insert(*piece))
+            .take(MAX_NAMES)
+        {
+            // A name may hold spaces, so the piece is tried whole before its words are.
+            let found = resolve(piece);
+            if found.is_empty()
+                && piece.contains(' ')
+                && piece.split_whitespace().all(names::looks_like_a_name)
+            {
+                let words =
+                    piece.split_whitespace().map(unquoted).take(MAX_NAMES.saturating_sub(matches.named()));
+                words.for_each(|word| matches.add_named(word, resolve(word)));
+            } else {
+                matches.add_named(piece, found);
+            }
+        }
+        matches.cut = matches.tools.split_off(matches.tools.len().min(MAX_RESULTS));
+        matches
+    }
+
+    fn search(&self, access: &Access<'_>, resolve: impl Fn(&str) -> Vec<usize>) -> Matches {
+        let words = self
+            .text
+            .split(|c: char| c.is_whitespace() || c == ',')
+            .map(unquoted)
+            .filter(|word| !word.is_empty());
+        let (required, words): (Vec<_>, Vec<_>) =
+            words.partition(|word| word.len() > 1 && word.starts_with('+'));
+        let ranker = &access.gate.ranker;
+        let required: Vec<_> = required
+            .iter()
+            .take(MAX_REQUIRED_WORDS)
+            .map(|word| ranker.containing(word.trim_start_matches('+')))
+            .collect();
+        let has_required =
+            |tool: usize| required.iter().all(|containing| containing.get(tool) == Some(&true));
+
+        // A plain word counts as a name only where the query is nothing else, since tools are also called `find` or `count`.
+        let only_names = required.is_empty() && words.iter().all(|word| names::looks_like_a_name(word));
+        let mut matches = Matches::default();
+        for word in words.iter().filter(|word| names::looks_like_a_name(word)).take(MAX_NAMES) {
+            let mut found = resolve(word);
+            found.retain(|&tool| has_required(tool));
+            if only_names || !found.is_empty() {
+                matches.add_named(word, found);
+            }
+        }
+        if !only_names {
+            let whole = resolve(&words.join(" "));
+            let each: Vec<_> = words
+                .iter()
+                .take(MAX_NAMES)
+                .map(|word| resolve(word))
+                .take_while(|found| !found.is_empty())
+                .collect();
+            let plain = if whole.is_empty() && each.len() == words.len() { each.concat() } else { whole };
+            plain
+                .into_iter()
+                .filter(|&tool| has_required(tool) && access.lists(tool))
+                .for_each(|tool| matches.add(tool));
+        }
+        matches.cut = matches.tools.split_off(matches.tools.len().min(self.max_results));
+        // A name that no tool has is answered with suggestions, and never with another tool.
+        let names_a_tool = |word: &String| word.contains(['_', '/']);
+        if only_names && (matches.unknown.len() < words.len() || matches.unknown.iter().all(names_a_tool)) {
+            return matches;
+        }
+        matches.unknown.clear();
+
+        let scores = ranker.score(&self.scored_text().unwrap_or_default());
+        // Having every required word is a match, whatever the scorer makes of the rest.
+        let merits: Vec<_> = scores
+            .values
+            .iter()
+            .map(|score| if required.is_empty() { *score } else { score + 1.0 })
+            .collect();
+        let ranked = score::top(&merits, merits.len(), |tool| has_required(tool) && access.lists(tool));
+        let floor = ranked.first().map_or(0.0, |(_, best)| best * RELATIVE_FLOOR);
+        let named: HashSet<_> = matches
+            .tools
+            .iter()
+            .chain(&matches.cut)
+            .chain(matches.ambiguous.iter().flat_map(|(_, tools)| tools))
+            .copied()
+            .collect();
+        matches.tools.extend(
+            ranked
+                .into_iter()
+                .filter(|(tool, merit)| *merit >= floor && !named.contains(tool))
+                .map(|(tool, _)| tool),
+        );
+        matches.more = matches.tools.split_off(matches.tools.len().min(self.max_results));
+        Matches { scores: scores.values, fallback: scores.fallback, ..matches }
+    }
+}
+
+impl Matches {
+    fn add_named(&mut self, name: &str, found: Vec<usize>) {
+        match *found.as_slice() {
+            [] => self.unknown.push(name.to_owned()),
+            [tool] => self.add(tool),
+            _ => self.ambiguous.push((name.to_owned(), found)),
+        }
+    }
+
+    fn add(&mut self, tool: usize) {
+        if !self.tools.contains(&tool) {
+            self.tools.push(tool);
+        }
+    }
+
+    fn named(&self) -> usize {
+        self.tools.len() + self.unknown.len() + self.ambiguous.len()
+    }
+}
+
+fn unquoted(word: &str) -> &str {
+    word.trim_matches(|c: char| c.is_whitespace() || "\"'`()[]{}?!;.:".contains(c))
+}

@@ -1,0 +1,92 @@
+//! Working out what a call is a call of.
+
+use serde_json::Value;
+
+use super::query::SearchQuery;
+use super::state::State;
+use super::wording::SCRIPT_TOOL;
+use crate::event::Via;
+use crate::gate::arguments::as_object;
+use crate::json::{self, Fields};
+use crate::registry::ToolRegistry;
+use crate::text;
+use crate::wire::{Delivery, ToolCall};
+
+pub(super) enum Route {
+    /// The host's own.
+    Pass,
+    Search(SearchQuery),
+    /// Any other name, whether or not a tool has it. Faulty arguments are reported only once the tool is known to be permitted.
+    Tool {
+        name: String,
+        arguments: Result<Value, String>,
+    },
+    /// A faulty call of one of the gate's own tools.
+    Malformed(String),
+}
+
+impl State {
+    pub fn via(&self, call: &ToolCall) -> Via {
+        match (&call.0.script, &call.0.address.caller) {
+            (Some(_), _) => Via::Script,
+            (None, Some(_)) => Via::ProviderCode,
+            (None, None) if self.is_proxied(call) => Via::Proxy,
+            (None, None) => Via::Direct,
+        }
+    }
+
+    fn is_proxied(&self, call: &ToolCall) -> bool {
+        self.options.delivery == Delivery::Proxy && call.name() == self.options.wording.call_name
+    }
+
+    pub fn route(&self, registry: &ToolRegistry, call: &ToolCall) -> Route {
+        let (options, name) = (&self.options, call.name());
+        let is_hosts = |name: &str| {
+            registry.wire_position(name).is_none()
+                && (self.host_tools.contains(name) || (name == SCRIPT_TOOL && options.scripts.is_some()))
+        };
+        let target = |name: &str, arguments: Result<Value, String>| {
+            if options.answers_searches() && (name == options.wording.search_name || call.is_native_search())
+            {
+                return arguments
+                    .and_then(|arguments| SearchQuery::parse(&arguments))
+                    .map_or_else(Route::Malformed, Route::Search);
+            }
+            Route::Tool { name: name.to_owned(), arguments }
+        };
+        // A script or the proxy must not reach the host's tools, or it would go round the host's own approvals.
+        if is_hosts(name) && call.0.script.is_none() {
+            return Route::Pass;
+        }
+        if !self.is_proxied(call) {
+            return target(name, as_object(call.arguments()));
+        }
+        match as_object(call.arguments()).and_then(unwrap_proxy) {
+            Ok((name, _)) if is_hosts(&name) => {
+                Route::Malformed(format!("call `{}` directly, by its own name", text::inline(&name)))
+            }
+            Ok((name, arguments)) => target(&name, arguments),
+            Err(fault) => Route::Malformed(fault),
+        }
+    }
+}
+
+/// The name and the arguments inside a proxy call. Arguments that stand beside `arguments` are moved into it.
+fn unwrap_proxy(mut outer: Value) -> Result<(String, Result<Value, String>), String> {
+    let name = outer.text("name").ok_or("`name` must be the name of a tool")?.to_owned();
+    let inner = as_object(outer.get("arguments").unwrap_or(&Value::Null));
+    ["name", "arguments"].iter().for_each(|key| json::unset(&mut outer, key));
+    let arguments = inner.and_then(|mut inner| {
+        for (key, stray) in outer.as_object().map(json::sorted_entries).unwrap_or_default() {
+            if inner.get(key).is_some_and(|own| own != stray) {
+                return Err(format!(
+                    "`{}` is given twice; put it only inside `arguments`",
+                    text::inline(&text::excerpt(key, 100))
+                ));
+            }
+            json::set(&mut inner, key, stray.clone());
+        }
+        Ok(inner)
+    });
+    Ok((name, arguments))
+}

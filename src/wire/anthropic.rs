@@ -1,0 +1,157 @@
+use serde_json::{Value, json};
+
+use super::call::is_program;
+use super::message::{speaker, text_of, tokens_of};
+use super::{Declaration, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
+use crate::json::{self, Fields};
+
+pub(super) const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
+pub(super) const SEARCH_TOOL: &str = "tool_search_tool_bm25";
+
+pub(super) struct Anthropic;
+
+impl Wire for Anthropic {
+    fn system_keys(&self) -> &'static [&'static str] {
+        &["system"]
+    }
+
+    fn read<'a>(&self, message: &'a Value) -> Item<'a> {
+        let mut item = Item::new(speaker(message), text_of(message.get("content")));
+        for block in message.list("content") {
+            let names = |references: &'a [Value]| {
+                references.iter().filter_map(|reference| reference.text("tool_name"))
+            };
+            match block.text("type").unwrap_or_default() {
+                "tool_use" => {
+                    item.argument_tokens += block.get("input").map_or(0, tokens_of);
+                    item.programmatic |= block.get("caller").is_some_and(is_program);
+                }
+                "tool_result" => {
+                    item.results.push((
+                        block.text("tool_use_id").unwrap_or_default().into(),
+                        text_of(block.get("content")),
+                    ));
+                    item.references.extend(names(block.list("content")));
+                }
+                "tool_search_tool_result" => {
+                    item.references.extend(
+                        block
+                            .get("content")
+                            .into_iter()
+                            .flat_map(|found| names(found.list("tool_references"))),
+                    );
+                }
+                "tool_addition" => {
+                    item.declares.extend(block.pointer("/tool/definition/name").and_then(Value::as_str))
+                }
+                // A compaction that failed has no content, and hides nothing.
+                "compaction" => item.compacts |= block.field("content").is_some(),
+                _ => {}
+            }
+        }
+        item
+    }
+
+    fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
+        request.pointer_mut("/tool_choice/name").into_iter().collect()
+    }
+
+    fn cached_choice<'a>(&self, request: &'a Value) -> Option<&'a Value> {
+        request.field("tool_choice")
+    }
+
+    fn declare(&self, definition: &Declaration) -> Value {
+        let mut tool = definition.fields("input_schema");
+        match definition.purpose {
+            Purpose::ProviderSearch => {
+                return json!({"name": SEARCH_TOOL, "type": "tool_search_tool_bm25_20251119"});
+            }
+            Purpose::Deferred => json::set(&mut tool, "defer_loading", true),
+            Purpose::Function | Purpose::ClientSearch => {}
+        }
+        tool
+    }
+
+    fn user_message(&self, text: &str) -> Value {
+        json!({"content": [text_block(text)], "role": "user"})
+    }
+
+    /// Text can quote a server, so it stays out of the system message, which has the operator's authority.
+    fn carry(&self, insertion: &Insertion<'_>) -> Vec<Value> {
+        let text = (!insertion.text.is_empty()).then(|| self.user_message(insertion.text));
+        let has_changes = !(insertion.added.is_empty() && insertion.removed.is_empty());
+        text.into_iter().chain(has_changes.then(|| system_message(insertion))).collect()
+    }
+
+    fn merges(&self, previous: &Value, message: &Value) -> bool {
+        speaker(previous) == Speaker::System && speaker(message) == Speaker::System
+    }
+
+    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+        response.get("content").ok_or("it has no `content`")?;
+        let uses = response.list("content").iter().filter(|block| block.text("type") == Some("tool_use"));
+        uses.map(|block| {
+            Ok(ToolCall::parse(block.text("id"), block.text("name"), block.get("input"))?
+                .called_by(block.get("caller")))
+        })
+        .collect()
+    }
+
+    fn replies(&self, replies: &[Reply]) -> Vec<Value> {
+        let result = |reply: &Reply| {
+            // The API takes references only on their own, with no text beside them.
+            let references: Vec<_> = reply
+                .revealed
+                .iter()
+                .map(|tool| json!({"type": "tool_reference", "tool_name": tool.name}))
+                .collect();
+            let content = if references.is_empty() { reply.text().into() } else { Value::from(references) };
+            let mut block =
+                json!({"type": "tool_result", "tool_use_id": reply.call_id(), "content": content});
+            if reply.is_error {
+                json::set(&mut block, "is_error", true);
+            }
+            block
+        };
+        vec![json!({"role": "user", "content": replies.iter().map(result).collect::<Vec<_>>()})]
+    }
+
+    #[cfg(feature = "eval")]
+    fn assistant_message(&self, said: super::Said<'_>) -> Value {
+        let block = match said {
+            super::Said::Text(text) => text_block(text),
+            super::Said::Call { id, name, arguments } => {
+                json!({"type": "tool_use", "id": id, "name": name, "input": arguments})
+            }
+        };
+        json!({"role": "assistant", "content": [block]})
+    }
+
+    #[cfg(feature = "eval")]
+    fn empty_request(&self, system: &str) -> Value {
+        json!({"model": "scripted", "max_tokens": 1024, "system": system, "messages": []})
+    }
+}
+
+fn text_block(text: &str) -> Value {
+    json!({"text": text, "type": "text"})
+}
+
+fn system_message(insertion: &Insertion<'_>) -> Value {
+    let removed = insertion
+        .removed
+        .iter()
+        .map(|name| json!({"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}}));
+    let added = insertion.added.iter().map(|tool| {
+        json!({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": Anthropic.declare(tool)}})
+    });
+    json!({"role": "system", "content": removed.chain(added).collect::<Vec<_>>()})
+}
+
+pub(super) fn is_deferred(tool: &Value) -> bool {
+    tool.get("defer_loading") == Some(&Value::Bool(true))
+}
+
+pub(super) fn is_search(tool: &Value) -> bool {
+    tool.text("type").is_some_and(|kind| kind.starts_with("tool_search_tool_"))
+}

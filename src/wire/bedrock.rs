@@ -1,0 +1,99 @@
+use serde_json::{Value, json};
+
+use super::message::{speaker, text_of, tokens_of};
+use super::{Declaration, Item, Reply, ToolCall, Wire, body};
+use crate::json::{self, Fields};
+
+pub(super) struct Bedrock;
+
+impl Wire for Bedrock {
+    fn system_keys(&self) -> &'static [&'static str] {
+        &["system"]
+    }
+
+    fn read<'a>(&self, message: &'a Value) -> Item<'a> {
+        let mut item = Item::new(speaker(message), text_of(message.get("content")));
+        for block in message.list("content") {
+            item.argument_tokens += block.get("toolUse").map_or(0, tokens_of);
+            if let Some(result) = block.get("toolResult") {
+                item.results.push((
+                    result.text("toolUseId").unwrap_or_default().into(),
+                    text_of(result.get("content")),
+                ));
+            }
+        }
+        item
+    }
+
+    fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
+        request.pointer_mut("/toolConfig/tools").and_then(Value::as_array_mut).into_iter().collect()
+    }
+
+    fn add_tools(&self, request: &mut Value, declarations: Vec<Value>) {
+        let mut config =
+            request.get_mut("toolConfig").filter(|config| config.is_object()).map_or(json!({}), Value::take);
+        body::extend_list(&mut config, "tools", declarations);
+        // The API refuses a `toolConfig` without tools.
+        if config.get("tools").is_some() {
+            json::set(request, "toolConfig", config)
+        } else {
+            json::unset(request, "toolConfig")
+        }
+    }
+
+    fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
+        request.pointer_mut("/toolConfig/toolChoice/tool/name").into_iter().collect()
+    }
+
+    fn cached_choice<'a>(&self, request: &'a Value) -> Option<&'a Value> {
+        request.pointer("/toolConfig/toolChoice")
+    }
+
+    fn declare(&self, definition: &Declaration) -> Value {
+        let mut spec = definition.fields("inputSchema");
+        if let Some(schema) = spec.get_mut("inputSchema") {
+            *schema = json!({"json": schema.take()});
+        }
+        json!({"toolSpec": spec})
+    }
+
+    fn user_message(&self, text: &str) -> Value {
+        json!({"content": [{"text": text}], "role": "user"})
+    }
+
+    /// Roles must alternate.
+    fn merges(&self, previous: &Value, message: &Value) -> bool {
+        speaker(previous) == speaker(message)
+    }
+
+    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+        let message = response.pointer("/output/message").unwrap_or(response);
+        message.get("content").ok_or("it has neither `output.message` nor `content`")?;
+        let uses = message.list("content").iter().filter_map(|block| block.get("toolUse"));
+        let ours = uses.filter(|call| call.text("type") != Some("server_tool_use"));
+        ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), call.get("input")))
+            .collect()
+    }
+
+    /// `status` is left out, since only some models take it.
+    fn replies(&self, replies: &[Reply]) -> Vec<Value> {
+        let result = |reply: &Reply| json!({"toolResult": {"toolUseId": reply.call_id(), "content": [{"text": reply.flagged_text()}]}});
+        vec![json!({"role": "user", "content": replies.iter().map(result).collect::<Vec<_>>()})]
+    }
+
+    #[cfg(feature = "eval")]
+    fn assistant_message(&self, said: super::Said<'_>) -> Value {
+        let block = match said {
+            super::Said::Text(text) => json!({"text": text}),
+            super::Said::Call { id, name, arguments } => {
+                json!({"toolUse": {"toolUseId": id, "name": name, "input": arguments}})
+            }
+        };
+        json!({"role": "assistant", "content": [block]})
+    }
+
+    #[cfg(feature = "eval")]
+    fn empty_request(&self, system: &str) -> Value {
+        json!({"modelId": "scripted", "system": [{"text": system}], "messages": []})
+    }
+}

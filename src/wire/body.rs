@@ -1,0 +1,299 @@
+//! A request body, taken apart into what the host wrote and put together again with the loader's entries.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::message::tokens_of;
+use super::{Declaration, Dialect, Digest, Item, Purpose, Speaker, anthropic, cache, message};
+use crate::error::{Error, ErrorKind, Result};
+use crate::json::{self, Fields};
+use crate::registry::definition_body;
+
+/// One entry of the loader's, to stand after `position` of the host's messages.
+pub(crate) struct Insertion<'a> {
+    pub position: usize,
+    pub text: &'a str,
+    pub added: &'a [Declaration],
+    pub removed: &'a [String],
+}
+
+/// A history that the provider stores.
+#[derive(Clone, Copy)]
+pub(crate) enum Link {
+    /// A fixed point in it.
+    Response(Digest),
+    /// Its end, wherever that is now. The digest covers the new items too, to tell a retry.
+    Conversation(Digest),
+}
+
+/// What earlier bodies were given, so that one that is fed back in can be told from the host's own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Traces {
+    /// Blocks, and messages that have none.
+    written: BTreeSet<Digest>,
+    /// The host's messages that were given a cache marker.
+    marked: BTreeSet<usize>,
+}
+
+pub(crate) struct Body {
+    dialect: Dialect,
+    /// The request, with null in place of its history.
+    request: Value,
+    history: Vec<Value>,
+    /// The history as the host gave it, where that was one string.
+    plain_input: Option<Value>,
+    /// A marker of the host's that stood on a tool which the gate now manages.
+    displaced_marker: Option<Value>,
+}
+
+impl Body {
+    pub fn new(dialect: Dialect, request: &Value) -> Result<Self> {
+        let invalid =
+            |cause: &str| Error::new(ErrorKind::Body, format!("cannot read the {dialect} request: {cause}"));
+        let wire = dialect.wire();
+        let key = wire.history_key();
+        if !request.is_object() {
+            return Err(invalid(&format!("it is {}, not an object", json::type_name(request))));
+        }
+        if let Some(tools) = request.field("tools").filter(|tools| !tools.is_array()) {
+            return Err(invalid(&format!("`tools` is {}, not an array", json::type_name(tools))));
+        }
+        if request.field("cachedContent").or(request.field("cached_content")).is_some() {
+            return Err(invalid(
+                "`cachedContent` freezes the tools; leave it out and rely on implicit caching",
+            ));
+        }
+        let mut request = request.clone();
+        let mut plain_input = None;
+        let history = match request.get_mut(key).map(Value::take) {
+            Some(Value::Array(messages)) => messages,
+            Some(Value::String(text)) if dialect == Dialect::OpenAiResponses => {
+                plain_input = Some(text.as_str().into());
+                vec![wire.user_message(&text)]
+            }
+            Some(other) => {
+                return Err(invalid(&format!("`{key}` is {}, not an array", json::type_name(&other))));
+            }
+            None => return Err(invalid(&format!("it has no `{key}`"))),
+        };
+        if let Some((at, other)) = history.iter().enumerate().find(|(_, message)| !message.is_object()) {
+            return Err(invalid(&format!("`{key}[{at}]` is {}, not an object", json::type_name(other))));
+        }
+        Ok(Self { dialect, request, history, plain_input, displaced_marker: None })
+    }
+
+    /// Removes the entries and markers that an earlier body was given.
+    pub fn strip(&mut self, traces: &Traces, declares_ours: bool) {
+        // The test of type spares hashing the host's long results a second time.
+        let is_ours = |value: &Value| {
+            let framed =
+                value.text("text").or(value.text("content")).is_some_and(|text| text.starts_with('<'));
+            let native =
+                matches!(value.text("type"), Some("tool_addition" | "tool_removal" | "additional_tools"));
+            (framed || native) && traces.written.contains(&Digest::of(value))
+        };
+        // A host that keeps a prepared history under its own tools keeps our markers with it.
+        let mut fed_back = declares_ours;
+        self.history.retain_mut(|message| {
+            let ours = is_ours(message);
+            let Some(blocks) = blocks_mut(message).filter(|_| !ours) else {
+                fed_back |= ours;
+                return !ours;
+            };
+            let before = blocks.len();
+            blocks.retain(|block| !is_ours(block));
+            fed_back |= blocks.len() < before;
+            blocks.len() == before || !blocks.is_empty()
+        });
+        for &position in traces.marked.iter().filter(|_| fed_back) {
+            self.history.get_mut(position).into_iter().for_each(cache::unmark);
+        }
+    }
+
+    /// Removes the declared tools that `is_managed` accepts, and returns the names of the rest.
+    pub fn take_tools(
+        &mut self,
+        mut is_managed: impl FnMut(&str, &Value) -> Result<bool>,
+    ) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for list in self.dialect.wire().tool_lists(&mut self.request) {
+            let mut follows_managed = false;
+            for tool in std::mem::take(list) {
+                let name =
+                    tool.get("custom").unwrap_or(definition_body(&tool)).text("name").or(tool.text("type"));
+                follows_managed = match name {
+                    Some(name) => is_managed(name, &tool)?,
+                    None => follows_managed && cache::marker(&tool).is_some(),
+                };
+                if follows_managed {
+                    self.displaced_marker = cache::marker(&tool).cloned().or(self.displaced_marker.take());
+                    continue;
+                }
+                let members = tool.list("tools").iter().filter_map(|member| member.text("name"));
+                names.extend(name.into_iter().chain(members).map(str::to_owned));
+                list.push(tool);
+            }
+        }
+        Ok(names)
+    }
+
+    /// The tool names in `tool_choice`, after `rename` has had its say on each.
+    pub fn chosen_names(&mut self, rename: impl Fn(&str) -> Option<String>) -> Vec<String> {
+        let slots = self.dialect.wire().chosen_names(&mut self.request);
+        let renamed = slots.into_iter().filter_map(|slot| {
+            if let Some(name) = rename(slot.as_str()?) {
+                *slot = name.into();
+            }
+            slot.as_str().map(str::to_owned)
+        });
+        renamed.collect()
+    }
+
+    pub fn items(&self) -> Vec<Item<'_>> {
+        let wire = self.dialect.wire();
+        self.history
+            .iter()
+            .map(|message| Item { digest: Digest::of(message), ..wire.read(message) })
+            .collect()
+    }
+
+    /// For a request that carries only new items, what it continues from.
+    pub fn link(&self) -> Option<Link> {
+        let field = |key| {
+            self.request.field(key).filter(|_| self.dialect == Dialect::OpenAiResponses).map(Digest::of)
+        };
+        let with_input = |conversation| self.history.iter().map(Digest::of).fold(conversation, Digest::then);
+        field("previous_response_id")
+            .map(Link::Response)
+            .or_else(|| field("conversation").map(with_input).map(Link::Conversation))
+    }
+
+    fn system(&self) -> impl Iterator<Item = &Value> {
+        self.dialect.wire().system_keys().iter().filter_map(|key| self.request.field(key))
+    }
+
+    pub fn system_tokens(&self) -> usize {
+        self.system().map(tokens_of).sum()
+    }
+
+    /// A digest and a token estimate of the system text and the tools that are left in the request.
+    pub fn host_prefix(&mut self) -> (Digest, usize) {
+        let system = self
+            .system()
+            .map(|system| Digest::of_text(&message::text_of(system.get("parts").or(Some(system)))));
+        let start = (system.fold(Digest(0), Digest::then), 0);
+        let tools =
+            self.dialect.wire().tool_lists(&mut self.request).into_iter().flat_map(|list| list.iter());
+        let read = tools.filter(|tool| tool.get("cachePoint").is_none() && !anthropic::is_deferred(tool));
+        read.fold(start, |(digest, tokens), tool| (digest.then(Digest::of(tool)), tokens + tokens_of(tool)))
+    }
+
+    pub fn choice(&self) -> Digest {
+        self.dialect.wire().cached_choice(&self.request).map(Digest::of).unwrap_or_default()
+    }
+
+    /// Puts the body together. `insertions` are ordered by position.
+    pub fn finish<'a>(
+        self,
+        tools: impl Iterator<Item = &'a Declaration>,
+        insertions: &[Insertion<'_>],
+        place_markers: bool,
+        traces: &mut Traces,
+    ) -> Result<Value> {
+        let Self { dialect, mut request, history, plain_input, displaced_marker } = self;
+        let wire = dialect.wire();
+        let host_search = request.list("tools").iter().find(|tool| anthropic::is_search(tool));
+        if host_search.is_some_and(anthropic::is_deferred) {
+            return Err(Error::new(
+                ErrorKind::Body,
+                "the request defers its search tool, so nothing could be found",
+            ));
+        }
+        let tools = tools.filter(|tool| tool.purpose != Purpose::ProviderSearch || host_search.is_none());
+        let declarations = tools.map(|tool| json::sorted(wire.declare(tool))).collect();
+        wire.add_tools(&mut request, declarations);
+
+        let host_messages = history.len();
+        let (mut messages, ends_with_ours) = interleave(dialect, history, insertions, &mut traces.written);
+        if let Some(marker) = displaced_marker {
+            cache::mark_tools(dialect, &mut request, marker);
+        }
+        if place_markers && cache::place(dialect, &mut request, &mut messages) && !ends_with_ours {
+            traces.marked.insert(host_messages.saturating_sub(1));
+        }
+        let history = plain_input.filter(|_| insertions.is_empty()).unwrap_or(messages.into());
+        json::set(&mut request, wire.history_key(), history);
+        Ok(request)
+    }
+}
+
+/// Returns the messages, and whether the last is wholly the loader's.
+fn interleave(
+    dialect: Dialect,
+    history: Vec<Value>,
+    insertions: &[Insertion<'_>],
+    written: &mut BTreeSet<Digest>,
+) -> (Vec<Value>, bool) {
+    let wire = dialect.wire();
+    let mut messages = Vec::with_capacity(history.len() + insertions.len());
+    let mut insertions = insertions.iter().peekable();
+    // Anthropic takes a system message only last or before the assistant's, so ours wait for that place.
+    let mut waiting = Vec::new();
+    let mut ends_with_ours = false;
+    for (position, next) in history.into_iter().map(Some).chain([None]).enumerate() {
+        let mut ours = Vec::new();
+        while let Some(insertion) = insertions.next_if(|insertion| insertion.position <= position) {
+            for message in wire.carry(insertion).into_iter().map(json::sorted) {
+                if message.text("role") == Some("system") {
+                    waiting.push(message)
+                } else {
+                    ours.push(message)
+                }
+            }
+        }
+        if next.as_ref().is_none_or(|next| message::speaker(next) == Speaker::Assistant) {
+            ours.append(&mut waiting);
+        }
+        for mut message in ours {
+            match blocks_mut(&mut message) {
+                Some(blocks) => written.extend(blocks.iter().map(Digest::of)),
+                None => written.extend([Digest::of(&message)]),
+            }
+            match messages.last_mut().filter(|previous| wire.merges(previous, &message)).and_then(as_blocks) {
+                Some(earlier) => {
+                    earlier.extend(blocks_mut(&mut message).map(std::mem::take).unwrap_or_default())
+                }
+                None => {
+                    messages.push(message);
+                    ends_with_ours = true;
+                }
+            }
+        }
+        ends_with_ours &= next.is_none();
+        messages.extend(next);
+    }
+    (messages, ends_with_ours)
+}
+
+pub(super) fn blocks_mut(message: &mut Value) -> Option<&mut Vec<Value>> {
+    let key = if message.get("parts").is_some() { "parts" } else { "content" };
+    message.get_mut(key)?.as_array_mut()
+}
+
+/// The message's blocks, after wrapping plain text in one.
+pub(super) fn as_blocks(message: &mut Value) -> Option<&mut Vec<Value>> {
+    if let Some(text) = message.get_mut("content").filter(|content| content.is_string()) {
+        *text = serde_json::json!([{"text": text.take(), "type": "text"}]);
+    }
+    blocks_mut(message)
+}
+
+/// Appends to the list at `key`, which exists afterwards only if it has something.
+pub(super) fn extend_list(object: &mut Value, key: &str, items: Vec<Value>) {
+    let mut list = object.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+    list.extend(items);
+    if list.is_empty() { json::unset(object, key) } else { json::set(object, key, list) }
+}

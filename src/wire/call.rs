@@ -1,0 +1,205 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Declaration, Digest};
+use crate::error::Error;
+use crate::json;
+use crate::registry::ToolId;
+
+/// A call as the model made it, not yet checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall(pub(crate) SentCall);
+
+/// A [`ToolCall`] as a loader saves it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SentCall {
+    pub address: Address,
+    #[serde(with = "json::as_text")]
+    pub arguments: Value,
+    /// The id of the call whose script made this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
+}
+
+/// What a reply must repeat to reach its call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Address {
+    pub id: String,
+    pub name: String,
+    /// The provider gave no id, so ours must not go back to it.
+    pub invented_id: bool,
+    /// The provider's type for the call, where its reply needs a matching one.
+    pub kind: Option<String>,
+    /// Which of the provider's own programs made the call.
+    pub caller: Option<Value>,
+}
+
+impl ToolCall {
+    /// A call of the tool that the model knows as `name`. `arguments` is an object, or the JSON text of one.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
+        let address = Address { id: id.into(), name: name.into(), ..Address::default() };
+        Self(SentCall { address, arguments, script: None })
+    }
+
+    /// Marks this call as made by the script that `script` runs.
+    #[must_use]
+    pub fn within(mut self, script: &Self) -> Self {
+        self.0.script = Some(script.id().to_owned());
+        self
+    }
+
+    /// The call's id. Where Gemini gives none, it is the name and the call's number among those of that name.
+    pub fn id(&self) -> &str {
+        &self.0.address.id
+    }
+
+    /// The name that the model called.
+    pub fn name(&self) -> &str {
+        &self.0.address.name
+    }
+
+    /// The arguments. Text that is not valid JSON stays a string.
+    pub fn arguments(&self) -> &Value {
+        &self.0.arguments
+    }
+
+    /// The answer to this call when it succeeded.
+    pub fn reply(&self, text: impl Into<String>) -> Reply {
+        Reply {
+            address: self.0.address.clone(),
+            text: text.into(),
+            is_error: false,
+            refusal: None,
+            repeats: 0,
+            fallback: None,
+            loaded: Vec::new(),
+            revealed: Vec::new(),
+        }
+    }
+
+    /// The answer to this call when it failed.
+    pub fn fail(&self, text: impl Into<String>) -> Reply {
+        Reply { is_error: true, ..self.reply(text) }
+    }
+
+    /// Reads the fields that every dialect has, under its own keys.
+    pub(super) fn parse(
+        id: Option<&str>,
+        name: Option<&str>,
+        arguments: Option<&Value>,
+    ) -> Result<Self, String> {
+        let name = name.ok_or("a call has no name")?;
+        let id = id.ok_or_else(|| format!("the call of `{}` has no id", crate::text::excerpt(name, 100)))?;
+        let parsed = arguments.and_then(Value::as_str).and_then(|json| serde_json::from_str(json).ok());
+        Ok(Self::new(id, name, parsed.or_else(|| arguments.cloned()).unwrap_or_default()))
+    }
+
+    /// Notes a `caller` other than the model itself.
+    pub(super) fn called_by(mut self, caller: Option<&Value>) -> Self {
+        self.0.address.caller = caller.filter(|caller| is_program(caller)).cloned();
+        self
+    }
+
+    /// Equal for calls with the same name and arguments.
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of_text(self.name()).then(Digest::of_text(&json::canonical(self.arguments())))
+    }
+}
+
+pub(super) fn is_program(caller: &Value) -> bool {
+    caller.get("type").is_some_and(|kind| kind != "direct")
+}
+
+/// The answer to one call: a tool's result, what a search found, or a refusal.
+/// [`Dialect::replies`](super::Dialect::replies) turns it into a message.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    pub(crate) address: Address,
+    pub(crate) text: String,
+    pub(crate) is_error: bool,
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) repeats: usize,
+    pub(crate) fallback: Option<Error>,
+    pub(crate) loaded: Vec<ToolId>,
+    /// Tools that the provider's own blocks reveal, in place of the text.
+    pub(crate) revealed: Vec<Declaration>,
+}
+
+impl Reply {
+    /// The id of the call that this answers.
+    pub fn call_id(&self) -> &str {
+        &self.address.id
+    }
+
+    /// What the model is told.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether the call was refused or failed.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// Why the gate refused the call, if it did.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refusal
+    }
+
+    /// How often this very call was refused for the same reason before. Above zero, the model may be stuck.
+    pub fn repeats(&self) -> usize {
+        self.repeats
+    }
+
+    /// The tools that this reply loads, in order.
+    pub fn loaded(&self) -> &[ToolId] {
+        &self.loaded
+    }
+
+    /// The scorer's failure, if TF-IDF had to stand in for it in this search.
+    pub fn fallback(&self) -> Option<&Error> {
+        self.fallback.as_ref()
+    }
+
+    /// The text for a dialect that has no flag for errors.
+    pub(super) fn flagged_text(&self) -> String {
+        if self.is_error { format!("Error: {}", self.text) } else { self.text.clone() }
+    }
+}
+
+/// Why the gate refused a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No tool has that name.
+    Unknown,
+    /// The agent's role or scopes do not reach the tool. The model reads the same words as for an unknown one.
+    OutOfScope,
+    /// The tool is permitted, but the model has not seen its definition. The reply has it.
+    NotLoaded,
+    /// The tool's definition has changed since the model saw it. The reply has the new one.
+    Changed,
+    /// A precondition does not hold.
+    PreconditionUnmet,
+    /// The tool's server is down or still connecting.
+    Unavailable,
+    /// The tool has left the catalogue.
+    Removed,
+    /// The tool's definition is not the approved one.
+    HeldBack,
+    /// The arguments do not fit the schema.
+    InvalidArguments,
+    /// The host did not confirm the call.
+    Denied,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

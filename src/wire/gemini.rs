@@ -1,0 +1,139 @@
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::message::{as_text, speaker, text_of, tokens_of};
+use super::{Declaration, Item, Reply, ToolCall, Wire, body};
+use crate::json::{self, Fields};
+
+// The API reads both spellings of each key, and the Python SDK writes the second.
+const CALL: [&str; 2] = ["functionCall", "function_call"];
+const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
+const DECLARATIONS: [&str; 2] = ["functionDeclarations", "function_declarations"];
+
+pub(super) struct Gemini;
+
+impl Wire for Gemini {
+    fn history_key(&self) -> &'static str {
+        "contents"
+    }
+
+    fn system_keys(&self) -> &'static [&'static str] {
+        &["systemInstruction", "system_instruction"]
+    }
+
+    fn read<'a>(&self, message: &'a Value) -> Item<'a> {
+        let mut item = Item::new(speaker(message), text_of(message.get("parts")));
+        item.argument_tokens = identified(message, CALL).map(|(_, call)| tokens_of(call)).sum();
+        for (id, result) in identified(message, RESPONSE) {
+            let response = result.get("response").unwrap_or(&Value::Null);
+            let only_field = response
+                .as_object()
+                .filter(|fields| fields.len() == 1)
+                .and_then(|fields| fields.values().next());
+            item.results
+                .push((id, as_text(only_field.filter(|field| field.is_string()).unwrap_or(response))));
+        }
+        item
+    }
+
+    fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
+        let tools = request.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten();
+        tools.filter_map(|tool| either_mut(tool, DECLARATIONS)?.as_array_mut()).collect()
+    }
+
+    fn add_tools(&self, request: &mut Value, mut declarations: Vec<Value>) {
+        // Some models take only one tool object with functions.
+        if let Some(list) = self.tool_lists(request).into_iter().rfind(|list| !list.is_empty()) {
+            list.append(&mut declarations);
+        }
+        if let Some(tools) = request.get_mut("tools").and_then(Value::as_array_mut) {
+            for tool in tools.iter_mut() {
+                DECLARATIONS.iter().for_each(|key| body::extend_list(tool, key, Vec::new()));
+            }
+            tools.retain(|tool| tool.as_object().is_none_or(|fields| !fields.is_empty()));
+        }
+        let own = (!declarations.is_empty()).then(|| json!({"functionDeclarations": declarations}));
+        body::extend_list(request, "tools", own.into_iter().collect());
+    }
+
+    fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
+        let config = either_mut(request, ["toolConfig", "tool_config"]);
+        let calling = config
+            .and_then(|config| either_mut(config, ["functionCallingConfig", "function_calling_config"]));
+        let names = calling
+            .and_then(|calling| either_mut(calling, ["allowedFunctionNames", "allowed_function_names"]));
+        names.and_then(Value::as_array_mut).into_iter().flatten().collect()
+    }
+
+    fn declare(&self, definition: &Declaration) -> Value {
+        definition.fields("parametersJsonSchema")
+    }
+
+    fn user_message(&self, text: &str) -> Value {
+        json!({"parts": [{"text": text}], "role": "user"})
+    }
+
+    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+        let known = ["candidates", "promptFeedback", "parts"].iter().any(|key| response.get(key).is_some());
+        if !known {
+            return Err("it has neither `candidates` nor `parts`".into());
+        }
+        let content = response.pointer("/candidates/0/content").unwrap_or(response);
+        let parse = |(id, sent): (Cow<'_, str>, &Value)| {
+            let mut call = ToolCall::parse(Some(&id), sent.text("name"), sent.get("args"))?;
+            call.0.address.invented_id = matches!(id, Cow::Owned(_));
+            Ok(call)
+        };
+        identified(content, CALL).map(parse).collect()
+    }
+
+    fn replies(&self, replies: &[Reply]) -> Vec<Value> {
+        let part = |reply: &Reply| {
+            let key = if reply.is_error { "error" } else { "output" };
+            let mut response = json!({"name": reply.address.name, "response": {key: reply.text}});
+            if !reply.address.invented_id {
+                json::set(&mut response, "id", reply.call_id());
+            }
+            json!({"functionResponse": response})
+        };
+        vec![json!({"role": "user", "parts": replies.iter().map(part).collect::<Vec<_>>()})]
+    }
+
+    #[cfg(feature = "eval")]
+    fn assistant_message(&self, said: super::Said<'_>) -> Value {
+        let part = match said {
+            super::Said::Text(text) => json!({"text": text}),
+            super::Said::Call { id, name, arguments } => {
+                json!({"functionCall": {"id": id, "name": name, "args": arguments}})
+            }
+        };
+        json!({"role": "model", "parts": [part]})
+    }
+
+    #[cfg(feature = "eval")]
+    fn empty_request(&self, system: &str) -> Value {
+        json!({"systemInstruction": {"parts": [{"text": system}]}, "contents": []})
+    }
+}
+
+/// A message's calls or responses with their ids. Without ids they pair up by name and order.
+fn identified<'a>(
+    message: &'a Value,
+    keys: [&'static str; 2],
+) -> impl Iterator<Item = (Cow<'a, str>, &'a Value)> {
+    let mut counts = HashMap::new();
+    let found =
+        message.list("parts").iter().filter_map(move |part| keys.iter().find_map(|key| part.field(key)));
+    found.map(move |function| {
+        let name = function.text("name").unwrap_or_default();
+        let number = counts.entry(name).and_modify(|count| *count += 1).or_insert(1_usize);
+        (function.text("id").map_or_else(|| format!("{name}#{number}").into(), Cow::from), function)
+    })
+}
+
+fn either_mut<'a>(object: &'a mut Value, keys: [&str; 2]) -> Option<&'a mut Value> {
+    let key = keys.into_iter().find(|key| object.field(key).is_some())?;
+    object.get_mut(key)
+}

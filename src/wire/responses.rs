@@ -1,0 +1,168 @@
+use serde_json::{Value, json};
+
+use super::call::is_program;
+use super::message::{speaker, text_of, tokens_of};
+use super::{Declaration, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
+use crate::json::{self, Fields};
+
+const SEARCH_CALL: &str = "tool_search_call";
+const CUSTOM_CALL: &str = "custom_tool_call";
+/// The name given to a search call, which has none of its own.
+const SEARCH_NAME: &str = "tool_search";
+
+pub(super) struct Responses;
+
+impl Wire for Responses {
+    fn history_key(&self) -> &'static str {
+        "input"
+    }
+
+    fn system_keys(&self) -> &'static [&'static str] {
+        &["instructions"]
+    }
+
+    fn read<'a>(&self, message: &'a Value) -> Item<'a> {
+        let names = || {
+            let tools = message.list("tools").iter().flat_map(|tool| tool.list("tools").iter().chain([tool]));
+            tools.filter_map(|tool| tool.text("name")).collect()
+        };
+        let mut item =
+            Item { programmatic: message.get("caller").is_some_and(is_program), ..Item::default() };
+        match message.text("type").unwrap_or("message") {
+            "message" if message.get("role").is_some() => {
+                item = Item::new(speaker(message), text_of(message.get("content")))
+            }
+            "additional_tools" => (item.speaker, item.declares) = (Speaker::System, names()),
+            "compaction" => item.compacts = true,
+            "program_output" => {}
+            kind if kind.ends_with("_output") && message.text("execution") != Some("server") => {
+                item.speaker = Speaker::User;
+                item.results.push((
+                    message.text("call_id").unwrap_or_default().into(),
+                    text_of(message.get("output")),
+                ));
+                item.references = names();
+            }
+            _ => item.argument_tokens = message.get("arguments").map_or(0, tokens_of),
+        }
+        item
+    }
+
+    fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
+        let Some(choice) = request.get_mut("tool_choice") else { return Vec::new() };
+        let tools: Vec<_> = if choice.get("tools").is_some() {
+            choice.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten().collect()
+        } else {
+            vec![choice]
+        };
+        tools
+            .into_iter()
+            .filter(|tool| tool.text("type") == Some("function"))
+            .filter_map(|tool| tool.get_mut("name"))
+            .collect()
+    }
+
+    fn declare(&self, definition: &Declaration) -> Value {
+        if definition.purpose == Purpose::ClientSearch {
+            return json!({"type": SEARCH_NAME, "execution": "client", "description": definition.description, "parameters": definition.schema()});
+        }
+        let mut tool = definition.fields("parameters");
+        json::set(&mut tool, "type", "function");
+        // Left out, the API tries strict mode, which most servers' schemas fail.
+        json::set(&mut tool, "strict", false);
+        if definition.purpose == Purpose::Deferred {
+            json::set(&mut tool, "defer_loading", true);
+        }
+        tool
+    }
+
+    fn user_message(&self, text: &str) -> Value {
+        json!({"content": text, "role": "user"})
+    }
+
+    fn carry(&self, insertion: &Insertion<'_>) -> Vec<Value> {
+        let text = (!insertion.text.is_empty()).then(|| self.user_message(insertion.text));
+        let tools: Vec<_> = insertion.added.iter().map(|tool| self.declare(tool)).collect();
+        let tools = (!tools.is_empty())
+            .then(|| json!({"type": "additional_tools", "role": "developer", "tools": tools}));
+        text.into_iter().chain(tools).collect()
+    }
+
+    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+        let items = response.get("output").unwrap_or(response).as_array().map(Vec::as_slice);
+        let items =
+            items.or(response.get("type").or(response.get("role")).map(|_| std::slice::from_ref(response)));
+        let mut calls = Vec::new();
+        for item in items.ok_or("it has no `output`, and is not an output item")? {
+            let (id, kind) = (item.text("call_id"), item.text("type"));
+            let mut call = match kind {
+                Some("function_call") => ToolCall::parse(id, item.text("name"), item.get("arguments"))?,
+                Some(SEARCH_CALL) if item.text("execution") == Some("client") => {
+                    ToolCall::parse(id, Some(SEARCH_NAME), item.get("arguments"))?
+                }
+                Some(CUSTOM_CALL) => {
+                    let mut call = ToolCall::parse(id, item.text("name"), None)?;
+                    call.0.arguments = item.get("input").cloned().unwrap_or_default();
+                    call
+                }
+                _ => continue,
+            };
+            call.0.address.kind = kind.map(str::to_owned);
+            calls.push(call.called_by(item.get("caller")));
+        }
+        Ok(calls)
+    }
+
+    fn replies(&self, replies: &[Reply]) -> Vec<Value> {
+        let output = |reply: &Reply| {
+            let mut output = match reply.address.kind.as_deref() {
+                Some(SEARCH_CALL) => {
+                    let tools: Vec<_> = reply.revealed.iter().map(|tool| self.declare(tool)).collect();
+                    json!({"type": "tool_search_output", "execution": "client", "status": "completed", "tools": tools})
+                }
+                Some(CUSTOM_CALL) => {
+                    json!({"type": "custom_tool_call_output", "output": reply.flagged_text()})
+                }
+                _ => json!({"type": "function_call_output", "output": reply.flagged_text()}),
+            };
+            json::set(&mut output, "call_id", reply.call_id());
+            if let Some(caller) = &reply.address.caller {
+                json::set(&mut output, "caller", caller.clone());
+            }
+            output
+        };
+        replies.iter().map(output).collect()
+    }
+
+    #[cfg(feature = "eval")]
+    fn assistant_message(&self, said: super::Said<'_>) -> Value {
+        match said {
+            super::Said::Text(text) => json!({"role": "assistant", "content": text}),
+            super::Said::Call { id, name: SEARCH_NAME, arguments } => {
+                json!({"type": SEARCH_CALL, "execution": "client", "call_id": id, "arguments": arguments})
+            }
+            super::Said::Call { id, name, arguments } => {
+                json!({"type": "function_call", "call_id": id, "name": name, "arguments": json::canonical(arguments)})
+            }
+        }
+    }
+
+    #[cfg(feature = "eval")]
+    fn empty_request(&self, system: &str) -> Value {
+        json!({"model": "scripted", "instructions": system, "input": []})
+    }
+}
+
+impl ToolCall {
+    /// Whether this is the provider's own item for a search, whose reply has room for tools but not for text.
+    pub(crate) fn is_native_search(&self) -> bool {
+        self.0.address.kind.as_deref() == Some(SEARCH_CALL)
+    }
+}
+
+impl Declaration {
+    /// This search tool as the provider's own type of tool.
+    pub(crate) fn into_client_search(self) -> Self {
+        Self { name: SEARCH_NAME.into(), purpose: Purpose::ClientSearch, ..self }
+    }
+}
