@@ -17,8 +17,12 @@
 mod error;
 mod json;
 pub mod limits;
+#[cfg(any(feature = "audit", feature = "eval"))]
+mod suite;
 mod text;
 
+#[cfg(feature = "audit")]
+pub mod audit;
 #[cfg(feature = "eval")]
 pub mod eval;
 pub mod event;

@@ -1,5 +1,3 @@
 //! Measures the gate on your own catalogue and conversations.
 
-mod suite;
-
-pub use suite::{Step, Suite, Task, Turn};
+pub use crate::suite::{Step, Suite, Task, Turn};

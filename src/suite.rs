@@ -18,6 +18,9 @@ const DEPENDENCIES_FILE: &str = "dependencies.json";
 /// A catalogue, and conversations labelled with the tools that each turn needs.
 ///
 /// ```
+/// # #[cfg(not(feature = "eval"))]
+/// # use tool_attention::audit::Suite;
+/// # #[cfg(feature = "eval")]
 /// use tool_attention::eval::Suite;
 ///
 /// let tools = r#"{"servers": [{"name": "weather", "tools": [{"name": "forecast"}]}]}"#;

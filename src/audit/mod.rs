@@ -1,0 +1,3 @@
+//! Says which tools to remove, and which to merge.
+
+pub use crate::suite::{Step, Suite, Task, Turn};
