@@ -30,6 +30,8 @@ pub mod gate;
 pub mod loader;
 pub mod registry;
 pub mod score;
+#[cfg(feature = "script")]
+pub mod script;
 pub mod stub;
 pub mod wire;
 

@@ -3,12 +3,15 @@
 mod escape;
 mod python;
 mod signature;
-mod typescript;
+pub(crate) mod typescript;
 
 use serde::{Deserialize, Serialize};
 
 use crate::registry::Tool;
 use signature::Signature;
+
+/// JavaScript's `Number.MAX_SAFE_INTEGER`.
+pub(crate) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 /// The language in which tools are shown to the model as functions.
 ///
@@ -53,7 +56,7 @@ impl Language {
     pub fn identifier(self, tool: &Tool) -> String {
         match self {
             Self::Python => python::identifier(tool),
-            Self::TypeScript => typescript::identifier(tool),
+            Self::TypeScript => typescript::identifier(tool.wire_name()),
         }
     }
 

@@ -5,13 +5,11 @@ use std::ptr;
 
 use serde_json::Value;
 
-use super::escape;
+use super::{MAX_SAFE_INTEGER, escape};
 use crate::json::{self, Fields};
 use crate::registry::{Tool, schema};
 use crate::text;
 
-/// JavaScript's `Number.MAX_SAFE_INTEGER`.
-const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 /// Keywords that give a schema a type of its own.
 const TYPING: [&str; 8] = ["$ref", "allOf", "anyOf", "const", "enum", "oneOf", "properties", "type"];
 /// Keywords that are not worth a note.

@@ -5,13 +5,13 @@ use super::signature::{Object, Signature, Type, distinct, documentation, is_word
 use crate::registry::Tool;
 
 /// No wire name holds a `$`, so this maps back without a table.
-pub(super) fn identifier(tool: &Tool) -> String {
-    tool.wire_name().replace('-', "$")
+pub(crate) fn identifier(wire_name: &str) -> String {
+    wire_name.replace('-', "$")
 }
 
 pub(super) fn stub(tool: &Tool, signature: &Signature) -> String {
     let Signature { input, output, definitions, .. } = signature;
-    let name = identifier(tool);
+    let name = identifier(tool.wire_name());
     let wire_name = if name == tool.wire_name() { "" } else { tool.wire_name() };
     let notes = [("Arguments", &*input.note), ("Returns", &output.note), ("Tool name", wire_name)];
     let parameter = match &input.of {
