@@ -2,8 +2,12 @@
 
 mod calibration;
 mod conversation;
+#[cfg(feature = "embedding")]
+mod embedding;
 mod english;
 mod links;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod predict;
 mod ranker;
 mod request;
@@ -16,6 +20,10 @@ pub(crate) mod words;
 pub use calibration::Calibration;
 pub use conversation::Conversation;
 pub(crate) use conversation::Move;
+#[cfg(feature = "embedding")]
+pub use embedding::{Embedder, EmbeddingScorer};
+#[cfg(feature = "onnx")]
+pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
 pub(crate) use predict::{Prediction, Predictor};
 pub(crate) use ranker::{Ranker, Scores, top};
 pub use scorer::{IntentScorer, Query};

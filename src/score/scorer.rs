@@ -78,4 +78,9 @@ impl<'a> Query<'a> {
     pub fn text(&self) -> &'a str {
         self.text
     }
+
+    /// What the host passed to [`Gate::with_vectors`](crate::Gate::with_vectors).
+    pub fn vectors(&self) -> Option<&'a Vectors> {
+        self.vectors
+    }
 }

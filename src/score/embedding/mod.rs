@@ -1,0 +1,337 @@
+//! Scoring by the cosine between vectors, from any source.
+
+mod embedder;
+mod recent;
+mod representation;
+mod store;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ndarray::ArrayView1;
+
+pub use embedder::Embedder;
+use recent::Recent;
+use store::Store;
+
+use super::vectors::Key;
+use super::{IntentScorer, Query, Vectors};
+use crate::error::{Error, ErrorKind, Result};
+use crate::registry::ToolRegistry;
+use crate::text;
+
+const DEFAULT_QUERY_CACHE: usize = 2048;
+
+type Vector = Arc<[f32]>;
+
+/// Scores by meaning: the cosine between the vectors of a text and of each tool.
+///
+/// Clones share their vectors, so keep one to [save](Self::vectors) what a gate has embedded.
+///
+/// ```
+/// use serde_json::json;
+/// use tool_attention::score::{Embedder, EmbeddingScorer};
+/// use tool_attention::{Agent, Error, Gate, ToolRegistry};
+///
+/// struct Topics;
+/// impl Embedder for Topics {
+///     fn model(&self) -> &str {
+///         "topics-1"
+///     }
+///     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+///         let about = |text: &str, words: [&str; 2]| f32::from(words.iter().any(|word| text.contains(word)));
+///         Ok(texts.iter().map(|t| vec![about(t, ["forecast", "umbrella"]), about(t, ["pay", "owe"])]).collect())
+///     }
+/// }
+///
+/// let tools = json!([{"name": "forecast"}, {"name": "pay"}]);
+/// let registry = ToolRegistry::builder().server("home", &tools)?.build()?;
+/// let gate = Gate::builder(registry).scorer(EmbeddingScorer::new(Topics)).build()?;
+/// assert_eq!(gate.rank(&Agent::new(), "do I need an umbrella?", 1)[0].0.id(), &"home/forecast");
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct EmbeddingScorer {
+    embedder: Option<Arc<dyn Embedder>>,
+    model: Arc<str>,
+    query_prefix: Arc<str>,
+    tool_prefix: Arc<str>,
+    max_chars: usize,
+    cosine_range: (f32, f32),
+    progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
+    /// Only indexing locks it. Scoring reads `rows`.
+    store: Arc<Mutex<Store>>,
+    recent: Arc<Recent>,
+    /// Each vector of each tool, with the tool's position.
+    rows: Arc<[(usize, Vector)]>,
+    tools: usize,
+}
+
+/// One of a tool's texts, as the model gets it.
+struct Passage {
+    tool: usize,
+    key: Key,
+    text: String,
+}
+
+impl EmbeddingScorer {
+    /// A scorer that calls `embedder` for each vector that it lacks.
+    pub fn new(embedder: impl Embedder) -> Self {
+        let scorer = Self::without_embedder(embedder.model()).max_chars(embedder.max_chars());
+        Self { embedder: Some(Arc::new(embedder)), ..scorer }
+    }
+
+    /// A scorer whose vectors the host computes with `model`, typically by awaiting a remote service.
+    ///
+    /// Before indexing, embed [`tool_texts_to_embed`](Self::tool_texts_to_embed) and call
+    /// [`add_vectors`](Self::add_vectors). Before a request, embed [`Gate::texts_to_embed`](crate::Gate::texts_to_embed)
+    /// and call [`Gate::with_vectors`](crate::Gate::with_vectors).
+    pub fn without_embedder(model: &str) -> Self {
+        Self {
+            embedder: None,
+            model: model.into(),
+            query_prefix: "".into(),
+            tool_prefix: "".into(),
+            max_chars: embedder::DEFAULT_MAX_CHARS,
+            cosine_range: representation::COSINE_RANGE,
+            progress: None,
+            store: Arc::default(),
+            recent: Arc::new(Recent::new(DEFAULT_QUERY_CACHE)),
+            rows: Arc::default(),
+            tools: 0,
+        }
+    }
+
+    /// Starts each query and each tool's text with what the model was trained on: for e5, `"query: "` and `"passage: "`.
+    #[must_use]
+    pub fn prefixes(self, query: &str, tool: &str) -> Self {
+        Self { query_prefix: query.into(), tool_prefix: tool.into(), ..self }
+    }
+
+    /// Cuts each text to this many characters, prefix included. A tool keeps its start, and a query both its ends.
+    /// The default is the [embedder's limit](Embedder::max_chars), or 2,000.
+    #[must_use]
+    pub fn max_chars(self, max_chars: usize) -> Self {
+        Self { max_chars, ..self }
+    }
+
+    /// Sets the cosines that score 0 and 1, for a model such as e5 whose cosines all lie close together.
+    #[must_use]
+    pub fn cosine_range(self, unrelated: f32, identical: f32) -> Self {
+        Self { cosine_range: (unrelated, identical), ..self }
+    }
+
+    /// Keeps at most this many query vectors, in place of 2,048. Zero keeps none.
+    #[must_use]
+    pub fn query_cache(self, vectors: usize) -> Self {
+        Self { recent: Arc::new(Recent::new(vectors)), ..self }
+    }
+
+    /// Calls `report` with the texts embedded so far and their total: when indexing has any to embed, and after each batch.
+    #[must_use]
+    pub fn progress(self, report: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// The name that this scorer's vectors are saved under.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// The texts of `registry` that have no vector yet.
+    pub fn tool_texts_to_embed(&self, registry: &ToolRegistry) -> Vec<String> {
+        self.unknown(&self.passages(registry)).into_iter().map(|passage| passage.text.clone()).collect()
+    }
+
+    /// Takes tool vectors that the host computed or saved. A text that has a vector keeps it.
+    ///
+    /// # Errors
+    /// If they come from another model, differ in size, or are not finite. None is then taken.
+    pub fn add_vectors(&self, vectors: Vectors) -> Result<()> {
+        self.ensure_same_model(&vectors)?;
+        lock(&self.store).add(vectors.entries.into_iter())
+    }
+
+    /// Every tool vector that this scorer and its clones hold, for saving. Queries are not among them.
+    pub fn vectors(&self) -> Vectors {
+        Vectors { model: self.model.to_string(), entries: lock(&self.store).iter().collect() }
+    }
+
+    /// Those of [`vectors`](Self::vectors) that `registry` uses, so that a saved file does not grow for ever.
+    pub fn vectors_for(&self, registry: &ToolRegistry) -> Vectors {
+        let used: HashSet<_> = self.passages(registry).iter().map(|passage| passage.key).collect();
+        let mut vectors = self.vectors();
+        vectors.entries.retain(|key, _| used.contains(key));
+        vectors
+    }
+
+    fn ensure_same_model(&self, vectors: &Vectors) -> Result<()> {
+        match vectors.model() {
+            Some(model) if model != self.model() => Err(Error::scorer(format!(
+                "these vectors come from `{}`, and the scorer uses `{}`; discard them and embed again",
+                text::excerpt(model, 200),
+                self.model
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn validate(&self) -> Result<()> {
+        let (low, high) = self.cosine_range;
+        let problem = if !(low.is_finite() && high.is_finite() && low < high) {
+            format!("the cosine range {low} to {high} must be finite and rise")
+        } else if self.room(&self.query_prefix).min(self.room(&self.tool_prefix)) == 0 {
+            format!("a limit of {} characters leaves no room for text after the prefix", self.max_chars)
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Configuration, problem))
+    }
+
+    fn room(&self, prefix: &str) -> usize {
+        self.max_chars.saturating_sub(prefix.chars().count())
+    }
+
+    fn passages(&self, registry: &ToolRegistry) -> Vec<Passage> {
+        let room = self.room(&self.tool_prefix);
+        let mut passages = Vec::with_capacity(registry.tools().len());
+        for (position, tool) in registry.tools().iter().enumerate() {
+            for text in representation::tool_texts(tool).iter().filter(|text| !text.trim().is_empty()) {
+                let text = format!("{}{}", self.tool_prefix, first_chars(text, room));
+                passages.push(Passage { tool: position, key: Key::of(&text), text });
+            }
+        }
+        passages
+    }
+
+    /// The passages without a vector, each text once.
+    fn unknown<'a>(&self, passages: &'a [Passage]) -> Vec<&'a Passage> {
+        let store = lock(&self.store);
+        let mut seen = HashSet::new();
+        passages
+            .iter()
+            .filter(|passage| store.get(&passage.key).is_none() && seen.insert(passage.key))
+            .collect()
+    }
+
+    /// Stores each batch as it comes, so that a failure loses no finished work.
+    fn embed(&self, passages: &[&Passage]) -> Result<()> {
+        let Some(embedder) = &self.embedder else {
+            return Err(Error::scorer(format!(
+                "{} tool texts have no vector; embed `EmbeddingScorer::tool_texts_to_embed` and pass the result to `add_vectors` first",
+                passages.len()
+            )));
+        };
+        let report = |done| self.progress.iter().for_each(|report| report(done, passages.len()));
+        let mut done = 0;
+        report(done);
+        for batch in passages.chunks(embedder.max_batch().max(1)) {
+            let vectors = embedder.embed(&batch.iter().map(|passage| &*passage.text).collect::<Vec<_>>())?;
+            if vectors.len() != batch.len() {
+                return Err(embedder::miscounted(batch.len(), vectors.len()));
+            }
+            let keys = batch.iter().map(|passage| passage.key);
+            lock(&self.store).add(keys.zip(vectors.into_iter().map(Vector::from)))?;
+            done += batch.len();
+            report(done);
+        }
+        Ok(())
+    }
+
+    /// What the model gets for `text`, unless there is nothing to compare.
+    fn query_text(&self, text: &str) -> Option<String> {
+        let (text, room) = (text.trim(), self.room(&self.query_prefix));
+        if text.is_empty() || self.rows.is_empty() {
+            return None;
+        }
+        if first_chars(text, room).len() == text.len() {
+            return Some(format!("{}{text}", self.query_prefix));
+        }
+        // A question stands before or after what was pasted, seldom inside it.
+        let (start, end) = (first_chars(text, room / 2), last_chars(text, room.saturating_sub(1) / 2));
+        Some(format!("{}{start}\n{end}", self.query_prefix))
+    }
+
+    fn query_vector(&self, text: &str, supplied: Option<&Vectors>, dimensions: usize) -> Result<Vector> {
+        let key = Key::of(text);
+        supplied.map_or(Ok(()), |vectors| self.ensure_same_model(vectors))?;
+        let vector = if let Some(vector) = supplied.and_then(|vectors| vectors.entries.get(&key)) {
+            vector.clone()
+        } else if let Some(vector) = self.recent.get(key) {
+            return store::unit(vector, dimensions);
+        } else if let Some(embedder) = &self.embedder {
+            embedder.embed_query(text)?.into()
+        } else {
+            return Err(Error::scorer(
+                "a query has no vector; embed each of `texts_to_embed` and pass the result to `Gate::with_vectors`",
+            ));
+        };
+        let vector = store::unit(vector, dimensions)?;
+        self.recent.insert(key, vector.clone());
+        Ok(vector)
+    }
+}
+
+impl IntentScorer for EmbeddingScorer {
+    fn index(&self, registry: &ToolRegistry) -> Result<Box<dyn IntentScorer>> {
+        self.validate()?;
+        let passages = self.passages(registry);
+        let row = |store: &Store, passage: &Passage| Some((passage.tool, store.get(&passage.key)?.clone()));
+        // Another thread's indexing may drop a spare vector meanwhile, so look again after embedding.
+        loop {
+            let unknown = self.unknown(&passages);
+            if !unknown.is_empty() {
+                self.embed(&unknown)?;
+            }
+            let mut store = lock(&self.store);
+            if let Some(rows) = passages.iter().map(|passage| row(&store, passage)).collect() {
+                store.settle(passages.iter().map(|passage| passage.key));
+                return Ok(Box::new(Self { rows, tools: registry.tools().len(), ..self.clone() }));
+            }
+        }
+    }
+
+    fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
+        let mut scores = vec![0.0_f32; self.tools];
+        let (Some(text), Some((_, first))) = (self.query_text(query.text()), self.rows.first()) else {
+            return Ok(scores);
+        };
+        let asked = self.query_vector(&text, query.vectors(), first.len())?;
+        if asked.iter().all(|&value| value == 0.0) {
+            return Ok(scores);
+        }
+        let asked = ArrayView1::from(&*asked);
+        for (tool, vector) in self.rows.iter() {
+            let score = representation::score(ArrayView1::from(&**vector).dot(&asked), self.cosine_range);
+            if let Some(best) = scores.get_mut(*tool) {
+                *best = best.max(score);
+            }
+        }
+        Ok(scores)
+    }
+
+    fn texts_to_embed(&self, text: &str) -> Vec<String> {
+        self.query_text(text).into_iter().filter(|text| self.recent.get(Key::of(text)).is_none()).collect()
+    }
+}
+
+impl fmt::Debug for EmbeddingScorer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EmbeddingScorer").field("model", &self.model).finish_non_exhaustive()
+    }
+}
+
+/// No lock here guards an invariant that a panic could break.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn first_chars(text: &str, chars: usize) -> &str {
+    text.char_indices().nth(chars).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
+}
+
+fn last_chars(text: &str, chars: usize) -> &str {
+    let start = text.char_indices().rev().take(chars).last().map_or(text.len(), |(start, _)| start);
+    text.get(start..).unwrap_or_default()
+}

@@ -1,0 +1,83 @@
+//! The tool vectors that a scorer and all its clones share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Vector;
+use crate::error::{Error, Result};
+use crate::score::vectors::Key;
+
+/// Vectors kept after their tools have gone, since a server that drops out tends to come back.
+const SPARE: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Store {
+    entries: HashMap<Key, Entry>,
+    dimensions: Option<usize>,
+    indexings: u64,
+}
+
+struct Entry {
+    vector: Vector,
+    /// The last indexing that used it. Until one has, its registry may still be on its way, so it stays.
+    last_used: Option<u64>,
+}
+
+impl Store {
+    pub fn get(&self, key: &Key) -> Option<&Vector> {
+        self.entries.get(key).map(|entry| &entry.vector)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, Vector)> {
+        self.entries.iter().map(|(key, entry)| (*key, entry.vector.clone()))
+    }
+
+    /// Adds all of `vectors` or none.
+    pub fn add(&mut self, vectors: impl Iterator<Item = (Key, Vector)>) -> Result<()> {
+        let mut dimensions = self.dimensions;
+        let checked = vectors.map(|(key, vector)| {
+            let expected = *dimensions.get_or_insert(vector.len());
+            Ok((key, Entry { vector: unit(vector, expected)?, last_used: None }))
+        });
+        let checked = checked.collect::<Result<Vec<_>>>()?;
+        for (key, entry) in checked {
+            // An index may hold the old vector, and is known by its count of references.
+            self.entries.entry(key).or_insert(entry);
+        }
+        self.dimensions = dimensions;
+        Ok(())
+    }
+
+    /// Notes that an index now holds `keys`, and forgets the oldest vectors that no index holds.
+    pub fn settle(&mut self, keys: impl Iterator<Item = Key>) {
+        self.indexings += 1;
+        for key in keys {
+            self.entries.entry(key).and_modify(|entry| entry.last_used = Some(self.indexings));
+        }
+        let unheld = self.entries.iter().filter(|(_, entry)| Arc::strong_count(&entry.vector) == 1);
+        let mut spare: Vec<_> = unheld.filter_map(|(key, entry)| Some((entry.last_used?, *key))).collect();
+        spare.sort_unstable();
+        for (_, key) in spare.iter().rev().skip(SPARE) {
+            self.entries.remove(key);
+        }
+    }
+}
+
+/// `vector` at length 1. One that is already so keeps its bits, so that saving and loading changes no score.
+pub(super) fn unit(vector: Vector, dimensions: usize) -> Result<Vector> {
+    if vector.len() != dimensions {
+        return Err(Error::scorer(format!(
+            "a vector has {} dimensions where the others have {dimensions}; embed tools and queries with one model",
+            vector.len()
+        )));
+    }
+    let norm = vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+    if !norm.is_finite() || vector.is_empty() {
+        return Err(Error::scorer("a vector is empty or holds NaN or infinity; check the embedder's output"));
+    }
+    // Models built on word lists answer unknown words with zeros, which match nothing.
+    if norm == 0.0 || (norm - 1.0).abs() < 1e-6 {
+        return Ok(vector);
+    }
+    Ok(vector.iter().map(|&value| (f64::from(value) / norm) as f32).collect())
+}
