@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
-use scripted_endpoint::Endpoint;
+use scripted_endpoint::{Endpoint, assert_has};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tool_attention::ToolRegistry;
@@ -65,11 +65,6 @@ fn finish(agent: Child, exit_code: i32) -> (String, String) {
     let [out, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(exit_code), "{log}");
     (out, log)
-}
-
-#[track_caller]
-fn assert_has(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "`{part}` is not in: {}", text.as_ref());
 }
 
 #[test]

@@ -42,13 +42,21 @@ impl Endpoint {
         tools.map(|tool| text(&tool["function"]["name"])).collect()
     }
 
+    /// Answers with these calls, and returns their ids.
+    pub fn send_calls(&mut self, calls: &[(&str, Value)]) -> Vec<String> {
+        self.request();
+        let ids: Vec<_> = (0..calls.len()).map(|n| format!("call_{}_{n}", self.requests.len())).collect();
+        let calls = calls.iter().zip(&ids).map(|((name, arguments), id)| {
+            json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments.to_string()}})
+        });
+        let message = json!({"role": "assistant", "content": null, "tool_calls": calls.collect::<Vec<_>>()});
+        self.answer(message, "tool_calls");
+        ids
+    }
+
     /// Calls a tool, and returns the result that the agent sends back.
     pub fn call(&mut self, name: &str, arguments: Value) -> String {
-        self.request();
-        let id = format!("call_{}", self.requests.len());
-        let function = json!({"name": name, "arguments": arguments.to_string()});
-        let calls = json!([{"id": id, "type": "function", "function": function}]);
-        self.answer(json!({"role": "assistant", "content": null, "tool_calls": calls}), "tool_calls");
+        let id = self.send_calls(&[(name, arguments)]).remove(0);
         let result = messages(self.request()).iter().find(|message| message["tool_call_id"] == id);
         text(&result.expect("the call has no result")["content"])
     }
@@ -99,6 +107,11 @@ impl Endpoint {
         let response = Response::from_string(body.to_string()).with_status_code(status).with_header(header);
         self.unanswered.take().unwrap().respond(response).unwrap();
     }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "`{part}` is not in: {}", text.as_ref());
 }
 
 fn messages(request: &Value) -> &[Value] {
