@@ -1,3 +1,6 @@
 //! Measures the gate on your own catalogue and conversations.
 
+mod rank;
+
 pub use crate::suite::{Step, Suite, Task, Turn};
+pub use rank::Recall;

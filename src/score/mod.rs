@@ -5,6 +5,8 @@ mod conversation;
 #[cfg(feature = "embedding")]
 mod embedding;
 mod english;
+mod hybrid;
+mod learned;
 mod links;
 #[cfg(feature = "onnx")]
 mod onnx;
@@ -24,6 +26,7 @@ pub(crate) use conversation::Move;
 pub use embedding::{Embedder, EmbeddingScorer};
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
+pub use hybrid::Hybrid;
 pub(crate) use predict::{Prediction, Predictor};
 pub(crate) use ranker::{Ranker, Scores, top};
 pub use scorer::{IntentScorer, Query};

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use super::learned::Learned;
 use super::request::Request;
 use super::scorer::checked_scores;
 use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors};
@@ -12,6 +13,7 @@ pub(crate) struct Ranker {
     registry: ToolRegistry,
     scorer: Arc<dyn IntentScorer>,
     lexical: TfIdf,
+    learned: Option<Arc<Learned>>,
     vectors: Option<Arc<Vectors>>,
 }
 
@@ -25,21 +27,29 @@ pub(crate) struct Scores {
 impl Ranker {
     pub fn lexical(registry: &ToolRegistry) -> Self {
         let lexical = TfIdf::of(registry);
-        Self { registry: registry.clone(), scorer: Arc::new(lexical.clone()), lexical, vectors: None }
+        Self {
+            registry: registry.clone(),
+            scorer: Arc::new(lexical.clone()),
+            lexical,
+            learned: None,
+            vectors: None,
+        }
     }
 
     pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer) -> Result<Self> {
         let scorer: Arc<dyn IntentScorer> = scorer.index(registry)?.into();
-        let lexical = TfIdf::within(&*scorer).unwrap_or_else(|| TfIdf::of(registry));
-        Ok(Self { registry: registry.clone(), scorer, lexical, vectors: None })
+        let lexical = TfIdf::within(&*scorer).cloned().unwrap_or_else(|| TfIdf::of(registry));
+        Ok(Self { registry: registry.clone(), scorer, lexical, learned: None, vectors: None })
     }
 
     pub fn with_registry(&self, registry: &ToolRegistry) -> Result<Self> {
-        Self::new(registry, &*self.scorer)
+        let learned = self.learned.as_ref().map(|old| Arc::new(Learned::new(old.usage.clone(), registry)));
+        Ok(Self { learned, ..Self::new(registry, &*self.scorer)? })
     }
 
-    pub fn with_usage(&self, _usage: &Usage) -> Result<Self> {
-        Ok(self.clone())
+    pub fn with_usage(&self, usage: &Usage) -> Result<Self> {
+        let learned = Learned::new(Arc::new(usage.clone()), &self.registry);
+        Ok(Self { learned: Some(Arc::new(learned)), ..self.clone() })
     }
 
     pub fn with_vectors(&self, vectors: Vectors) -> Self {
@@ -52,10 +62,15 @@ impl Ranker {
 
     pub fn score(&self, text: &str) -> Scores {
         let request = Request::new(text);
-        match checked_scores(&*self.scorer, &self.query(&request), self.registry.tools().len()) {
+        let query = self.query(&request);
+        let mut scores = match checked_scores(&*self.scorer, &query, self.registry.tools().len()) {
             Ok(values) => Scores { values, fallback: None },
             Err(error) => Scores { values: self.lexical.scores(request.text()), fallback: Some(error) },
+        };
+        if let Some(learned) = &self.learned {
+            learned.raise(request.text(), &mut scores.values);
         }
+        scores
     }
 
     /// TF-IDF's scores, whatever the host's scorer is. They cost no pass of a model.
@@ -73,7 +88,13 @@ impl Ranker {
     }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
-        self.scorer.explain(&self.query(&Request::new(text)), tool)
+        let of_tool = |scores: &Scores| scores.values.get(tool).copied().unwrap_or_default();
+        let unlearned = Self { learned: None, ..self.clone() }.score(text);
+        let scorer = if unlearned.fallback.is_some() { &self.lexical } else { &*self.scorer };
+        let mut terms = scorer.explain(&self.query(&Request::new(text)), tool);
+        let gain = self.learned.as_ref().map(|_| of_tool(&self.score(text)) - of_tool(&unlearned));
+        terms.extend(gain.filter(|&gain| gain > 0.0).map(|gain| ("(learned from use)".to_owned(), gain)));
+        terms
     }
 
     fn query<'a>(&'a self, request: &'a Request<'_>) -> Query<'a> {

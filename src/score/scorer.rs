@@ -5,6 +5,9 @@ use crate::error::Error;
 use crate::registry::ToolRegistry;
 
 /// Says how well each tool fits some text.
+///
+/// Give one to [`GateBuilder::scorer`](crate::gate::GateBuilder::scorer). Only [`index`](Self::index) and
+/// [`score`](Self::score) are required; `examples/custom_scorer.rs` has a whole scorer.
 pub trait IntentScorer: Any + Send + Sync {
     /// Returns a scorer for `registry`, reusing what it can of this one's index.
     ///
@@ -21,6 +24,11 @@ pub trait IntentScorer: Any + Send + Sync {
     /// The weights that turn this scorer's scores into probabilities, if it has any.
     fn calibration(&self) -> Option<Calibration> {
         None
+    }
+
+    /// How far the scores for `query` can be trusted, in `0..=1`. A [`Hybrid`](super::Hybrid) scales this scorer's weight by it.
+    fn confidence(&self, _query: &Query<'_>) -> f32 {
+        1.0
     }
 
     /// The texts whose vectors [`score`](Self::score) will look for in the query.
@@ -74,7 +82,11 @@ impl<'a> Query<'a> {
         Self { vectors, ..self }
     }
 
-    /// The text.
+    pub(super) fn with_text(self, text: &'a str) -> Self {
+        Self { text, ..self }
+    }
+
+    /// The text. Of a long message, the gate passes on only about 1,200 bytes: the prose at its two ends.
     pub fn text(&self) -> &'a str {
         self.text
     }

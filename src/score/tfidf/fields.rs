@@ -23,9 +23,13 @@ pub(super) enum Field {
     Choice,
     Output,
     Example,
+    /// One learned request.
+    Request,
+    /// All the requests that a tool served.
+    Requests,
 }
 
-pub(super) const FIELDS: usize = Field::Example as usize + 1;
+pub(super) const FIELDS: usize = Field::Requests as usize + 1;
 
 const W_NAME: f32 = 2.5;
 const L_NAME: f32 = 6.0;
@@ -41,6 +45,10 @@ const L_PNAME: f32 = 12.0;
 const W_PTEXT: f32 = 0.9;
 const L_PTEXT: f32 = 40.0;
 const W_CHOICE: f32 = 0.8;
+const W_LEARN: f32 = 4.0;
+const L_LEARN: f32 = 10.0;
+const W_PROF: f32 = 1.5;
+const L_PROF: f32 = 200.0;
 const W_OUT: f32 = 0.6;
 
 impl Field {
@@ -59,6 +67,8 @@ impl Field {
             Self::ParameterText => (W_PTEXT, L_PTEXT),
             Self::Choice => (W_CHOICE, 20.0),
             Self::Output => (W_OUT, 20.0),
+            Self::Request => (W_LEARN, L_LEARN),
+            Self::Requests => (W_PROF, L_PROF),
             Self::Example => (1.5, 60.0),
         };
         weight / (1.0 + words / halved_at)

@@ -38,6 +38,13 @@ impl Index {
         }
     }
 
+    /// What `term` is worth in `document`, or 0.
+    pub fn weight(&self, term: usize, document: usize) -> f32 {
+        let postings = self.postings(term);
+        let found = postings.binary_search_by_key(&document, |posting| posting.document as usize);
+        found.ok().and_then(|at| postings.get(at)).map_or(0.0, |posting| posting.weight)
+    }
+
     pub fn synonyms(&self, stem: &str) -> impl Iterator<Item = usize> {
         let start = self.synonyms.partition_point(|(other, _)| **other < *stem);
         self.synonyms.iter().skip(start).take_while(move |(other, _)| **other == *stem).map(|(_, term)| *term)

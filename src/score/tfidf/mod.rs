@@ -1,27 +1,40 @@
 mod fields;
 mod index;
 mod query;
+mod search;
 mod vocabulary;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use self::fields::Field;
 use self::index::{Index, IndexBuilder};
 use self::query::Terms;
 use super::links::Links;
 use super::request::Request;
 use super::words::{self, Kind};
-use super::{IntentScorer, Query};
+use super::{Hybrid, IntentScorer, Query};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
 
-const LENGTH_POWER: f32 = 0.3;
-const W_CLAUSE: f32 = 0.4;
-const CLAUSE_OWN: f32 = 0.5;
-const HALF: f32 = 0.7;
-
 /// Scores by the words that a text shares with a tool. It needs no model, and is the default.
+///
+/// A text that shares no word with a tool, or with one that needs it, scores 0. One telling word
+/// of a tool's name scores about 0.4, in a catalogue of any size.
+///
+/// ```
+/// use serde_json::json;
+/// use tool_attention::score::{Query, TfIdf};
+/// use tool_attention::{IntentScorer, ToolRegistry};
+///
+/// let tools = json!([{"name": "exportPDFReport"}, {"name": "sendInvoice"}]);
+/// let scorer = TfIdf::new().index(&ToolRegistry::builder().server("books", &tools)?.build()?)?;
+///
+/// let scores = scorer.score(&Query::new("I need the reports as PDFs"))?;
+/// assert!(scores[0] > 0.4 && scores[1] == 0.0);
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct TfIdf {
     index: Arc<Index>,
@@ -40,34 +53,24 @@ impl TfIdf {
         Self { index: Arc::new(builder.finish()), links: Arc::new(Links::of(registry)) }
     }
 
-    /// The index that `scorer` already holds, which saves building a second one to fall back on.
-    pub(crate) fn within(scorer: &dyn IntentScorer) -> Option<Self> {
-        (scorer as &dyn Any).downcast_ref::<Self>().cloned()
+    /// The index that `scorer` already holds, which saves building a second one.
+    pub(super) fn within(scorer: &dyn IntentScorer) -> Option<&Self> {
+        let scorer: &dyn Any = scorer;
+        scorer.downcast_ref().or_else(|| scorer.downcast_ref::<Hybrid>().map(|hybrid| &hybrid.lexical))
+    }
+
+    pub(super) fn tools(&self) -> usize {
+        self.index.documents
+    }
+
+    pub(super) fn links(&self) -> &Links {
+        &self.links
     }
 
     pub(crate) fn scores(&self, text: &str) -> Vec<f32> {
-        let clauses = self.clauses(text);
-        let mut scores = vec![0.0; self.index.documents];
-        self.accumulate(&Terms::union(&clauses), &mut scores);
-        if clauses.len() > 1 {
-            let overall = greatest(&scores);
-            let mut best = vec![0.0_f32; scores.len()];
-            let mut part = vec![0.0; scores.len()];
-            for clause in &clauses {
-                self.accumulate(clause, &mut part);
-                let peak = greatest(&part);
-                if peak > 0.0 {
-                    let scale = (overall / peak).powf(1.0 - CLAUSE_OWN);
-                    for (best, part) in best.iter_mut().zip(&mut part) {
-                        *best = best.max(std::mem::take(part) * scale);
-                    }
-                }
-            }
-            scores.iter_mut().zip(best).for_each(|(score, best)| *score += W_CLAUSE * (best - *score));
-        }
-        self.links.spread(&mut scores);
-        scores.iter_mut().for_each(|score| *score /= *score + HALF);
-        scores
+        let mut evidence = self.index.evidence(&self.index.clauses(text));
+        self.links.spread(&mut evidence);
+        search::into_scores(evidence)
     }
 
     /// Which tools have every term of `word`, as whole terms.
@@ -94,25 +97,6 @@ impl TfIdf {
         flags.iter_mut().zip(having(&joined)).for_each(|(flag, has)| *flag |= has);
         flags
     }
-
-    fn clauses(&self, text: &str) -> Vec<Terms> {
-        Request::new(text).clauses().into_iter().map(|clause| Terms::of(&self.index, clause)).collect()
-    }
-
-    fn accumulate(&self, terms: &Terms, scores: &mut [f32]) {
-        let scale = terms.length.max(1.0).powf(-LENGTH_POWER);
-        for &(term, weight) in &terms.weights {
-            for posting in self.index.postings(term) {
-                if let Some(score) = scores.get_mut(posting.document as usize) {
-                    *score += scale * weight * posting.weight;
-                }
-            }
-        }
-    }
-}
-
-fn greatest(values: &[f32]) -> f32 {
-    values.iter().copied().fold(0.0, f32::max)
 }
 
 impl IntentScorer for TfIdf {
@@ -125,16 +109,20 @@ impl IntentScorer for TfIdf {
     }
 
     fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {
-        let terms = Terms::union(&self.clauses(query.text()));
-        let share = |&(term, weight): &(usize, f32)| {
-            let postings = self.index.postings(term);
-            let found = postings.binary_search_by_key(&tool, |posting| posting.document as usize).ok()?;
-            Some((self.index.vocabulary.term(term).trim().to_owned(), weight * postings.get(found)?.weight))
-        };
-        let mut shares: Vec<_> = terms.weights.iter().filter_map(share).collect();
-        let score = self.scores(query.text()).get(tool).copied().unwrap_or_default();
-        let total: f32 = shares.iter().map(|(_, share)| share).sum();
-        shares.iter_mut().for_each(|(_, share)| *share *= score / total);
+        let clauses = self.index.clauses(query.text());
+        let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();
+        let score = of_tool(self.scores(query.text()));
+        let own = of_tool(search::into_scores(self.index.evidence(&clauses))).min(score);
+
+        let terms = Terms::union(&clauses).weights.into_iter();
+        let matched: Vec<_> =
+            terms.map(|(term, weight)| (term, weight * self.index.weight(term, tool))).collect();
+        let total = matched.iter().map(|(_, value)| value).sum::<f32>().max(f32::MIN_POSITIVE);
+        let shares =
+            matched.into_iter().map(|(term, value)| (self.index.vocabulary.term(term), own * value / total));
+        let shares =
+            shares.chain([("(needed by a better match)", score - own)]).filter(|(_, share)| *share > 0.0);
+        let mut shares: Vec<_> = shares.map(|(term, share)| (term.to_owned(), share)).collect();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }
@@ -143,5 +131,30 @@ impl IntentScorer for TfIdf {
 impl fmt::Debug for TfIdf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TfIdf").field("tools", &self.index.documents).finish_non_exhaustive()
+    }
+}
+
+/// The same scoring over learned requests in place of tools.
+pub(super) struct RequestIndex(Index);
+
+impl RequestIndex {
+    /// A document for each request.
+    pub fn of_each(requests: &[&str]) -> Self {
+        let mut builder = IndexBuilder::default();
+        requests.iter().for_each(|request| builder.add(&[(Field::Request, request)]));
+        Self(builder.finish())
+    }
+
+    /// A document for each group of requests.
+    pub fn of_groups<'a>(groups: impl Iterator<Item = impl Iterator<Item = &'a str>>) -> Self {
+        let mut builder = IndexBuilder::default();
+        groups.for_each(|group| {
+            builder.add(&group.map(|request| (Field::Requests, request)).collect::<Vec<_>>())
+        });
+        Self(builder.finish())
+    }
+
+    pub fn scores(&self, text: &str) -> Vec<f32> {
+        search::into_scores(self.0.evidence(&self.0.clauses(text)))
     }
 }
