@@ -9,9 +9,9 @@ use crate::registry::ToolRegistry;
 /// How many of the most similar requests vote for their tools.
 const VOTERS: usize = 10;
 /// A vote weighs the request's likeness to this power, so the closest few decide.
-const SHARPNESS: f32 = 4.0;
+const SHARPNESS: f32 = 3.0;
 /// A request this alike always votes for no tool, so that poor matches decide little.
-const ABSTAINER: f32 = 0.3;
+const ABSTAINER: f32 = 0.35;
 
 // The share of its gap to 1 that a tool closes on the strongest evidence of each kind.
 const VOTE: f32 = 0.65;
@@ -20,7 +20,7 @@ const POPULARITY: f32 = 0.2;
 /// The share of all requests at which a tool has half the greatest popularity.
 const POPULAR_SHARE: f32 = 0.05;
 /// The uses at which a tool's vocabulary counts half. One request says little about the next.
-const TRUSTED_USES: f32 = 2.0;
+const TRUSTED_USES: f32 = 4.0;
 
 /// A [`Usage`], indexed for one registry. It compares words, so it needs no vectors.
 pub(super) struct Learned {
@@ -49,9 +49,7 @@ impl Learned {
         Self {
             requests: RequestIndex::of_each(&requests),
             vocabularies: RequestIndex::of_groups(by_tool().map(|uses| uses.iter().map(|(_, text)| *text))),
-            used: by_tool()
-                .filter_map(|uses| Some((uses.first()?.0, uses.len() as f32)))
-                .collect(),
+            used: by_tool().filter_map(|uses| Some((uses.first()?.0, uses.len() as f32))).collect(),
             served,
             usage,
         }

@@ -24,9 +24,9 @@ pub use conversation::Conversation;
 pub(crate) use conversation::Move;
 #[cfg(feature = "embedding")]
 pub use embedding::{Embedder, EmbeddingScorer};
+pub use hybrid::Hybrid;
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
-pub use hybrid::Hybrid;
 pub(crate) use predict::{Prediction, Predictor};
 pub(crate) use ranker::{Ranker, Scores, top};
 pub use scorer::{IntentScorer, Query};

@@ -37,7 +37,13 @@ struct Session {
 }
 
 /// Runs `code` to its end, one turn for each message in `answers`.
-pub(super) fn run(code: &str, limits: Limits, shared: Arc<Shared>, answers: &Receiver<Vec<Answer>>, turns: Sender<Turn>) {
+pub(super) fn run(
+    code: &str,
+    limits: Limits,
+    shared: Arc<Shared>,
+    answers: &Receiver<Vec<Answer>>,
+    turns: Sender<Turn>,
+) {
     let session = Rc::new(Session {
         limits,
         shared,
@@ -50,7 +56,9 @@ pub(super) fn run(code: &str, limits: Limits, shared: Arc<Shared>, answers: &Rec
     });
     let Ok(context) = new_context(&session) else { return session.end(Err(Fault::Memory)) };
     context.with(|ctx| {
-        let outcome = Engine::new(&ctx, &session).map_err(|_| Fault::Memory).and_then(|engine| engine.run(code, answers));
+        let outcome = Engine::new(&ctx, &session)
+            .map_err(|_| Fault::Memory)
+            .and_then(|engine| engine.run(code, answers));
         session.end(outcome);
     });
     // Held values must go before their runtime does.
@@ -102,8 +110,9 @@ impl Session {
             self.end(Err(Fault::Memory));
         }
         if !self.is_stopped() {
-            let arguments = serde_json::from_str(arguments)
-                .map_err(|cause| Exception::throw_type(ctx, &format!("the arguments are not valid JSON: {cause}")))?;
+            let arguments = serde_json::from_str(arguments).map_err(|cause| {
+                Exception::throw_type(ctx, &format!("the arguments are not valid JSON: {cause}"))
+            })?;
             self.calls.set(number);
             self.requests.borrow_mut().push(Request { number, name, arguments });
         }
@@ -146,7 +155,8 @@ struct Engine<'a, 'js> {
 impl<'a, 'js> Engine<'a, 'js> {
     fn new(ctx: &'a Ctx<'js>, session: &'a Rc<Session>) -> rquickjs::Result<Self> {
         let (caller, writer) = (Rc::clone(session), Rc::clone(session));
-        let enqueue = move |ctx: Ctx<'_>, name: String, arguments: String| caller.enqueue(&ctx, name, &arguments);
+        let enqueue =
+            move |ctx: Ctx<'_>, name: String, arguments: String| caller.enqueue(&ctx, name, &arguments);
         let enqueue = Function::new(ctx.clone(), enqueue)?;
         let write = Function::new(ctx.clone(), move |line: String| writer.write(&line))?;
         let prelude = ctx.eval::<Function<'_>, _>(include_str!("prelude.js"))?.call((enqueue, write))?;
@@ -186,7 +196,9 @@ impl<'a, 'js> Engine<'a, 'js> {
                 (script.ok_or_else(|| self.fault(thrown))?, repaired)
             }
         };
-        if let Some(Err(thrown)) = source::with_unsafe_integers_marked(&code).map(|marked| self.parse(&marked)) {
+        if let Some(Err(thrown)) =
+            source::with_unsafe_integers_marked(&code).map(|marked| self.parse(&marked))
+        {
             let place = place(&thrown);
             return Err(Fault::Other(format!(
                 "an integer is too large for a JavaScript number and would be rounded{place}. \
@@ -200,7 +212,9 @@ impl<'a, 'js> Engine<'a, 'js> {
         let mut options = EvalOptions::default();
         options.strict = false;
         options.filename = Some(FILE_NAME.into());
-        self.ctx.eval_with_options(format!("(async function () {{{code}\n}})"), options).map_err(|error| self.thrown(&error))
+        self.ctx
+            .eval_with_options(format!("(async function () {{{code}\n}})"), options)
+            .map_err(|error| self.thrown(&error))
     }
 
     fn start(&self, script: Function<'js>, code: &str) -> rquickjs::Result<Promise<'js>> {
@@ -261,6 +275,9 @@ impl<'a, 'js> Engine<'a, 'js> {
 /// ` (line 3)`, if the exception's stack reaches into the script.
 fn place(thrown: &Value<'_>) -> String {
     let stack = thrown.as_exception().and_then(Exception::stack).unwrap_or_default();
-    let line = stack.split(FILE_NAME).nth(1).and_then(|rest| rest.split([':', ')', '\n']).nth(1)?.parse::<u32>().ok());
+    let line = stack
+        .split(FILE_NAME)
+        .nth(1)
+        .and_then(|rest| rest.split([':', ')', '\n']).nth(1)?.parse::<u32>().ok());
     line.map(|line| format!(" (line {line})")).unwrap_or_default()
 }

@@ -198,12 +198,17 @@ impl Script {
 
     fn record_results(&mut self, loader: &mut LazyLoader) -> Result<()> {
         if let Some((id, _)) = self.running.iter().find(|(_, running)| running.result.is_none()) {
-            return Err(Error::new(ErrorKind::NotFound, format!("the script's call `{id}` has no answer yet")));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("the script's call `{id}` has no answer yet"),
+            ));
         }
-        let mut answered: Vec<_> = self.running.values().map(|running| (running.number, running.call.id().to_owned())).collect();
+        let mut answered: Vec<_> =
+            self.running.values().map(|running| (running.number, running.call.id().to_owned())).collect();
         answered.sort_unstable();
         for (_, id) in answered {
-            let succeeded = self.running.get(&id).is_some_and(|running| matches!(running.result, Some(Ok(_))));
+            let succeeded =
+                self.running.get(&id).is_some_and(|running| matches!(running.result, Some(Ok(_))));
             loader.record(&id, if succeeded { Outcome::Succeeded } else { Outcome::Failed })?;
             if let Some(Running { number, call, result: Some(result) }) = self.running.remove(&id) {
                 self.ran.push(Ran::new(&call, succeeded));
@@ -214,7 +219,8 @@ impl Script {
     }
 
     fn encode(&self, result: &Value) -> Result<String, String> {
-        json::ensure_bounded("The call ran, but its result", result, self.limits.memory_bytes).map_err(|error| error.to_string())?;
+        json::ensure_bounded("The call ran, but its result", result, self.limits.memory_bytes)
+            .map_err(|error| error.to_string())?;
         Ok(json::canonical(result))
     }
 
@@ -234,7 +240,9 @@ impl Script {
                 self.running.insert(call.id().to_owned(), Running { number, call, result: None });
             }
             Verdict::Confirm(call) => self.confirming = Some(Confirming { number, call, decision: None }),
-            Verdict::Reply(reply) if reply.loaded().is_empty() => self.answers.push((number, Err(reply.text))),
+            Verdict::Reply(reply) if reply.loaded().is_empty() => {
+                self.answers.push((number, Err(reply.text)))
+            }
             Verdict::Reply(reply) => {
                 let cause = reply.text().lines().find(|line| !line.starts_with("Stop.")).unwrap_or_default();
                 self.answers.push((number, Err(cause.to_owned())));
@@ -242,7 +250,10 @@ impl Script {
             }
             // The gate has not ruled on the host's own tools, so a script cannot reach them.
             Verdict::Pass(call) => {
-                self.answers.push((number, Err(format!("{} can only be called directly, not from a script.", call.name()))));
+                self.answers.push((
+                    number,
+                    Err(format!("{} can only be called directly, not from a script.", call.name())),
+                ));
             }
         }
     }
@@ -259,7 +270,9 @@ impl Script {
     fn finish(&mut self, fault: Option<&Fault>) {
         let output = self.sandbox.take().map(Sandbox::into_output).unwrap_or_default();
         let mut reply = match fault {
-            None => self.call.reply(report::success(output, &code(&self.call).unwrap_or_default(), &self.ran)),
+            None => {
+                self.call.reply(report::success(output, &code(&self.call).unwrap_or_default(), &self.ran))
+            }
             Some(fault) => self.call.fail(report::failure(&output, fault, &self.limits, &self.ran)),
         };
         for (tools, text) in std::mem::take(&mut self.stubs) {
@@ -273,8 +286,10 @@ impl Script {
 fn code(call: &ToolCall) -> Result<String, Fault> {
     let parsed = call.arguments().as_str().and_then(|json| serde_json::from_str(json).ok());
     let code = parsed.as_ref().unwrap_or(call.arguments()).text("code");
-    let code = code.ok_or_else(|| Fault::Other("its text must be a string in the argument `code`.".into()))?;
-    crate::limits::ensure("it", code.len(), crate::limits::ARGUMENT_BYTES, "bytes").map_err(|error| Fault::Other(error.to_string()))?;
+    let code =
+        code.ok_or_else(|| Fault::Other("its text must be a string in the argument `code`.".into()))?;
+    crate::limits::ensure("it", code.len(), crate::limits::ARGUMENT_BYTES, "bytes")
+        .map_err(|error| Fault::Other(error.to_string()))?;
     Ok(code.to_owned())
 }
 

@@ -39,7 +39,11 @@ pub(super) fn success(mut output: String, code: &str, ran: &[Ran]) -> String {
     }
     // After `//`, a literal backslash-n parses, and turns the rest of the script into a comment.
     let is_one_line = code.contains("\\n") && code.contains("//") && !code.trim().contains('\n');
-    let hint = if is_one_line { " Its line breaks are a literal \\n, so a // comment hides all that follows it." } else { "" };
+    let hint = if is_one_line {
+        " Its line breaks are a literal \\n, so a // comment hides all that follows it."
+    } else {
+        ""
+    };
     format!("The script printed and returned nothing.{hint}\n{}", calls(ran))
 }
 
@@ -47,9 +51,13 @@ pub(super) fn failure(output: &str, fault: &Fault, limits: &Limits, ran: &[Ran])
     let cause = match fault {
         Fault::Time => format!("it passed the time limit of {:?}.", limits.time),
         Fault::Memory => format!("it passed the memory limit of {} bytes.", limits.memory_bytes),
-        Fault::Stack => format!("it passed the stack limit of {} bytes. Recurse less deeply.", limits.stack_bytes),
+        Fault::Stack => {
+            format!("it passed the stack limit of {} bytes. Recurse less deeply.", limits.stack_bytes)
+        }
         Fault::Calls => format!("it passed the limit of {} tool calls.", limits.calls),
-        Fault::Output => format!("it passed the output limit of {} bytes. Print only what you need.", limits.output_bytes),
+        Fault::Output => {
+            format!("it passed the output limit of {} bytes. Print only what you need.", limits.output_bytes)
+        }
         Fault::Other(words) if words.starts_with("ReferenceError") => format!(
             "{words}\nTools are global functions with their full names. There are no modules, files, network or timers."
         ),
@@ -72,7 +80,8 @@ fn calls(ran: &[Ran]) -> String {
             _ => *counted.entry((&call.name, call.outcome())).or_insert(0_usize) += 1,
         }
     }
-    let counted = counted.into_iter().map(|((name, outcome), count)| format!("\n- {name} {outcome} ({count}×)"));
+    let counted =
+        counted.into_iter().map(|((name, outcome), count)| format!("\n- {name} {outcome} ({count}×)"));
     let lines: String = counted.chain(listed.into_iter().rev()).collect();
     format!("These calls ran, and no others:{lines}")
 }

@@ -42,7 +42,9 @@ pub(super) fn with_real_line_breaks(code: &str) -> String {
             repaired.extend([c].into_iter().chain(chars.next()));
             continue;
         }
-        if c == '\\' && let Some(letter) = chars.next_if(|next| matches!(next, 'n' | 'r' | 't')) {
+        if c == '\\'
+            && let Some(letter) = chars.next_if(|next| matches!(next, 'n' | 'r' | 't'))
+        {
             c = if letter == 'n' { '\n' } else { ' ' };
         }
         let mut second = None;
@@ -100,7 +102,9 @@ fn is_unsafe_integer(word: &str) -> bool {
         return false;
     }
     let word = word.replace('_', "").to_ascii_lowercase();
-    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(|(prefix, radix)| Some((word.strip_prefix(prefix)?, radix)));
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((word.strip_prefix(prefix)?, radix)));
     let (digits, radix) = prefixed.unwrap_or((&word, 10));
     !digits.is_empty()
         && digits.chars().all(|c| c.is_digit(radix))
@@ -113,7 +117,8 @@ fn is_unsafe_integer(word: &str) -> bool {
 /// costs nothing, and only the gate's answer to a call says anything about it.
 pub(super) fn tool_names(code: &str) -> impl Iterator<Item = (&str, String)> {
     let is_hashed = |word: &str| {
-        word.rsplit_once('_').is_some_and(|(_, end)| end.len() >= 12 && end.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        word.rsplit_once('_')
+            .is_some_and(|(_, end)| end.len() >= 12 && end.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
     let words = code.split(|c| !is_word_part(c)).filter(|word| !word.starts_with("__"));
     let words: BTreeSet<_> = words.filter(|word| word.contains("__") || is_hashed(word)).collect();

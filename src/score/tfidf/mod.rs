@@ -158,3 +158,41 @@ impl RequestIndex {
         search::into_scores(self.0.evidence(&self.0.clauses(text)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn scorer() -> TfIdf {
+        let harbor = json!([{"name": "open_ticket", "description": "Start a ticket in the Bank of Mars"}]);
+        let shop = json!([{"name": "cart_get", "description": "Works with GitHub"}, {"name": "turn_on"}]);
+        let builder = ToolRegistry::builder().server("harbor-mcp", &harbor).unwrap();
+        TfIdf::of(&builder.server("shop", &shop).unwrap().build().unwrap())
+    }
+
+    #[test]
+    fn a_required_word_matches_whole_terms_and_server_names() {
+        let containing = |word| scorer().containing(word);
+        for word in ["harbor", "Harbor-MCP", "harbormcp", "tickets", "openTicket", "bank-of-mars"] {
+            assert_eq!(containing(word), [true, false, false], "{word}");
+        }
+        assert_eq!(containing("github"), [false, true, false]);
+        assert_eq!(containing("on"), [false, false, true]);
+        for word in ["art", "harb", "harbor-cart", "", "--"] {
+            assert_eq!(containing(word), [false; 3], "{word}");
+        }
+    }
+
+    #[test]
+    fn the_terms_of_an_explanation_add_up_to_the_score() {
+        let text = "open tickets about Mars, and nothing else at all";
+        let terms = scorer().explain(&Query::new(text), 0);
+        assert_eq!(
+            terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(),
+            ["ticket", "open", "mar"]
+        );
+        assert!((terms.iter().map(|(_, share)| share).sum::<f32>() - scorer().scores(text)[0]).abs() < 1e-6);
+    }
+}
