@@ -2,6 +2,7 @@
 
 mod calibration;
 mod conversation;
+mod description;
 #[cfg(feature = "embedding")]
 mod embedding;
 mod english;

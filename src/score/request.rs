@@ -1,19 +1,19 @@
 //! Bounds a request and finds its parts.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::text;
 
 /// A request up to this size, on few lines, is scored as it is.
-const PLAIN_BYTES: usize = 1200;
-const PLAIN_LINES: usize = 6;
-/// How much of each end of a longer text is read.
+const PLAIN_BYTES: usize = 2000;
+const PLAIN_LINES: usize = 12;
+/// How much of each end of a longer text is read, and how much is kept.
 const WINDOW_BYTES: usize = 4096;
-/// How much of each end is kept.
-const KEPT_BYTES: usize = PLAIN_BYTES / 2 - 1;
-const SENTENCE_BYTES: usize = 300;
-/// Clauses past this many join the last.
+const KEPT_BYTES: usize = 600;
+/// A longer sentence is cut down to its two ends.
+const SENTENCE_BYTES: usize = 500;
+/// Beyond this many clauses, those in the middle are joined.
 const MAX_CLAUSES: usize = 12;
 const MIN_CLAUSE_WORDS: usize = 3;
 
@@ -27,21 +27,14 @@ impl<'a> Request<'a> {
         if text.len() <= PLAIN_BYTES && text.lines().nth(PLAIN_LINES).is_none() {
             return Self(text.trim().into());
         }
-        let head = text::head(text, WINDOW_BYTES);
-        let mut pieces = sentences(head);
-        if text.len() > 2 * WINDOW_BYTES {
-            pieces.extend(sentences(tail(text, WINDOW_BYTES)));
-        } else {
-            pieces = sentences(text);
+        let mut sentences = if text.len() > 2 * WINDOW_BYTES { end_sentences(text) } else { sentences(text) };
+        sentences = sentences.into_iter().flat_map(ends).filter(|sentence| !sentence.is_empty()).collect();
+        let prose = prose(&sentences);
+        if prose.is_empty() {
+            return Self(text::head(text, SENTENCE_BYTES).trim().into());
         }
-        let prose = prose(&pieces);
-        let opening = within_budget(prose.iter().map(|piece| text::head(piece, SENTENCE_BYTES)));
-        let rest = prose.iter().skip(opening.len()).rev();
-        let mut closing = within_budget(rest.map(|piece| tail(piece, SENTENCE_BYTES)));
-        if let Some(last) = prose.last().filter(|last| closing.is_empty() && last.len() > SENTENCE_BYTES) {
-            let unread = last.len() - SENTENCE_BYTES;
-            closing.push(tail(last, unread.min(SENTENCE_BYTES)));
-        }
+        let opening = within_budget(prose.iter().copied());
+        let closing = within_budget(prose.iter().copied().skip(opening.len()).rev());
         let kept: Vec<_> = opening.into_iter().chain(closing.into_iter().rev()).collect();
         Self(kept.join("\n").into())
     }
@@ -58,7 +51,7 @@ impl<'a> Request<'a> {
         for word in text.split_inclusive(|c: char| c.is_whitespace() || is_wide_stop(c) || c == '，') {
             let bare = word.trim_end();
             let joins = matches!(bare, "and" | "then" | "also" | "plus");
-            if (ended || joins) && words >= MIN_CLAUSE_WORDS && cuts.len() < MAX_CLAUSES {
+            if (ended || joins) && words >= MIN_CLAUSE_WORDS {
                 cuts.push(at);
                 words = 0;
             }
@@ -68,6 +61,9 @@ impl<'a> Request<'a> {
         }
         if words < MIN_CLAUSE_WORDS && cuts.len() > 1 {
             cuts.pop();
+        }
+        if cuts.len() > MAX_CLAUSES {
+            cuts.drain(MAX_CLAUSES / 2..cuts.len() - MAX_CLAUSES / 2);
         }
         let ends = cuts.iter().skip(1).copied().chain([text.len()]);
         cuts.iter().zip(ends).filter_map(|(&start, end)| text.get(start..end)).map(str::trim).collect()
@@ -107,21 +103,58 @@ pub(crate) fn sentences(text: &str) -> Vec<&str> {
     sentences
 }
 
-/// The first and last pieces, and those between that a person seems to have written: mostly
-/// letters, and not one of several that differ only in their numbers.
-fn prose<'a>(pieces: &[&'a str]) -> Vec<&'a str> {
-    let letters = |piece: &str| piece.chars().filter(|c| c.is_alphabetic()).collect::<String>();
-    let (mut seen, mut repeated) = (BTreeSet::new(), BTreeSet::new());
-    for piece in pieces {
-        repeated.extend(seen.replace(letters(piece)));
+/// The sentences within the two windows, less those that the windows cut.
+fn end_sentences(text: &str) -> Vec<&str> {
+    let mut opening = sentences(text::head(text, WINDOW_BYTES));
+    let closing = sentences(tail(text, WINDOW_BYTES));
+    opening.truncate(opening.len().saturating_sub(1).max(1));
+    opening.extend(closing.iter().skip(usize::from(closing.len() > 1)));
+    opening
+}
+
+/// Text that differs only in its numbers and punctuation has the same letters.
+fn letters(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphabetic()).collect()
+}
+
+/// For each of `texts`, how many of them have its letters.
+fn repeats(texts: &[&str]) -> Vec<usize> {
+    let keys: Vec<_> = texts.iter().map(|text| letters(text)).collect();
+    let mut counts = BTreeMap::<_, usize>::new();
+    keys.iter().for_each(|key| *counts.entry(key).or_default() += 1);
+    keys.iter().map(|key| counts.get(key).copied().unwrap_or_default()).collect()
+}
+
+/// A sentence, or the two ends of an overlong one. Each stops where a log that lost its line breaks begins.
+fn ends(sentence: &str) -> [&str; 2] {
+    const RUN: usize = 4;
+    const OFTEN: usize = 8;
+    if sentence.len() <= SENTENCE_BYTES {
+        return [sentence, ""];
     }
-    let is_prose = |piece: &str| {
-        let symbols = piece.bytes().filter(|b| b.is_ascii_digit() || b.is_ascii_punctuation()).count();
-        symbols * 5 <= piece.chars().count() && !repeated.contains(&letters(piece))
+    let words: Vec<_> = sentence.split_inclusive(char::is_whitespace).collect();
+    let repeats = repeats(&words);
+    let is_log = |run: &[usize]| run.iter().all(|&count| count >= OFTEN);
+    let before = repeats.windows(RUN).position(is_log).unwrap_or(words.len());
+    let after = repeats.windows(RUN).rev().position(is_log).unwrap_or(words.len());
+    let opening = words.iter().take(before).map(|word| word.len()).sum::<usize>();
+    let closing = words.iter().rev().take(after).map(|word| word.len()).sum::<usize>();
+    let half = SENTENCE_BYTES / 2;
+    [text::head(sentence, opening.min(half)).trim(), tail(sentence, closing.min(half)).trim()]
+}
+
+/// The sentences that a person seems to have written. None is repeated, and all but the first
+/// and last are mostly letters and open with no timestamp.
+fn prose<'a>(sentences: &[&'a str]) -> Vec<&'a str> {
+    let is_worded = |sentence: &str| {
+        let symbols = sentence.bytes().filter(|b| b.is_ascii_digit() || b.is_ascii_punctuation()).count();
+        let leading_digits = sentence.bytes().take(12).filter(u8::is_ascii_digit).count();
+        symbols * 4 <= sentence.chars().count() && leading_digits < 6
     };
-    let kept =
-        pieces.iter().enumerate().filter(|&(at, piece)| at == 0 || at + 1 == pieces.len() || is_prose(piece));
-    kept.map(|(_, piece)| *piece).collect()
+    let kept = sentences.iter().zip(repeats(sentences)).enumerate().filter(|&(at, (sentence, repeats))| {
+        repeats == 1 && (at == 0 || at + 1 == sentences.len() || is_worded(sentence))
+    });
+    kept.map(|(_, (sentence, _))| *sentence).collect()
 }
 
 fn within_budget<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
@@ -136,4 +169,46 @@ fn within_budget<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 /// The longest end of `text` that has at most `bytes` bytes.
 fn tail(text: &str, bytes: usize) -> &str {
     (text.len().saturating_sub(bytes)..=text.len()).find_map(|start| text.get(start..)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clauses_end_at_sentences_commas_and_conjunctions() {
+        let request =
+            Request::new("Hi! Find salt and pepper, e.g. in v1.2 of the list and then mail it. Thanks");
+        assert_eq!(
+            request.clauses(),
+            ["Hi! Find salt", "and pepper, e.g. in v1.2 of the list", "and then mail it. Thanks"]
+        );
+        assert_eq!(
+            Request::new("查询明天的天气。给老板发邮件").clauses(),
+            ["查询明天的天气。", "给老板发邮件"]
+        );
+    }
+
+    #[test]
+    fn the_last_of_many_clauses_stands_alone() {
+        let text = format!("{}now mail it", "one two three, ".repeat(40));
+        let request = Request::new(&text);
+        assert_eq!((request.clauses().len(), request.clauses().pop()), (MAX_CLAUSES, Some("now mail it")));
+    }
+
+    #[test]
+    fn only_the_prose_around_a_log_is_kept() {
+        let log: String =
+            (0..9000).map(|n| format!("worker {n} is idle\n12:00:01 saw {}\n", "x".repeat(n % 90))).collect();
+        let text = format!("Look at this.\nWhy so slow?\n{log}File a bug.\nThanks");
+        assert_eq!(Request::new(&text).text(), "Look at this.\nWhy so slow?\nFile a bug.\nThanks");
+    }
+
+    #[test]
+    fn any_long_text_is_bounded_and_keeps_something() {
+        let essay: String = (0..5000).map(|n| format!("Say {}. ", "ab".repeat(n % 40 + 1))).collect();
+        for text in ["天".repeat(1 << 18), "x".repeat(1 << 20), "same line\n".repeat(9999), essay] {
+            assert!((1..=2 * KEPT_BYTES).contains(&Request::new(&text).text().len()));
+        }
+    }
 }

@@ -86,7 +86,7 @@ impl<'a> Query<'a> {
         Self { text, ..self }
     }
 
-    /// The text. Of a long message, the gate passes on only about 1,200 bytes: the prose at its two ends.
+    /// The text. The gate passes on at most 2,000 bytes: of a long message, the prose at its two ends.
     pub fn text(&self) -> &'a str {
         self.text
     }

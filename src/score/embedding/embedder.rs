@@ -36,6 +36,11 @@ pub trait Embedder: Send + Sync + 'static {
     fn max_chars(&self) -> usize {
         DEFAULT_MAX_CHARS
     }
+
+    /// Whether the model was trained on English alone.
+    fn is_english_only(&self) -> bool {
+        false
+    }
 }
 
 impl<E: Embedder + ?Sized> Embedder for Arc<E> {
@@ -57,6 +62,10 @@ impl<E: Embedder + ?Sized> Embedder for Arc<E> {
 
     fn max_chars(&self) -> usize {
         (**self).max_chars()
+    }
+
+    fn is_english_only(&self) -> bool {
+        (**self).is_english_only()
     }
 }
 

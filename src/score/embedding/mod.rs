@@ -59,6 +59,7 @@ pub struct EmbeddingScorer {
     tool_prefix: Arc<str>,
     max_chars: usize,
     cosine_range: (f32, f32),
+    english_only: bool,
     progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
     /// Only indexing locks it. Scoring reads `rows`.
     store: Arc<Mutex<Store>>,
@@ -79,7 +80,7 @@ impl EmbeddingScorer {
     /// A scorer that calls `embedder` for each vector that it lacks.
     pub fn new(embedder: impl Embedder) -> Self {
         let scorer = Self::without_embedder(embedder.model()).max_chars(embedder.max_chars());
-        Self { embedder: Some(Arc::new(embedder)), ..scorer }
+        Self { english_only: embedder.is_english_only(), embedder: Some(Arc::new(embedder)), ..scorer }
     }
 
     /// A scorer whose vectors the host computes with `model`, typically by awaiting a remote service.
@@ -95,6 +96,7 @@ impl EmbeddingScorer {
             tool_prefix: "".into(),
             max_chars: embedder::DEFAULT_MAX_CHARS,
             cosine_range: representation::COSINE_RANGE,
+            english_only: false,
             progress: None,
             store: Arc::default(),
             recent: Arc::new(Recent::new(DEFAULT_QUERY_CACHE)),
@@ -120,6 +122,13 @@ impl EmbeddingScorer {
     #[must_use]
     pub fn cosine_range(self, unrelated: f32, identical: f32) -> Self {
         Self { cosine_range: (unrelated, identical), ..self }
+    }
+
+    /// Says whether the model reads only English, so that a [`Hybrid`](super::Hybrid) trusts it little on
+    /// other scripts. The default is [what the embedder says](Embedder::is_english_only), or false.
+    #[must_use]
+    pub fn english_only(self, english_only: bool) -> Self {
+        Self { english_only, ..self }
     }
 
     /// Keeps at most this many query vectors, in place of 2,048. Zero keeps none.
@@ -196,8 +205,8 @@ impl EmbeddingScorer {
     fn passages(&self, registry: &ToolRegistry) -> Vec<Passage> {
         let room = self.room(&self.tool_prefix);
         let mut passages = Vec::with_capacity(registry.tools().len());
-        for (position, tool) in registry.tools().iter().enumerate() {
-            for text in representation::tool_texts(tool).iter().filter(|text| !text.trim().is_empty()) {
+        for (position, texts) in representation::tool_texts(registry).enumerate() {
+            for text in texts.iter().filter(|text| !text.trim().is_empty()) {
                 let text = format!("{}{}", self.tool_prefix, first_chars(text, room));
                 passages.push(Passage { tool: position, key: Key::of(&text), text });
             }
@@ -309,6 +318,10 @@ impl IntentScorer for EmbeddingScorer {
             }
         }
         Ok(scores)
+    }
+
+    fn confidence(&self, query: &Query<'_>) -> f32 {
+        representation::confidence(text::head(query.text(), self.max_chars), self.english_only)
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {

@@ -1,23 +1,56 @@
 //! What is embedded, and what a cosine is worth.
 
-use crate::json::Fields;
-use crate::registry::Tool;
+use serde_json::Value;
 
-/// The cosines that score 0 and 1 unless the host says otherwise.
+use crate::registry::{Tool, ToolRegistry};
+use crate::score::description::Boilerplate;
+use crate::score::request::sentences;
+use crate::{json, text};
+
+/// The cosines that score 0 and 1 unless the host says otherwise. A score is then the
+/// cosine itself, which is what the paper's threshold refers to.
 pub(super) const COSINE_RANGE: (f32, f32) = (0.0, 1.0);
+/// More of a description takes longer to embed and ranks no better.
+const ABOUT_BYTES: usize = 400;
+const PARAMETERS: usize = 10;
+/// The confidence of an English model in text of another script.
+const FOREIGN: f32 = 0.2;
+/// How much each further sentence blurs the one vector of a request.
+const BLUR: f32 = 0.25;
 
-/// The texts that stand for a tool, each with its most telling words first. The best match counts.
-pub(super) fn tool_texts(tool: &Tool) -> Vec<String> {
-    let name = format!("{} {}", spaced(tool.id().server()), spaced(tool.id().name()));
-    let about = if tool.description().trim().is_empty() { tool.summary() } else { tool.description() };
-    let schema = tool.input_schema();
-    let properties = schema.field("properties").and_then(|properties| properties.as_object());
-    let parameters: Vec<_> = properties.into_iter().flatten().map(|(name, _)| spaced(name)).collect();
-    let mut text = format!("{name}: {}", about.trim());
-    if !parameters.is_empty() {
-        text = format!("{text} ({})", parameters.join(", "));
+/// For each tool, the texts that stand for it, each with its most telling words first. The best match counts.
+pub(super) fn tool_texts(registry: &ToolRegistry) -> impl Iterator<Item = Vec<String>> {
+    registry.by_server().flat_map(|tools| {
+        let boilerplate = Boilerplate::of(tools);
+        tools.iter().map(move |tool| {
+            let definition = definition(tool, &boilerplate.split(tool).0);
+            std::iter::once(definition).chain(tool.examples().iter().cloned()).collect()
+        })
+    })
+}
+
+/// `mail send message: Sends an email. (subject, to)`
+fn definition(tool: &Tool, own_sentences: &[&str]) -> String {
+    let mut about: Vec<_> = tool.host_summary().into_iter().chain(own_sentences.iter().copied()).collect();
+    if about.is_empty() {
+        about.push(tool.summary());
     }
-    std::iter::once(text).chain(tool.examples().iter().cloned()).collect()
+    let name = format!("{} {}", spaced(tool.id().server()), spaced(tool.id().name()));
+    let text = format!("{name}: {}", text::head(&about.join(" "), ABOUT_BYTES));
+    let schema = tool.input_schema();
+    let properties = schema.get("properties").and_then(Value::as_object).map(json::sorted_entries);
+    let parameters: Vec<_> =
+        properties.into_iter().flatten().take(PARAMETERS).map(|(name, _)| spaced(name)).collect();
+    if parameters.is_empty() { text } else { format!("{text} ({})", parameters.join(", ")) }
+}
+
+/// How far the vector of `text` can be trusted, in `0..=1`.
+pub(super) fn confidence(text: &str, english_only: bool) -> f32 {
+    let letters = text.chars().filter(|c| c.is_alphabetic());
+    let is_latin = |c: &char| matches!(c, 'A'..='\u{24f}' | '\u{1e00}'..='\u{1eff}');
+    let unread = if english_only { letters.clone().filter(|c| !is_latin(c)).count() } else { 0 };
+    let language = 1.0 - (1.0 - FOREIGN) * unread as f32 / letters.count().max(1) as f32;
+    language / (1.0 + BLUR * sentences(text).len().saturating_sub(1) as f32)
 }
 
 /// A cosine as a score in `0..=1`.
@@ -37,4 +70,30 @@ fn spaced(identifier: &str) -> String {
         after_lowercase = c.is_lowercase();
     }
     words
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_tool_is_embedded_without_what_all_its_siblings_say() {
+        let tool = |name, about| {
+            let schema = json!({"type": "object", "properties": {"userId": {}, "body": {}}});
+            json!({"name": name, "description": format!("Part of the mail suite. {about}"), "inputSchema": schema})
+        };
+        let tools = json!([tool("addDraft", "Writes one."), tool("b", "Reads."), tool("c", "Sends.")]);
+        let registry = ToolRegistry::builder().server("mail", &tools).unwrap().build().unwrap();
+        assert_eq!(tool_texts(&registry).next().unwrap(), ["mail add Draft: Writes one. (body, user Id)"]);
+    }
+
+    #[test]
+    fn confidence_falls_for_an_unread_script_and_for_many_sentences() {
+        assert_eq!(confidence("Où est mon colis?", true), 1.0);
+        assert_eq!(confidence("날씨 알려줘", false), 1.0);
+        assert!(confidence("날씨 알려줘", true) < 0.25);
+        assert!(confidence("Do this. Do that. Do more.", false) < 0.7);
+    }
 }

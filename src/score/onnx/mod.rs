@@ -130,6 +130,14 @@ impl Embedder for OnnxEmbedder {
     fn max_chars(&self) -> usize {
         self.max_tokens.saturating_mul(CHARS_PER_TOKEN)
     }
+
+    /// A vocabulary that has room for English function words, and is too small for many languages.
+    fn is_english_only(&self) -> bool {
+        const SMALLEST_MULTILINGUAL: usize = 64_000;
+        let spellings = ["although", "▁although", "Ġalthough"];
+        self.tokenizer.get_vocab_size(false) < SMALLEST_MULTILINGUAL
+            && spellings.iter().any(|token| self.tokenizer.token_to_id(token).is_some())
+    }
 }
 
 impl fmt::Debug for OnnxEmbedder {

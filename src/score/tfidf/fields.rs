@@ -1,12 +1,10 @@
 //! What is read of a tool, and how much each part counts.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 
 use crate::json::{self, Fields};
-use crate::registry::{Tool, ToolRegistry, schema};
-use crate::score::request::sentences;
+use crate::registry::{ToolRegistry, schema};
+use crate::score::description::Boilerplate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Field {
@@ -78,12 +76,7 @@ impl Field {
 /// Calls `read` with each tool in order and its texts.
 pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, &str)])) {
     for tools in registry.by_server() {
-        let mut repeats = HashMap::<&str, usize>::new();
-        for sentence in tools.iter().flat_map(|tool| sentences(tool.description())) {
-            *repeats.entry(sentence).or_default() += 1;
-        }
-        let is_shared =
-            |sentence: &str| repeats.get(sentence).is_some_and(|&n| n >= 3 && 2 * n > tools.len());
+        let boilerplate = Boilerplate::of(tools);
         for tool in tools {
             let (input, output) = (tool.input_schema(), tool.output_schema());
             let mut texts = vec![
@@ -92,7 +85,16 @@ pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, 
                 (Field::Server, tool.id().server()),
                 (Field::Background, registry.server_description(tool.id().server())),
             ];
-            describe(tool, is_shared, &mut texts);
+            let (own, shared) = boilerplate.split(tool);
+            texts.extend(
+                own.first()
+                    .copied()
+                    .into_iter()
+                    .chain(tool.host_summary())
+                    .map(|text| (Field::Opening, text)),
+            );
+            texts.extend(own.iter().skip(1).map(|sentence| (Field::Description, *sentence)));
+            texts.extend(shared.iter().map(|sentence| (Field::Background, *sentence)));
             texts.extend(tool.examples().iter().map(|example| (Field::Example, example.as_str())));
             parameters(&input, &mut |field, text| texts.push((field, text)));
             if let Some(output) = &output {
@@ -101,19 +103,6 @@ pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, 
             read(&texts);
         }
     }
-}
-
-fn describe<'a>(tool: &'a Tool, is_shared: impl Fn(&str) -> bool, texts: &mut Vec<(Field, &'a str)>) {
-    let mut own = Field::Opening;
-    for sentence in sentences(tool.description()) {
-        let field = if is_shared(sentence) {
-            Field::Background
-        } else {
-            std::mem::replace(&mut own, Field::Description)
-        };
-        texts.push((field, sentence));
-    }
-    texts.extend(tool.host_summary().map(|summary| (Field::Opening, summary)));
 }
 
 fn parameters<'a>(root: &'a Value, read: &mut impl FnMut(Field, &'a str)) {

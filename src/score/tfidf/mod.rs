@@ -187,12 +187,9 @@ mod tests {
 
     #[test]
     fn the_terms_of_an_explanation_add_up_to_the_score() {
-        let text = "open tickets about Mars, and nothing else at all";
+        let text = "tickets about Mars, and nothing else at all";
         let terms = scorer().explain(&Query::new(text), 0);
-        assert_eq!(
-            terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(),
-            ["ticket", "open", "mar"]
-        );
+        assert_eq!(terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(), ["ticket", "mar"]);
         assert!((terms.iter().map(|(_, share)| share).sum::<f32>() - scorer().scores(text)[0]).abs() < 1e-6);
     }
 }
