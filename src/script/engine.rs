@@ -19,7 +19,8 @@ use crate::text;
 const FILE_NAME: &str = "script.js";
 const MESSAGE_BYTES: usize = 6_000;
 /// A promise's executor can swallow an interrupt. A script that does so this often never will stop.
-const IGNORED_INTERRUPTS: usize = 10_000;
+const IGNORED_INTERRUPTS: usize = 1_000;
+const RESERVE_BYTES: usize = 16 << 10;
 
 type Held = Persistent<Value<'static>>;
 
@@ -34,6 +35,9 @@ struct Session {
     /// Rejected promises that nothing handles yet, each with its place in time and its reason.
     unhandled: RefCell<HashMap<Held, (usize, Held)>>,
     rejections: Cell<usize>,
+    /// Heap that is freed to make room for an interrupt's error. With no room QuickJS throws null
+    /// instead, which a script can catch, and on which QuickJS may abort the process.
+    reserve: Cell<Option<Held>>,
 }
 
 /// Runs `code` to its end, one turn for each message in `answers`.
@@ -53,6 +57,7 @@ pub(super) fn run(
         request_bytes: Cell::default(),
         unhandled: RefCell::default(),
         rejections: Cell::default(),
+        reserve: Cell::default(),
     });
     let Ok(context) = new_context(&session) else { return session.end(Err(Fault::Memory)) };
     context.with(|ctx| {
@@ -64,6 +69,7 @@ pub(super) fn run(
     // Held values must go before their runtime does.
     context.runtime().set_host_promise_rejection_tracker(None);
     session.unhandled.take();
+    session.reserve.take();
 }
 
 fn new_context(session: &Rc<Session>) -> rquickjs::Result<Context> {
@@ -73,14 +79,18 @@ fn new_context(session: &Rc<Session>) -> rquickjs::Result<Context> {
     runtime.set_max_stack_size(session.limits.stack_bytes);
     let (watched, mut interrupts) = (Rc::clone(session), 0);
     runtime.set_interrupt_handler(Some(Box::new(move || {
-        interrupts += usize::from(watched.is_stopped());
+        if !watched.is_stopped() {
+            return false;
+        }
+        watched.reserve.take();
+        interrupts += 1;
         if interrupts > IGNORED_INTERRUPTS {
             // A thread cannot be killed, but it can be kept from using a core.
             loop {
                 thread::park();
             }
         }
-        interrupts > 0
+        true
     })));
     let tracking = Rc::clone(session);
     runtime.set_host_promise_rejection_tracker(Some(Box::new(move |ctx, promise, reason, is_handled| {
@@ -154,6 +164,8 @@ struct Engine<'a, 'js> {
 
 impl<'a, 'js> Engine<'a, 'js> {
     fn new(ctx: &'a Ctx<'js>, session: &'a Rc<Session>) -> rquickjs::Result<Self> {
+        let reserve = rquickjs::String::from_str(ctx.clone(), &" ".repeat(RESERVE_BYTES))?;
+        session.reserve.set(Some(Persistent::save(ctx, reserve.into_value())));
         let (caller, writer) = (Rc::clone(session), Rc::clone(session));
         let enqueue =
             move |ctx: Ctx<'_>, name: String, arguments: String| caller.enqueue(&ctx, name, &arguments);

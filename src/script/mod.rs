@@ -16,9 +16,10 @@ use serde_json::Value;
 pub use limits::Limits;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::Outcome;
 use crate::gate::{Agent, Gate, Risk};
 use crate::json::{self, Fields};
-use crate::loader::{Call, LazyLoader, Outcome, Verdict};
+use crate::loader::{Call, LazyLoader, Verdict};
 use crate::registry::ToolId;
 use crate::wire::{Reply, ToolCall};
 use report::Ran;
@@ -31,12 +32,11 @@ use sandbox::{Answer, Fault, Request, Sandbox};
 /// use serde_json::json;
 /// use tool_attention::script::{Limits, Progress, Script};
 /// use tool_attention::stub::Language;
-/// use tool_attention::wire::ToolCall;
-/// use tool_attention::{Agent, Gate, LazyLoader, ToolRegistry};
+/// use tool_attention::{Agent, Gate, LazyLoader, ToolCall, ToolRegistry};
 ///
 /// let listing = json!([{"name": "count", "annotations": {"readOnlyHint": true}}]);
 /// let gate = Gate::new(ToolRegistry::builder().server("stock", &listing)?.build()?);
-/// let agent = Agent::default();
+/// let agent = Agent::new();
 /// let mut loader = LazyLoader::builder(None).scripts(Language::TypeScript).run_unloaded(true).build()?;
 ///
 /// let code = "const [a, b] = await Promise.all([stock__count(), stock__count()]); return a + b;";

@@ -1,0 +1,155 @@
+//! Passing a limit is an error for the model, and the host goes on.
+
+use std::thread;
+use std::time::Duration;
+
+use serde_json::json;
+use tool_attention::script::Progress;
+
+use super::{Host, assert_fails, output};
+
+#[test]
+fn the_time_limit_holds_however_the_script_spins() {
+    for code in [
+        "for (;;) {}",
+        "for (;;) try { for (;;) {} } catch {} finally { continue }",
+        "/^(a+)+$/.test('a'.repeat(64) + '!')",
+        "for (;;) await null",
+        "const again = () => Promise.resolve().then(again, again).catch(again); await again()",
+        "for (;;) new Promise(() => { for (;;) {} })",
+        "throw {toJSON() { for (;;) {} }}",
+        // One call of a built-in, in which the engine never looks for an interrupt.
+        "'a'.repeat(6e4).indexOf('a'.repeat(3e4) + 'b')",
+    ] {
+        let mut host = Host::new();
+        host.limits.time = Duration::from_millis(30);
+        assert_fails(&mut host, code, "it passed the time limit of 30ms");
+    }
+    assert_eq!(output("return 1"), "1");
+}
+
+#[test]
+fn time_is_summed_over_turns_and_leaves_out_the_hosts() {
+    let mut host = Host::new();
+    host.limits.time = Duration::from_millis(100);
+    let busy = "for (;;) { for (const end = Date.now() + 20; Date.now() < end;); await shop__echo() }";
+    assert_fails(&mut host, busy, "time limit");
+    assert!(host.batches.len() <= 6);
+
+    host.limits.time = Duration::from_secs(1);
+    let mut script = host.start("return shop__echo()");
+    let Progress::Run(calls) = host.advance(&mut script) else { panic!() };
+    thread::sleep(host.limits.time);
+    script.answer(&calls[0], Ok(json!(1))).unwrap();
+    assert_eq!(host.finish(&mut script).text(), "1");
+}
+
+#[test]
+fn the_memory_limit_holds_however_the_script_allocates() {
+    for code in [
+        "const all = []; for (;;) all.push({all})",
+        "const all = []; for (;;) all.push('x'.repeat(1e5) + all.length)",
+        "try { new ArrayBuffer(1e9) } catch {} await shop__note()",
+        "await null; try { 'x'.repeat(1e8) } catch {} await shop__note()",
+        "new Promise(() => new ArrayBuffer(1e9)).catch(() => {}); await shop__note()",
+        "const text = 'x'.repeat(1e5); for (;;) shop__note({text})",
+        "const grow = async () => { await null; await Promise.all([grow(), grow()]) }; await grow()",
+    ] {
+        let mut host = Host::new();
+        host.limits.memory_bytes = 4 << 20;
+        assert_fails(&mut host, code, "it passed the memory limit of 4194304 bytes.\nNo tool call ran.");
+    }
+}
+
+#[test]
+fn a_script_that_spins_on_a_full_heap_is_stopped() {
+    // With no room for an error QuickJS throws null, which a script can catch.
+    for work in ["", "(async () => {})()", "(async () => { await null })()", "new Promise(done => done())"] {
+        for spare in [0, 1, 2, 5, 12] {
+            let mut host = Host::new();
+            host.limits.memory_bytes = 1 << 20;
+            host.limits.time = Duration::from_millis(40);
+            let code = format!(
+                "const work = () => {{ {work} }}; let all;
+                 try {{ for (;;) all = [all] }} catch {{}}
+                 for (let i = 0; i < {spare}; i++) all = all[0];
+                 for (;;) try {{ work() }} catch {{}}"
+            );
+            assert_fails(&mut host, &code, " limit of ");
+        }
+    }
+}
+
+#[test]
+fn no_memory_limit_is_too_small_to_fail_cleanly() {
+    let code = "const all = await Promise.all([1, 2, 3].map(async id => (await shop__echo({id, pad: 'x'.repeat(9999)})).id)); return all";
+    let mut outcomes = [0, 0];
+    for bytes in (0..500_000).step_by(2_003) {
+        let mut host = Host::new();
+        host.limits.memory_bytes = bytes;
+        let reply = host.run(code);
+        assert!(
+            reply.text() == "[1,2,3]" || reply.text().contains("memory limit"),
+            "{bytes}: {}",
+            reply.text()
+        );
+        outcomes[usize::from(reply.is_error())] += 1;
+    }
+    assert!(!outcomes.contains(&0));
+}
+
+#[test]
+fn recursion_ends_at_the_stack_limit_whatever_the_hosts_stack() {
+    let recurse = || {
+        for stack_bytes in [0, 1 << 20] {
+            for code in [
+                "const f = () => f() + 1; f()",
+                "const f = async () => await f(); await f()",
+                "const f = () => [1].map(f); await shop__echo(); f()",
+                "JSON.parse('['.repeat(1e6))",
+                "let a = []; for (let i = 0; i < 2e4; i++) a = [a]; await shop__echo({a})",
+                &"(".repeat(100_000),
+            ] {
+                let mut host = Host::new();
+                host.limits.stack_bytes = stack_bytes;
+                assert_fails(&mut host, code, "it passed the stack limit");
+            }
+        }
+    };
+    thread::Builder::new().stack_size(256 << 10).spawn(recurse).unwrap().join().unwrap();
+    assert_eq!(output("const depth = n => n && 1 + depth(n - 1); return depth(200)"), "200");
+}
+
+#[test]
+fn the_call_limit_cannot_be_caught_and_counts_refused_calls() {
+    let mut host = Host::new();
+    host.limits.calls = 3;
+    assert_eq!(host.run("for (let i = 0; i < 3; i++) await shop__echo(); return 1").text(), "1");
+    assert_fails(&mut host, "for (;;) try { await shop__note() } catch {}", "the limit of 3 tool calls");
+    assert_eq!(host.ran(), "echo echo echo note note note");
+    assert_fails(&mut host, "for (;;) try { await shop__nothing() } catch {}", "the limit of 3 tool calls");
+}
+
+#[test]
+fn the_output_limit_cannot_be_caught_and_keeps_the_start() {
+    let mut host = Host::new();
+    host.limits.output_bytes = 5;
+    assert_eq!(host.run("print('ab'); return 'cd'").text(), "ab\ncd");
+    let cut = "éé\nThe script failed: it passed the output limit of 5 bytes";
+    assert_fails(&mut host, "try { print('ééé') } catch {} await shop__note()", cut);
+    assert_fails(&mut host, "return 'abcdef'", "output limit");
+    assert_fails(&mut host, "for (;;) print()", "output limit");
+    assert_eq!(host.ran(), "");
+}
+
+#[test]
+fn the_report_of_a_failure_stays_small() {
+    let reply = Host::new().run("for (let id = 0; id < 300; id++) await shop__note({id, text: 'x'.repeat(999)}); throw 'y'.repeat(1e6)");
+    assert!(reply.text().len() < 20_000);
+    assert!(reply.text().contains("- shop__note succeeded (250×)\n- shop__note({\"id\":250,"));
+}
+
+#[test]
+fn a_promise_that_nothing_will_settle_is_an_error() {
+    assert_fails(&mut Host::new(), "await new Promise(() => {})", "nothing will settle");
+}
