@@ -22,6 +22,8 @@ pub const QUERY_BYTES: usize = 16 << 10;
 pub const ARGUMENT_BYTES: usize = 8 * MIB;
 /// Bytes in a saved loader or a policy.
 pub const SAVED_BYTES: usize = 64 * MIB;
+/// Bytes in one line of an event log.
+pub const EVENT_BYTES: usize = 64 * MIB;
 
 pub(crate) fn ensure(what: &str, size: usize, limit: usize, unit: &str) -> Result<()> {
     if size > limit {

@@ -9,6 +9,8 @@ mod decision;
 pub(crate) mod pattern;
 mod policy;
 mod precondition;
+#[cfg(feature = "audit")]
+pub(crate) mod reach;
 mod select;
 mod settings;
 

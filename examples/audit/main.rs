@@ -1,0 +1,159 @@
+//! Says which tools to remove, and which to merge.
+//!
+//! ```text
+//! cargo run --features audit --example audit -- --tools examples/data/tools.json
+//! ```
+
+mod html;
+mod outline;
+mod text;
+
+use std::error::Error;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde::Serialize;
+use tool_attention::audit::{self, Addition, Audit, Lint, Removal, Report, Suite};
+use tool_attention::gate::Policy;
+use tool_attention::{Agent, Gate, ToolId, ToolRegistry, limits};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Says which tools to remove, and which to merge.
+#[derive(Parser)]
+struct Arguments {
+    /// The catalogue: {"servers": [{"name", "tools"}]}, or one server's `tools/list` result. May be repeated.
+    #[arg(long, value_name = "FILE", required = true)]
+    tools: Vec<PathBuf>,
+    /// Events, in JSON Lines. May be repeated.
+    #[arg(long, value_name = "FILE")]
+    events: Vec<PathBuf>,
+    /// The policy. Without one, all tools belong to one role.
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The length of the window.
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    days: u32,
+    /// The end of the window, in seconds since 1970 [default: the newest event]
+    #[arg(long, value_name = "SECONDS")]
+    until: Option<u64>,
+    /// A suite, to list the tasks that the smaller policy would break.
+    #[arg(long, value_name = "DIR")]
+    suite: Option<PathBuf>,
+    /// A tool in the catalogue, to list the suite's tasks that need it and the tools that it displaces.
+    #[arg(long, value_name = "SERVER/TOOL", requires = "suite")]
+    propose: Vec<String>,
+    /// Print JSON in place of text.
+    #[arg(long)]
+    json: bool,
+    /// Also write the report as one self-contained page.
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Also write the smaller policy.
+    #[arg(long, value_name = "FILE", requires = "events")]
+    write_policy: Option<PathBuf>,
+}
+
+/// All that the run found, in the shape that `--json` prints.
+#[derive(Serialize)]
+struct Findings {
+    #[serde(flatten)]
+    report: Report,
+    overlaps: Vec<[ToolId; 2]>,
+    lint: Lint,
+    removals: Vec<Removal>,
+    additions: Vec<Addition>,
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", outline::printable(&error.to_string()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let findings = examine(arguments)?;
+    let outline = outline::of(&findings);
+    if let Some(path) = &arguments.html {
+        fs::write(path, html::page(&outline)).map_err(about(path))?;
+    }
+    if let Some(path) = &arguments.write_policy {
+        let policy = serde_json::to_string_pretty(&findings.report.smaller_policy)?;
+        fs::write(path, policy + "\n").map_err(about(path))?;
+    }
+    let output =
+        if arguments.json { serde_json::to_string_pretty(&findings)? + "\n" } else { text::page(&outline) };
+    match io::stdout().write_all(output.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn examine(arguments: &Arguments) -> Result<Findings> {
+    let registry = open_registry(&arguments.tools)?;
+    let policy = match &arguments.policy {
+        Some(path) => Policy::from_json(&read(path, limits::SAVED_BYTES)?).map_err(about(path))?,
+        None => Policy::new(),
+    };
+    let mut audit = Audit::with_window(&registry, &policy, arguments.days, arguments.until);
+    for path in &arguments.events {
+        audit.read(&path.display().to_string(), BufReader::new(File::open(path).map_err(about(path))?))?;
+    }
+    let report = audit.report();
+
+    let (mut removals, mut additions) = (Vec::new(), Vec::new());
+    if let Some(suite) = arguments.suite.as_ref().map(Suite::open).transpose()? {
+        if report.window.is_some() {
+            removals = audit::try_removal(&suite, &policy, &report.smaller_policy);
+        }
+        let gate = Gate::new(registry.clone());
+        for id in &arguments.propose {
+            additions.push(audit::try_addition(&suite, &gate, &Agent::new(), id)?);
+        }
+    }
+    let lint = audit::lint(&registry);
+    let overlaps = lint.overlaps.iter().map(|overlap| overlap.tools.clone()).collect();
+    Ok(Findings { report, overlaps, lint, removals, additions })
+}
+
+/// A file without `servers` is one server's listing, and the server takes the file's name.
+fn open_registry(paths: &[PathBuf]) -> Result<ToolRegistry> {
+    #[derive(serde::Deserialize)]
+    struct Catalogue {
+        #[serde(rename = "servers")]
+        _servers: serde::de::IgnoredAny,
+    }
+    let mut builder = ToolRegistry::builder();
+    for path in paths {
+        let json = read(path, limits::CATALOGUE_BYTES)?;
+        let start = json.trim_start_matches('\u{feff}').trim_start();
+        let added = if start.starts_with('{') && serde_json::from_str::<Catalogue>(start).is_ok() {
+            builder.catalogue_json(&json)
+        } else {
+            builder.server_json(&path.file_stem().unwrap_or_default().to_string_lossy(), &json)
+        };
+        builder = added.map_err(about(path))?;
+    }
+    Ok(builder.build()?)
+}
+
+fn read(path: &Path, limit: usize) -> Result<String> {
+    let file = File::open(path).map_err(about(path))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit as u64) {
+        return Err(about(path)(format!("the file is over the limit of {limit} bytes")).into());
+    }
+    // A pipe reports no size. The library refuses the one byte too many.
+    Ok(io::read_to_string(file.take(limit as u64 + 1)).map_err(about(path))?)
+}
+
+fn about<E: Display>(path: &Path) -> impl Fn(E) -> String {
+    move |cause| format!("{}: {cause}", path.display())
+}

@@ -1,0 +1,143 @@
+//! From counts to advice, and to the policy that follows it.
+
+use std::collections::BTreeSet;
+
+use super::tally::{Activity, Period, Strays, Tally};
+use super::{Advice, Counts, Report, RoleReport, Shadow, ToolReport, Window};
+use crate::gate::reach::Reach;
+use crate::gate::{Policy, Risk, pattern};
+use crate::registry::ToolRegistry;
+
+pub(super) fn report(reach: &Reach, tally: &Tally, reading_warnings: &[String]) -> Report {
+    let (total, window, idle) = (tally.total(), tally.window(), Activity::default());
+    let roles: Vec<_> = (0..)
+        .zip(&tally.roles)
+        .map(|(role, name)| role_report(reach, name, total.roles.get(&Some(role)).unwrap_or(&idle)))
+        .collect();
+    let diagnostics = reach.registry.diagnostics().iter().chain(reach.diagnostics()).map(ToString::to_string);
+    let doubts = window.iter().flat_map(|window| doubts(tally, &total, window));
+    Report {
+        window,
+        tools: sums(reach, &total, &roles),
+        smaller_policy: smaller_policy(reach, &roles),
+        warnings: reading_warnings.iter().cloned().chain(doubts).chain(diagnostics).collect(),
+        roles,
+    }
+}
+
+fn role_report(reach: &Reach, name: &str, activity: &Activity) -> RoleReport {
+    let wanted = activity.tools.iter().filter(|(_, counts)| counts.calls + counts.blocked > 0);
+    let kept = reach.with_needs(name, wanted.map(|(tool, _)| *tool));
+    let mut tools = Vec::new();
+    for (position, (tool, kept)) in reach.registry.tools().iter().zip(kept).enumerate() {
+        let (counts, risk) =
+            (activity.tools.get(&position).copied().unwrap_or_default(), reach.risk(position));
+        let advice = match reach.grants(name, position) {
+            false if counts == Counts::default() => continue,
+            false => Advice::NotGranted,
+            true if counts.calls > 0 => for_used(risk),
+            true if activity.events == 0 => Advice::NoData,
+            true if kept => Advice::Keep,
+            true if is_reversible(risk) => Advice::Remove,
+            true => Advice::RemoveFirst,
+        };
+        tools.push(ToolReport { id: tool.id().clone(), advice, risk, counts });
+    }
+    let unused = tools.iter().filter(|tool| tool.counts.calls == 0);
+    RoleReport {
+        name: name.to_owned(),
+        requests: activity.requests,
+        searches: activity.searches,
+        refusals: activity.refusals.clone(),
+        tool_tokens: activity.tool_tokens,
+        unused_tokens: unused.fold(0, |sum, tool| tool.counts.tokens.saturating_add(sum)),
+        shadow: Some(activity.shadow).filter(|shadow| *shadow != Shadow::default()),
+        tools,
+    }
+}
+
+fn is_reversible(risk: Risk) -> bool {
+    matches!(risk, Risk::ReadOnly | Risk::Reversible)
+}
+
+fn for_used(risk: Risk) -> Advice {
+    if is_reversible(risk) { Advice::Allow } else { Advice::Confirm }
+}
+
+/// Events of unknown roles count here too, so that a tool that anyone calls is not listed for removal.
+fn sums(reach: &Reach, total: &Period, roles: &[RoleReport]) -> Vec<ToolReport> {
+    let mut all = Activity::default();
+    total.roles.values().for_each(|activity| all.add(activity));
+    let mut tools: Vec<_> = (0..)
+        .zip(reach.registry.tools())
+        .map(|(position, tool)| ToolReport {
+            id: tool.id().clone(),
+            advice: Advice::NotGranted,
+            risk: reach.risk(position),
+            counts: all.tools.get(&position).copied().unwrap_or_default(),
+        })
+        .collect();
+    for in_role in roles.iter().flat_map(|role| &role.tools).filter(|tool| tool.advice != Advice::NotGranted)
+    {
+        if let Some(sum) = reach.registry.position(in_role.id.as_str()).and_then(|at| tools.get_mut(at)) {
+            sum.advice =
+                if sum.counts.calls > 0 { for_used(sum.risk) } else { sum.advice.min(in_role.advice) };
+        }
+    }
+    tools
+}
+
+fn smaller_policy(reach: &Reach, roles: &[RoleReport]) -> Policy {
+    let mut policy = reach.policy().clone();
+    for role in roles {
+        let is_unknown = |tool: &ToolReport| tool.advice == Advice::Confirm && tool.risk == Risk::Unknown;
+        policy.confirm_unknown_risk |= role.tools.iter().any(is_unknown);
+        if !role.tools.iter().any(|tool| tool.advice.is_removal()) {
+            continue;
+        }
+        let stays =
+            |tool: &&ToolReport| matches!(tool.advice, Advice::Allow | Advice::Confirm | Advice::Keep);
+        let kept = role.tools.iter().filter(stays).map(|tool| tool.id.as_str()).collect();
+        let grant = policy.roles.get_or_insert_default().entry(role.name.clone()).or_default();
+        grant.deny.extend(also_matched(&kept, &reach.registry).into_iter().map(String::from));
+        grant.allow = kept.into_iter().map(String::from).collect();
+    }
+    policy
+}
+
+/// An id with a `*` in it reads as a pattern. These are the other tools that such ids would let in.
+fn also_matched<'a>(kept: &BTreeSet<&'a str>, registry: &'a ToolRegistry) -> BTreeSet<&'a str> {
+    let matched = kept.iter().filter(|id| id.contains('*')).flat_map(|id| pattern::positions(id, registry));
+    let ids = matched.filter_map(|at| registry.tools().get(at)).map(|tool| tool.id().as_str());
+    ids.filter(|id| !kept.contains(id)).collect()
+}
+
+fn doubts(tally: &Tally, total: &Period, window: &Window) -> Vec<String> {
+    let Window { days, covered_days, events, events_outside, .. } = *window;
+    if events == 0 {
+        return vec![format!("none of the log's {events_outside} events is in the window")];
+    }
+    let mut doubts = Vec::new();
+    if covered_days < days {
+        doubts.push(format!(
+            "the log is shorter than the window: it covers {covered_days} of {days} days, so a tool that is needed rarely may look unused"
+        ));
+    }
+    for (role, name) in tally.roles.iter().enumerate() {
+        let covered = tally.covered_days(role, window);
+        if !total.roles.contains_key(&Some(role)) {
+            doubts.push(format!("the role `{name}` has no event in the window, and keeps its tools"));
+        } else if covered < covered_days / 2 {
+            doubts.push(format!("the events of the role `{name}` cover only {covered} of {days} days"));
+        }
+    }
+    let strays = [
+        (&total.unknown_roles, "events of roles that the policy lacks count only in the sums"),
+        (&total.unknown_tools, "calls of tools that the catalogue lacks are left out of the advice"),
+    ];
+    for (Strays { count, names }, problem) in strays.into_iter().filter(|(strays, _)| strays.count > 0) {
+        let names: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
+        doubts.push(format!("{problem}: {count}, such as {}", names.join(", ")));
+    }
+    doubts
+}

@@ -1,0 +1,97 @@
+//! Faults that show in the catalogue alone.
+
+mod general;
+mod overlap;
+mod profile;
+mod vocabulary;
+
+use serde::Serialize;
+
+use crate::registry::{Tool, ToolId, ToolRegistry};
+use crate::text;
+use profile::Profile;
+
+/// About eight times the schema of a typical tool.
+const OUTSIZED_SCHEMA_TOKENS: usize = 1_000;
+
+/// What [`lint`] finds. Each list is ordered by id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Lint {
+    /// Pairs that seem to do the same job. Merge them, grant only one, or say in each when to use the other.
+    pub overlaps: Vec<Overlap>,
+    /// Descriptions that are missing, or say no more than the name.
+    pub thin_descriptions: Vec<Finding>,
+    /// Input schemas of more than 1,000 tokens.
+    pub outsized_schemas: Vec<Finding>,
+    /// Tools that run any command, code or query. The gate sees one name, whatever the call does.
+    pub general_tools: Vec<Finding>,
+}
+
+/// Two tools that a model could take for each other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Overlap {
+    /// The two, in order.
+    pub tools: [ToolId; 2],
+    /// The evidence, in words that may change between releases.
+    pub reason: String,
+}
+
+/// A fault in one tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The tool.
+    pub tool: ToolId,
+    /// The evidence, in words that may change between releases.
+    pub reason: String,
+}
+
+/// Checks a catalogue, in time that grows in step with it. The rules are heuristics, and read English best.
+///
+/// ```
+/// use serde_json::json;
+/// use tool_attention::{ToolRegistry, audit};
+///
+/// let tools = json!([
+///     {"name": "search_docs", "description": "Search the documentation by keyword."},
+///     {"name": "find_document", "description": "Find a document that matches a query."},
+///     {"name": "delete_document"},
+/// ]);
+/// let lint = audit::lint(&ToolRegistry::builder().server("wiki", &tools)?.build()?);
+///
+/// assert_eq!(lint.overlaps.len(), 1);
+/// assert_eq!(lint.overlaps[0].tools, ["wiki/find_document", "wiki/search_docs"]);
+/// assert_eq!(lint.thin_descriptions[0].tool, "wiki/delete_document");
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+pub fn lint(registry: &ToolRegistry) -> Lint {
+    let profiles = profile::all(registry);
+    let findings = |check: fn(&Profile<'_>) -> Option<String>| {
+        let finding = |profile: &Profile<'_>| {
+            Some(Finding { reason: check(profile)?, tool: profile.tool.id().clone() })
+        };
+        profiles.iter().filter_map(finding).collect()
+    };
+    Lint {
+        overlaps: overlap::find(&profiles),
+        thin_descriptions: findings(thin_description),
+        outsized_schemas: findings(|profile| outsized_schema(profile.tool)),
+        general_tools: findings(|profile| profile.general.clone()),
+    }
+}
+
+fn thin_description(profile: &Profile<'_>) -> Option<String> {
+    let description = profile.tool.description().trim();
+    if description.is_empty() {
+        return Some("it has no description".into());
+    }
+    let opening = description.lines().next().unwrap_or_default();
+    profile.is_thin.then(|| format!("\"{}\" adds next to nothing to the name", text::excerpt(opening, 80)))
+}
+
+fn outsized_schema(tool: &Tool) -> Option<String> {
+    let tokens = text::tokens(tool.schema_json());
+    (tokens > OUTSIZED_SCHEMA_TOKENS).then(|| format!("its input schema has about {tokens} tokens"))
+}

@@ -1,0 +1,142 @@
+//! Finds pairs of tools that do the same job.
+//!
+//! A tool is compared only with a bounded number of others: those with its subject, with its subject less
+//! one word, or with one of its rarest words.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Overlap;
+use super::profile::{Profile, has};
+use super::vocabulary::{Action, Term};
+
+/// How many tools are taken from each group of candidates, on either side of a tool's own place in it.
+const NEIGHBOURS: usize = 8;
+const RARE_TERMS: usize = 3;
+/// Keeps the report in step with the catalogue where many tools are copies of one.
+const PAIRS_PER_TOOL: usize = 4;
+
+/// How alike descriptions must be, as a cosine, when the names agree, nearly agree or differ.
+const RELATED: f64 = 0.3;
+const ALIKE: f64 = 0.7;
+const SAME: f64 = 0.85;
+
+pub(super) fn find(profiles: &[Profile<'_>]) -> Vec<Overlap> {
+    let weights = Weights::new(profiles);
+    let rare: Vec<_> = profiles.iter().map(|profile| weights.rarest(profile)).collect();
+    let mut by_subject = HashMap::<&[Term], Vec<usize>>::new();
+    let mut by_term = HashMap::<Term, Vec<usize>>::new();
+    for (at, (profile, rare)) in profiles.iter().zip(&rare).enumerate() {
+        by_subject.entry(&profile.subject).or_default().push(at);
+        rare.iter().for_each(|term| by_term.entry(*term).or_default().push(at));
+    }
+
+    let mut found = BTreeMap::new();
+    for (at, (profile, rare)) in profiles.iter().zip(&rare).enumerate() {
+        let subject = &profile.subject;
+        let less = |word: &Term| subject.iter().copied().filter(|term| term != word).collect::<Vec<_>>();
+        let subjects = subject.iter().map(less).chain([subject.clone()]);
+        let groups = subjects
+            .filter_map(|subject| by_subject.get(subject.as_slice()))
+            .chain(rare.iter().filter_map(|term| by_term.get(term)));
+        let mut candidates: Vec<_> = groups.flat_map(|group| around(group, at)).collect();
+        candidates.sort_unstable_by_key(|&other| (other.abs_diff(at), other));
+        candidates.dedup();
+        let judged = candidates.into_iter().filter_map(|other| {
+            Some(((at.min(other), at.max(other)), judge(profile, profiles.get(other)?, &weights)?))
+        });
+        found.extend(judged.take(PAIRS_PER_TOOL));
+    }
+    let id = |at: usize| profiles.get(at).map(|profile| profile.tool.id().clone());
+    let overlap =
+        |((a, b), reason): (_, &str)| Some(Overlap { tools: [id(a)?, id(b)?], reason: reason.into() });
+    found.into_iter().filter_map(overlap).collect()
+}
+
+fn around(group: &[usize], at: usize) -> impl Iterator<Item = usize> {
+    let first = group.partition_point(|&other| other < at).saturating_sub(NEIGHBOURS);
+    group.iter().copied().skip(first).take(2 * NEIGHBOURS + 1).filter(move |&other| other != at)
+}
+
+fn judge(a: &Profile<'_>, b: &Profile<'_>, weights: &Weights) -> Option<&'static str> {
+    let (broad, narrow) = if a.subject.len() <= b.subject.len() { (a, b) } else { (b, a) };
+    let same_action = match (a.action, b.action) {
+        (Some(a), Some(b)) if !a.covers(b) && !b.covers(a) => return None,
+        (a, b) => a.is_some() == b.is_some(),
+    };
+    let same_server = a.tool.id().server() == b.tool.id().server();
+    let likeness = weights.cosine(&a.opening, &b.opening);
+    if !same_server && a.is_branded && b.is_branded && likeness < SAME {
+        // Two products that each have issues or branches hold different ones.
+        return None;
+    }
+    let extra: Vec<_> = narrow.subject.iter().copied().filter(|&term| !has(&broad.subject, term)).collect();
+    let is_nested = narrow.subject.len() - extra.len() == broad.subject.len();
+
+    if is_nested && extra.is_empty() && same_action {
+        // One record and all of them.
+        if a.is_plural != b.is_plural
+            && matches!(a.action, None | Some(Action::Get))
+            && a.required != b.required
+        {
+            return None;
+        }
+        let names_suffice = !a.subject.is_empty()
+            && (same_server
+                || a.is_thin
+                || b.is_thin
+                || !(a.is_branded || b.is_branded) && a.action.is_some());
+        return (names_suffice || likeness >= RELATED).then_some("their names mean the same");
+    }
+    let changes = matches!(narrow.action, Some(Action::Update));
+    if is_nested && same_server && same_action && changes && broad.options.contains(&extra) {
+        return Some("one does what a parameter of the other does");
+    }
+    // Words that each name has and its own description confirms, as `staged` and `unstaged`, set siblings apart.
+    let is_set_apart = |own: &Profile<'_>, other: &Profile<'_>| {
+        own.subject
+            .iter()
+            .any(|&term| !has(&other.subject, term) && !has(&other.opening, term) && has(&own.opening, term))
+    };
+    let needed = if is_nested && same_action { ALIKE } else { SAME };
+    let is_informative = a.opening.len().min(b.opening.len()) >= 3;
+    (is_informative && likeness >= needed && !is_set_apart(a, b) && !is_set_apart(b, a))
+        .then_some("their descriptions say nearly the same")
+        .or_else(|| {
+            (is_nested && same_action && same_server && likeness >= SAME)
+                .then_some("one is a variant of the other")
+        })
+}
+
+/// The squared inverse document frequency of each term.
+struct Weights {
+    counts: Vec<usize>,
+    squares: Vec<f64>,
+}
+
+impl Weights {
+    fn new(profiles: &[Profile<'_>]) -> Self {
+        let terms = || profiles.iter().flat_map(|profile| &profile.opening);
+        let mut counts = vec![0; terms().max().map_or(0, |last| last + 1)];
+        terms().for_each(|&term| counts.get_mut(term).into_iter().for_each(|count| *count += 1));
+        // The added tools keep shared words from weighing nothing in a catalogue of two.
+        let square = |&count: &usize| ((profiles.len() + 50) as f64 / (count + 1) as f64).ln_1p().powi(2);
+        Self { squares: counts.iter().map(square).collect(), counts }
+    }
+
+    /// The rarest terms that some other tool has too.
+    fn rarest(&self, profile: &Profile<'_>) -> Vec<Term> {
+        let count = |term: &Term| self.counts.get(*term).copied().unwrap_or_default();
+        let mut shared: Vec<_> = profile.opening.iter().copied().filter(|term| count(term) > 1).collect();
+        shared.sort_by_key(count);
+        shared.truncate(RARE_TERMS);
+        shared
+    }
+
+    fn cosine(&self, a: &[Term], b: &[Term]) -> f64 {
+        let sum = |terms: &mut dyn Iterator<Item = &Term>| -> f64 {
+            terms.filter_map(|&term| self.squares.get(term)).sum()
+        };
+        let shared = sum(&mut a.iter().filter(|&&term| has(b, term)));
+        if shared > 0.0 { shared / (sum(&mut a.iter()) * sum(&mut b.iter())).sqrt() } else { 0.0 }
+    }
+}

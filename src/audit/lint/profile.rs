@@ -1,0 +1,158 @@
+//! What each tool's name, description and parameters say that it does.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::general;
+use super::vocabulary::{Action, Term, Vocabulary};
+use crate::registry::{Tool, ToolRegistry};
+use crate::score::words::{self, Kind};
+use crate::text;
+
+/// A description says what the tool does within this many bytes.
+const OPENING_BYTES: usize = 400;
+const NAME_TERMS: usize = 12;
+/// Fewer tools can share a word by chance.
+const FEWEST_FOR_A_HABIT: usize = 5;
+
+/// Each list of terms is sorted and has no repeats.
+pub(super) struct Profile<'a> {
+    pub tool: &'a Tool,
+    pub action: Option<Action>,
+    /// The name, less its action and the server's prefix.
+    pub subject: Vec<Term>,
+    pub is_plural: bool,
+    /// The description's opening, less what all of the server's tools say.
+    pub opening: Vec<Term>,
+    /// The terms of each optional parameter's name.
+    pub options: Vec<Vec<Term>>,
+    /// The terms in the names of the required parameters.
+    pub required: Vec<Term>,
+    /// The server's name is that of a product, as its tools' names or descriptions show.
+    pub is_branded: bool,
+    pub is_thin: bool,
+    /// Why the tool seems to run whatever it is given.
+    pub general: Option<String>,
+}
+
+/// What one server's tools have in common.
+struct Habits {
+    prefix: Vec<Term>,
+    boilerplate: Vec<Term>,
+    server: Vec<Term>,
+    is_branded: bool,
+}
+
+pub(super) fn all(registry: &ToolRegistry) -> Vec<Profile<'_>> {
+    let mut vocabulary = Vocabulary::new();
+    let mut profiles = Vec::new();
+    for tools in registry.by_server() {
+        let names: Vec<_> = tools.iter().map(|tool| vocabulary.identifier(tool.id().name())).collect();
+        let openings: Vec<_> = tools
+            .iter()
+            .map(|tool| vocabulary.prose(text::head(tool.description(), OPENING_BYTES)))
+            .collect();
+        let server = tools.first().map(|tool| tool.id().server()).unwrap_or_default();
+        let habits = Habits {
+            prefix: habitual(names.iter().map(|name| name.iter().copied().take(1).collect())),
+            boilerplate: habitual(openings.iter().cloned()),
+            server: set(vocabulary.identifier(server)),
+            is_branded: tools.iter().any(|tool| names_product(tool, server)),
+        };
+        for ((tool, name), opening) in tools.iter().zip(names).zip(openings) {
+            profiles.push(Profile::new(tool, name, opening, &habits, &mut vocabulary));
+        }
+    }
+    profiles
+}
+
+impl<'a> Profile<'a> {
+    fn new(
+        tool: &'a Tool,
+        mut name: Vec<Term>,
+        mut opening: Vec<Term>,
+        habits: &Habits,
+        vocabulary: &mut Vocabulary,
+    ) -> Self {
+        opening.retain(|term| !has(&habits.boilerplate, *term) || name.contains(term));
+        let is_news =
+            |term: &Term| !name.contains(term) && !has(&habits.server, *term) && Action::of(*term).is_none();
+        let is_thin = tool.description().len() < OPENING_BYTES && !opening.iter().any(is_news);
+
+        let is_brand = |term: &Term| habits.is_branded && has(&habits.server, *term);
+        if name.len() > 1 && name.first().is_some_and(|first| has(&habits.prefix, *first) || is_brand(first))
+        {
+            name.remove(0);
+        }
+        opening.retain(|term| !is_brand(term));
+        // The verb opens or closes a name. In `cancel_search_job` it is neither.
+        let ends = [0, name.len().saturating_sub(1)];
+        let verb = ends.into_iter().find(|&at| name.get(at).copied().and_then(Action::of).is_some());
+        let action = verb.and_then(|at| Action::of(name.remove(at)));
+        name.truncate(NAME_TERMS);
+
+        let schema = tool.input_schema();
+        let is_required =
+            |key: &str| crate::json::Fields::list(&schema, "required").iter().any(|name| name == key);
+        let properties = schema.get("properties").and_then(Value::as_object);
+        let mut keys: Vec<_> = properties.into_iter().flat_map(|properties| properties.keys()).collect();
+        keys.sort_unstable();
+        let (required, options): (Vec<_>, Vec<_>) =
+            keys.into_iter().take(100).partition(|key| is_required(key));
+        Self {
+            tool,
+            action,
+            subject: set(name),
+            is_plural: is_plural(tool.id().name()),
+            opening: set(opening),
+            options: options.into_iter().map(|key| set(vocabulary.identifier(key))).collect(),
+            required: set(required.into_iter().flat_map(|key| vocabulary.identifier(key)).collect()),
+            is_branded: habits.is_branded,
+            is_thin,
+            general: general::reason(tool, &schema),
+        }
+    }
+}
+
+/// The terms, other than actions, that at least nine in ten of the lists have.
+fn habitual(lists: impl ExactSizeIterator<Item = Vec<Term>>) -> Vec<Term> {
+    let needed = (lists.len() * 9).div_ceil(10).max(FEWEST_FOR_A_HABIT);
+    let mut counts = HashMap::<Term, usize>::new();
+    lists.flat_map(set).for_each(|term| *counts.entry(term).or_default() += 1);
+    let common = counts.into_iter().filter(|&(term, count)| count >= needed && Action::of(term).is_none());
+    set(common.map(|(term, _)| term).collect())
+}
+
+/// Whether the description has a word of the server's name as a proper noun, in the middle of a sentence.
+fn names_product(tool: &Tool, server: &str) -> bool {
+    let is_prefixed = |part: &str| tool.id().name().split(['_', '-']).next() == Some(part);
+    let words: Vec<_> = text::head(tool.description(), OPENING_BYTES).split_whitespace().collect();
+    let is_proper = |part: &str| {
+        words.iter().zip(words.iter().skip(1)).any(|(before, word)| {
+            before.ends_with(char::is_alphanumeric)
+                && word.starts_with(char::is_uppercase)
+                && word.trim_end_matches(|c: char| !c.is_alphanumeric()).eq_ignore_ascii_case(part)
+        })
+    };
+    let mut parts = server.split(|c: char| !c.is_alphanumeric()).filter(|part| part.len() > 2);
+    parts.any(|part| !part.eq_ignore_ascii_case("mcp") && (is_proper(part) || is_prefixed(part)))
+}
+
+fn is_plural(name: &str) -> bool {
+    let mut found = false;
+    words::each(name, |word, kind| {
+        found |= kind == Kind::Content && word.ends_with('s') && !word.ends_with("ss") && word != "details";
+    });
+    found
+}
+
+pub(super) fn has(terms: &[Term], term: Term) -> bool {
+    terms.binary_search(&term).is_ok()
+}
+
+fn set(mut terms: Vec<Term>) -> Vec<Term> {
+    terms.sort_unstable();
+    terms.dedup();
+    terms
+}

@@ -1,0 +1,130 @@
+//! Words as numbers, with the English synonyms that tool authors use folded together.
+//!
+//! The scorer's synonyms are looser, since it gains from a near match where a lint would raise a false alarm.
+
+use std::collections::HashMap;
+
+use crate::score::words::{self, Kind};
+
+pub(super) type Term = usize;
+
+/// What a tool does to its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    Get,
+    List,
+    Search,
+    Create,
+    Update,
+    Delete,
+    /// Creates or updates.
+    Write,
+    Send,
+    Run,
+    Calculate,
+}
+
+/// An action's term is its position here.
+const ACTIONS: [(Action, &str); 10] = [
+    (Action::Get, "get fetch retrieve read show view obtain return"),
+    (Action::List, "list enumerate"),
+    (Action::Search, "search find lookup look query locate"),
+    (Action::Create, "create add insert make"),
+    (Action::Update, "update edit modify change patch set"),
+    (Action::Delete, "delete remove erase destroy"),
+    (Action::Write, "write save upsert manage"),
+    (Action::Send, "send post"),
+    (Action::Run, "run execute exec invoke"),
+    (Action::Calculate, "calculate compute calc"),
+];
+
+const SUBJECTS: [&str; 12] = [
+    "document doc documentation",
+    "directory folder dir",
+    "image picture photo img",
+    "message msg",
+    "email mail",
+    "database db",
+    "repository repo",
+    "configuration config",
+    "organization organisation org",
+    "web internet",
+    "movie film",
+    "command cmd",
+];
+
+/// Words that tell no tool from another.
+const EMPTY: &str = "tool api mcp info information detail specific specified given new existing use using \
+                     available provided particular";
+
+/// Words that the scorer drops, but that tell `turn_on` from `turn_off`.
+const DIRECTIONS: [&str; 12] =
+    ["on", "off", "up", "down", "in", "out", "before", "after", "above", "below", "me", "my"];
+
+pub(super) struct Vocabulary {
+    /// `None` for an empty word.
+    stems: HashMap<String, Option<Term>>,
+    /// Saves stemming a word twice.
+    words: HashMap<String, Option<Term>>,
+}
+
+impl Vocabulary {
+    pub fn new() -> Self {
+        let groups = ACTIONS.iter().map(|(_, group)| *group).chain(SUBJECTS).zip((0..).map(Some));
+        let stems = groups.chain([(EMPTY, None)]).flat_map(|(group, term)| {
+            group.split(' ').map(move |word| (words::stem(word).into_owned(), term))
+        });
+        Self { stems: stems.collect(), words: HashMap::new() }
+    }
+
+    /// The terms of prose, in order.
+    pub fn prose(&mut self, text: &str) -> Vec<Term> {
+        self.terms(text, |word, kind| matches!(kind, Kind::Content | Kind::Pair) || is_number(word))
+    }
+
+    /// The terms of an identifier, in order.
+    pub fn identifier(&mut self, name: &str) -> Vec<Term> {
+        self.terms(name, |word, kind| match kind {
+            Kind::Filler => DIRECTIONS.contains(&word) || is_number(word) || (word.len() == 1 && word != "a"),
+            Kind::Content | Kind::Pair => true,
+            Kind::Joined | Kind::Character => false,
+        })
+    }
+
+    fn terms(&mut self, text: &str, counts: impl Fn(&str, Kind) -> bool) -> Vec<Term> {
+        let mut terms = Vec::new();
+        words::each(text, |word, kind| {
+            if counts(word, kind) {
+                terms.extend(self.term(word));
+            }
+        });
+        terms
+    }
+
+    fn term(&mut self, word: &str) -> Option<Term> {
+        if let Some(&term) = self.words.get(word) {
+            return term;
+        }
+        let unused = self.stems.len();
+        // `news` and `settings` are subjects, though their stems are not.
+        let stem = if matches!(word, "news" | "settings") { word.into() } else { words::stem(word) };
+        let term = *self.stems.entry(stem.into_owned()).or_insert(Some(unused));
+        self.words.insert(word.to_owned(), term);
+        term
+    }
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl Action {
+    pub fn of(term: Term) -> Option<Self> {
+        ACTIONS.get(term).map(|(action, _)| *action)
+    }
+
+    /// Whether a tool that does this can do `other`'s job.
+    pub fn covers(self, other: Self) -> bool {
+        self == other || (self == Self::Write && matches!(other, Self::Create | Self::Update | Self::Delete))
+    }
+}

@@ -1,0 +1,201 @@
+//! What an audit finds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::gate::{Policy, Risk};
+use crate::registry::ToolId;
+use crate::wire::Refusal;
+
+/// Use and advice, over one window.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The time that the counts cover. `None` if there was no event at all.
+    pub window: Option<Window>,
+    /// Every tool in the catalogue, by id, summed over all roles.
+    pub tools: Vec<ToolReport>,
+    /// Every role in the policy, by name.
+    pub roles: Vec<RoleReport>,
+    /// The policy with the advice followed. It has the same rules, and grants no role more than before.
+    pub smaller_policy: Policy,
+    /// What weakens the advice, such as a short log, and the catalogue's and the policy's diagnostics.
+    pub warnings: Vec<String>,
+}
+
+impl Report {
+    /// The sums for the tool with this id.
+    pub fn tool(&self, id: impl AsRef<str>) -> Option<&ToolReport> {
+        self.tools.get(self.tools.binary_search_by(|tool| tool.id.as_str().cmp(id.as_ref())).ok()?)
+    }
+}
+
+/// The time that a report covers. Times are in seconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Window {
+    /// The days that were asked for.
+    pub days: u32,
+    /// The first second that counts.
+    pub start: u64,
+    /// The last second that counts.
+    pub end: u64,
+    /// The whole days of the window that lie between the log's oldest and newest events.
+    pub covered_days: u32,
+    /// The events inside it.
+    pub events: u64,
+    /// The events before and after it.
+    pub events_outside: u64,
+}
+
+/// What one role did, and should keep.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RoleReport {
+    /// The role's name.
+    pub name: String,
+    /// The tools that it is granted or that its events name, by id.
+    pub tools: Vec<ToolReport>,
+    /// Requests to the model.
+    pub requests: u64,
+    /// Searches by the model.
+    pub searches: u64,
+    /// Refusals by cause, with those of calls that name no tool.
+    pub refusals: BTreeMap<Refusal, u64>,
+    /// The tokens of all that the model read about tools, summed over requests.
+    pub tool_tokens: u64,
+    /// The part of that which went on the definitions of tools that were never called.
+    pub unused_tokens: u64,
+    /// What the gate would have done, if there are events from shadow mode.
+    pub shadow: Option<Shadow>,
+}
+
+/// What became of one tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ToolReport {
+    /// The tool.
+    pub id: ToolId,
+    /// What to do with it.
+    pub advice: Advice,
+    /// Its risk under the policy.
+    pub risk: Risk,
+    /// What the events say.
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// What the events in the window say of one tool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Calls by any path that ran, were held for confirmation, or had invalid arguments. Each counts once.
+    pub calls: u64,
+    /// Of those, the calls with invalid arguments.
+    pub malformed: u64,
+    /// Of those, the calls that the host did not confirm.
+    pub denied: u64,
+    /// Of those, the calls that ran and failed.
+    pub failed: u64,
+    /// Of those, the calls in shadow mode for which the gate would not have had the tool loaded.
+    pub missed: u64,
+    /// Attempts by an agent whose role or scopes do not reach the tool. They are not calls.
+    pub out_of_scope: u64,
+    /// Attempts while the tool was unavailable or held back. They are not calls.
+    pub blocked: u64,
+    /// Requests that carried its definition.
+    pub sent: u64,
+    /// The estimated tokens of its definition, summed over those requests.
+    pub tokens: u64,
+}
+
+impl Counts {
+    /// The share of calls with invalid arguments, if there were calls.
+    pub fn malformed_share(&self) -> Option<f64> {
+        (self.calls > 0).then(|| self.malformed as f64 / self.calls as f64)
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.malformed += other.malformed;
+        self.denied += other.denied;
+        self.failed += other.failed;
+        self.missed += other.missed;
+        self.out_of_scope += other.out_of_scope;
+        self.blocked += other.blocked;
+        self.sent += other.sent;
+        self.tokens = self.tokens.saturating_add(other.tokens);
+    }
+}
+
+/// What the gate would have missed and saved, over the events from shadow mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Shadow {
+    /// Requests to the model.
+    pub requests: u64,
+    /// Calls of tools.
+    pub calls: u64,
+    /// The calls whose tool would not have been loaded. Each would have taken a search.
+    pub missed: u64,
+    /// The tool tokens that were sent.
+    pub tool_tokens: u64,
+    /// The tool tokens that the gate would have sent.
+    pub gated_tokens: u64,
+}
+
+impl Shadow {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.calls += other.calls;
+        self.missed += other.missed;
+        self.tool_tokens = self.tool_tokens.saturating_add(other.tool_tokens);
+        self.gated_tokens = self.gated_tokens.saturating_add(other.gated_tokens);
+    }
+}
+
+/// What to do with a tool. [Unknown](Risk::Unknown) risk counts as irreversible.
+///
+/// Where roles differ, the sum over roles has the advice that comes first here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Advice {
+    /// It is used, and is read-only or reversible.
+    Allow,
+    /// It is used, and is irreversible.
+    Confirm,
+    /// It is unused, but is pinned, is needed by a tool that stays, or was tried while it was blocked.
+    Keep,
+    /// The role has no event in the window, so nothing can be said.
+    NoData,
+    /// It is unused, and is irreversible.
+    RemoveFirst,
+    /// It is unused.
+    Remove,
+    /// The policy does not grant it.
+    NotGranted,
+}
+
+impl Advice {
+    /// Whether the smaller policy takes the tool away.
+    pub fn is_removal(self) -> bool {
+        matches!(self, Self::Remove | Self::RemoveFirst)
+    }
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Allow => "allow",
+            Self::Confirm => "confirm",
+            Self::Keep => "keep",
+            Self::NoData => "no data",
+            Self::RemoveFirst => "remove first",
+            Self::Remove => "remove",
+            Self::NotGranted => "not granted",
+        })
+    }
+}

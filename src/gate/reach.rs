@@ -1,0 +1,69 @@
+//! What a policy grants, apart from any conversation or scorer. The audit reads it.
+
+use super::compiled::CompiledPolicy;
+use super::{Policy, Precondition, Risk, pattern};
+use crate::registry::{Diagnostic, ToolRegistry};
+
+/// Tools are named by their position in the registry.
+pub(crate) struct Reach {
+    pub registry: ToolRegistry,
+    policy: CompiledPolicy,
+}
+
+impl Reach {
+    pub fn new(registry: &ToolRegistry, policy: &Policy) -> Self {
+        Self { registry: registry.clone(), policy: CompiledPolicy::new(policy.clone(), registry) }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy.source
+    }
+
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.policy.diagnostics
+    }
+
+    pub fn risk(&self, tool: usize) -> Risk {
+        self.policy.tools.get(tool).map_or(Risk::Unknown, |terms| terms.risk)
+    }
+
+    /// Whether an agent in `role` may use the tool, given that it may bring scopes of its own.
+    pub fn grants(&self, role: &str, tool: usize) -> bool {
+        self.policy().roles.is_none()
+            || self.policy.grants.get(role).and_then(|granted| granted.get(tool)) == Some(&true)
+    }
+
+    /// A flag for each tool that is granted and is one of `wanted`, is pinned, or is needed by such a tool.
+    pub fn with_needs(&self, role: &str, wanted: impl Iterator<Item = usize>) -> Vec<bool> {
+        let pinned = self.policy.tools.iter().enumerate().filter(|(_, terms)| terms.pinned);
+        let mut open: Vec<_> = wanted.chain(pinned.map(|(tool, _)| tool)).collect();
+        let mut kept = vec![false; self.policy.tools.len()];
+        let mut unread: Vec<_> = self.policy().rules.iter().zip(&self.policy.companions).map(Some).collect();
+        while let Some(tool) = open.pop() {
+            match kept.get_mut(tool) {
+                Some(kept) if !*kept && self.grants(role, tool) => *kept = true,
+                _ => continue,
+            }
+            for &rule in self.policy.tools.get(tool).into_iter().flat_map(|terms| &terms.rules) {
+                let Some((rule, companions)) = unread.get_mut(rule).and_then(Option::take) else { continue };
+                open.extend(companions);
+                for named in rule.precondition.iter().flat_map(|condition| awaited(condition, false)) {
+                    open.extend(pattern::positions(named, &self.registry));
+                }
+            }
+        }
+        kept
+    }
+}
+
+/// The patterns of tools whose success helps the condition to hold.
+fn awaited(condition: &Precondition, negated: bool) -> Vec<&str> {
+    match condition {
+        Precondition::Succeeded(pattern) if !negated => vec![pattern],
+        Precondition::All(parts) | Precondition::Any(parts) => {
+            parts.iter().flat_map(|part| awaited(part, negated)).collect()
+        }
+        Precondition::Not(inner) => awaited(inner, !negated),
+        _ => Vec::new(),
+    }
+}
