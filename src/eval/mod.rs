@@ -4,3 +4,5 @@ mod rank;
 
 pub use crate::suite::{Step, Suite, Task, Turn};
 pub use rank::Recall;
+mod replay;
+pub use replay::{Measures, Replay};

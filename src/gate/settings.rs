@@ -103,6 +103,10 @@ impl Settings {
         self
     }
 
+    pub(crate) fn loads_ahead(&self) -> bool {
+        self.top_k != Some(0)
+    }
+
     pub(super) fn cut(&self, calibrated: bool) -> Cut {
         let by_value = calibrated && (self.miss_cost.is_some() || self.threshold.is_none());
         Cut {

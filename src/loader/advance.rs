@@ -58,7 +58,7 @@ impl State {
             if position.is_some() { self.void_stale_tools(access) } else { Default::default() };
         let sends_all =
             !self.options.search || (small && self.opening.as_ref().is_some_and(|opening| opening.small));
-        let loads_ahead = self.options.loads_ahead() && !sends_all;
+        let loads_ahead = self.options.loads_ahead() && !sends_all && access.gate.settings.loads_ahead();
         let mut holdings = self.holdings(access, forced, sends_all);
         if !(loads_ahead && position.is_some() && (first || alignment.grew())) {
             holdings.spare_tokens = 0;

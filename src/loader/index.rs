@@ -26,6 +26,7 @@ pub(super) fn render(registry: &ToolRegistry, tools: &[&Tool], budget: usize) ->
     });
     match within(summaries, budget).or_else(|_| within(names, budget)) {
         Ok(text) => Index { text, names_tools: true },
+        Err(_) if budget == 0 => Index { text: String::new(), names_tools: false },
         Err(_) => Index { text: servers(registry, tools, budget), names_tools: false },
     }
 }

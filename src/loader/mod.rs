@@ -10,6 +10,8 @@ mod names;
 mod notices;
 mod prepare;
 mod query;
+#[cfg(feature = "eval")]
+mod replay;
 mod report;
 mod route;
 mod saved;

@@ -11,6 +11,8 @@ mod definition;
 mod digest;
 mod gemini;
 mod message;
+#[cfg(feature = "eval")]
+mod replay;
 mod responses;
 
 use std::fmt;
@@ -27,6 +29,8 @@ pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
 pub use message::Message;
 pub(crate) use message::{Item, Speaker};
+#[cfg(feature = "eval")]
+pub(crate) use replay::{Said, as_read};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::Fields;
@@ -222,10 +226,4 @@ pub(crate) trait Wire {
     /// A request with no history yet, for replays.
     #[cfg(feature = "eval")]
     fn empty_request(&self, system: &str) -> Value;
-}
-
-#[cfg(feature = "eval")]
-pub(crate) enum Said<'a> {
-    Text(&'a str),
-    Call { id: &'a str, name: &'a str, arguments: &'a Value },
 }

@@ -1,0 +1,67 @@
+//! Measures ranking, searches and whole conversations on a suite. See `docs/evaluation.md`.
+
+mod rank;
+mod replay;
+mod scorer;
+mod search;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tool_attention::eval::Suite;
+use tool_attention::{Gate, ToolRegistry};
+
+#[derive(Parser)]
+#[command(about = "Measures tool selection on a suite: a folder with tools.json and tasks.jsonl")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    scorer: scorer::Args,
+    /// Print JSON in place of a table.
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure recall of the top five and ten.
+    Rank(rank::Args),
+    /// Show what find_tools loads for a query.
+    Search(search::Args),
+    /// Play the conversations with a scripted model, and bill them.
+    Replay(replay::Args),
+}
+
+fn main() -> ExitCode {
+    match run(&Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: &Cli) -> Result<(), Box<dyn Error>> {
+    let gate = |registry: &ToolRegistry| gate(&cli.scorer, registry);
+    match &cli.command {
+        Command::Rank(args) => {
+            let suite = Suite::open(&args.suite)?;
+            rank::run(args, &suite, &gate(suite.registry())?, cli.json)
+        }
+        Command::Search(args) => search::run(args, &gate(&Suite::open_registry(&args.suite)?)?, cli.json),
+        Command::Replay(args) => {
+            let suite = Suite::open(&args.suite)?;
+            replay::run(args, &suite, &gate(suite.registry())?, cli.json)
+        }
+    }
+}
+
+fn gate(scorer: &scorer::Args, registry: &ToolRegistry) -> Result<Gate, Box<dyn Error>> {
+    for diagnostic in registry.diagnostics() {
+        eprintln!("warning: {diagnostic}");
+    }
+    Ok(scorer.gate(registry)?.build()?)
+}

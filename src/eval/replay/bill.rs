@@ -1,0 +1,114 @@
+//! The cost model: what a provider with a prompt cache charges for a series of requests.
+
+use crate::wire::Digest;
+
+const CACHED_RATE: f64 = 0.1;
+const WRITE_RATE: f64 = 1.25;
+pub(super) const SYSTEM_TOKENS: usize = 2_000;
+/// For one call and its result together.
+pub(super) const STEP_TOKENS: usize = 500;
+pub(super) const REPLY_TOKENS: usize = 80;
+
+/// A stretch of a prompt that is cached whole or not at all.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Segment {
+    pub digest: Digest,
+    pub tokens: usize,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    /// Definitions, the index, notices and searches.
+    Tools,
+    System,
+    Task,
+}
+
+pub(super) const SYSTEM: Segment = Segment { digest: Digest(0), tokens: SYSTEM_TOKENS, part: Part::System };
+
+#[derive(Default)]
+pub(super) struct Bill {
+    previous: Vec<Segment>,
+    /// The start that the first requests of all conversations share, which is cached before any of them.
+    opening: Option<Vec<Segment>>,
+    charged: f64,
+    pub conversations: usize,
+    pub requests: usize,
+    pub tool_tokens: usize,
+    pub utilisation_sum: f64,
+}
+
+impl Bill {
+    pub fn begin_conversation(&mut self) {
+        self.previous.clear();
+    }
+
+    pub fn charge(&mut self, request: Vec<Segment>) {
+        if self.previous.is_empty() {
+            self.conversations += 1;
+            let before_history =
+                || request.split_inclusive(|segment| *segment == SYSTEM).next().unwrap_or_default().to_vec();
+            let opening = self.opening.get_or_insert_with(before_history);
+            opening.truncate(shared(opening, &request).count());
+        }
+        let (cached, all) = (tokens(shared(&self.previous, &request)), tokens(&request));
+        let of = |part| tokens(request.iter().filter(|segment| segment.part == part));
+        self.charged += CACHED_RATE * cached as f64 + WRITE_RATE * (all - cached) as f64;
+        self.requests += 1;
+        self.tool_tokens += of(Part::Tools);
+        self.utilisation_sum += of(Part::Task) as f64 / all as f64;
+        self.previous = request;
+    }
+
+    /// Billed input, in tokens at the uncached price.
+    pub fn billed(&self) -> f64 {
+        let opening = tokens(self.opening.iter().flatten());
+        self.charged - (WRITE_RATE - CACHED_RATE) * (opening * self.conversations) as f64
+    }
+}
+
+fn shared<'a>(a: &'a [Segment], b: &'a [Segment]) -> impl Iterator<Item = &'a Segment> {
+    a.iter().zip(b).take_while(|(a, b)| a.digest == b.digest).map(|(a, _)| a)
+}
+
+fn tokens<'a>(segments: impl IntoIterator<Item = &'a Segment>) -> usize {
+    segments.into_iter().map(|segment| segment.tokens).sum()
+}
+
+pub(super) fn count(text: &str) -> usize {
+    tiktoken_rs::o200k_base_singleton().encode_ordinary(text).len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn segment(id: u64, tokens: usize, part: Part) -> Segment {
+        Segment { digest: Digest(id), tokens, part }
+    }
+
+    #[test]
+    fn only_the_shared_prefix_is_billed_at_the_cached_rate() {
+        let (tool, other) = (segment(1, 1_000, Part::Tools), segment(2, 1_000, Part::Tools));
+        let (question, step) = (segment(3, 100, Part::Task), segment(4, 500, Part::Task));
+        let mut bill = Bill::default();
+        bill.charge(vec![tool, SYSTEM, question]);
+        assert!((bill.billed() - (300.0 + 125.0)).abs() < 1e-6);
+        bill.charge(vec![tool, SYSTEM, question, step]);
+        assert!((bill.billed() - (425.0 + 310.0 + 625.0)).abs() < 1e-6);
+        bill.charge(vec![tool, other, SYSTEM, question, step]);
+        assert!((bill.billed() - (1_360.0 + 100.0 + 4_500.0)).abs() < 1e-6);
+        assert_eq!(bill.tool_tokens, 4_000);
+    }
+
+    #[test]
+    fn an_opening_that_differs_between_conversations_is_not_cached() {
+        let mut bill = Bill::default();
+        for id in [1, 2] {
+            bill.begin_conversation();
+            bill.charge(vec![segment(id, 1_000, Part::Tools), SYSTEM]);
+        }
+        assert!((bill.billed() - 2.0 * 3_750.0).abs() < 1e-6);
+    }
+}
