@@ -105,3 +105,27 @@ pub(super) fn is_vague(word: &str) -> bool {
         | "understand" | "use" | "used" | "useful" | "using" | "various" | "view" | "way" | "wish"
         | "wonder" | "wondering" | "work")
 }
+
+/// The stems that a word of a request hints at, where a tool's word would not hint back.
+pub(super) fn hinted_by(word: &str) -> &'static [&'static str] {
+    match word {
+        "when" | "today" | "tomorrow" | "yesterday" | "tonight" => &["date", "time"],
+        "where" => &["locat", "search"],
+        "who" | "whom" | "whose" => &["user", "person", "member"],
+        "which" => &["list", "search"],
+        "many" => &["count"],
+        "far" => &["distanc"],
+        "big" | "large" => &["size"],
+        "cheap" | "cheapest" | "expensive" => &["price"],
+        "my" | "mine" => &["user"],
+        "sent" => &["send"],
+        "bought" => &["buy"],
+        "sold" => &["sell"],
+        "paid" => &["pay"],
+        "wrote" | "written" => &["write"],
+        "ran" => &["run"],
+        "built" => &["build"],
+        "people" => &["person", "user"],
+        _ => &[],
+    }
+}

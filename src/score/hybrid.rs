@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -77,6 +78,10 @@ impl Hybrid {
     }
 
     fn scores_of(&self, scorer: &dyn IntentScorer, query: &Query<'_>) -> Result<Vec<f32>> {
+        if let Some(lexical) = (scorer as &dyn Any).downcast_ref::<TfIdf>() {
+            // Scores are spread once, after the mean is taken.
+            return Ok(lexical.own_scores(query.text()));
+        }
         let tools = self.lexical.tools();
         let mut scores = checked_scores(scorer, query, tools)?;
         let request = Request::new(query.text());
@@ -111,9 +116,7 @@ impl IntentScorer for Hybrid {
             let scores = self.scores_of(scorer, query)?;
             mean.iter_mut().zip(scores).for_each(|(mean, score)| *mean += share * score);
         }
-        if RESPREAD > 0.0 {
-            self.lexical.links().spread(&mut mean);
-        }
+        self.lexical.links().spread(&mut mean);
         Ok(mean)
     }
 
@@ -145,8 +148,6 @@ impl IntentScorer for Hybrid {
         all
     }
 }
-
-const RESPREAD: f32 = 1.0;
 
 impl fmt::Debug for Hybrid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

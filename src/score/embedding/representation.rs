@@ -14,9 +14,9 @@ pub(super) const COSINE_RANGE: (f32, f32) = (0.0, 1.0);
 const ABOUT_BYTES: usize = 400;
 const PARAMETERS: usize = 10;
 /// The confidence of an English model in text of another script.
-const FOREIGN: f32 = 0.2;
+const FOREIGN: f32 = 0.25;
 /// How much each further sentence blurs the one vector of a request.
-const BLUR: f32 = 0.25;
+const BLUR: f32 = 0.35;
 
 /// For each tool, the texts that stand for it, each with its most telling words first. The best match counts.
 pub(super) fn tool_texts(registry: &ToolRegistry) -> impl Iterator<Item = Vec<String>> {
@@ -93,7 +93,7 @@ mod tests {
     fn confidence_falls_for_an_unread_script_and_for_many_sentences() {
         assert_eq!(confidence("Où est mon colis?", true), 1.0);
         assert_eq!(confidence("날씨 알려줘", false), 1.0);
-        assert!(confidence("날씨 알려줘", true) < 0.25);
+        assert!(confidence("날씨 알려줘", true) < 0.3);
         assert!(confidence("Do this. Do that. Do more.", false) < 0.7);
     }
 }

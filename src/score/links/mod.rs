@@ -15,7 +15,7 @@ const NAMED: f32 = 0.7;
 /// How many of the best tools pass score along their links.
 const LEADERS: usize = 5;
 /// The share of its gap to a leader that a tool closes over a link of full strength.
-const PULL: f32 = 0.6;
+const PULL: f32 = 0.7;
 /// The share of its score that a tool loses if nothing else on its server fits.
 const SERVER_DOUBT: f32 = 0.4;
 /// How many of the best tools speak for their servers.

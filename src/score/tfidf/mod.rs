@@ -67,6 +67,11 @@ impl TfIdf {
         &self.links
     }
 
+    /// What each tool earns by its own words, before [`Links::spread`].
+    pub(super) fn own_scores(&self, text: &str) -> Vec<f32> {
+        search::into_scores(self.index.evidence(&self.index.clauses(text)))
+    }
+
     pub(crate) fn scores(&self, text: &str) -> Vec<f32> {
         let mut evidence = self.index.evidence(&self.index.clauses(text));
         self.links.spread(&mut evidence);
@@ -112,7 +117,7 @@ impl IntentScorer for TfIdf {
         let clauses = self.index.clauses(query.text());
         let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();
         let score = of_tool(self.scores(query.text()));
-        let own = of_tool(search::into_scores(self.index.evidence(&clauses))).min(score);
+        let own = of_tool(self.own_scores(query.text())).min(score);
 
         let terms = Terms::union(&clauses).weights.into_iter();
         let matched: Vec<_> =

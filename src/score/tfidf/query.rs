@@ -12,6 +12,7 @@ const CHARACTER: f32 = 0.2;
 // What a term counts that the text only suggests.
 const SYNONYM: f32 = 0.45;
 const PREFIX: f32 = 0.3;
+const HINT: f32 = 0.3;
 const IMPLIED: f32 = 0.6;
 
 const MIN_PREFIX_BYTES: usize = 3;
@@ -39,6 +40,7 @@ impl Terms {
             };
             let stem = words::stem(word);
             terms.length += length;
+            terms.add(english::hinted_by(word).iter().filter_map(|stem| index.vocabulary.find(stem)), HINT);
             terms.add(index.vocabulary.find(&stem), weight);
             if kind == Kind::Content {
                 terms.add(index.synonyms(&stem), weight * SYNONYM);

@@ -10,7 +10,6 @@ const LENGTH_POWER: f32 = 0.3;
 /// How much a document's best clause counts beside the whole text.
 const BEST_CLAUSE: f32 = 0.4;
 /// The evidence that scores 0.5.
-const MIN_SCALE: f32 = 0.0;
 const HALF: f32 = 0.7;
 
 impl Index {
@@ -31,7 +30,7 @@ impl Index {
             let peak = self.accumulate(clause, &mut part);
             if peak > 0.0 {
                 // Halfway to the overall peak, so that a wordy clause does not crowd out a terse one.
-                let scale = (overall / peak).sqrt().max(MIN_SCALE);
+                let scale = (overall / peak).sqrt();
                 for (best, part) in best.iter_mut().zip(&mut part) {
                     *best = larger(*best, std::mem::take(part) * scale);
                 }
