@@ -53,7 +53,6 @@ pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
 pub(crate) fn stem(word: &str) -> Cow<'_, str> {
     let algorithm = match word.chars().next() {
         Some('a'..='z') if word.len() > 2 => Algorithm::English,
-        Some('\u{370}'..='\u{3ff}') => Algorithm::Greek,
         Some('\u{400}'..='\u{4ff}') => Algorithm::Russian,
         Some('\u{600}'..='\u{6ff}') => Algorithm::Arabic,
         _ => return word.into(),
@@ -91,7 +90,13 @@ fn normalise(text: &str) -> Cow<'_, str> {
     }
     let is_accent = |c| matches!(c, '\u{300}'..='\u{36f}' | '\u{5b0}'..='\u{5bd}' | '\u{64b}'..='\u{652}');
     let is_selector = |c| matches!(c, '\u{fe00}'..='\u{fe0f}');
-    text.nfkd().filter(|&c| !is_accent(c) && !is_selector(c) && !text::is_invisible(c)).nfc().collect()
+    let mut previous = ' ';
+    let kept = text.nfkd().filter(|&c| {
+        // Cyrillic `й` decomposes too, but is a letter of its own that the stemmer looks for.
+        let is_short_i = matches!((std::mem::replace(&mut previous, c), c), ('и' | 'И', '\u{306}'));
+        is_short_i || !(is_accent(c) || is_selector(c) || text::is_invisible(c))
+    });
+    kept.nfc().collect()
 }
 
 fn split_unspaced(run: &str, visit: &mut impl FnMut(&str, Kind)) {
@@ -212,5 +217,19 @@ mod tests {
     fn inflections_share_a_stem() {
         assert_eq!(stem("deleting"), stem("deletes"));
         assert_eq!(stem("погоду"), stem("погода"));
+        assert_eq!(stem(&words("Новый")), stem("новая"));
+    }
+
+    #[test]
+    fn stemming_any_word_leaves_some_of_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for letters in ["aeiysdlngé9", "аеийсяьвнтыюz", "الوبكنتهمةيفسأx"] {
+            let letters: Vec<_> = letters.chars().collect();
+            for _ in 0..5000 {
+                let word: String =
+                    (0..random.usize(1..9)).map(|_| letters[random.usize(..letters.len())]).collect();
+                assert!(!stem(&word).is_empty(), "{word}");
+            }
+        }
     }
 }

@@ -29,45 +29,24 @@ pub(super) enum Field {
 
 pub(super) const FIELDS: usize = Field::Requests as usize + 1;
 
-const W_NAME: f32 = 2.5;
-const L_NAME: f32 = 6.0;
-const W_TITLE: f32 = 1.5;
-const W_SERVER: f32 = 3.0;
-const W_BACK: f32 = 1.2;
-const W_OPEN: f32 = 2.0;
-const L_OPEN: f32 = 12.0;
-const W_DESC: f32 = 1.0;
-const L_DESC: f32 = 20.0;
-const W_PNAME: f32 = 0.8;
-const L_PNAME: f32 = 12.0;
-const W_PTEXT: f32 = 0.9;
-const L_PTEXT: f32 = 40.0;
-const W_CHOICE: f32 = 0.8;
-const W_LEARN: f32 = 3.0;
-const L_LEARN: f32 = 10.0;
-const W_PROF: f32 = 1.5;
-const L_PROF: f32 = 200.0;
-const W_OUT: f32 = 0.6;
-
 impl Field {
     /// What one mention counts in a field of `words` words. The longer the field, the less, so
     /// that a description gains little by listing keywords.
     pub fn weight(self, words: f32) -> f32 {
         // The weight in a short field, and the length at which it has halved.
         let (weight, halved_at) = match self {
-            Self::Name => (W_NAME, L_NAME),
-            Self::Title => (W_TITLE, L_NAME),
-            Self::Server => (W_SERVER, 6.0),
-            Self::Background => (W_BACK, 30.0),
-            Self::Opening => (W_OPEN, L_OPEN),
-            Self::Description => (W_DESC, L_DESC),
-            Self::ParameterName => (W_PNAME, L_PNAME),
-            Self::ParameterText => (W_PTEXT, L_PTEXT),
-            Self::Choice => (W_CHOICE, 20.0),
-            Self::Output => (W_OUT, 20.0),
-            Self::Request => (W_LEARN, L_LEARN),
-            Self::Requests => (W_PROF, L_PROF),
+            Self::Name => (2.5, 6.0),
+            Self::Title => (1.5, 6.0),
+            Self::Server => (3.0, 6.0),
+            Self::Background => (1.2, 30.0),
+            Self::Opening => (2.0, 12.0),
+            Self::Description => (1.0, 20.0),
+            Self::ParameterName => (0.8, 12.0),
+            Self::ParameterText => (0.9, 40.0),
+            Self::Choice | Self::Output => (0.6, 20.0),
             Self::Example => (1.5, 60.0),
+            Self::Request => (3.0, 10.0),
+            Self::Requests => (1.5, 200.0),
         };
         weight / (1.0 + words / halved_at)
     }

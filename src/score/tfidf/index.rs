@@ -7,8 +7,7 @@ use crate::score::words::{self, Kind};
 
 /// The weighted count at which a term has half of its greatest effect.
 const SATURATION: f32 = 2.0;
-/// Imagined further tools that share no word with the real ones. With them, a word of one tool
-/// is as telling among two tools as among thousands.
+/// Imagined further tools that share no word with the real ones, since a few say little about what is rare.
 const PADDING: f32 = 8.0;
 
 /// For each term, the documents that have it and what it is worth there.
@@ -62,36 +61,13 @@ pub(super) struct IndexBuilder {
 }
 
 impl IndexBuilder {
+    /// Adds the next document.
     pub fn add(&mut self, texts: &[(Field, &str)]) {
         let mut lengths = [0.0; FIELDS];
         let mut mentions = Vec::new();
         for &(field, text) in texts {
-            let mut length = 0.0;
-            let is_name = matches!(field, Field::Name | Field::Server);
-            let mut joined = String::new();
-            words::each(text, |word, kind| {
-                if is_name && kind != Kind::Joined {
-                    joined.push_str(word);
-                }
-                if kind == Kind::Filler && !is_name && field != Field::Choice {
-                    return;
-                }
-                length += match kind {
-                    Kind::Content => 1.0,
-                    Kind::Pair | Kind::Character => 0.5,
-                    Kind::Filler | Kind::Joined => 0.0,
-                };
-                mentions.push((self.word(word), field));
-            });
-            if is_name && !joined.is_empty() {
-                let term = self.word(&joined);
-                if mentions.last() != Some(&(term, field)) {
-                    mentions.push((term, field));
-                }
-            }
-            if let Some(total) = lengths.get_mut(field as usize) {
-                *total += length;
-            }
+            let length = self.read(field, text, &mut mentions);
+            lengths.get_mut(field as usize).into_iter().for_each(|total| *total += length);
         }
         mentions.sort_unstable_by_key(|&(term, field)| (term, field as u8));
         let weight = |field: Field| field.weight(lengths.get(field as usize).copied().unwrap_or_default());
@@ -136,6 +112,34 @@ impl IndexBuilder {
             }
         }
         Index { documents: self.documents, synonyms: synonyms(&vocabulary), vocabulary, starts, postings }
+    }
+
+    /// Adds the terms of `text` to `mentions`, and returns its length in words.
+    fn read(&mut self, field: Field, text: &str, mentions: &mut Vec<(u32, Field)>) -> f32 {
+        let is_name = matches!(field, Field::Name | Field::Server);
+        let (mut length, mut joined) = (0.0, String::new());
+        words::each(text, |word, kind| {
+            if is_name && kind != Kind::Joined {
+                joined.push_str(word);
+            }
+            length += match kind {
+                Kind::Content => 1.0,
+                Kind::Pair | Kind::Character => 0.5,
+                Kind::Filler | Kind::Joined => 0.0,
+            };
+            // Filler can be all that tells `turn_on` from `turn_off`.
+            if kind != Kind::Filler || is_name || field == Field::Choice {
+                mentions.push((self.word(word), field));
+            }
+        });
+        // A name is also a term as a whole, however its parts are separated.
+        if !joined.is_empty() {
+            let whole = (self.word(&joined), field);
+            if mentions.last() != Some(&whole) {
+                mentions.push(whole);
+            }
+        }
+        length
     }
 
     fn word(&mut self, word: &str) -> u32 {

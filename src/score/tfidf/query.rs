@@ -15,7 +15,7 @@ const PREFIX: f32 = 0.3;
 const HINT: f32 = 0.3;
 const IMPLIED: f32 = 0.6;
 
-const MIN_PREFIX_BYTES: usize = 3;
+const MIN_PREFIX_CHARS: usize = 3;
 const MAX_EXTENSIONS: usize = 6;
 
 /// The terms of some text, each once and in order, with their weights.
@@ -61,10 +61,10 @@ impl Terms {
     /// Terms that start with `stem`, and the longest that it starts with. They catch abbreviations,
     /// compounds, and the endings of languages that have no stemmer here.
     fn add_relatives(&mut self, index: &Index, stem: &str, weight: f32) {
-        if stem.len() >= MIN_PREFIX_BYTES {
+        if let Some((last, _)) = stem.char_indices().nth(MIN_PREFIX_CHARS - 1) {
             let longer = index.vocabulary.extending(stem, MAX_EXTENSIONS);
             self.add(longer.clone(), weight / (longer.len() as f32).sqrt());
-            let mut starts = (MIN_PREFIX_BYTES..stem.len()).rev().filter_map(|end| stem.get(..end));
+            let mut starts = (last + 1..stem.len()).rev().filter_map(|end| stem.get(..end));
             self.add(starts.find_map(|start| index.vocabulary.find(start)), weight);
         }
     }
