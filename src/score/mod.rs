@@ -6,6 +6,8 @@ mod description;
 #[cfg(feature = "embedding")]
 mod embedding;
 mod english;
+#[cfg(feature = "hub")]
+mod hub;
 mod hybrid;
 mod learned;
 mod links;
@@ -25,6 +27,8 @@ pub use conversation::Conversation;
 pub(crate) use conversation::Move;
 #[cfg(feature = "embedding")]
 pub use embedding::{Embedder, EmbeddingScorer};
+#[cfg(feature = "hub")]
+pub use hub::Hub;
 pub use hybrid::Hybrid;
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
