@@ -14,7 +14,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, suite: &Suite, gate: &Gate, json: bool) -> Result<(), Box<dyn Error>> {
-    let recall = if args.learn { Recall::measure_learning(gate, suite) } else { Recall::measure(gate, suite) }?;
+    let recall =
+        if args.learn { Recall::measure_learning(gate, suite) } else { Recall::measure(gate, suite) }?;
     if json {
         println!("{}", serde_json::to_string(&recall)?);
         return Ok(());

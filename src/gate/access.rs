@@ -105,6 +105,15 @@ impl<'a> Access<'a> {
         matches!(self.check(tool), Ok(()) | Err(Denial::PreconditionUnmet))
     }
 
+    /// Whether the role and scopes would reach a tool with this id, which need not be in the registry.
+    pub fn reaches(&self, id: &ToolId) -> bool {
+        let any_matches =
+            |patterns: &[String]| patterns.iter().any(|pattern| pattern::matches(pattern, id.as_str()));
+        let mut rules = self.gate.policy().rules.iter().filter(|rule| any_matches(&rule.tools));
+        self.role.is_none_or(|(role, _)| any_matches(&role.allow) && !any_matches(&role.deny))
+            && rules.all(|rule| rule.scopes.iter().all(|scope| self.has_scope(scope)))
+    }
+
     pub fn is_pinned(&self, tool: usize) -> bool {
         self.gate.policy.tools.get(tool).is_some_and(|terms| terms.pinned)
     }
@@ -157,13 +166,13 @@ impl<'a> Access<'a> {
         self.role.is_none_or(|(_, granted)| granted.get(tool) == Some(&true))
     }
 
+    fn has_scope(&self, scope: &str) -> bool {
+        (self.agent.scopes.contains(scope) || self.role.is_some_and(|(role, _)| role.scopes.contains(scope)))
+            && self.facts.scope_ceiling.as_ref().is_none_or(|ceiling| ceiling.contains(scope))
+    }
+
     fn missing_scope(&self, tool: usize) -> Option<&'a String> {
-        let has = |scope: &String| {
-            (self.agent.scopes.contains(scope)
-                || self.role.is_some_and(|(role, _)| role.scopes.contains(scope)))
-                && self.facts.scope_ceiling.as_ref().is_none_or(|ceiling| ceiling.contains(scope))
-        };
-        self.gate.policy.rules_of(tool).flat_map(|rule| &rule.scopes).find(|scope| !has(scope))
+        self.gate.policy.rules_of(tool).flat_map(|rule| &rule.scopes).find(|scope| !self.has_scope(scope))
     }
 
     /// The first precondition that does not hold, and the failure if it could not be evaluated.

@@ -51,9 +51,7 @@ impl State {
         }
         self.declare_deferred(access, alignment, &listed)?;
 
-        let position = alignment
-            .free_position()
-            .filter(|&position| self.entries.last().is_none_or(|last| last.position <= position));
+        let position = alignment.free_position().filter(|&position| self.can_append_at(position));
         let (mut entry, gone) =
             if position.is_some() { self.void_stale_tools(access) } else { Default::default() };
         let sends_all =
@@ -99,6 +97,17 @@ impl State {
         self.ensure_tool_limit()?;
         let prefix_break = (!first && self.resident() != tools_before).then_some(cause);
         Ok(Advance { selection, loaded, catalogue_tokens, prefix_break })
+    }
+
+    /// Nothing but the assistant may follow Anthropic's system message, so a second entry waits for a later place.
+    fn can_append_at(&self, position: usize) -> bool {
+        let closes = |last: &Entry| {
+            self.options.dialect == Some(Dialect::Anthropic)
+                && !(last.added.is_empty() && last.removed.is_empty())
+        };
+        self.entries
+            .last()
+            .is_none_or(|last| last.position < position || (last.position == position && !closes(last)))
     }
 
     fn open(&mut self, access: &Access<'_>, listed: &[&Tool], small: bool) {

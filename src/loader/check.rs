@@ -17,12 +17,14 @@ use crate::wire::{Digest, Refusal, Reply, ToolCall};
 /// The most of a definition that a refusal of arguments repeats.
 const DEFINITION_IN_REFUSAL_BYTES: usize = 4_000;
 
+const NOT_APPROVED: &str = "This call was not approved.";
+
 /// A call's way through the check, for its record and event.
-pub(super) struct Case<'a> {
-    pub call: &'a ToolCall,
-    pub tool: Option<ToolId>,
+struct Case<'a> {
+    call: &'a ToolCall,
+    tool: Option<ToolId>,
     /// The model had the tool's definition.
-    pub ready: bool,
+    ready: bool,
 }
 
 type Refused = (Refusal, String);
@@ -44,7 +46,7 @@ impl State {
         let ruled = match (route, Access::new(gate, agent, &facts)) {
             _ if was_denied.is_some() => {
                 case.tool = was_denied.and_then(|record| record.tools.first().cloned());
-                Err((Refusal::Denied, "This call was not approved.".into()))
+                Err((Refusal::Denied, NOT_APPROVED.into()))
             }
             (Route::Pass, _) => {
                 self.keep_record(call, CallKind::Passed, Vec::new());
@@ -138,6 +140,7 @@ impl State {
         case.tool = self.once_known(name);
         match &case.tool {
             None => (Refusal::Unknown, self.refuse_unknown(access, name)),
+            Some(id) if !access.reaches(id) => (Refusal::OutOfScope, self.refuse_unknown(access, name)),
             Some(id) => match access.gate.registry().presence(id.server()) {
                 Presence::Pending | Presence::Unavailable => unavailable(&id.wire_name()),
                 Presence::Connected | Presence::Removed => {
@@ -204,7 +207,12 @@ impl State {
         if ruling == Ruling::Confirm { Verdict::Confirm(call) } else { Verdict::Run(call) }
     }
 
-    pub fn refuse(&mut self, case: &Case<'_>, refusal: Refusal, text: String) -> Reply {
+    pub fn deny(&mut self, call: &Call, reason: &str) -> Reply {
+        let case = Case { call: &call.sent(), tool: Some(call.tool().clone()), ready: true };
+        self.refuse(&case, Refusal::Denied, format!("{NOT_APPROVED} {reason}").trim_end().to_owned())
+    }
+
+    fn refuse(&mut self, case: &Case<'_>, refusal: Refusal, text: String) -> Reply {
         let call = case.call;
         self.confirmations.retain(|confirmation| confirmation.call.sent != call.0);
         let (digest, own, kind) =

@@ -36,7 +36,7 @@ use crate::event::Outcome;
 use crate::event::{Event, EventKind, OutcomeEvent};
 use crate::gate::{Agent, Gate, Reason};
 use crate::text;
-use crate::wire::{Dialect, Refusal, Reply, ToolCall};
+use crate::wire::{Dialect, Reply, ToolCall};
 
 /// What one conversation has been shown, and where in the prompt each entry went.
 ///
@@ -111,13 +111,19 @@ impl LazyLoader {
         waiting.map(|confirmation| Call(Box::new(confirmation.call.clone()))).collect()
     }
 
-    /// Approves exactly this call with exactly these arguments, once. The policy is checked again, so the verdict may be a refusal.
+    /// Approves exactly this call with exactly these arguments, once. The policy is checked again,
+    /// so the result is the call to run, or else the refusal to give the model.
     ///
     /// # Errors
     /// If the call does not await confirmation.
-    pub fn approve(&mut self, gate: &Gate, agent: &Agent, call: &Call) -> Result<Verdict> {
+    pub fn approve(&mut self, gate: &Gate, agent: &Agent, call: &Call) -> Result<Result<Call, Reply>> {
         self.awaiting(call)?.approved = true;
-        Ok(self.check(gate, agent, &call.sent()))
+        match self.check(gate, agent, &call.sent()) {
+            Verdict::Run(call) => Ok(Ok(call)),
+            Verdict::Reply(refusal) => Ok(Err(refusal)),
+            // The name now leads to another tool, which the approval does not cover.
+            Verdict::Confirm(_) | Verdict::Pass(_) => Ok(Err(self.0.deny(call, "The tool has changed."))),
+        }
     }
 
     /// Denies a call, and returns the reply that tells the model `reason`.
@@ -126,13 +132,7 @@ impl LazyLoader {
     /// If the call does not await confirmation.
     pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
         self.awaiting(call)?;
-        let sent = call.sent();
-        let case = check::Case { call: &sent, tool: Some(call.tool().clone()), ready: true };
-        Ok(self.0.refuse(
-            &case,
-            Refusal::Denied,
-            format!("This call was not approved. {reason}").trim_end().to_owned(),
-        ))
+        Ok(self.0.deny(call, reason))
     }
 
     fn awaiting(&mut self, call: &Call) -> Result<&mut state::Confirmation> {

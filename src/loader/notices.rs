@@ -47,7 +47,7 @@ impl State {
                 None if registry.presence(loaded.tool.server()) == Presence::Pending => continue,
                 None if registry.presence(loaded.tool.server()) == Presence::Unavailable => continue,
                 None | Some(Err(Denial::HeldBack)) => {
-                    gone.insert(loaded.tool.wire_name());
+                    gone.extend(access.reaches(&loaded.tool).then(|| loaded.tool.wire_name()));
                     Standing::Withdrawn
                 }
                 // A revocation is enforced at the call. No text speaks of it, since to the model the tool does not exist.
@@ -99,7 +99,9 @@ impl State {
             }
             let known: BTreeSet<&str> = before.names.iter().map(String::as_str).collect();
             let is_gone = |id: &ToolId| {
-                registry.position(id.as_str()).is_none_or(|tool| access.check(tool) == Err(Denial::HeldBack))
+                registry
+                    .position(id.as_str())
+                    .map_or_else(|| access.reaches(id), |tool| access.check(tool) == Err(Denial::HeldBack))
             };
             gone.extend(
                 known.iter().map(|name| ToolId::new(server, name)).filter(is_gone).map(|id| id.wire_name()),

@@ -61,6 +61,9 @@ impl Step {
 
     /// Every text to insert as a user message, in order, with how many of the host's messages precede it.
     /// Each step's additions start with those of the step before.
+    ///
+    /// The loader counts what they carry as shown, so all must be sent. A host that cannot insert
+    /// messages uses [append delivery](Delivery::Append), where they hold only notices and stubs.
     pub fn additions(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> + ExactSizeIterator {
         self.additions.iter().map(|(position, text)| (*position, text.as_str()))
     }
@@ -114,6 +117,7 @@ impl LazyLoader {
     /// [`prepare`](Self::prepare) for a framework with message types of its own.
     ///
     /// `history` has one [`Message`] for each of the host's, and none of the earlier additions.
+    /// The loader does not see the host's own tools here, so answer their calls without [`check`](Self::check).
     ///
     /// # Errors
     /// If the agent's role is not the policy's, or the delivery needs a provider's JSON. The loader is then unchanged.
@@ -127,7 +131,7 @@ impl LazyLoader {
         }
         let mut state = self.0.clone();
         let first = state.opening.is_none();
-        let items: Vec<Item<'_>> = history.iter().copied().map(Item::from).collect();
+        let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
         let alignment = state.align(&items, None);
         let facts = state.facts(gate, None);
         let advance = state.advance(&Access::new(gate, agent, &facts)?, &alignment, &[])?;

@@ -88,7 +88,7 @@ impl State {
                 })
             });
         }
-        Reply { fallback: matches.fallback, ..reply }
+        Reply { fallback: matches.fallback.map(Box::new), ..reply }
     }
 
     /// The lines on what a query asked for and did not find.

@@ -168,10 +168,16 @@ impl RegistryBuilder {
     pub(super) fn clear(mut self, server: &str, presence: Presence) -> Self {
         self.tools.retain(|id, _| id.server() != server);
         self.bytes = self.tools.values().map(Tool::bytes).sum();
-        let server = self.servers.entry(server.to_owned()).or_default();
-        server.presence = presence;
-        server.diagnostics.clear();
+        self.servers.get_mut(server).into_iter().for_each(|server| server.diagnostics.clear());
+        self.set_presence(server, presence);
         self
+    }
+
+    /// No server can have an illegal name, so there is nothing to note of one.
+    pub(super) fn set_presence(&mut self, server: &str, presence: Presence) {
+        if ensure_server_name(server).is_ok() {
+            self.servers.entry(server.to_owned()).or_default().presence = presence;
+        }
     }
 }
 

@@ -115,7 +115,7 @@ impl ToolRegistry {
     #[must_use]
     pub fn with_server_unavailable(&self, server: &str) -> Self {
         let mut builder = self.to_builder();
-        builder.servers.entry(server.to_owned()).or_default().presence = Presence::Unavailable;
+        builder.set_presence(server, Presence::Unavailable);
         builder.finish()
     }
 

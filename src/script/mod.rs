@@ -132,7 +132,7 @@ impl Script {
         if let Some(Confirming { number, call, decision: Some(decision) }) = &self.confirming {
             let number = *number;
             let verdict = match decision {
-                Ok(()) => loader.approve(gate, agent, call)?,
+                Ok(()) => loader.approve(gate, agent, call)?.map_or_else(Verdict::Reply, Verdict::Run),
                 Err(reason) => Verdict::Reply(loader.deny(call, reason)?),
             };
             self.confirming = None;

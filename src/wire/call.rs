@@ -70,7 +70,7 @@ impl ToolCall {
     /// The answer to this call when it succeeded.
     pub fn reply(&self, text: impl Into<String>) -> Reply {
         Reply {
-            address: self.0.address.clone(),
+            address: Box::new(self.0.address.clone()),
             text: text.into(),
             is_error: false,
             refusal: None,
@@ -118,12 +118,12 @@ pub(super) fn is_program(caller: &Value) -> bool {
 /// [`Dialect::replies`](super::Dialect::replies) turns it into a message.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reply {
-    pub(crate) address: Address,
+    pub(crate) address: Box<Address>,
     pub(crate) text: String,
     pub(crate) is_error: bool,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) repeats: usize,
-    pub(crate) fallback: Option<Error>,
+    pub(crate) fallback: Option<Box<Error>>,
     pub(crate) loaded: Vec<ToolId>,
     /// Tools that the provider's own blocks reveal, in place of the text.
     pub(crate) revealed: Vec<Declaration>,
@@ -162,7 +162,7 @@ impl Reply {
 
     /// The scorer's failure, if TF-IDF had to stand in for it in this search.
     pub fn fallback(&self) -> Option<&Error> {
-        self.fallback.as_ref()
+        self.fallback.as_deref()
     }
 
     /// The text for a dialect that has no flag for errors.

@@ -9,22 +9,36 @@ use crate::json::{self, Fields};
 use crate::text;
 
 /// One message of a history that is not a provider's JSON, for [`LazyLoader::step`](crate::LazyLoader::step).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Message<'a> {
+/// It borrows its texts or owns them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Message<'a> {
+    speaker: Speaker,
+    text: Cow<'a, str>,
+    results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+}
+
+impl<'a> Message<'a> {
     /// The host's instructions.
-    System(&'a str),
-    /// What the user said.
-    User(&'a str),
+    pub fn system(text: impl Into<Cow<'a, str>>) -> Self {
+        Self { speaker: Speaker::System, ..Self::user(text) }
+    }
+
+    /// What the user said. It is empty for a message that only has [results](Self::result).
+    pub fn user(text: impl Into<Cow<'a, str>>) -> Self {
+        Self { speaker: Speaker::User, text: text.into(), results: Vec::new() }
+    }
+
     /// What the assistant said. It is empty for a message that only calls tools.
-    Assistant(&'a str),
-    /// The answer to a call, the gate's own replies included.
-    Result {
-        /// The id of the call.
-        call_id: &'a str,
-        /// What the model reads.
-        text: &'a str,
-    },
+    pub fn assistant(text: impl Into<Cow<'a, str>>) -> Self {
+        Self { speaker: Speaker::Assistant, ..Self::user(text) }
+    }
+
+    /// Adds the answer to a call, as the model reads it. The gate's own replies belong here too.
+    pub fn result(mut self, call_id: impl Into<Cow<'a, str>>, text: impl Into<Cow<'a, str>>) -> Self {
+        self.results.push((call_id.into(), text.into()));
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,18 +81,14 @@ impl<'a> Item<'a> {
     }
 }
 
-impl<'a> From<Message<'a>> for Item<'a> {
-    fn from(message: Message<'a>) -> Self {
-        let (label, text, item) = match message {
-            Message::System(text) => (Digest(1), text, Item::new(Speaker::System, text.into())),
-            Message::User(text) => (Digest(2), text, Item::new(Speaker::User, text.into())),
-            Message::Assistant(text) => (Digest(3), text, Item::new(Speaker::Assistant, text.into())),
-            Message::Result { call_id, text } => {
-                let results = vec![(call_id.into(), text.into())];
-                (Digest::of_text(call_id), text, Item { speaker: Speaker::User, results, ..Item::default() })
-            }
-        };
-        Item { digest: label.then(Digest::of_text(text)), ..item }
+impl<'a> From<&'a Message<'_>> for Item<'a> {
+    fn from(message: &'a Message<'_>) -> Self {
+        let results: Vec<_> =
+            message.results.iter().map(|(id, text)| (Cow::from(&**id), Cow::from(&**text))).collect();
+        let texts = results.iter().flat_map(|(id, text)| [id, text]).chain([&message.text]);
+        let digest =
+            texts.fold(Digest(message.speaker as u64), |digest, text| digest.then(Digest::of_text(text)));
+        Item { digest, results, ..Item::new(message.speaker, Cow::from(&*message.text)) }
     }
 }
 

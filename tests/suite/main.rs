@@ -6,8 +6,20 @@ mod embedding;
 mod hub;
 #[cfg(feature = "load-dynamic")]
 mod onnx;
+mod arguments;
+mod calls;
+mod dialects;
+mod events;
+mod host;
+mod lasting;
+mod policy;
+mod prefix;
+mod random_play;
+mod registry;
 mod scoring;
 #[cfg(feature = "script")]
 mod script;
+mod search;
+mod selection;
 mod stub;
 mod vectors;

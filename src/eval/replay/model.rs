@@ -99,7 +99,10 @@ impl Player<'_, '_> {
             session.loader.call_as_a_model_would(tool, step.arguments().cloned().unwrap_or(json!({})));
         let (call, mut verdict) = self.call(session, &name, &arguments, 0, Part::Task)?;
         if let Verdict::Confirm(awaiting) = &verdict {
-            verdict = session.loader.approve(self.gate, self.agent, awaiting)?;
+            verdict = session
+                .loader
+                .approve(self.gate, self.agent, awaiting)?
+                .map_or_else(Verdict::Reply, Verdict::Run);
         }
         let reply = match verdict {
             // Many suites leave arguments out, so a step counts as made whatever they are.

@@ -26,7 +26,8 @@ impl Validator {
             return None;
         }
         // Servers often name no draft, or write an older one than they name.
-        let drafts = [Draft::Draft202012.detect(original), Draft::Draft7, Draft::Draft4];
+        let named = Some(Draft::Draft202012.detect(original)).filter(|draft| *draft != Draft::Unknown);
+        let drafts = [named.unwrap_or(Draft::Draft202012), Draft::Draft7, Draft::Draft4];
         let compile = |schema: &Value| drafts.into_iter().find_map(|draft| compile(schema, draft));
         let compiled = compile(&schema).or_else(|| {
             // A pattern in another language's syntax should cost only that one check.

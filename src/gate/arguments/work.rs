@@ -7,8 +7,10 @@ use serde_json::Value;
 use crate::json::Fields;
 use crate::registry::schema;
 
-/// Pairs of a schema and a value that one call may visit.
-const STEPS: usize = 4_000_000;
+/// Pairs of a schema and a value that one call may visit: some, more for each value, and at most the last.
+const BASE_STEPS: usize = 50_000;
+const STEPS_PER_VALUE: usize = 200;
+const MAX_STEPS: usize = 8_000_000;
 /// Schemas that a validator may be inside at once, which bounds its stack.
 const DEPTH: usize = 400;
 
@@ -43,13 +45,23 @@ pub(super) fn loops(root: &Value) -> bool {
 
 /// Whether checking `arguments` stays within the limits even if every branch is tried.
 pub(super) fn is_bounded(root: &Value, arguments: &Value) -> bool {
-    walk(root, root, arguments, 0, &mut { STEPS }).is_some()
+    let mut steps = (BASE_STEPS + STEPS_PER_VALUE.saturating_mul(size(arguments))).min(MAX_STEPS);
+    walk(root, root, arguments, 0, &mut steps).is_some()
+}
+
+/// The values in `value`. Reading a long string, as a pattern does, counts as many.
+fn size(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len() / 256,
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(map) => map.values().map(size).sum(),
+        _ => 0,
+    }
 }
 
 fn walk(root: &Value, schema: &Value, value: &Value, depth: usize, steps: &mut usize) -> Option<()> {
-    // Reading a long string, as a pattern does, is many steps.
-    let reading = value.as_str().map_or(0, |text| text.len() / 256);
-    *steps = steps.checked_sub(1 + reading).filter(|_| depth < DEPTH)?;
+    let reading = if value.is_string() { size(value) } else { 1 };
+    *steps = steps.checked_sub(reading).filter(|_| depth < DEPTH)?;
     // To learn what was evaluated, a validator goes through the branches again.
     let passes =
         if schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some() { 2 } else { 1 };
