@@ -16,6 +16,8 @@ mod policy;
 mod prefix;
 mod random_play;
 mod registry;
+#[cfg(feature = "audit")]
+mod audit;
 mod scoring;
 #[cfg(feature = "script")]
 mod script;

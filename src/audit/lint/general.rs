@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::vocabulary::{is_among, mentions};
 use crate::json::{self, Fields};
 use crate::registry::Tool;
-use crate::score::words;
 use crate::text;
 
 const RUNS: &str =
@@ -32,6 +32,13 @@ pub(super) fn reason(tool: &Tool, schema: &Value) -> Option<String> {
         }
     };
     let properties = json::sorted_entries(schema.get("properties")?.as_object()?);
+    let has = |list| properties.iter().any(|(key, _)| is_among(key, list));
+    if mentions(name, "tool")
+        && has("name tool tool_name toolName")
+        && has("arguments args params parameters")
+    {
+        return Some("it runs other tools, by name".into());
+    }
     let (key, _) =
         properties.into_iter().find(|(key, property)| is_program(key) && is_free_text(property))?;
     Some(format!("it runs whatever `{}` holds", text::excerpt(key, 60)))
@@ -47,14 +54,4 @@ fn is_qualified_program(key: &str) -> bool {
 fn is_free_text(property: &Value) -> bool {
     ["enum", "const"].iter().all(|key| property.field(key).is_none())
         && !matches!(property.text("type"), Some("integer" | "number" | "boolean"))
-}
-
-fn mentions(text: &str, list: &str) -> bool {
-    let mut found = false;
-    words::each(text, |word, _| found |= is_among(word, list));
-    found
-}
-
-fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
 }

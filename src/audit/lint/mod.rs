@@ -11,7 +11,8 @@ use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::text;
 use profile::Profile;
 
-/// About eight times the schema of a typical tool.
+/// A full sentence may do for a simple tool, even if it only restates the name.
+const THIN_WORDS: usize = 5;
 const OUTSIZED_SCHEMA_TOKENS: usize = 1_000;
 
 /// What [`lint`] finds. Each list is ordered by id.
@@ -88,7 +89,10 @@ fn thin_description(profile: &Profile<'_>) -> Option<String> {
         return Some("it has no description".into());
     }
     let opening = description.lines().next().unwrap_or_default();
-    profile.is_thin.then(|| format!("\"{}\" adds next to nothing to the name", text::excerpt(opening, 80)))
+    let words = opening.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)).count();
+    let is_fragment = words <= 2 && opening == description && description.is_ascii();
+    (is_fragment || (profile.restates_name && words <= THIN_WORDS))
+        .then(|| format!("\"{}\" says little more than the name", text::excerpt(opening, 80)))
 }
 
 fn outsized_schema(tool: &Tool) -> Option<String> {

@@ -19,6 +19,8 @@ const PAIRS_PER_TOOL: usize = 4;
 const RELATED: f64 = 0.3;
 const ALIKE: f64 = 0.7;
 const SAME: f64 = 0.85;
+/// Shorter descriptions are alike by chance.
+const FEWEST_TERMS: usize = 3;
 
 pub(super) fn find(profiles: &[Profile<'_>]) -> Vec<Overlap> {
     let weights = Weights::new(profiles);
@@ -58,53 +60,56 @@ fn around(group: &[usize], at: usize) -> impl Iterator<Item = usize> {
 }
 
 fn judge(a: &Profile<'_>, b: &Profile<'_>, weights: &Weights) -> Option<&'static str> {
-    let (broad, narrow) = if a.subject.len() <= b.subject.len() { (a, b) } else { (b, a) };
-    let same_action = match (a.action, b.action) {
-        (Some(a), Some(b)) if !a.covers(b) && !b.covers(a) => return None,
-        (a, b) => a.is_some() == b.is_some(),
-    };
     let same_server = a.tool.id().server() == b.tool.id().server();
-    let likeness = weights.cosine(&a.opening, &b.opening);
-    if !same_server && a.is_branded && b.is_branded && likeness < SAME {
-        // Two products that each have issues or branches hold different ones.
+    if same_server && (a.gives_way_to(b) || b.gives_way_to(a)) {
+        return Some("one is deprecated in favour of the other");
+    }
+    let is_reverse = a.subject == b.subject
+        && a.direction.is_some()
+        && b.direction.is_some()
+        && a.direction != b.direction;
+    if is_reverse || !(a.covers(b) || b.covers(a)) {
         return None;
     }
+    let likeness = weights.cosine(&a.opening, &b.opening);
+    let is_vague = a.restates_name || b.restates_name;
+    // Two products that each have issues or users hold different ones.
+    if !same_server && a.is_branded && b.is_branded && (likeness < SAME || is_vague) {
+        return None;
+    }
+
+    let (broad, narrow) = if a.subject.len() <= b.subject.len() { (a, b) } else { (b, a) };
     let extra: Vec<_> = narrow.subject.iter().copied().filter(|&term| !has(&broad.subject, term)).collect();
     let is_nested = narrow.subject.len() - extra.len() == broad.subject.len();
-
-    if is_nested && extra.is_empty() && same_action {
-        // One record and all of them.
-        if a.is_plural != b.is_plural
+    if is_nested && extra.is_empty() {
+        let is_one_and_all = a.is_plural != b.is_plural
             && matches!(a.action, None | Some(Action::Get))
-            && a.required != b.required
-        {
-            return None;
-        }
+            && a.required != b.required;
         let names_suffice = !a.subject.is_empty()
-            && (same_server
-                || a.is_thin
-                || b.is_thin
-                || !(a.is_branded || b.is_branded) && a.action.is_some());
-        return (names_suffice || likeness >= RELATED).then_some("their names mean the same");
+            && (same_server || is_vague || (a.action.is_some() && a.tool.id().name() != b.tool.id().name()));
+        return (!is_one_and_all && (names_suffice || likeness >= RELATED))
+            .then_some("their names mean the same");
     }
-    let changes = matches!(narrow.action, Some(Action::Update));
-    if is_nested && same_server && same_action && changes && broad.options.contains(&extra) {
-        return Some("one does what a parameter of the other does");
+    if is_nested && same_server {
+        if narrow.action == Some(Action::Update) && broad.options.contains(&extra) {
+            return Some("one does what a parameter of the other does");
+        } else if a.required != b.required {
+            return None;
+        } else if narrow.is_variant && likeness >= RELATED {
+            return Some("one is a variant of the other");
+        }
     }
-    // Words that each name has and its own description confirms, as `staged` and `unstaged`, set siblings apart.
-    let is_set_apart = |own: &Profile<'_>, other: &Profile<'_>| {
-        own.subject
-            .iter()
-            .any(|&term| !has(&other.subject, term) && !has(&other.opening, term) && has(&own.opening, term))
-    };
-    let needed = if is_nested && same_action { ALIKE } else { SAME };
-    let is_informative = a.opening.len().min(b.opening.len()) >= 3;
-    (is_informative && likeness >= needed && !is_set_apart(a, b) && !is_set_apart(b, a))
+    let is_alike = a.opening.len().min(b.opening.len()) >= FEWEST_TERMS
+        && likeness >= if is_nested { ALIKE } else { SAME };
+    (is_alike && !is_set_apart(a, b) && !is_set_apart(b, a))
         .then_some("their descriptions say nearly the same")
-        .or_else(|| {
-            (is_nested && same_action && same_server && likeness >= SAME)
-                .then_some("one is a variant of the other")
-        })
+}
+
+/// Whether the name and the description share a word that `other` lacks, as `staged` beside `unstaged`.
+fn is_set_apart(own: &Profile<'_>, other: &Profile<'_>) -> bool {
+    own.subject
+        .iter()
+        .any(|&term| has(&own.opening, term) && !has(&other.subject, term) && !has(&other.opening, term))
 }
 
 /// The squared inverse document frequency of each term.

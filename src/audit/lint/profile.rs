@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::general;
-use super::vocabulary::{Action, Term, Vocabulary};
+use super::vocabulary::{Action, Term, Vocabulary, mentions};
+use crate::json::Fields;
 use crate::registry::{Tool, ToolRegistry};
 use crate::score::words::{self, Kind};
 use crate::text;
@@ -16,22 +17,28 @@ const NAME_TERMS: usize = 12;
 /// Fewer tools can share a word by chance.
 const FEWEST_FOR_A_HABIT: usize = 5;
 
-/// Each list of terms is sorted and has no repeats.
+/// Each list of terms but `direction` is sorted and has no repeats.
 pub(super) struct Profile<'a> {
     pub tool: &'a Tool,
     pub action: Option<Action>,
     /// The name, less its action and the server's prefix.
     pub subject: Vec<Term>,
     pub is_plural: bool,
+    /// The subject in its order, if the name has a `to`: `miles_to_km` is not `km_to_miles`.
+    pub direction: Option<Vec<Term>>,
+    /// The name has a `with`, as a richer variant's does.
+    pub is_variant: bool,
+    pub is_deprecated: bool,
     /// The description's opening, less what all of the server's tools say.
     pub opening: Vec<Term>,
     /// The terms of each optional parameter's name.
     pub options: Vec<Vec<Term>>,
     /// The terms in the names of the required parameters.
     pub required: Vec<Term>,
-    /// The server's name is that of a product, as its tools' names or descriptions show.
+    /// The server stands for one product, as its tools' names or descriptions show.
     pub is_branded: bool,
-    pub is_thin: bool,
+    /// The description has no word beyond the name's and the server's.
+    pub restates_name: bool,
     /// Why the tool seems to run whatever it is given.
     pub general: Option<String>,
 }
@@ -54,12 +61,13 @@ pub(super) fn all(registry: &ToolRegistry) -> Vec<Profile<'_>> {
             .map(|tool| vocabulary.prose(text::head(tool.description(), OPENING_BYTES)))
             .collect();
         let server = tools.first().map(|tool| tool.id().server()).unwrap_or_default();
-        let habits = Habits {
-            prefix: habitual(names.iter().map(|name| name.iter().copied().take(1).collect())),
-            boilerplate: habitual(openings.iter().cloned()),
-            server: set(vocabulary.identifier(server)),
-            is_branded: tools.iter().any(|tool| names_product(tool, server)),
-        };
+        let boilerplate = habitual(openings.iter().cloned());
+        let server_terms = set(vocabulary.identifier(server));
+        let prefix = habitual(names.iter().map(|name| name.iter().copied().take(1).collect()));
+        let is_branded = !prefix.is_empty()
+            || server_terms.iter().any(|term| has(&boilerplate, *term))
+            || tools.iter().any(|tool| names_product(tool, server));
+        let habits = Habits { prefix, boilerplate, server: server_terms, is_branded };
         for ((tool, name), opening) in tools.iter().zip(names).zip(openings) {
             profiles.push(Profile::new(tool, name, opening, &habits, &mut vocabulary));
         }
@@ -78,7 +86,7 @@ impl<'a> Profile<'a> {
         opening.retain(|term| !has(&habits.boilerplate, *term) || name.contains(term));
         let is_news =
             |term: &Term| !name.contains(term) && !has(&habits.server, *term) && Action::of(*term).is_none();
-        let is_thin = tool.description().len() < OPENING_BYTES && !opening.iter().any(is_news);
+        let restates_name = tool.description().len() < OPENING_BYTES && !opening.iter().any(is_news);
 
         let is_brand = |term: &Term| habits.is_branded && has(&habits.server, *term);
         if name.len() > 1 && name.first().is_some_and(|first| has(&habits.prefix, *first) || is_brand(first))
@@ -86,15 +94,16 @@ impl<'a> Profile<'a> {
             name.remove(0);
         }
         opening.retain(|term| !is_brand(term));
+        // A small word such as `off` counts in the description too, where the name has it.
+        opening.extend(vocabulary.identifier(tool.summary()).into_iter().filter(|term| name.contains(term)));
         // The verb opens or closes a name. In `cancel_search_job` it is neither.
         let ends = [0, name.len().saturating_sub(1)];
         let verb = ends.into_iter().find(|&at| name.get(at).copied().and_then(Action::of).is_some());
-        let action = verb.and_then(|at| Action::of(name.remove(at)));
+        let action = verb.map(|at| name.remove(at)).or(opening.first().copied()).and_then(Action::of);
         name.truncate(NAME_TERMS);
 
         let schema = tool.input_schema();
-        let is_required =
-            |key: &str| crate::json::Fields::list(&schema, "required").iter().any(|name| name == key);
+        let is_required = |key: &str| schema.list("required").iter().any(|name| name == key);
         let properties = schema.get("properties").and_then(Value::as_object);
         let mut keys: Vec<_> = properties.into_iter().flat_map(|properties| properties.keys()).collect();
         keys.sort_unstable();
@@ -103,15 +112,36 @@ impl<'a> Profile<'a> {
         Self {
             tool,
             action,
+            direction: mentions(tool.id().name(), "to").then(|| name.clone()),
+            is_variant: mentions(tool.id().name(), "with"),
+            is_deprecated: mentions(text::head(tool.description(), OPENING_BYTES), "deprecated"),
             subject: set(name),
             is_plural: is_plural(tool.id().name()),
             opening: set(opening),
             options: options.into_iter().map(|key| set(vocabulary.identifier(key))).collect(),
             required: set(required.into_iter().flat_map(|key| vocabulary.identifier(key)).collect()),
             is_branded: habits.is_branded,
-            is_thin,
+            restates_name,
             general: general::reason(tool, &schema),
         }
+    }
+
+    /// Whether this tool's action takes in `other`'s, as a `write` that says that it creates.
+    pub fn covers(&self, other: &Self) -> bool {
+        let says = |action| self.opening.iter().any(|&term| Action::of(term) == Some(action));
+        match (self.action, other.action) {
+            (Some(Action::Write), Some(change @ (Action::Create | Action::Update | Action::Delete))) => {
+                says(change)
+            }
+            (own, other) => own == other,
+        }
+    }
+
+    /// Whether the description retires this tool in favour of `other`.
+    pub fn gives_way_to(&self, other: &Self) -> bool {
+        let opening = text::head(self.tool.description(), OPENING_BYTES);
+        let mut names = opening.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+        self.is_deprecated && names.any(|name| name == other.tool.id().name() && name.contains(['_', '-']))
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) enum Action {
     Create,
     Update,
     Delete,
-    /// Creates or updates.
+    /// Any change. The description says which.
     Write,
     Send,
     Run,
@@ -38,7 +38,11 @@ const ACTIONS: [(Action, &str); 10] = [
     (Action::Calculate, "calculate compute calc"),
 ];
 
-const SUBJECTS: [&str; 12] = [
+/// The first of the subjects. It means something in a name, and nothing in prose.
+const INFORMATION: Term = ACTIONS.len();
+
+const SUBJECTS: [&str; 13] = [
+    "info information detail",
     "document doc documentation",
     "directory folder dir",
     "image picture photo img",
@@ -54,7 +58,7 @@ const SUBJECTS: [&str; 12] = [
 ];
 
 /// Words that tell no tool from another.
-const EMPTY: &str = "tool api mcp info information detail specific specified given new existing use using \
+const EMPTY: &str = "tool api mcp specific specified given new existing use using \
                      available provided particular";
 
 /// Words that the scorer drops, but that tell `turn_on` from `turn_off`.
@@ -79,7 +83,10 @@ impl Vocabulary {
 
     /// The terms of prose, in order.
     pub fn prose(&mut self, text: &str) -> Vec<Term> {
-        self.terms(text, |word, kind| matches!(kind, Kind::Content | Kind::Pair) || is_number(word))
+        let mut terms =
+            self.terms(text, |word, kind| matches!(kind, Kind::Content | Kind::Pair) || is_number(word));
+        terms.retain(|&term| term != INFORMATION);
+        terms
     }
 
     /// The terms of an identifier, in order.
@@ -122,9 +129,15 @@ impl Action {
     pub fn of(term: Term) -> Option<Self> {
         ACTIONS.get(term).map(|(action, _)| *action)
     }
+}
 
-    /// Whether a tool that does this can do `other`'s job.
-    pub fn covers(self, other: Self) -> bool {
-        self == other || (self == Self::Write && matches!(other, Self::Create | Self::Update | Self::Delete))
-    }
+/// Whether `text` has one of the words in `list`.
+pub(super) fn mentions(text: &str, list: &str) -> bool {
+    let mut found = false;
+    words::each(text, |word, _| found |= is_among(word, list));
+    found
+}
+
+pub(super) fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
 }
