@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Usage;
 use super::tfidf::RequestIndex;
-use super::{Usage, top};
+use super::top::{greatest, top};
 use crate::registry::ToolRegistry;
 
 /// How many of the most similar requests vote for their tools.
@@ -67,7 +68,7 @@ impl Learned {
         votes.sort_by_key(|(tool, _)| *tool);
 
         // Popularity counts only as far as the text asks for any tool at all.
-        let best = top(scores, 1, |_| true).first().map_or(0.0, |(_, score)| *score);
+        let best = greatest(scores);
         let mut raise = |tool: usize, share: f32| {
             scores.get_mut(tool).into_iter().for_each(|score| *score += share * (1.0 - *score));
         };

@@ -18,6 +18,7 @@ mod ranker;
 mod request;
 mod scorer;
 mod tfidf;
+mod top;
 mod usage;
 mod vectors;
 pub(crate) mod words;
@@ -33,8 +34,9 @@ pub use hybrid::Hybrid;
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
 pub(crate) use predict::{Prediction, Predictor};
-pub(crate) use ranker::{Ranker, Scores, top};
+pub(crate) use ranker::{Ranker, Scores};
 pub use scorer::{IntentScorer, Query};
 pub use tfidf::TfIdf;
+pub(crate) use top::top;
 pub use usage::Usage;
 pub use vectors::Vectors;

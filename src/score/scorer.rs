@@ -53,8 +53,8 @@ pub(super) fn checked_scores(
     if scores.len() != tools {
         return Err(Error::scorer(format!("the scorer gave {} scores for {tools} tools", scores.len())));
     }
-    // Without an early exit, the usual case compiles to vector comparisons.
-    if !scores.iter().fold(true, |valid, score| valid & (*score >= 0.0) & (*score <= 1.0)) {
+    // As integers, negative numbers and NaN lie above 1 too, so the usual case takes one quick pass.
+    if scores.iter().fold(0, |highest, score| score.to_bits().max(highest)) > 1.0_f32.to_bits() {
         if let Some(score) = scores.iter().find(|score| !(-SLACK..=1.0 + SLACK).contains(*score)) {
             return Err(Error::scorer(format!(
                 "the scorer gave the score {score}; scores must lie in 0..=1"

@@ -5,7 +5,7 @@ mod supply;
 use std::collections::HashMap;
 
 use self::supply::Suppliers;
-use super::top;
+use super::top::top;
 use crate::registry::{Tool, ToolRegistry};
 
 const LINKS_PER_TOOL: usize = 6;

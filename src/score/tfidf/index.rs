@@ -1,4 +1,5 @@
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::fields::{FIELDS, Field};
 use super::vocabulary::Vocabulary;
@@ -18,8 +19,12 @@ pub(super) struct Index {
     /// Where each term's postings start, and where the last one's end.
     starts: Vec<usize>,
     postings: Vec<Posting>,
-    /// Stems and the terms that mean the same, in order.
-    synonyms: Vec<(Box<str>, usize)>,
+    /// The documents' words as written, and the term of each. Finding one is quicker than stemming it.
+    words: Vocabulary,
+    word_terms: Vec<u32>,
+    /// The stems that have synonyms here, and the terms of those.
+    synonym_stems: Vocabulary,
+    synonyms: Vec<Box<[usize]>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,9 +49,18 @@ impl Index {
         found.ok().and_then(|at| postings.get(at)).map_or(0.0, |posting| posting.weight)
     }
 
-    pub fn synonyms(&self, stem: &str) -> impl Iterator<Item = usize> {
-        let start = self.synonyms.partition_point(|(other, _)| **other < *stem);
-        self.synonyms.iter().skip(start).take_while(move |(other, _)| **other == *stem).map(|(_, term)| *term)
+    /// The stem of `word`, and its [place](Vocabulary::locate) among the terms.
+    pub fn stem<'a>(&'a self, word: &'a str) -> (Cow<'a, str>, Result<usize, usize>) {
+        if let Some(&term) = self.words.find(word).and_then(|word| self.word_terms.get(word)) {
+            return (self.vocabulary.term(term as usize).into(), Ok(term as usize));
+        }
+        let stem = words::stem(word);
+        let place = self.vocabulary.locate(&stem);
+        (stem, place)
+    }
+
+    pub fn synonyms(&self, stem: &str) -> &[usize] {
+        self.synonym_stems.find(stem).and_then(|id| self.synonyms.get(id)).map_or(&[], |terms| terms)
     }
 }
 
@@ -111,7 +125,27 @@ impl IndexBuilder {
                 *next += 1;
             }
         }
-        Index { documents: self.documents, synonyms: synonyms(&vocabulary), vocabulary, starts, postings }
+
+        let mut ids = vec![0; terms.len()];
+        for (id, (_, term)) in (0..).zip(&terms) {
+            ids.get_mut(*term as usize).into_iter().for_each(|slot| *slot = id);
+        }
+        let mut words: Vec<_> = self.words.into_iter().collect();
+        words.sort_unstable();
+        let synonyms = synonyms(&vocabulary);
+        Index {
+            documents: self.documents,
+            vocabulary,
+            starts,
+            postings,
+            words: Vocabulary::new(words.iter().map(|(word, _)| &**word)),
+            word_terms: words
+                .iter()
+                .map(|(_, term)| ids.get(*term as usize).copied().unwrap_or_default())
+                .collect(),
+            synonym_stems: Vocabulary::new(synonyms.keys().map(|stem| &**stem)),
+            synonyms: synonyms.into_values().map(|terms| terms.into_iter().collect()).collect(),
+        }
     }
 
     /// Adds the terms of `text` to `mentions`, and returns its length in words.
@@ -167,18 +201,31 @@ fn rarity(having: usize, documents: usize) -> f32 {
     idf(having as f32) / idf(1.0)
 }
 
-fn synonyms(vocabulary: &Vocabulary) -> Vec<(Box<str>, usize)> {
-    let mut pairs = Vec::new();
+fn synonyms(vocabulary: &Vocabulary) -> BTreeMap<Cow<'static, str>, BTreeSet<usize>> {
+    let mut synonyms = BTreeMap::<_, BTreeSet<_>>::new();
     for group in english::SYNONYMS {
         let stems: Vec<_> = group.split(' ').map(words::stem).collect();
         for (stem, term) in stems.iter().filter_map(|stem| Some((stem, vocabulary.find(stem)?))) {
-            pairs.extend(
-                stems.iter().filter(|other| *other != stem).map(|other| (other.as_ref().into(), term)),
-            );
+            for other in stems.iter().filter(|other| *other != stem) {
+                synonyms.entry(other.clone()).or_default().insert(term);
+            }
         }
     }
-    pairs.sort_unstable();
-    pairs.dedup();
-    pairs.shrink_to_fit();
-    pairs
+    synonyms
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remembered_word_has_the_stem_and_term_of_a_fresh_one() {
+        let mut builder = IndexBuilder::default();
+        builder.add(&[(Field::Name, "zebraCrossings"), (Field::Opening, "Lists running apples")]);
+        let index = builder.finish();
+        for word in ["zebra", "crossings", "crossed", "lists", "running", "runs", "apples", "pears"] {
+            let stem = words::stem(word);
+            assert_eq!(index.stem(word), (stem.clone(), index.vocabulary.locate(&stem)));
+        }
+    }
 }

@@ -28,7 +28,7 @@ pub(super) struct Terms {
 
 impl Terms {
     pub fn of(index: &Index, text: &str) -> Self {
-        let mut terms = Self::default();
+        let mut terms = Self { weights: Vec::with_capacity(text.len() / 2), length: 0.0 };
         words::each(text, |word, kind| {
             let (weight, length) = match kind {
                 Kind::Content if english::is_vague(word) => (VAGUE, VAGUE),
@@ -38,16 +38,17 @@ impl Terms {
                 Kind::Pair => (PAIR, 0.5),
                 Kind::Character => (CHARACTER, 0.0),
             };
-            let stem = words::stem(word);
+            let (stem, place) = index.stem(word);
             terms.length += length;
             terms.add(english::hinted_by(word).iter().filter_map(|stem| index.vocabulary.find(stem)), HINT);
-            terms.add(index.vocabulary.find(&stem), weight);
+            terms.add(place.ok(), weight);
             if kind == Kind::Content {
-                terms.add(index.synonyms(&stem), weight * SYNONYM);
-                terms.add_relatives(index, &stem, weight * PREFIX);
+                terms.add(index.synonyms(&stem).iter().copied(), weight * SYNONYM);
+                terms.add_relatives(index, &stem, place, weight * PREFIX);
             }
         });
-        for implied in text.split_whitespace().flat_map(implied_by) {
+        let has_shape = |word: &&str| word.bytes().any(|byte| matches!(byte, b'.' | b'/'));
+        for implied in text.split_ascii_whitespace().filter(has_shape).flat_map(implied_by) {
             terms.add(index.vocabulary.find(implied), IMPLIED);
         }
         terms.settle()
@@ -60,12 +61,11 @@ impl Terms {
 
     /// Terms that start with `stem`, and the longest that it starts with. They catch abbreviations,
     /// compounds, and the endings of languages that have no stemmer here.
-    fn add_relatives(&mut self, index: &Index, stem: &str, weight: f32) {
+    fn add_relatives(&mut self, index: &Index, stem: &str, place: Result<usize, usize>, weight: f32) {
         if let Some((last, _)) = stem.char_indices().nth(MIN_PREFIX_CHARS - 1) {
-            let longer = index.vocabulary.extending(stem, MAX_EXTENSIONS);
+            let longer = index.vocabulary.extending(stem, place, MAX_EXTENSIONS);
             self.add(longer.clone(), weight / (longer.len() as f32).sqrt());
-            let mut starts = (last + 1..stem.len()).rev().filter_map(|end| stem.get(..end));
-            self.add(starts.find_map(|start| index.vocabulary.find(start)), weight);
+            self.add(index.vocabulary.opening(stem, place, last + 1), weight);
         }
     }
 
@@ -74,8 +74,14 @@ impl Terms {
     }
 
     fn settle(mut self) -> Self {
-        self.weights.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-        self.weights.dedup_by_key(|(term, _)| *term);
+        self.weights.sort_unstable_by_key(|(term, _)| *term);
+        self.weights.dedup_by(|next, kept| {
+            let same = next.0 == kept.0;
+            if same {
+                kept.1 = kept.1.max(next.1);
+            }
+            same
+        });
         self
     }
 }

@@ -3,6 +3,7 @@
 use super::index::Index;
 use super::query::Terms;
 use crate::score::request::Request;
+use crate::score::top::{greatest, larger};
 
 /// Evidence is divided by the text's length to this power. A long text matches more by chance,
 /// but most of its words are not about the tool.
@@ -59,20 +60,6 @@ impl Index {
 pub(super) fn into_scores(mut evidence: Vec<f32>) -> Vec<f32> {
     evidence.iter_mut().for_each(|value| *value /= *value + HALF);
     evidence
-}
-
-/// Unlike `f32::max`, which must allow for NaN, this is one vector instruction.
-fn larger(a: f32, b: f32) -> f32 {
-    if b > a { b } else { a }
-}
-
-fn greatest(values: &[f32]) -> f32 {
-    let (blocks, rest) = values.as_chunks::<16>();
-    let mut lanes = [0.0; 16];
-    for block in blocks {
-        lanes.iter_mut().zip(block).for_each(|(lane, &value)| *lane = larger(*lane, value));
-    }
-    lanes.iter().chain(rest).copied().fold(0.0, larger)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use crate::text;
+
 /// Terms in order, end to end in one string. A term's id is its position.
 #[derive(Debug, Default)]
 pub(super) struct Vocabulary {
@@ -29,16 +31,37 @@ impl Vocabulary {
     }
 
     pub fn find(&self, term: &str) -> Option<usize> {
-        let id = self.first_not_below(term);
-        (id < self.ends.len() && self.term(id) == term).then_some(id)
+        self.locate(term).ok()
     }
 
-    /// Up to `limit` terms that start with `prefix` and are longer.
-    pub fn extending(&self, prefix: &str, limit: usize) -> Range<usize> {
-        let first = self.first_not_below(prefix);
-        let start = first + usize::from(self.term(first) == prefix);
-        let count = (start..self.ends.len()).take(limit).take_while(|&id| self.term(id).starts_with(prefix));
-        start..start + count.count()
+    /// The id of `term`, or where it would stand.
+    pub fn locate(&self, term: &str) -> Result<usize, usize> {
+        let id = self.first_not_below(term);
+        if id < self.ends.len() && self.term(id) == term { Ok(id) } else { Err(id) }
+    }
+
+    /// Up to `limit` longer terms that start with `word`, which is [located](Self::locate) at `place`.
+    pub fn extending(&self, word: &str, place: Result<usize, usize>, limit: usize) -> Range<usize> {
+        let start = place.map_or_else(|next| next, |own| own + 1);
+        let longer = (start..self.ends.len()).take(limit).take_while(|&id| self.term(id).starts_with(word));
+        start..start + longer.count()
+    }
+
+    /// The longest shorter term of at least `min` bytes that `word` starts with.
+    pub fn opening(&self, word: &str, place: Result<usize, usize>, min: usize) -> Option<usize> {
+        let (Ok(mut after) | Err(mut after)) = place;
+        // Every term between an opening and `word` shares that opening, so the one just before bounds it.
+        loop {
+            let before = self.term(after.checked_sub(1)?);
+            let shared = before.bytes().zip(word.bytes()).take_while(|(a, b)| a == b).count();
+            if shared < min {
+                return None;
+            }
+            match self.locate(text::head(word, shared)) {
+                Ok(id) => return Some(id).filter(|&id| self.term(id).len() >= min),
+                Err(next) => after = next,
+            }
+        }
     }
 
     fn first_not_below(&self, term: &str) -> usize {
@@ -56,9 +79,7 @@ impl Vocabulary {
 }
 
 fn key(term: &str) -> u64 {
-    let mut bytes = [0; 8];
-    bytes.iter_mut().zip(term.bytes()).for_each(|(slot, byte)| *slot = byte);
-    u64::from_be_bytes(bytes)
+    term.bytes().zip((0..8).rev()).fold(0, |key, (byte, place)| key | u64::from(byte) << (8 * place))
 }
 
 #[cfg(test)]
@@ -70,13 +91,17 @@ mod tests {
     #[test]
     fn searches_agree_with_a_plain_scan() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut word = || (0..random.usize(1..12)).map(|_| ['a', 'é'][random.usize(..2)]).collect::<String>();
+        let mut word =
+            || (0..random.usize(1..12)).map(|_| ['a', 'é', 'è'][random.usize(..3)]).collect::<String>();
         let terms: Vec<_> = (0..400).map(|_| word()).collect::<BTreeSet<_>>().into_iter().collect();
         let vocabulary = Vocabulary::new(terms.iter().map(String::as_str));
         for sought in (0..400).map(|_| word()) {
             assert_eq!(vocabulary.find(&sought), terms.iter().position(|term| *term == sought));
             let longer = (0..terms.len()).filter(|&id| terms[id].starts_with(&sought) && terms[id] != sought);
-            assert!(vocabulary.extending(&sought, 5).eq(longer.take(5)));
+            let place = vocabulary.locate(&sought);
+            assert!(vocabulary.extending(&sought, place, 5).eq(longer.take(5)));
+            let opens = |term: &String| sought.starts_with(term) && *term != sought && term.len() >= 3;
+            assert_eq!(vocabulary.opening(&sought, place, 3), terms.iter().rposition(opens));
         }
     }
 }
