@@ -21,6 +21,7 @@ use crate::gate::{Agent, Gate, Risk};
 use crate::json::{self, Fields};
 use crate::loader::{Call, LazyLoader, Verdict};
 use crate::registry::ToolId;
+use crate::stub::typescript;
 use crate::wire::{Reply, ToolCall};
 use report::Ran;
 use sandbox::{Answer, Fault, Request, Sandbox};
@@ -244,8 +245,9 @@ impl Script {
                 self.answers.push((number, Err(reply.text)))
             }
             Verdict::Reply(reply) => {
-                let cause = reply.text().lines().find(|line| !line.starts_with("Stop.")).unwrap_or_default();
-                self.answers.push((number, Err(cause.to_owned())));
+                let name = typescript::identifier(&reply.address.name);
+                let cause = format!("{name} did not run. Read its stub, which follows this output.");
+                self.answers.push((number, Err(cause)));
                 self.stubs.entry(reply.loaded).or_insert(reply.text);
             }
             // The gate has not ruled on the host's own tools, so a script cannot reach them.
