@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
+use tool_attention::loader::Call;
 use tool_attention::{Agent, Dialect, LazyLoader, Outcome, Reply, ToolCall, Verdict};
 
 use crate::model::Model;
@@ -53,33 +54,37 @@ impl Chat {
     }
 
     async fn answer(&mut self, servers: &Servers, call: &ToolCall) -> Result<Reply> {
-        let mut verdict = self.loader.check(servers.gate(), &self.agent, call);
-        loop {
-            verdict = match verdict {
-                Verdict::Confirm(call) => {
-                    if !terminal::confirm(format_args!("Run {} with {}?", call.tool(), call.arguments())) {
-                        return Ok(self.loader.deny(&call, "The user said no.")?);
-                    }
+        let cleared = match self.loader.check(servers.gate(), &self.agent, call) {
+            Verdict::Run(call) => Ok(call),
+            Verdict::Confirm(call) => {
+                if terminal::confirm(format_args!("Run {} with {}?", call.tool(), call.arguments())) {
                     self.loader.approve(servers.gate(), &self.agent, &call)?
+                } else {
+                    Err(self.loader.deny(&call, "The user said no.")?)
                 }
-                Verdict::Run(call) => {
-                    terminal::note(format_args!("running {}", call.tool()));
-                    let (outcome, reply) = match servers.call(call.tool(), call.arguments()).await {
-                        Ok(text) => (Outcome::Succeeded, call.reply(text)),
-                        Err(error) => (Outcome::Failed, call.fail(format!("{error:#}"))),
-                    };
-                    self.loader.record(call.id(), outcome)?;
-                    return Ok(reply);
+            }
+            Verdict::Reply(reply) => Err(reply),
+            Verdict::Pass(call) => Err(call.fail("This agent has no tools of its own.")),
+        };
+        match cleared {
+            Ok(call) => self.run(servers, &call).await,
+            Err(reply) => {
+                if let Some(refusal) = reply.refusal() {
+                    terminal::note(format_args!("refused: {refusal}"));
                 }
-                Verdict::Reply(reply) => {
-                    if let Some(refusal) = reply.refusal() {
-                        terminal::note(format_args!("refused: {refusal}"));
-                    }
-                    return Ok(reply);
-                }
-                Verdict::Pass(call) => return Ok(call.fail("This agent has no tools of its own.")),
-            };
+                Ok(reply)
+            }
         }
+    }
+
+    async fn run(&mut self, servers: &Servers, call: &Call) -> Result<Reply> {
+        terminal::note(format_args!("running {}", call.tool()));
+        let (outcome, reply) = match servers.call(call.tool(), call.arguments()).await {
+            Ok(text) => (Outcome::Succeeded, call.reply(text)),
+            Err(error) => (Outcome::Failed, call.fail(format!("{error:#}"))),
+        };
+        self.loader.record(call.id(), outcome)?;
+        Ok(reply)
     }
 }
 

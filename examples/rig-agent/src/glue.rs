@@ -1,11 +1,11 @@
 use anyhow::{Context, Result, bail};
-use rig_agent::agent::*;
+use rig_agent::agent::{InvalidToolCallAction as Recovery, *};
 use rig_agent::tool::{DynamicTool, ToolExecutionError, ToolResult, server::ToolServerHandle};
 use rig_core::effect::{EffectKind, Outcome};
-use rig_core::error::ErrorKind;
-use rig_core::message::{AssistantContent, CallId, Message, UserContent};
-use tool_attention::Outcome::{Failed, Succeeded};
-use tool_attention::{Agent, Gate, LazyLoader, ToolCall, Verdict, loader::Call, wire::Message as Part};
+use rig_core::{
+    error::ErrorKind, message::Message, message::UserContent, transcript::assistant_text_from_choice,
+};
+use tool_attention::{Agent, Gate, LazyLoader, Outcome::*, ToolCall, Verdict, loader::Call, wire};
 
 const STAND_IN: &str = "only the gate's hook can run this tool";
 const UNDECLARED: &str = "Nothing ran. Call only declared tools, and a loaded one through call_tool.";
@@ -22,8 +22,8 @@ pub struct GateHook {
 
 impl AgentHook for GateHook {
     async fn on_completion_call(&self, cx: &HookContext, e: CompletionCallEvent<'_>) -> CompletionCallAction {
-        let history: Vec<_> = e.history.iter().chain([e.prompt]).map(parts).collect();
-        let step = match self.loader.lock().await.step(&self.gate, &self.agent, &history.concat()) {
+        let history: Vec<_> = e.history.iter().chain([e.prompt]).map(neutral).collect();
+        let step = match self.loader.lock().await.step(&self.gate, &self.agent, &history) {
             Ok(step) => step,
             Err(error) => return CompletionCallAction::stop(error.to_string()),
         };
@@ -32,9 +32,7 @@ impl AgentHook for GateHook {
             let run = |_| Box::pin(async { Err(ToolExecutionError::other(STAND_IN)) }) as _;
             self.agent_tools.add_dynamic_tool(DynamicTool::new(name, tool.description(), schema, run));
         }
-        let after: Vec<_> =
-            history.iter().zip((0..history.len()).rev()).flat_map(|(p, n)| vec![n; p.len()]).collect();
-        let additions = step.additions().map(|(at, text)| (after[at - 1], Message::user(text)));
+        let additions = step.additions().map(|(at, text)| (history.len() - at, Message::user(text)));
         cx.scratchpad().insert::<Vec<(usize, Message)>>(additions.collect());
         CompletionCallAction::Continue
     }
@@ -42,18 +40,14 @@ impl AgentHook for GateHook {
     async fn on_dispatch(&self, cx: &HookContext, e: DispatchEvent<'_>) -> DispatchAction {
         let mut kind = e.kind.clone();
         let EffectKind::Completion { request, .. } = &mut kind else { return DispatchAction::Proceed };
-        for (after, addition) in cx.scratchpad().get::<Vec<(usize, Message)>>().unwrap_or_default() {
-            request.chat_history.insert(request.chat_history.len().saturating_sub(after), addition);
+        for (from_end, addition) in cx.scratchpad().get::<Vec<(usize, Message)>>().unwrap_or_default() {
+            request.chat_history.insert(request.chat_history.len().saturating_sub(from_end), addition);
         }
         DispatchAction::Patch(kind)
     }
 
-    async fn on_invalid_tool_call(
-        &self,
-        _: &HookContext,
-        e: &InvalidToolCallContext,
-    ) -> Option<InvalidToolCallAction> {
-        (e.reason == InvalidToolCallReason::UnknownTool).then(|| InvalidToolCallAction::skip(UNDECLARED))
+    async fn on_invalid_tool_call(&self, _: &HookContext, e: &InvalidToolCallContext) -> Option<Recovery> {
+        (e.reason == InvalidToolCallReason::UnknownTool).then(|| Recovery::skip(UNDECLARED))
     }
 
     async fn on_outcome(&self, cx: &HookContext, e: OutcomeEvent<'_>) -> OutcomeAction {
@@ -61,65 +55,47 @@ impl AgentHook for GateHook {
             return OutcomeAction::Proceed;
         }
         let replace = |result| OutcomeAction::replace(Ok(Outcome::ToolResult { result }));
-        self.answer(cx, e).await.map_or_else(|error| OutcomeAction::stop(error.to_string()), replace)
+        answer(self, cx, e).await.map_or_else(|error| OutcomeAction::stop(error.to_string()), replace)
     }
 }
 
-impl GateHook {
-    async fn answer(&self, cx: &HookContext, e: OutcomeEvent<'_>) -> Result<ToolResult> {
-        let (name, args) = e.tool_name().zip(e.tool_args()).context("not a tool call")?;
-        let sent = ToolCall::new(e.call_id.map_or("", id), name, args.into());
-        let mut loader = self.loader.lock().await;
-        let mut verdict = loader.check(&self.gate, &self.agent, &sent);
-        let call = loop {
-            verdict = match verdict {
-                Verdict::Run(call) => break call,
-                Verdict::Confirm(call) if (self.confirm)(&call) => {
-                    loader.approve(&self.gate, &self.agent, &call)?
-                }
-                Verdict::Confirm(call) => Verdict::Reply(loader.deny(&call, "")?),
-                Verdict::Reply(reply) if reply.is_error() => return Ok(ToolResult::skipped(reply.text())),
-                Verdict::Reply(reply) => return Ok(ToolResult::success(reply.text().into())),
-                Verdict::Pass(_) => bail!("this hook runs no scripts"),
-            };
-        };
-        let (name, mut args) = (call.tool().name(), call.arguments().to_string());
-        let kind = &EffectKind::ToolCall { name: name.into(), args: args.clone() };
-        let event = DispatchEvent { kind, id: e.id, turn: e.turn, call_id: e.call_id, context: e.context };
-        match self.approvals.on_dispatch(cx, event).await {
-            DispatchAction::Deny(report) if report.kind == ErrorKind::Cancelled => bail!(report.message),
-            DispatchAction::Deny(report) => return Ok(ToolResult::skipped(report.message)),
-            DispatchAction::Patch(EffectKind::ToolCall { args: patched, .. }) => args = patched,
-            DispatchAction::Patch(_) | DispatchAction::Proceed => {}
-        }
-        let result = self.gated_tools.execute(name, &args, &mut e.context.cloned().unwrap_or_default()).await;
-        loader.record(call.id(), if result.is_success() { Succeeded } else { Failed })?;
-        Ok(result)
-    }
-}
-
-fn parts<'a>(message: &'a Message) -> Vec<Part<'a>> {
-    let of_user = |part: &'a _| match part {
-        UserContent::ToolResult(result) => Part::Result {
-            call_id: id(&result.call),
-            text: result.content.iter().find_map(|content| content.as_text()).unwrap_or_default(),
-        },
-        UserContent::Text(text) => Part::User(text.text()),
-        _ => Part::User(""),
+async fn answer(hook: &GateHook, cx: &HookContext, e: OutcomeEvent<'_>) -> Result<ToolResult> {
+    let ((id, name), args) = e.call_id.zip(e.tool_name()).zip(e.tool_args()).context("not a tool call")?;
+    let mut loader = hook.loader.lock().await;
+    let cleared = match loader.check(&hook.gate, &hook.agent, &ToolCall::new(id.wire(), name, args.into())) {
+        Verdict::Run(call) => Ok(call),
+        Verdict::Confirm(call) if (hook.confirm)(&call) => loader.approve(&hook.gate, &hook.agent, &call)?,
+        Verdict::Confirm(call) => Err(loader.deny(&call, "")?),
+        Verdict::Reply(reply) => Err(reply),
+        Verdict::Pass(_) => bail!("this hook runs no scripts"),
     };
-    match message {
-        Message::System { content } => vec![Part::System(content)],
-        Message::User { content } => content.iter().map(of_user).collect(),
-        Message::Assistant(said) => {
-            let text = said.content.iter().find_map(|part| match part {
-                AssistantContent::Text(text) => Some(text.text()),
-                _ => None,
-            });
-            vec![Part::Assistant(text.unwrap_or_default())]
-        }
-    }
+    let call = match cleared {
+        Ok(call) => call,
+        Err(reply) if reply.is_error() => return Ok(ToolResult::skipped(reply.text())),
+        Err(reply) => return Ok(ToolResult::success(reply.text().into())),
+    };
+    let (name, args) = (call.tool().name(), call.arguments().to_string());
+    let kind = &EffectKind::ToolCall { name: name.into(), args: args.clone() };
+    let event = DispatchEvent { kind, id: e.id, turn: e.turn, call_id: e.call_id, context: e.context };
+    let (tools, context) = (&hook.gated_tools, &mut e.context.cloned().unwrap_or_default());
+    let result = match hook.approvals.on_dispatch(cx, event).await {
+        DispatchAction::Deny(report) if report.kind == ErrorKind::Cancelled => bail!(report.message),
+        DispatchAction::Deny(report) => ToolResult::skipped(report.message),
+        DispatchAction::Patch(EffectKind::ToolCall { args, .. }) => tools.execute(name, &args, context).await,
+        DispatchAction::Patch(_) | DispatchAction::Proceed => tools.execute(name, &args, context).await,
+    };
+    loader.record(call.id(), if result.is_success() { Succeeded } else { Failed })?;
+    Ok(result)
 }
 
-fn id(call: &CallId) -> &str {
-    call.provider().map_or("", |id| id.as_str())
+fn neutral(message: &Message) -> wire::Message<'_> {
+    let parts = match message {
+        Message::System { content } => return wire::Message::system(content),
+        Message::Assistant(m) => return wire::Message::assistant(assistant_text_from_choice(&m.content)),
+        Message::User { content } => content.iter(),
+    };
+    parts.fold(wire::Message::user(message.rag_text().unwrap_or_default()), |user, part| {
+        let UserContent::ToolResult(result) = part else { return user };
+        user.result(result.call.wire(), result.content.iter().filter_map(|c| c.as_text()).collect::<String>())
+    })
 }
