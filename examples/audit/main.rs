@@ -111,7 +111,9 @@ fn examine(arguments: &Arguments) -> Result<Findings> {
 
     let (mut removals, mut additions) = (Vec::new(), Vec::new());
     if let Some(suite) = arguments.suite.as_ref().map(Suite::open).transpose()? {
-        if report.window.is_some() {
+        if arguments.events.is_empty() && arguments.propose.is_empty() {
+            return Err("--suite needs --events for a removal experiment, or --propose".into());
+        } else if !arguments.events.is_empty() {
             removals = audit::try_removal(&suite, &policy, &report.smaller_policy);
         }
         let gate = Gate::new(registry.clone());
@@ -156,4 +158,43 @@ fn read(path: &Path, limit: usize) -> Result<String> {
 
 fn about<E: Display>(path: &Path) -> impl Fn(E) -> String {
     move |cause| format!("{}: {cause}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn findings() -> Findings {
+        let line = "audit --tools examples/data/tools.json --policy examples/data/policy.json \
+                    --events tests/fixtures/events-v1.jsonl";
+        examine(&Arguments::parse_from(line.split(' '))).unwrap()
+    }
+
+    #[test]
+    fn the_json_has_an_entry_for_each_tool_and_a_list_of_pairs() {
+        let json = json!(findings());
+        let tools = json["tools"].as_array().unwrap();
+        let refund = tools.iter().find(|tool| tool["id"] == "billing/refund_payment").unwrap();
+        assert_eq!((&refund["calls"], &refund["advice"]), (&json!(2), &json!("confirm")));
+        assert_eq!((tools.len(), &json["overlaps"]), (38, &json!([])));
+    }
+
+    #[test]
+    fn text_from_tools_roles_and_logs_stays_text() {
+        let markup = "<b>&\u{1b}[2J";
+        let mut findings = findings();
+        findings.report.warnings.push(markup.into());
+        findings.report.smaller_policy = Policy::new().trust_server(markup);
+        for role in &mut findings.report.roles {
+            role.name = markup.into();
+            role.tools.iter_mut().for_each(|tool| tool.id = markup.into());
+        }
+        let outline = outline::of(&findings);
+        assert!(!text::page(&outline).contains('\u{1b}'));
+
+        let page = html::page(&outline);
+        assert!(page.contains("&lt;b&gt;&amp;") && !page.contains("<b>&") && !page.contains('\u{1b}'));
+    }
 }

@@ -47,10 +47,10 @@ pub fn of(findings: &Findings) -> Vec<Block> {
     let tools = count(report.tools.len() as u64, "tool");
     let mut blocks = vec![Paragraph(match report.window {
         Some(window) => format!(
-            "{tools}, and {} in a window of {}. {} outside it.",
+            "{tools}, and {} in a window of {}. Outside it: {}.",
             count(window.events, "event"),
             count(window.days.into(), "day"),
-            count(window.events_outside, "event"),
+            grouped(window.events_outside),
         ),
         None => format!("{tools} and no events, so there is no advice on what to remove."),
     })];
@@ -99,8 +99,9 @@ fn privilege(role: &RoleReport, blocks: &mut Vec<Block>) {
     let calls = count(role.tools.iter().map(|tool| tool.counts.calls).sum(), "call");
     let used = role.tools.iter().filter(|tool| tool.counts.calls > 0).count();
     let removed = role.tools.iter().filter(|tool| tool.advice.is_removal()).count();
-    blocks
-        .push(Paragraph(format!("Granted {granted}. Made {calls} of {used}, and can do without {removed}.")));
+    blocks.push(Paragraph(format!(
+        "Granted {granted}. Used {used}, in {calls}, and can do without {removed}."
+    )));
     if role.tools.iter().any(|tool| tool.risk == Risk::Unknown) {
         let note =
             "Unknown risk counts as irreversible. State it in the policy, or trust the server's annotations.";
@@ -111,11 +112,11 @@ fn privilege(role: &RoleReport, blocks: &mut Vec<Block>) {
     blocks.push(Block::Chart { title: "Tools by advice", bars });
     blocks.push(Block::Chart { title: "Most called", bars: top(role, |tool| tool.counts.calls) });
 
-    let mut tools: Vec<_> = ADVICE_ORDER.into_iter().flat_map(with).collect();
+    let mut tools: Vec<_> = role.tools.iter().collect();
     tools.sort_by_key(|tool| {
-        (Reverse(tool.counts.calls), tool.risk == Risk::Unknown && tool.advice.is_removal())
+        let urgency = ADVICE_ORDER.iter().position(|advice| *advice == tool.advice);
+        (urgency, Reverse(tool.counts.calls), tool.risk == Risk::Unknown)
     });
-    tools.sort_by_key(|tool| ADVICE_ORDER.iter().position(|advice| *advice == tool.advice));
     let (unused, others): (Vec<_>, Vec<_>) = tools.into_iter().partition(|tool| tool.advice.is_removal());
     let rows = others.iter().filter(|tool| tool.advice != Advice::NotGranted).map(|tool| {
         let counts = tool.counts;
@@ -131,9 +132,14 @@ fn privilege(role: &RoleReport, blocks: &mut Vec<Block>) {
         Number("failed"),
         Number("denied"),
     ];
-    table("Used, or needed by what is used:", columns, rows, blocks);
+    table("To keep:", columns, rows, blocks);
     let rows = unused.iter().map(|tool| row([&tool.id, &tool.advice, &risk(tool)]));
-    table("Never called:", &[Text("tool"), Text("advice"), Text("risk")], rows, blocks);
+    table(
+        "To remove, as they were never called:",
+        &[Text("tool"), Text("advice"), Text("risk")],
+        rows,
+        blocks,
+    );
     let attempts = role.tools.iter().filter(|tool| tool.counts.out_of_scope > 0);
     let rows = attempts.map(|tool| row([&tool.id, &tool.counts.out_of_scope]));
     table("Tried out of scope, and refused:", &[Text("tool"), Number("attempts")], rows, blocks);
@@ -142,9 +148,9 @@ fn privilege(role: &RoleReport, blocks: &mut Vec<Block>) {
 fn offering(role: &RoleReport, blocks: &mut Vec<Block>) {
     blocks.push(Heading(format!("Tokens of role {}", role.name)));
     blocks.push(Paragraph(format!(
-        "{} carried about {} about tools. {} of them ({}) defined tools that were never called.",
+        "{} carried an estimated {}. {} of them ({}) defined tools that were never called.",
         count(role.requests, "request"),
-        count(role.tool_tokens, "token"),
+        count(role.tool_tokens, "tool token"),
         grouped(role.unused_tokens),
         share(role.unused_tokens, role.tool_tokens),
     )));

@@ -117,18 +117,22 @@ fn doubts(tally: &Tally, total: &Period, window: &Window) -> Vec<String> {
     if events == 0 {
         return vec![format!("none of the log's {events_outside} events is in the window")];
     }
+    let share = |covered| match covered {
+        0 => "less than a day".into(),
+        _ => format!("{covered} of {days} days"),
+    };
     let mut doubts = Vec::new();
     if covered_days < days {
         doubts.push(format!(
-            "the log is shorter than the window: it covers {covered_days} of {days} days, so a tool that is needed rarely may look unused"
+            "the log is shorter than the window: it covers {}, so a tool that is needed rarely may look unused", share(covered_days)
         ));
     }
     for (role, name) in tally.roles.iter().enumerate() {
         let covered = tally.covered_days(role, window);
         if !total.roles.contains_key(&Some(role)) {
             doubts.push(format!("the role `{name}` has no event in the window, and keeps its tools"));
-        } else if covered < covered_days / 2 {
-            doubts.push(format!("the events of the role `{name}` cover only {covered} of {days} days"));
+        } else if covered_days == days && covered < days / 2 {
+            doubts.push(format!("the events of the role `{name}` cover {}", share(covered)));
         }
     }
     let strays = [

@@ -25,10 +25,10 @@ const FEWEST_TERMS: usize = 3;
 pub(super) fn find(profiles: &[Profile<'_>]) -> Vec<Overlap> {
     let weights = Weights::new(profiles);
     let rare: Vec<_> = profiles.iter().map(|profile| weights.rarest(profile)).collect();
-    let mut by_subject = HashMap::<&[Term], Vec<usize>>::new();
+    let mut by_subject = HashMap::<(Option<Action>, Vec<Term>), Vec<usize>>::new();
     let mut by_term = HashMap::<Term, Vec<usize>>::new();
     for (at, (profile, rare)) in profiles.iter().zip(&rare).enumerate() {
-        by_subject.entry(&profile.subject).or_default().push(at);
+        by_subject.entry((family(profile), profile.subject.clone())).or_default().push(at);
         rare.iter().for_each(|term| by_term.entry(*term).or_default().push(at));
     }
 
@@ -38,7 +38,7 @@ pub(super) fn find(profiles: &[Profile<'_>]) -> Vec<Overlap> {
         let less = |word: &Term| subject.iter().copied().filter(|term| term != word).collect::<Vec<_>>();
         let subjects = subject.iter().map(less).chain([subject.clone()]);
         let groups = subjects
-            .filter_map(|subject| by_subject.get(subject.as_slice()))
+            .filter_map(|subject| by_subject.get(&(family(profile), subject)))
             .chain(rare.iter().filter_map(|term| by_term.get(term)));
         let mut candidates: Vec<_> = groups.flat_map(|group| around(group, at)).collect();
         candidates.sort_unstable_by_key(|&other| (other.abs_diff(at), other));
@@ -52,6 +52,14 @@ pub(super) fn find(profiles: &[Profile<'_>]) -> Vec<Overlap> {
     let overlap =
         |((a, b), reason): (_, &str)| Some(Overlap { tools: [id(a)?, id(b)?], reason: reason.into() });
     found.into_iter().filter_map(overlap).collect()
+}
+
+/// Only tools of one family can cover each other's action.
+fn family(profile: &Profile<'_>) -> Option<Action> {
+    match profile.action {
+        Some(Action::Create | Action::Update | Action::Delete) => Some(Action::Write),
+        other => other,
+    }
 }
 
 fn around(group: &[usize], at: usize) -> impl Iterator<Item = usize> {

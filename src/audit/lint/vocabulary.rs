@@ -9,7 +9,7 @@ use crate::score::words::{self, Kind};
 pub(super) type Term = usize;
 
 /// What a tool does to its subject.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Action {
     Get,
     List,
