@@ -98,6 +98,7 @@ impl State {
             self.take_up_replies(position, item);
         }
         self.offers.clear();
+        self.earlier_calls = self.calls.len();
         self.confirmations.retain(|confirmation| !confirmation.approved);
         alignment
     }

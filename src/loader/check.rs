@@ -77,7 +77,9 @@ impl State {
         arguments: Result<Value, String>,
     ) -> Result<CheckedCall, Refused> {
         let registry = access.gate.registry();
-        let position = registry.wire_position(name).or_else(|| registry.position(name));
+        // A TypeScript stub spells a wire name's `-` as `$`, which no wire name has.
+        let as_stub = || self.options.scripts.and_then(|_| registry.wire_position(&name.replace('$', "-")));
+        let position = registry.wire_position(name).or_else(|| registry.position(name)).or_else(as_stub);
         let Some((position, tool)) = position.and_then(|at| Some((at, registry.tools().get(at)?))) else {
             return Err(self.refuse_absent(access, case, name));
         };
@@ -284,14 +286,8 @@ impl State {
 
     /// The record of this very call, if it was checked since the last request.
     fn record_index(&self, call: &ToolCall) -> Option<usize> {
-        let current = self
-            .calls
-            .iter()
-            .enumerate()
-            .rev()
-            .take_while(|(_, record)| record.position == self.history.messages.len());
-        let mut same_id = current.filter(|(_, record)| !record.abandoned && record.id == call.id());
-        same_id.find(|(_, record)| record.call == call.digest()).map(|(at, _)| at)
+        let mut current = self.calls.iter().enumerate().skip(self.earlier_calls);
+        current.rfind(|(_, record)| record.id == call.id() && record.call == call.digest()).map(|(at, _)| at)
     }
 }
 

@@ -80,7 +80,8 @@ impl State {
         let proxied = self.options.delivery == Delivery::Proxy && self.has_search();
         let heading =
             self.options.wording.say(if proxied { Phrase::ProxyHeading } else { Phrase::DirectHeading });
-        (!texts.is_empty()).then_some(heading).into_iter().chain(texts).collect()
+        let for_scripts = self.options.scripts.map(|_| self.options.wording.say(Phrase::StubHeading));
+        if texts.is_empty() { texts } else { for_scripts.into_iter().chain([heading]).chain(texts).collect() }
     }
 
     /// The stubs for tools that the provider's own declarations deliver.

@@ -8,11 +8,13 @@ mod delivery;
 mod index;
 mod names;
 mod notices;
+mod opening;
 mod prepare;
 mod query;
 #[cfg(feature = "eval")]
 mod replay;
 mod report;
+mod request;
 mod route;
 mod saved;
 mod search;

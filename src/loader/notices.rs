@@ -115,6 +115,9 @@ impl State {
             entry.servers.insert(server.to_owned(), listing(tools, opening.names_tools));
         }
 
+        if !(self.has_search() && self.options.answers_searches()) {
+            added.clear();
+        }
         let held = self.held();
         let delivered = |tool: &Tool| {
             held.get(tool.id()).copied().into_iter().chain(&entry.loaded).any(|loaded| loaded.shows(tool))
@@ -122,8 +125,7 @@ impl State {
         // Where the model knows only servers, there is no telling which tools are new, so the server's count is restated.
         added.retain(|tool| !opening.names_tools || !delivered(tool));
         let wording = &self.options.wording;
-        let announces = !added.is_empty() && self.has_search() && self.options.answers_searches();
-        let added = announces.then(|| {
+        let added = (!added.is_empty()).then(|| {
             let list = if opening.names_tools {
                 index::render(registry, &added, ADDED_TOKENS).text
             } else {

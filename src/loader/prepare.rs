@@ -1,19 +1,14 @@
 //! The two ways into the loader before a request: a provider's JSON, or neutral messages.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::report::HostPrefix;
 use super::state::State;
-use super::wording::SCRIPT_TOOL;
-use super::{LazyLoader, Phrase, Report};
+use super::{LazyLoader, Report, request};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Access, Agent, Explanation, Gate};
-use crate::json::Fields;
-use crate::registry::definition_body;
+use crate::gate::{Access, Agent, Explanation, Gate, Holdings};
 use crate::score::Conversation;
-use crate::wire::{Body, Definition, Delivery, Dialect, Insertion, Item, Message};
+use crate::wire::{Definition, Delivery, Insertion, Item, Message};
 
 /// A request body with the gate's tools and entries in it.
 #[derive(Debug)]
@@ -84,34 +79,7 @@ impl LazyLoader {
     /// If the body is not of the loader's dialect, the agent's role is not the policy's, `tool_choice` names a tool that
     /// the agent cannot use, or the provider's limit on tools is passed. The loader is then unchanged.
     pub fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
-        let mut state = self.0.clone();
-        let first = state.opening.is_none();
-        let (dialect, mut body, chosen) = state.read(gate, request)?;
-        let (digest, tool_tokens) = body.host_prefix();
-        let host =
-            HostPrefix { digest, choice: body.choice(), system_tokens: body.system_tokens(), tool_tokens };
-        let items = body.items();
-        state.host_tools.extend(items.iter().flat_map(|item| &item.declares).map(|name| (*name).to_owned()));
-        let alignment = state.align(&items, body.link());
-        let facts = state.facts(gate, None);
-        let access = Access::new(gate, agent, &facts)?;
-        let forced = forced_tools(&access, &chosen)?;
-        let advance = state.advance(&access, &alignment, &forced)?;
-        state.role.clone_from(&agent.role);
-        let report = state.report(&alignment, &host, advance, first);
-
-        let written = state.entries.iter().filter(|entry| entry.writes());
-        let insertions = written.filter_map(|entry| {
-            let position = alignment.place(entry.position)?;
-            Some(Insertion { position, text: &entry.text, added: &entry.added, removed: &entry.removed })
-        });
-        let insertions: Vec<_> = insertions.collect();
-        let resident = state.opening.iter().flat_map(|opening| &opening.tools);
-        let tools = resident.chain(state.deferred.values().map(|deferred| &deferred.declaration));
-        let body = body.finish(tools, &insertions, state.options.cache_markers, &mut state.traces)?;
-        let beta_headers = dialect.beta_headers(state.options.delivery);
-        self.0 = state;
-        Ok(Prepared { body, beta_headers, report })
+        self.transact(|state| state.prepare(gate, agent, request))
     }
 
     /// [`prepare`](Self::prepare) for a framework with message types of its own.
@@ -129,21 +97,7 @@ impl LazyLoader {
                 format!("{delivery} delivery writes a provider's JSON, so it needs `prepare`"),
             ));
         }
-        let mut state = self.0.clone();
-        let first = state.opening.is_none();
-        let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
-        let alignment = state.align(&items, None);
-        let facts = state.facts(gate, None);
-        let advance = state.advance(&Access::new(gate, agent, &facts)?, &alignment, &[])?;
-        state.role.clone_from(&agent.role);
-        let report = state.report(&alignment, &HostPrefix::default(), advance, first);
-        let written = state.entries.iter().filter(|entry| entry.writes());
-        let additions = written
-            .filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())))
-            .collect();
-        let tools = state.resident().iter().cloned().map(Definition).collect();
-        self.0 = state;
-        Ok(Step { tools, additions, report })
+        self.transact(|state| state.step(gate, agent, history))
     }
 
     /// Says why the tool with this id is or is not offered in `request`, down to terms and signals.
@@ -164,7 +118,7 @@ impl LazyLoader {
             let access = Access::new(gate, agent, &facts)?;
             access.explain(
                 conversation,
-                &crate::gate::Holdings { spare_tokens: 0, ..state.holdings(&access, &[], false) },
+                &Holdings { spare_tokens: 0, ..state.holdings(&access, &[], false) },
                 id.as_ref(),
             )
         })?
@@ -176,6 +130,19 @@ impl LazyLoader {
     /// If the body is not of the loader's dialect.
     pub fn texts_to_embed(&self, gate: &Gate, request: &Value) -> Result<Vec<String>> {
         self.preview(gate, request, |_, conversation| gate.texts_to_embed(conversation))
+    }
+
+    /// Keeps what `change` does only if it succeeds. Events are set aside meanwhile, since a host may let many pile up.
+    fn transact<T>(&mut self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut events = std::mem::take(&mut self.0.events);
+        let mut draft = self.0.clone();
+        let result = change(&mut draft);
+        if result.is_ok() {
+            events.append(&mut draft.events);
+            self.0 = draft;
+        }
+        self.0.events = events;
+        result
     }
 
     fn preview<T>(
@@ -193,82 +160,48 @@ impl LazyLoader {
 }
 
 impl State {
-    /// Takes out of a request all that is the gate's, and returns it with the names in its `tool_choice`.
-    fn read(&mut self, gate: &Gate, request: &Value) -> Result<(Dialect, Body, Vec<String>)> {
-        let dialect = self.options.dialect.ok_or_else(|| {
-            Error::new(ErrorKind::Configuration, "this loader has no dialect, so use `step`")
-        })?;
-        let registry = gate.registry();
-        let mut body = Body::new(dialect, request)?;
-        let mut fed_back = false;
-        let mut aliases = BTreeMap::new();
-        let host_tools = body.take_tools(|name, declaration| {
-            let was_declared =
-                self.resident().iter().any(|tool| *tool.name == *name) || self.deferred.contains_key(name);
-            if self.is_own_tool(name, declaration)? || (was_declared && !self.host_tools.contains(name)) {
-                fed_back = true;
-                return Ok(true);
-            }
-            // A host that leaves a registered tool in its request must not thereby exempt it from the policy.
-            let registered = registry
-                .by_wire_name(name)
-                .or_else(|| registry.named(name).find(|tool| tool.is_declared_by(declaration)));
-            aliases.extend(registered.map(|tool| (name.to_owned(), tool.wire_name())));
-            Ok(registered.is_some())
-        })?;
-        self.host_tools = host_tools.into_iter().collect();
-        body.strip(&self.traces, fed_back);
-        let chosen = body.chosen_names(|name| {
-            let mut named = registry.named(name);
-            let only = named.next().filter(|_| named.next().is_none()).or(registry.get(name));
-            let is_free = !self.host_tools.contains(name)
-                && name != self.options.wording.search_name
-                && name != self.options.wording.call_name;
-            aliases
-                .get(name)
-                .copied()
-                .or(only.filter(|_| is_free).map(|tool| tool.wire_name()))
-                .map(str::to_owned)
+    fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
+        let first = self.opening.is_none();
+        let (dialect, mut body, chosen) = self.read(gate, request)?;
+        let (digest, tool_tokens) = body.host_prefix();
+        let host =
+            HostPrefix { digest, choice: body.choice(), system_tokens: body.system_tokens(), tool_tokens };
+        let items = body.items();
+        self.host_tools.extend(items.iter().flat_map(|item| &item.declares).map(|name| (*name).to_owned()));
+        let alignment = self.align(&items, body.link());
+        let facts = self.facts(gate, None);
+        let access = Access::new(gate, agent, &facts)?;
+        let forced = request::forced_tools(&access, &chosen)?;
+        let advance = self.advance(&access, &alignment, &forced)?;
+        self.role.clone_from(&agent.role);
+        let report = self.report(&alignment, &host, advance, first);
+
+        let written = self.entries.iter().filter(|entry| entry.writes());
+        let insertions = written.filter_map(|entry| {
+            let position = alignment.place(entry.position)?;
+            Some(Insertion { position, text: &entry.text, added: &entry.added, removed: &entry.removed })
         });
-        Ok((dialect, body, chosen))
+        let insertions: Vec<_> = insertions.collect();
+        let resident = self.opening.iter().flat_map(|opening| &opening.tools);
+        let tools = resident.chain(self.deferred.values().map(|deferred| &deferred.declaration));
+        let body = body.finish(tools, &insertions, self.options.cache_markers, &mut self.traces)?;
+        let beta_headers = dialect.beta_headers(self.options.delivery);
+        Ok(Prepared { body, beta_headers, report })
     }
 
-    /// Whether a declaration is one of the gate's own tools. Fails if it only has the name of one.
-    fn is_own_tool(&self, name: &str, declaration: &Value) -> Result<bool> {
-        let options = &self.options;
-        let searches = options.answers_searches();
-        let opening_words = match options.scripts {
-            Some(language) if name == SCRIPT_TOOL => {
-                options.wording.script_tool(language).description.to_string()
-            }
-            _ if searches && name == options.wording.search_name => {
-                options.wording.say(Phrase::SearchDescription)
-            }
-            _ if searches && options.delivery == Delivery::Proxy && name == options.wording.call_name => {
-                options.wording.say(Phrase::CallDescription)
-            }
-            _ => return Ok(false),
-        };
-        let description = definition_body(declaration).text("description").unwrap_or_default();
-        if description.starts_with(&opening_words)
-            || self.resident().iter().any(|tool| *tool.name == *name && *tool.description == *description)
-        {
-            return Ok(true);
-        }
-        let message = format!(
-            "the request has a tool of its own named `{name}`; rename it, or the gate's with `LoaderBuilder::tool_names`"
-        );
-        Err(Error::new(ErrorKind::Configuration, message))
+    fn step(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
+        let first = self.opening.is_none();
+        let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
+        let alignment = self.align(&items, None);
+        let facts = self.facts(gate, None);
+        let advance = self.advance(&Access::new(gate, agent, &facts)?, &alignment, &[])?;
+        self.role.clone_from(&agent.role);
+        let report = self.report(&alignment, &HostPrefix::default(), advance, first);
+        let written = self.entries.iter().filter(|entry| entry.writes());
+        let additions = written
+            .filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())))
+            .collect();
+        let tools = self.resident().iter().cloned().map(Definition).collect();
+        Ok(Step { tools, additions, report })
     }
-}
-
-fn forced_tools(access: &Access<'_>, names: &[String]) -> Result<Vec<usize>> {
-    let known = names.iter().filter_map(|name| Some((name, access.gate.registry().wire_position(name)?)));
-    let permitted = known.map(|(name, tool)| match access.cause(tool) {
-        Some(cause) => {
-            Err(Error::new(ErrorKind::Policy, format!("`tool_choice` names `{name}`, but {cause}")))
-        }
-        None => Ok(tool),
-    });
-    permitted.collect()
 }

@@ -7,7 +7,7 @@ use super::state::{Standing, State, total};
 use crate::event::{EventKind, PrefixBreak, RequestEvent};
 use crate::gate::{Decision, Selection};
 use crate::text;
-use crate::wire::{Declaration, Digest};
+use crate::wire::{Declaration, Delivery, Digest};
 
 /// Withheld tools that an event lists one by one.
 const RUNNERS_UP: usize = 10;
@@ -101,11 +101,8 @@ impl State {
             total(unwritten.filter(|loaded| loaded.standing == Standing::Shown).map(|loaded| loaded.tokens));
         let tool_tokens = host.tool_tokens + declared(self.resident()) + written + in_results;
         let history = total(self.history.messages.iter().map(|(_, tokens)| *tokens));
-        let task = history.saturating_sub(if self.options.delivery == crate::wire::Delivery::Proxy {
-            in_results
-        } else {
-            0
-        });
+        let task =
+            history.saturating_sub(if self.options.delivery == Delivery::Proxy { in_results } else { 0 });
         let system = host.system_tokens + alignment.system.iter().map(|item| item.tokens()).sum::<usize>();
         let share = |others: usize| task as f64 / (task + others).max(1) as f64;
         let floor = self.options.utilisation_floor;

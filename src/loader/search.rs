@@ -13,6 +13,8 @@ use crate::wire::{Purpose, Reply, ToolCall};
 
 /// Names listed in one line of a reply.
 const LISTED_NAMES: usize = 20;
+/// Suggestions for a name take a slow pass over the catalogue.
+const NAMES_WITH_SUGGESTIONS: usize = 5;
 const SERVER_LIST_TOKENS: usize = 500;
 
 impl State {
@@ -94,7 +96,13 @@ impl State {
     /// The lines on what a query asked for and did not find.
     fn misses(&self, access: &Access<'_>, matches: &Matches) -> Vec<String> {
         let wording = &self.options.wording;
-        let mut lines: Vec<_> = matches.unknown.iter().map(|name| self.unknown_tool(access, name)).collect();
+        let mut unknown = matches.unknown.iter();
+        let mut lines: Vec<_> = unknown
+            .by_ref()
+            .take(NAMES_WITH_SUGGESTIONS)
+            .map(|name| self.unknown_tool(access, name))
+            .collect();
+        lines.extend(wording.list(Phrase::Unknown, unknown.map(|name| quoted(name))));
         for (name, tools) in &matches.ambiguous {
             let candidates: Vec<_> = wire_names(access, tools).collect();
             lines.push(format!(

@@ -27,6 +27,8 @@ pub(super) struct State {
     pub queue: Vec<(ToolId, Reason)>,
     pub notes: Vec<String>,
     pub calls: Vec<CallRecord>,
+    /// How many of `calls` preceded the last request. Some servers reuse ids, so only a later one can be checked again.
+    pub earlier_calls: usize,
     pub confirmations: Vec<Confirmation>,
     /// What is known apart from `calls`, which a compaction clears.
     pub settled: Facts,
@@ -167,7 +169,7 @@ pub(super) struct Offer {
 pub(super) struct CallRecord {
     pub id: String,
     pub call: Digest,
-    /// The length of the history at the time. Some servers reuse ids, so only this tells two calls apart.
+    /// The length of the history at the time.
     pub position: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
@@ -222,6 +224,7 @@ impl State {
             queue: Vec::new(),
             notes: Vec::new(),
             calls: Vec::new(),
+            earlier_calls: 0,
             confirmations: Vec::new(),
             settled: Facts::default(),
             host_tools: BTreeSet::new(),

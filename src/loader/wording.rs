@@ -82,7 +82,7 @@ impl Phrase {
             Self::IndexHeading => "These tools exist, by server, but cannot be called until they are loaded:",
             Self::ProxyHeading => "These tools are loaded. Call them through {call}:",
             Self::DirectHeading => "The current definitions of these tools:",
-            Self::StubHeading => "Scripts can use these functions:",
+            Self::StubHeading => "In run_script these tools are functions, as the stubs below show.",
             Self::Loaded => "Loaded:",
             Self::AlreadyAvailable => "Already available:",
             Self::Waiting => "Not loaded, waiting on a precondition:",

@@ -188,6 +188,19 @@ fn a_tool_for_one_use_runs_once_even_in_parallel_or_on_another_branch() {
 }
 
 #[test]
+fn a_regenerated_call_is_a_new_one_even_where_it_has_the_same_id() {
+    let mut host = whole(
+        &["refund"],
+        Policy::new().rule(Rule::new("s/refund").precondition(!Precondition::Succeeded("s/refund".into()))),
+    );
+    let call = ToolCall::new("call_0", "s__refund", json!({}));
+    run(host.loader.check(&host.gate, &host.agent, &call));
+    host.loader.record("call_0", Outcome::Succeeded).unwrap();
+    host.prepare();
+    assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &call)), Refusal::PreconditionUnmet);
+}
+
+#[test]
 fn a_predicate_that_fails_withholds_its_tool_wherever_it_stands() {
     let custom = || Precondition::Custom("in_hours".into());
     let policy = |condition| Policy::new().rule(Rule::new("s/a").precondition(condition));

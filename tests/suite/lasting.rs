@@ -57,18 +57,6 @@ fn format_1_opens_and_repeats_its_bytes() {
 }
 
 #[test]
-fn write_fixture() {
-    let fixtures = [Delivery::Proxy, Delivery::Native, Delivery::Deferred].map(|delivery| {
-        let mut host = logged_in(Dialect::Anthropic, delivery);
-        let body = host.prepare().into_body();
-        confirm(host.check("s__wipe", json!({"all": true})));
-        reply(host.check("find_tools", json!({"query": "select:pay"})));
-        json!({"loader": host.loader, "request": host.request, "body": body}).to_string()
-    });
-    std::fs::write("tests/fixtures/loader-1.json", format!("[\n{}\n]\n", fixtures.join(",\n"))).unwrap();
-}
-
-#[test]
 fn a_newer_or_damaged_save_is_a_clear_error() {
     let saved = logged_in(Dialect::Anthropic, Delivery::Proxy).loader.to_json();
     for (text, cause) in [

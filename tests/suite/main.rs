@@ -1,23 +1,23 @@
 //! The integration tests, in one binary so that they link once.
 
-#[cfg(feature = "embedding")]
-mod embedding;
-#[cfg(feature = "hub")]
-mod hub;
-#[cfg(feature = "load-dynamic")]
-mod onnx;
 mod arguments;
+#[cfg(feature = "audit")]
+mod audit;
 mod calls;
 mod dialects;
+#[cfg(feature = "embedding")]
+mod embedding;
 mod events;
 mod host;
+#[cfg(feature = "hub")]
+mod hub;
 mod lasting;
+#[cfg(feature = "load-dynamic")]
+mod onnx;
 mod policy;
 mod prefix;
 mod random_play;
 mod registry;
-#[cfg(feature = "audit")]
-mod audit;
 mod scoring;
 #[cfg(feature = "script")]
 mod script;

@@ -57,13 +57,11 @@ impl Play {
                 "{server} in {shown}"
             );
         }
+        let body = next.body().to_string();
         for tool in
             self.host.gate.registry().tools().iter().filter(|tool| self.host.is_loaded(tool.id().as_str()))
         {
-            assert!(
-                next.body().to_string().contains(tool.description()),
-                "{tool:?} counts as loaded, but is not in the prompt"
-            );
+            assert!(body.contains(tool.description()), "{tool:?} counts as loaded, but is not in the prompt");
         }
         if dialect == Dialect::Anthropic {
             let messages = next.body()["messages"].as_array().unwrap();

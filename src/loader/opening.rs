@@ -1,0 +1,142 @@
+//! What stands before the history: the gate's own tools, the index, and the tools that are declared in full.
+
+use std::collections::HashMap;
+
+use super::state::{Loaded, Opening, State, narrow};
+use super::{index, notices};
+use crate::error::{Error, ErrorKind, Result};
+use crate::gate::{Access, Reason};
+use crate::registry::Tool;
+use crate::wire::{Declaration, Delivery, Dialect, Purpose};
+
+/// More tools than this cost a model accuracy, however few their tokens.
+const WHOLE_CATALOGUE_TOOLS: usize = 32;
+
+/// The tools that the model may know of.
+pub(super) struct Listed<'a> {
+    pub tools: Vec<&'a Tool>,
+    positions: Vec<usize>,
+    pub tokens: usize,
+    /// Few enough to send whole.
+    pub small: bool,
+}
+
+impl<'a> Listed<'a> {
+    pub fn new(access: &Access<'a>) -> Self {
+        let (positions, tools): (Vec<_>, Vec<_>) =
+            (0..).zip(access.tools()).filter(|(tool, _)| access.lists(*tool)).unzip();
+        let tokens = tools.iter().map(|tool| tool.tokens()).sum();
+        let small =
+            tools.len() <= WHOLE_CATALOGUE_TOOLS && tokens < access.gate.settings.whole_catalogue_budget;
+        Self { tools, positions, tokens, small }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (usize, &'a Tool)> {
+        self.positions.iter().copied().zip(self.tools.iter().copied())
+    }
+}
+
+impl State {
+    pub fn open(&mut self, access: &Access<'_>, listed: &Listed<'_>) {
+        // With a tool still to come, the search tool is declared now, since adding it later would cost the cache.
+        let is_complete = listed.small
+            && !access.gate.registry().has_unavailable_server()
+            && listed.iter().all(|(tool, _)| access.allows(tool));
+        self.opening = Some(Opening { small: listed.small, names_tools: true, ..Opening::default() });
+        if self.options.search && !is_complete {
+            let unloaded = listed
+                .iter()
+                .filter(|&(tool, _)| !((listed.small || access.is_pinned(tool)) && access.allows(tool)));
+            self.add_search(access, listed, &unloaded.map(|(_, tool)| tool).collect::<Vec<_>>());
+        }
+        let script_tool = self.options.scripts.map(|language| self.options.wording.script_tool(language));
+        let opening = self.opening.get_or_insert_default();
+        if self.options.shadow {
+            opening.shadow_overhead = narrow(opening.tools.drain(..).map(|tool| tool.tokens()).sum());
+            opening.has_search = false;
+        }
+        opening.tools.extend(script_tool);
+        opening.servers = notices::listings(&listed.tools, opening.names_tools);
+    }
+
+    /// Adds the search tool if a catalogue that was sent whole now has a tool that the model could not reach otherwise.
+    /// Returns whether it did.
+    pub fn outgrow_whole_catalogue(&mut self, access: &Access<'_>, listed: &Listed<'_>) -> bool {
+        let grows_in_place =
+            listed.small && matches!(self.options.delivery, Delivery::Native | Delivery::Append);
+        if !self.options.search || self.options.shadow || self.has_search() || grows_in_place {
+            return false;
+        }
+        let held = self.held();
+        let (positions, unloaded): (Vec<_>, Vec<_>) =
+            listed.iter().filter(|(_, tool)| !held.contains_key(tool.id())).unzip();
+        let outgrown = positions.into_iter().any(|tool| access.allows(tool));
+        if outgrown {
+            self.add_search(access, listed, &unloaded);
+        }
+        outgrown
+    }
+
+    fn add_search(&mut self, access: &Access<'_>, listed: &Listed<'_>, unloaded: &[&Tool]) {
+        let budget = access.gate.settings.index_budget.unwrap_or((listed.tokens / 8).clamp(1_000, 5_000));
+        let index = index::render(access.gate.registry(), unloaded, budget);
+        let options = &self.options;
+        let search = options.wording.search_tool(&index.text);
+        let tools = match (options.delivery, options.dialect) {
+            (Delivery::Proxy, _) => {
+                let call = options.wording.call_tool(options.string_arguments);
+                vec![search, Declaration { callers: options.allowed_callers.clone(), ..call }]
+            }
+            (Delivery::Native, Some(Dialect::OpenAiResponses)) => vec![search.into_client_search()],
+            (Delivery::ProviderSearch, _) => vec![Declaration::provider_search()],
+            _ => vec![search],
+        };
+        let opening = self.opening.get_or_insert_default();
+        opening.tools.extend(tools);
+        opening.has_search = true;
+        opening.names_tools = index.names_tools;
+    }
+
+    /// Declares tools in `tools`, or brings their declarations up to date. Returns whether that changed anything.
+    pub fn make_resident(&mut self, tools: &[(&Tool, Reason)]) -> bool {
+        if tools.is_empty() {
+            return false;
+        }
+        let mut opening = self.opening.take().unwrap_or_default();
+        let records: HashMap<_, _> =
+            (0..).zip(&opening.loaded).map(|(at, loaded)| (loaded.tool.clone(), at)).collect();
+        let places: HashMap<_, _> =
+            (0..).zip(&opening.tools).map(|(at, declared)| (declared.name.clone(), at)).collect();
+        let mut declared = Vec::new();
+        for &(tool, reason) in tools {
+            match records.get(tool.id()).and_then(|&at: &usize| opening.loaded.get_mut(at)) {
+                Some(record) if record.shows(tool) => continue,
+                Some(record) => *record = Loaded::new(tool, reason),
+                None => opening.loaded.push(Loaded::new(tool, reason)),
+            }
+            let declaration = self.declaration(tool, Purpose::Function);
+            match places.get(tool.wire_name()).and_then(|&at: &usize| opening.tools.get_mut(at)) {
+                Some(outdated) => *outdated = declaration,
+                None => opening.tools.push(declaration),
+            }
+            self.deferred.remove(tool.wire_name());
+            declared.push(tool);
+        }
+        self.opening = Some(opening);
+        self.notes.extend(self.stubs(&declared));
+        !declared.is_empty()
+    }
+
+    pub fn ensure_tool_limit(&self) -> Result<()> {
+        let count = self.host_tools.len() + self.resident().len();
+        let Some(dialect) = self.options.dialect.filter(|dialect| count > dialect.tool_limit()) else {
+            return Ok(());
+        };
+        let limit = dialect.tool_limit();
+        let advice = "pin fewer, or gate them with search on and shadow mode off";
+        Err(Error::new(
+            ErrorKind::Limit,
+            format!("the request would declare {count} tools, but {dialect} takes {limit}; {advice}"),
+        ))
+    }
+}
