@@ -1,9 +1,9 @@
 use anyhow::{Context, Result, bail};
 use rig_agent::agent::{InvalidToolCallAction as Recovery, *};
 use rig_agent::tool::{DynamicTool, ToolExecutionError, ToolResult, server::ToolServerHandle};
-use rig_core::effect::{EffectKind, Outcome};
+use rig_core::transcript::assistant_text_from_choice as text_of;
 use rig_core::{
-    error::ErrorKind, message::Message, message::UserContent, transcript::assistant_text_from_choice,
+    effect::EffectKind, effect::Outcome, error::ErrorKind, message::Message, message::UserContent,
 };
 use tool_attention::{Agent, Gate, LazyLoader, Outcome::*, ToolCall, Verdict, loader::Call, wire};
 
@@ -91,7 +91,7 @@ async fn answer(hook: &GateHook, cx: &HookContext, e: OutcomeEvent<'_>) -> Resul
 fn neutral(message: &Message) -> wire::Message<'_> {
     let parts = match message {
         Message::System { content } => return wire::Message::system(content),
-        Message::Assistant(m) => return wire::Message::assistant(assistant_text_from_choice(&m.content)),
+        Message::Assistant(said) => return wire::Message::assistant(text_of(&said.content)),
         Message::User { content } => content.iter(),
     };
     parts.fold(wire::Message::user(message.rag_text().unwrap_or_default()), |user, part| {
