@@ -2,9 +2,7 @@ use anyhow::{Context, Result, bail};
 use rig_agent::agent::{InvalidToolCallAction as Recovery, *};
 use rig_agent::tool::{DynamicTool, ToolExecutionError, ToolResult, server::ToolServerHandle};
 use rig_core::transcript::assistant_text_from_choice as text_of;
-use rig_core::{
-    effect::EffectKind, effect::Outcome, error::ErrorKind, message::Message, message::UserContent,
-};
+use rig_core::{effect::*, error::ErrorKind, message::Message, message::UserContent};
 use tool_attention::{Agent, Gate, LazyLoader, Outcome::*, ToolCall, Verdict, loader::Call, wire};
 
 const STAND_IN: &str = "only the gate's hook can run this tool";
