@@ -1,4 +1,50 @@
-//! Shows a model only the tools that it needs and may use.
+//! Shows a model only the tools that it needs and may use, keeps the provider's prompt cache intact,
+//! and checks the calls that come back.
+//!
+//! ```
+//! use serde_json::json;
+//! use tool_attention::score::Conversation;
+//! use tool_attention::{Agent, Gate, ToolRegistry};
+//!
+//! let tools = json!([
+//!     {"name": "track_parcel", "description": "Find where a parcel is."},
+//!     {"name": "buy_label", "description": "Buy a shipping label."},
+//!     {"name": "book_pickup", "description": "Book a courier."},
+//! ]);
+//! let gate = Gate::new(ToolRegistry::builder().server("post", &tools)?.build()?);
+//!
+//! let selection = gate.select(&Agent::new(), &Conversation::new().user("Where is my parcel?"))?;
+//! assert_eq!(selection.tools().next().unwrap().id(), "post/track_parcel");
+//! # Ok::<(), tool_attention::Error>(())
+//! ```
+//!
+//! # The four parts
+//!
+//! | part | lives | job |
+//! |---|---|---|
+//! | [`ToolRegistry`] | shared | Every tool, as a summary and in full. |
+//! | [`IntentScorer`] | shared | How well each tool fits some text. [`score`] has the ones that ship. |
+//! | [`Gate`] | shared | What may be shown, what is worth loading, and what may run. [`gate::Policy`] sets the rules. |
+//! | [`LazyLoader`] | one for each conversation | What this conversation has been shown, and where each entry went. |
+//!
+//! # The loop
+//!
+//! The host keeps its history, sends its requests and runs its tools. Around each request:
+//!
+//! 1. [`LazyLoader::prepare`] adds the tools to the request's body. Without a provider's JSON, use [`LazyLoader::step`].
+//! 2. [`Dialect::tool_calls`] reads the calls from the response.
+//! 3. [`LazyLoader::check`] gives each a [`Verdict`]: run it, confirm it first, or reply without running anything.
+//! 4. [`LazyLoader::record`] notes how a call ended, and [`Dialect::replies`] writes the answers.
+//!
+//! The README has this loop as a whole program.
+//!
+//! # What holds
+//!
+//! - Every path asks the same policy, and no score overrides it. To the model, a tool outside the scopes does not exist.
+//! - Each request starts with the one before it. Where that cannot be, the [report](loader::Report::prefix_break) says why.
+//! - The same input gives the same bytes, in any process.
+//! - Every decision has a [reason](gate::Reason), for hidden tools too.
+//! - The core does no I/O, and input past the [`limits`] is refused.
 
 #![cfg_attr(
     not(test),
@@ -42,3 +88,8 @@ pub use loader::{LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use score::IntentScorer;
 pub use wire::{Delivery, Dialect, Reply, ToolCall};
+
+/// Runs the README's program as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
