@@ -79,7 +79,7 @@ impl State {
         self.ensure_tool_limit()?;
 
         if let Some(position) = position {
-            let notices = self.catalogue_notices(access, &listed.tools, gone, &mut entry);
+            let notices = self.catalogue_notices(access, &listed, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.notes);
             if !self.options.shadow {
                 lines.extend(changed.into_iter().chain(notices).chain(delivered.lines));

@@ -47,7 +47,7 @@ pub(super) fn servers(registry: &ToolRegistry, tools: &[&Tool], budget: usize) -
         })
 }
 
-pub(super) fn by_server<'a>(tools: &'a [&'a Tool]) -> impl Iterator<Item = (&'a str, &'a [&'a Tool])> {
+fn by_server<'a>(tools: &'a [&'a Tool]) -> impl Iterator<Item = (&'a str, &'a [&'a Tool])> {
     let runs = tools.chunk_by(|a, b| a.id().server() == b.id().server());
     runs.filter_map(|run| Some((run.first()?.id().server(), run)))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::opening::Listed;
 use super::state::{Entry, Listing, Loaded, Standing, State};
 use super::{Phrase, index};
 use crate::gate::{Access, Denial};
@@ -14,17 +15,16 @@ const ADDED_TOKENS: usize = 500;
 const NAMES_IN_A_NOTICE: usize = 50;
 
 /// What the model is told of each server that has any of `listed`.
-pub(super) fn listings(listed: &[&Tool], with_names: bool) -> BTreeMap<String, Listing> {
-    index::by_server(listed).map(|(server, tools)| (server.to_owned(), listing(tools, with_names))).collect()
+pub(super) fn listings(listed: &Listed<'_>, with_names: bool) -> BTreeMap<String, Listing> {
+    listed
+        .by_server()
+        .map(|(server, (tools, digest))| (server.to_owned(), listing(tools, digest, with_names)))
+        .collect()
 }
 
-fn listing(tools: &[&Tool], with_names: bool) -> Listing {
+fn listing(tools: &[&Tool], digest: Digest, with_names: bool) -> Listing {
     let names = tools.iter().filter(|_| with_names).map(|tool| tool.id().name().to_owned());
-    Listing { digest: digest(tools), unavailable: false, names: names.collect() }
-}
-
-fn digest(tools: &[&Tool]) -> Digest {
-    tools.iter().fold(Digest::default(), |digest, tool| digest.then(Digest::of_text(tool.wire_name())))
+    Listing { digest, unavailable: false, names: names.collect() }
 }
 
 impl State {
@@ -68,7 +68,7 @@ impl State {
     pub fn catalogue_notices(
         &self,
         access: &Access<'_>,
-        listed: &[&Tool],
+        listed: &Listed<'_>,
         mut gone: BTreeSet<String>,
         entry: &mut Entry,
     ) -> Vec<String> {
@@ -77,12 +77,13 @@ impl State {
         let updates = self.live_entries().iter().flat_map(|entry| &entry.servers);
         let told: BTreeMap<&str, &Listing> =
             opening.servers.iter().chain(updates).map(|(server, told)| (server.as_str(), told)).collect();
-        let mut now: BTreeMap<&str, &[&Tool]> = told.keys().map(|server| (*server, [].as_slice())).collect();
-        now.extend(index::by_server(listed));
+        let mut now: BTreeMap<&str, (&[&Tool], Digest)> =
+            told.keys().map(|server| (*server, Default::default())).collect();
+        now.extend(listed.by_server());
 
         let nothing = Listing::default();
         let (mut down, mut back, mut added) = (Vec::new(), Vec::new(), Vec::new());
-        for (server, tools) in now {
+        for (server, (tools, digest)) in now {
             let before = told.get(server).copied().unwrap_or(&nothing);
             match registry.presence(server) {
                 Presence::Unavailable if !before.unavailable && before.digest != nothing.digest => {
@@ -91,7 +92,7 @@ impl State {
                     continue;
                 }
                 Presence::Pending | Presence::Unavailable => continue,
-                _ if !before.unavailable && before.digest == digest(tools) => continue,
+                _ if !before.unavailable && before.digest == digest => continue,
                 Presence::Connected | Presence::Removed => {}
             }
             if before.unavailable && !tools.is_empty() {
@@ -109,10 +110,10 @@ impl State {
             if !opening.names_tools && registry.presence(server) == Presence::Removed {
                 gone.insert(format!("the tools of {}", text::inline(server)));
             }
-            if before.digest != digest(tools) {
+            if before.digest != digest {
                 added.extend(tools.iter().copied().filter(|tool| !known.contains(tool.id().name())));
             }
-            entry.servers.insert(server.to_owned(), listing(tools, opening.names_tools));
+            entry.servers.insert(server.to_owned(), listing(tools, digest, opening.names_tools));
         }
 
         if !(self.has_search() && self.options.answers_searches()) {

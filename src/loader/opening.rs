@@ -6,8 +6,8 @@ use super::state::{Loaded, Opening, State, narrow};
 use super::{index, notices};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Reason};
-use crate::registry::Tool;
-use crate::wire::{Declaration, Delivery, Dialect, Purpose};
+use crate::registry::{Brief, Tool};
+use crate::wire::{Declaration, Delivery, Dialect, Digest, Purpose};
 
 /// More tools than this cost a model accuracy, however few their tokens.
 const WHOLE_CATALOGUE_TOOLS: usize = 32;
@@ -16,6 +16,7 @@ const WHOLE_CATALOGUE_TOOLS: usize = 32;
 pub(super) struct Listed<'a> {
     pub tools: Vec<&'a Tool>,
     positions: Vec<usize>,
+    briefs: Vec<Brief>,
     pub tokens: usize,
     /// Few enough to send whole.
     pub small: bool,
@@ -25,10 +26,23 @@ impl<'a> Listed<'a> {
     pub fn new(access: &Access<'a>) -> Self {
         let (positions, tools): (Vec<_>, Vec<_>) =
             (0..).zip(access.tools()).filter(|(tool, _)| access.lists(*tool)).unzip();
-        let tokens = tools.iter().map(|tool| tool.tokens()).sum();
+        let briefs: Vec<_> =
+            positions.iter().filter_map(|&tool| access.gate.registry().briefs().get(tool)).copied().collect();
+        let tokens = briefs.iter().map(|brief| brief.tokens).sum();
         let small =
             tools.len() <= WHOLE_CATALOGUE_TOOLS && tokens < access.gate.settings.whole_catalogue_budget;
-        Self { tools, positions, tokens, small }
+        Self { tools, positions, briefs, tokens, small }
+    }
+
+    /// Each server that has any of the tools, with those and a digest of their names.
+    pub fn by_server(&self) -> impl Iterator<Item = (&'a str, (&[&'a Tool], Digest))> {
+        let mut rest = self.tools.as_slice();
+        self.briefs.chunk_by(|a, b| a.server == b.server).filter_map(move |briefs| {
+            let tools = rest.split_off(..briefs.len())?;
+            let digest =
+                briefs.iter().fold(Digest::default(), |digest, brief| digest.then(Digest(brief.name_hash)));
+            Some((tools.first()?.id().server(), (tools, digest)))
+        })
     }
 
     fn iter(&self) -> impl Iterator<Item = (usize, &'a Tool)> {
@@ -56,7 +70,7 @@ impl State {
             opening.has_search = false;
         }
         opening.tools.extend(script_tool);
-        opening.servers = notices::listings(&listed.tools, opening.names_tools);
+        opening.servers = notices::listings(listed, opening.names_tools);
     }
 
     /// Adds the search tool if a catalogue that was sent whole now has a tool that the model could not reach otherwise.

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::tool::Notes;
-use super::{Catalogue, Diagnostic, Presence, Server, Tool, ToolId, ToolRegistry, import, summary};
+use super::{Brief, Catalogue, Diagnostic, Presence, Server, Tool, ToolId, ToolRegistry, import, summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields};
 use crate::{limits, text};
@@ -152,7 +153,23 @@ impl RegistryBuilder {
             }
         }
         let by_wire_name = owners.into_values().collect();
-        ToolRegistry(Arc::new(Catalogue { tools: kept, by_wire_name, servers, notes, diagnostics, bytes }))
+        let by_server = kept.chunk_by(|a, b| a.id().server() == b.id().server()).enumerate();
+        let briefs = by_server.flat_map(|(server, tools)| {
+            tools.iter().map(move |tool| Brief {
+                tokens: tool.tokens(),
+                server,
+                name_hash: xxh3_64(tool.wire_name().as_bytes()),
+            })
+        });
+        ToolRegistry(Arc::new(Catalogue {
+            briefs: briefs.collect(),
+            tools: kept,
+            by_wire_name,
+            servers,
+            notes,
+            diagnostics,
+            bytes,
+        }))
     }
 
     fn insert(&mut self, tool: Tool) -> Result<(), String> {

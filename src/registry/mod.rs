@@ -45,12 +45,23 @@ pub struct ToolRegistry(Arc<Catalogue>);
 #[derive(Default)]
 struct Catalogue {
     tools: Vec<Tool>,
+    briefs: Vec<Brief>,
     /// Positions in `tools`, ordered by wire name.
     by_wire_name: Vec<usize>,
     servers: BTreeMap<String, Server>,
     notes: BTreeMap<ToolId, Arc<tool::Notes>>,
     diagnostics: Vec<Diagnostic>,
     bytes: usize,
+}
+
+/// What each request reads of every tool. Side by side these stay in the CPU's cache, which the tools do not.
+#[derive(Clone, Copy)]
+pub(crate) struct Brief {
+    pub tokens: usize,
+    /// Equal for the tools of one server.
+    pub server: usize,
+    /// The XXH3 of the wire name.
+    pub name_hash: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -140,6 +151,11 @@ impl ToolRegistry {
     /// [`Self::tools`] in runs of one server each.
     pub(crate) fn by_server(&self) -> impl Iterator<Item = &[Tool]> {
         self.tools().chunk_by(|a, b| a.id().server() == b.id().server())
+    }
+
+    /// One for each of [`Self::tools`].
+    pub(crate) fn briefs(&self) -> &[Brief] {
+        &self.0.briefs
     }
 
     /// Where the tool `id` stands in [`Self::tools`].
