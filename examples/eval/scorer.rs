@@ -18,6 +18,15 @@ pub struct Args {
     /// Keep the tools' vectors in this file, so that the next run embeds only what changed.
     #[arg(long, global = true, value_name = "FILE")]
     pub vectors: Option<PathBuf>,
+    /// What the model wants before a query and before a tool's text, such as "query: " and "passage: ".
+    #[arg(long, global = true, num_args = 2, value_names = ["QUERY", "TOOL"])]
+    prefixes: Option<Vec<String>>,
+    /// The cosines that score 0 and 1.
+    #[arg(long, global = true, num_args = 2, value_names = ["LOW", "HIGH"], allow_negative_numbers = true)]
+    cosine_range: Option<Vec<f32>>,
+    /// How token vectors become one, where the model's folder does not say.
+    #[arg(long, global = true, value_enum)]
+    pooling: Option<Pooling>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +34,13 @@ pub enum Kind {
     Tfidf,
     Embedding,
     Hybrid,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Pooling {
+    Mean,
+    First,
+    Last,
 }
 
 impl Args {
@@ -55,7 +71,7 @@ mod dense {
     use std::{fs, io, process};
 
     use indicatif::{ProgressBar, ProgressStyle};
-    use tool_attention::score::{EmbeddingScorer, OnnxEmbedder, Vectors};
+    use tool_attention::score::{EmbeddingScorer, OnnxEmbedder, Pooling, Vectors};
     use tool_attention::{IntentScorer, ToolRegistry};
 
     /// A scorer that already holds the vectors of `registry`.
@@ -63,7 +79,20 @@ mod dense {
         let model = args.model.as_ref().ok_or(
             "this scorer needs `--model DIR`, a folder with tokenizer.json and onnx/model_quantized.onnx",
         )?;
-        let scorer = EmbeddingScorer::new(OnnxEmbedder::load(model)?).progress(progress_bar()?);
+        let builder = OnnxEmbedder::builder(model);
+        let builder = match args.pooling {
+            Some(super::Pooling::Mean) => builder.pooling(Pooling::Mean),
+            Some(super::Pooling::First) => builder.pooling(Pooling::First),
+            Some(super::Pooling::Last) => builder.pooling(Pooling::Last),
+            None => builder,
+        };
+        let mut scorer = EmbeddingScorer::new(builder.load()?).progress(progress_bar()?);
+        if let Some([query, tool]) = args.prefixes.as_deref() {
+            scorer = scorer.prefixes(query, tool);
+        }
+        if let Some(&[low, high]) = args.cosine_range.as_deref() {
+            scorer = scorer.cosine_range(low, high);
+        }
         let Some(path) = &args.vectors else { return Ok(scorer) };
         let named = |error| format!("{}: {error}", path.display());
         load(&scorer, path).map_err(named)?;
