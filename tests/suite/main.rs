@@ -17,6 +17,8 @@ mod onnx;
 mod policy;
 mod prefix;
 mod random_play;
+#[cfg(feature = "eval")]
+mod recall;
 mod registry;
 mod scoring;
 #[cfg(feature = "script")]
