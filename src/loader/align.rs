@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::state::{CallKind, CallRecord, Entry, Loaded, State, narrow};
 use crate::event::{Outcome, PrefixBreak};
 use crate::score::{Conversation, Move};
-use crate::wire::{Item, Link, Speaker};
+use crate::wire::{Delivery, Digest, Item, Link, NATIVE_SEARCH, Speaker};
 
 /// Calls without an outcome that outlive a compaction, so that the host can still record it.
 const UNFINISHED_CALLS: usize = 256;
@@ -22,10 +22,36 @@ pub(super) struct Alignment<'a> {
     pub prefix_break: Option<PrefixBreak>,
 }
 
+/// A result in the history.
+struct Answer<'a> {
+    call_id: &'a str,
+    call_position: usize,
+    /// Covers the message with the call too, since ids can repeat.
+    digest: Digest,
+    is_new: bool,
+}
+
 impl<'a> Alignment<'a> {
     /// The new messages, each with the position just after it.
     pub fn new_items(&self) -> impl Iterator<Item = (usize, &'a Item<'a>)> + use<'a> {
         (self.base + 1..).zip(self.items).skip(self.first_new - self.base)
+    }
+
+    fn answers(&self) -> impl Iterator<Item = Answer<'a>> + use<'a> {
+        let (mut calling, first_new) = ((self.base, Digest::default()), self.first_new);
+        (self.base..).zip(self.items).flat_map(move |(position, item)| {
+            calling = if item.speaker == Speaker::Assistant { (position, item.digest) } else { calling };
+            item.results.iter().map(move |(id, _)| Answer {
+                call_id: id,
+                call_position: calling.0,
+                digest: calling.1.then(Digest::of_text(id)),
+                is_new: position >= first_new,
+            })
+        })
+    }
+
+    fn new_answers(&self) -> impl Iterator<Item = Answer<'a>> + use<'a> {
+        self.answers().filter(|answer| answer.is_new)
     }
 
     pub fn grew(&self) -> bool {
@@ -41,12 +67,12 @@ impl<'a> Alignment<'a> {
             .rev()
             .skip_while(|item| !item.results.is_empty())
             .take_while(|item| item.speaker == Speaker::Assistant);
-        let awaits_program = answered.last().is_some_and(|item| !item.results.is_empty())
-            && calls.into_iter().any(|item| item.programmatic);
+        let is_awaited = answered.last().is_some_and(|item| !item.results.is_empty())
+            && calls.into_iter().any(|item| item.is_running);
         let position = self.base + last + 1;
         let is_settled =
             position <= self.first_new && trailing.iter().any(|item| item.speaker == Speaker::Assistant);
-        (!awaits_program && !is_settled).then_some(position)
+        (!is_awaited && !is_settled).then_some(position)
     }
 
     /// Where the entry at `position` goes among the request's messages, if it is in this request at all.
@@ -67,12 +93,18 @@ impl State {
         let mut alignment = Alignment { system, items, base, first_new: base + shared, prefix_break: None };
 
         let diverged = shared < earlier.len();
+        let shrank = items.len() < earlier.len();
         let end_survives = earlier
             .last()
             .is_some_and(|(last, _)| alignment.new_items().any(|(_, item)| item.digest == *last));
+        // One message that repeats the last, such as "yes", is an edit and not what is left of a history.
+        let end_survives = end_survives && alignment.new_items().nth(1).is_some();
+        self.note_answers(&alignment);
         let announced = std::mem::take(&mut self.history.compaction_announced);
         if announced || (diverged && (end_survives || alignment.first_new == 0)) {
-            self.compact(&alignment, if announced { 0 } else { alignment.first_new });
+            // Append delivery can drop a tool only by starting `tools` afresh.
+            let keeps_nothing = announced || (shrank && self.options.delivery == Delivery::Append);
+            self.compact(&alignment, if keeps_nothing { 0 } else { alignment.first_new });
             alignment.prefix_break = Some(PrefixBreak::Compaction);
         } else if diverged {
             self.branch(&alignment);
@@ -93,21 +125,53 @@ impl State {
                 self.queue_in_use(&HashSet::new(), true);
                 self.settle_calls(&HashSet::new(), position);
                 self.entries.push(Entry { position, resets: true, ..Entry::default() });
+                self.opening.take_if(|_| self.options.delivery == Delivery::Append);
                 alignment.prefix_break = Some(PrefixBreak::Compaction);
             }
             self.take_up_replies(position, item);
         }
         self.offers.clear();
         self.earlier_calls = self.calls.len();
-        self.confirmations.retain(|confirmation| !confirmation.approved);
+        let is_retry = !alignment.grew() && alignment.prefix_break.is_none();
+        self.confirmations.retain(|confirmation| is_retry && !confirmation.approved);
+        if base == 0 {
+            self.history.declared.clear();
+        }
+        // What a search reveals is the host's only where the search tool is.
+        let host_searches = self.host_tools.contains(NATIVE_SEARCH);
+        let declared = items
+            .iter()
+            .flat_map(|item| item.declares.iter().chain(item.references.iter().filter(|_| host_searches)));
+        self.history.declared.extend(declared.map(|name| (*name).to_owned()));
         alignment
+    }
+
+    /// Ties the calls since the last request to their results, and follows those whose results have moved or come back.
+    fn note_answers(&mut self, alignment: &Alignment<'_>) {
+        let by_id: HashMap<_, _> =
+            alignment.new_answers().map(|answer| (answer.call_id, answer.digest)).collect();
+        let places: HashMap<_, _> =
+            alignment.new_answers().map(|answer| (answer.digest, answer.call_position)).collect();
+        for (at, call) in self.calls.iter_mut().enumerate() {
+            let is_recent = at >= self.earlier_calls;
+            if is_recent {
+                call.answer = by_id.get(call.result_id()).copied();
+            }
+            let may_move = is_recent || call.abandoned || call.position >= alignment.first_new;
+            if let Some(&position) = call.answer.and_then(|answer| places.get(&answer)).filter(|_| may_move) {
+                (call.abandoned, call.position) = (false, position);
+            }
+        }
     }
 
     fn base(&mut self, link: Option<Link>) -> usize {
         let end = self.history.messages.len();
         let links = &mut self.history.links;
         let (digest, known) = match link {
-            None => return 0,
+            None => {
+                links.clear();
+                return 0;
+            }
             Some(Link::Response(id)) => (id, links.iter().rfind(|(other, _)| *other == id)),
             Some(Link::Conversation(input)) => (input, links.last().filter(|(other, _)| *other == input)),
         };
@@ -122,7 +186,7 @@ impl State {
 
     /// Keeps the entries up to `kept`, and delivers again those of the other tools that are in use.
     fn compact(&mut self, alignment: &Alignment<'_>, kept: usize) {
-        let answered = result_ids(alignment.items.iter());
+        let answered = alignment.answers().map(|answer| answer.digest).collect();
         self.queue_in_use(&answered, true);
         self.settle_calls(&answered, alignment.first_new);
         self.entries.retain(|entry| entry.position <= kept);
@@ -133,25 +197,21 @@ impl State {
 
     fn branch(&mut self, alignment: &Alignment<'_>) {
         let fork = alignment.first_new;
-        let answered = result_ids(alignment.new_items().map(|(_, item)| item));
+        let answered = alignment.new_answers().map(|answer| answer.digest).collect();
         self.queue_in_use(&answered, false);
-        for call in self.calls.iter_mut().filter(|call| call.position >= fork) {
-            if answered.contains(call.result_id()) && !call.abandoned {
-                call.position = fork.saturating_sub(1);
-            } else {
-                call.abandoned = true;
-            }
-        }
+        self.calls
+            .iter_mut()
+            .for_each(|call| call.abandoned |= call.position >= fork && !call.is_among(&answered));
         self.calls.retain(|call| !call.abandoned || call.was_cleared());
-        self.confirmations.retain(|confirmation| confirmation.position < fork);
         self.entries.retain(|entry| entry.position <= fork);
     }
 
     /// Queues the tools of the calls and searches that are `answered`, and perhaps of all calls since the last compaction.
-    fn queue_in_use(&mut self, answered: &HashSet<&str>, all_used: bool) {
-        let in_use = self.calls.iter().filter(|call| {
-            !call.abandoned && ((all_used && call.is_use()) || answered.contains(call.result_id()))
-        });
+    fn queue_in_use(&mut self, answered: &HashSet<Digest>, all_used: bool) {
+        let in_use = self
+            .calls
+            .iter()
+            .filter(|call| !call.abandoned && ((all_used && call.is_use()) || call.is_among(answered)));
         let tools: BTreeSet<_> = in_use.flat_map(|call| &call.tools).collect();
         let held = self.held();
         let again = tools
@@ -162,7 +222,7 @@ impl State {
     }
 
     /// Moves what preconditions need out of the calls whose results are gone.
-    fn settle_calls(&mut self, answered: &HashSet<&str>, position: usize) {
+    fn settle_calls(&mut self, answered: &HashSet<Digest>, position: usize) {
         let is_unfinished = |call: &CallRecord| call.was_cleared() && call.outcome.is_none();
         let mut room = UNFINISHED_CALLS;
         let latest = self.history.messages.len();
@@ -170,12 +230,14 @@ impl State {
         let (mut kept, gone): (Vec<_>, Vec<_>) = calls.partition(|call| {
             let waits = is_unfinished(call) && call.position == latest && room > 0;
             room -= usize::from(waits);
-            waits || answered.contains(call.result_id())
+            waits || call.is_among(answered)
         });
         self.calls = gone;
         self.settled = self.all_facts(None);
         kept.reverse();
-        kept.iter_mut().for_each(|call| call.position = call.position.min(position.saturating_sub(1)));
+        kept.iter_mut()
+            .filter(|call| !call.is_among(answered))
+            .for_each(|call| call.position = position.saturating_sub(1));
         self.calls = kept;
     }
 
@@ -183,7 +245,6 @@ impl State {
     fn take_up_replies(&mut self, position: usize, item: &Item<'_>) {
         let mut shown = Vec::new();
         for (id, result) in &item.results {
-            self.confirmations.retain(|confirmation| confirmation.call.result_id() != id);
             for offer in self.offers.extract_if(.., |offer| offer.result_id == *id) {
                 self.notes.extend(offer.notes);
                 for (loaded, proof) in offer.tools {
@@ -240,8 +301,4 @@ impl State {
         }
         conversation
     }
-}
-
-fn result_ids<'a>(items: impl Iterator<Item = &'a Item<'a>>) -> HashSet<&'a str> {
-    items.flat_map(|item| &item.results).map(|(id, _)| id.as_ref()).collect()
 }

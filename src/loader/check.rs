@@ -195,11 +195,7 @@ impl State {
             Some(true) => Ruling::Approved,
             Some(false) => Ruling::Confirm,
             None if needs_confirmation => {
-                self.confirmations.push(Confirmation {
-                    call: checked.clone(),
-                    position: self.history.messages.len(),
-                    approved: false,
-                });
+                self.confirmations.push(Confirmation { call: checked.clone(), approved: false });
                 Ruling::Confirm
             }
             None => Ruling::Run,
@@ -278,6 +274,7 @@ impl State {
                 tools,
                 kind,
                 outcome: None,
+                answer: None,
                 abandoned: false,
             }),
         }

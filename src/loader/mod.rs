@@ -76,6 +76,11 @@ impl LazyLoader {
         LoaderBuilder(Options::new(dialect.into()))
     }
 
+    /// The dialect that the loader was made for, which a restored one remembers.
+    pub fn dialect(&self) -> Option<Dialect> {
+        self.0.options.dialect
+    }
+
     /// Rules on a call, direct or through `call_tool`, and answers searches.
     ///
     /// Checking a call again before the next request gives the same verdict, unless the policy now says otherwise.
@@ -84,6 +89,7 @@ impl LazyLoader {
     }
 
     /// Notes how a call that ran has ended, which is what preconditions read.
+    /// Where a server gives several calls one id, record them in their order, and before the next round's are checked.
     ///
     /// # Errors
     /// If no call with this id was let through, so that a refused call can satisfy no precondition.
@@ -91,10 +97,10 @@ impl LazyLoader {
         let state = &mut self.0;
         let mut cleared: Vec<_> =
             state.calls.iter_mut().filter(|call| call.id == call_id && call.was_cleared()).collect();
-        // Where a server gives several calls one id, outcomes are taken to come in the calls' order.
-        let latest = cleared.last().map(|call| call.position);
+        // Where a server repeats an id, outcomes are taken to be for the latest round, in its calls' order.
+        let unfinished = (0..).zip(&cleared).filter(|(_, call)| call.outcome.is_none());
         let unfinished =
-            cleared.iter().position(|call| Some(call.position) == latest && call.outcome.is_none());
+            unfinished.min_by_key(|(_, call)| std::cmp::Reverse(call.position)).map(|(at, _)| at);
         let call = unfinished.or(cleared.len().checked_sub(1)).and_then(|at| cleared.get_mut(at));
         let call = call.ok_or_else(|| not_found(call_id, "was let through"))?;
         let (tool, is_news) = (call.tools.first().cloned(), call.outcome.replace(outcome) != Some(outcome));
@@ -107,7 +113,8 @@ impl LazyLoader {
         Ok(())
     }
 
-    /// The calls that await [`approve`](Self::approve) or [`deny`](Self::deny). They survive a save.
+    /// The calls that await [`approve`](Self::approve) or [`deny`](Self::deny). They survive a save and a retry,
+    /// and lapse when the conversation moves on.
     pub fn pending(&self) -> Vec<Call> {
         let waiting = self.0.confirmations.iter().filter(|confirmation| !confirmation.approved);
         waiting.map(|confirmation| Call(Box::new(confirmation.call.clone()))).collect()
@@ -209,7 +216,8 @@ impl LazyLoader {
     pub fn fork_fresh(&self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let mut settled = self.0.all_facts(None);
         settled.succeeded_elsewhere.append(&mut settled.succeeded);
-        Self(State { settled, ..State::new(self.0.options.clone()) }).fork(scopes)
+        Self(State { settled, aliases: self.0.aliases.clone(), ..State::new(self.0.options.clone()) })
+            .fork(scopes)
     }
 
     /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless

@@ -54,6 +54,7 @@ impl State {
     pub fn open(&mut self, access: &Access<'_>, listed: &Listed<'_>) {
         // With a tool still to come, the search tool is declared now, since adding it later would cost the cache.
         let is_complete = listed.small
+            && !listed.tools.is_empty()
             && !access.gate.registry().has_unavailable_server()
             && listed.iter().all(|(tool, _)| access.allows(tool));
         self.opening = Some(Opening { small: listed.small, names_tools: true, ..Opening::default() });

@@ -167,7 +167,6 @@ impl State {
         let host =
             HostPrefix { digest, choice: body.choice(), system_tokens: body.system_tokens(), tool_tokens };
         let items = body.items();
-        self.host_tools.extend(items.iter().flat_map(|item| &item.declares).map(|name| (*name).to_owned()));
         let alignment = self.align(&items, body.link());
         let facts = self.facts(gate, None);
         let access = Access::new(gate, agent, &facts)?;

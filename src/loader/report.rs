@@ -79,14 +79,15 @@ impl State {
         advance: Advance,
         first: bool,
     ) -> Report {
-        let prefix = alignment.system.iter().fold(host.digest, |digest, item| digest.then(item.digest));
         // A request that continues a stored history repeats no system message, so there is none to compare.
-        let host_edit = (prefix != self.history.prefix
-            && !first
-            && (alignment.base == 0 || self.history.links.len() > 1))
-            .then_some(PrefixBreak::HostEdit);
+        let messages =
+            alignment.system.iter().fold(Digest::default(), |digest, item| digest.then(item.digest));
+        let messages = if alignment.base == 0 { messages } else { self.history.system };
+        let is_edited = (host.digest, messages) != (self.history.prefix, self.history.system);
+        let host_edit = (is_edited && !first).then_some(PrefixBreak::HostEdit);
         let choice = (host.choice != self.history.choice && !first).then_some(PrefixBreak::ToolChoice);
-        (self.history.prefix, self.history.choice) = (prefix, host.choice);
+        (self.history.prefix, self.history.system, self.history.choice) =
+            (host.digest, messages, host.choice);
         let prefix_break = host_edit.or(advance.prefix_break).or(alignment.prefix_break).or(choice);
 
         let declared = |tools: &[Declaration]| tools.iter().map(Declaration::tokens).sum::<usize>();

@@ -1,7 +1,5 @@
 //! Telling the host's part of a request from the gate's.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::Phrase;
@@ -22,7 +20,7 @@ impl State {
         let registry = gate.registry();
         let mut body = Body::new(dialect, request)?;
         let mut fed_back = false;
-        let mut aliases = BTreeMap::new();
+        let mut aliases = self.aliases.clone();
         let host_tools = body.take_tools(|name, declaration| {
             let was_declared =
                 self.resident().iter().any(|tool| *tool.name == *name) || self.deferred.contains_key(name);
@@ -34,8 +32,8 @@ impl State {
             let registered = registry
                 .by_wire_name(name)
                 .or_else(|| registry.named(name).find(|tool| tool.is_declared_by(declaration)));
-            aliases.extend(registered.map(|tool| (name.to_owned(), tool.wire_name())));
-            Ok(registered.is_some())
+            aliases.extend(registered.map(|tool| (name.to_owned(), tool.wire_name().to_owned())));
+            Ok(aliases.contains_key(name))
         })?;
         self.host_tools = host_tools.into_iter().collect();
         body.strip(&self.traces, fed_back);
@@ -47,10 +45,11 @@ impl State {
                 && name != self.options.wording.call_name;
             aliases
                 .get(name)
-                .copied()
+                .map(String::as_str)
                 .or(only.filter(|_| is_free).map(|tool| tool.wire_name()))
                 .map(str::to_owned)
         });
+        self.aliases = aliases;
         Ok((dialect, body, chosen))
     }
 

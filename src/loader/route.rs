@@ -43,7 +43,9 @@ impl State {
         let (options, name) = (&self.options, call.name());
         let is_hosts = |name: &str| {
             registry.wire_position(name).is_none()
-                && (self.host_tools.contains(name) || (name == SCRIPT_TOOL && options.scripts.is_some()))
+                && (self.host_tools.contains(name)
+                    || self.history.declared.contains(name)
+                    || (name == SCRIPT_TOOL && options.scripts.is_some()))
         };
         let target = |name: &str, arguments: Result<Value, String>| {
             if options.answers_searches() && (name == options.wording.search_name || call.is_native_search())

@@ -9,7 +9,7 @@ use crate::event::{EventKind, SearchEvent};
 use crate::gate::{Access, Decision, Denial, Reason};
 use crate::registry::Tool;
 use crate::text;
-use crate::wire::{Purpose, Reply, ToolCall};
+use crate::wire::{Delivery, Purpose, Reply, ToolCall};
 
 /// Names listed in one line of a reply.
 const LISTED_NAMES: usize = 20;
@@ -31,6 +31,12 @@ impl State {
         let companions = access.companions(&usable).into_iter().map(|tool| (tool, Reason::Companion));
         let (mut loading, mut present, mut down, mut waiting) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        // A history that the provider stores cannot be read, and may have missed an entry whose request failed.
+        let is_in_doubt = |tool: &Tool| {
+            !self.history.links.is_empty()
+                && self.options.delivery == Delivery::Proxy
+                && self.resident().iter().all(|declared| *declared.name != *tool.wire_name())
+        };
         let mut over_limit: Vec<_> = wire_names(access, &matches.cut).collect();
         let mut room =
             self.room_in_tools().saturating_sub(self.offers.iter().map(|offer| offer.tools.len()).sum());
@@ -42,7 +48,7 @@ impl State {
                     waiting.push(format!("{} needs {}", tool.wire_name(), access.awaited(position)))
                 }
                 Err(_) => down.push(tool.wire_name()),
-                Ok(()) if self.is_loaded(tool) => present.push(tool.wire_name()),
+                Ok(()) if self.is_loaded(tool) && !is_in_doubt(tool) => present.push(tool.wire_name()),
                 Ok(()) if room == 0 && self.channel(tool) == Channel::Resident => {
                     over_limit.push(tool.wire_name())
                 }

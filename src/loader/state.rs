@@ -1,6 +1,6 @@
 //! All that a loader remembers. This is also its saved format, so a change here needs a migration.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,8 @@ pub(super) struct State {
     pub settled: Facts,
     /// The host's own tools in the last request.
     pub host_tools: BTreeSet<String>,
+    /// Names under which the host declared registered tools. They stay gated, even once the registry differs.
+    pub aliases: BTreeMap<String, String>,
     pub traces: Traces,
     /// The agent's role at the last request or call, for events.
     pub role: Option<String>,
@@ -48,7 +50,10 @@ pub(super) struct History {
     pub messages: Vec<(Digest, u32)>,
     /// Where requests that carry only new items began. `None` marks a branch that was left.
     pub links: Vec<(Digest, Option<usize>)>,
+    /// Tools that the host added inside the history, which the provider may be storing.
+    pub declared: BTreeSet<String>,
     pub prefix: Digest,
+    pub system: Digest,
     pub choice: Digest,
     pub compaction_announced: bool,
 }
@@ -177,6 +182,8 @@ pub(super) struct CallRecord {
     pub tools: Vec<ToolId>,
     pub kind: CallKind,
     pub outcome: Option<Outcome>,
+    /// Identifies its result in a history, once it has been seen in one.
+    pub answer: Option<Digest>,
     /// It was made on a branch that was left.
     pub abandoned: bool,
 }
@@ -199,6 +206,10 @@ impl CallRecord {
         self.was_cleared() || self.kind == CallKind::Ruled(Ruling::Refused(Refusal::InvalidArguments))
     }
 
+    pub fn is_among(&self, answers: &HashSet<Digest>) -> bool {
+        self.answer.is_some_and(|answer| answers.contains(&answer))
+    }
+
     pub fn result_id(&self) -> &str {
         self.script.as_deref().unwrap_or(&self.id)
     }
@@ -208,7 +219,6 @@ impl CallRecord {
 #[serde(deny_unknown_fields)]
 pub(super) struct Confirmation {
     pub call: CheckedCall,
-    pub position: usize,
     pub approved: bool,
 }
 
@@ -228,6 +238,7 @@ impl State {
             confirmations: Vec::new(),
             settled: Facts::default(),
             host_tools: BTreeSet::new(),
+            aliases: BTreeMap::new(),
             traces: Traces::default(),
             role: None,
             events: Vec::new(),

@@ -40,12 +40,6 @@ pub(super) struct CheckedCall {
     pub risk: Risk,
 }
 
-impl CheckedCall {
-    pub fn result_id(&self) -> &str {
-        self.sent.script.as_deref().unwrap_or(&self.sent.address.id)
-    }
-}
-
 impl Call {
     /// The id that the model gave the call.
     pub fn id(&self) -> &str {

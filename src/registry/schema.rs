@@ -164,28 +164,31 @@ pub(crate) fn empty_object() -> Value {
 
 /// Refuses a schema whose `$ref`s multiply or chain past the limits. Recursion counts once.
 pub(super) fn ensure_expansion_bounded(root: &Value) -> Result<(), String> {
+    /// The values that a schema expands to, and their levels.
+    type Extent = (usize, usize);
     fn size(
         root: &Value,
         schema: &Value,
-        depth: usize,
-        sizes: &mut HashMap<*const Value, usize>,
-    ) -> Option<usize> {
+        room: usize,
+        known: &mut HashMap<*const Value, Extent>,
+    ) -> Option<Extent> {
         let address = std::ptr::from_ref(schema);
-        if let Some(&known) = sizes.get(&address) {
-            return Some(known);
+        if let Some(&(values, levels)) = known.get(&address) {
+            return (levels <= room).then_some((values, levels));
         }
-        let depth = depth.checked_sub(1)?;
-        sizes.insert(address, 1);
-        let mut total = 1_usize;
+        let room = room.checked_sub(1)?;
+        known.insert(address, (1, 0));
+        let mut total = (1_usize, 1);
         for inner in children(schema).into_iter().chain(target(root, schema)) {
-            total = total.saturating_add(size(root, inner, depth, sizes)?);
+            let (values, levels) = size(root, inner, room, known)?;
+            total = (total.0.saturating_add(values), total.1.max(levels + 1));
         }
-        sizes.insert(address, total);
+        known.insert(address, total);
         Some(total)
     }
     match size(root, root, REFERENCE_DEPTH, &mut HashMap::new()) {
         None => Err(format!("its `$ref`s nest more than {REFERENCE_DEPTH} levels deep")),
-        Some(size) if size > limits::EXPANDED_SCHEMA_VALUES => {
+        Some((values, _)) if values > limits::EXPANDED_SCHEMA_VALUES => {
             Err(format!("its `$ref`s expand to more than {} values", limits::EXPANDED_SCHEMA_VALUES))
         }
         Some(_) => Ok(()),

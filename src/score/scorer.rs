@@ -42,6 +42,33 @@ pub trait IntentScorer: Any + Send + Sync {
     }
 }
 
+/// For a scorer that is chosen at run time.
+impl IntentScorer for Box<dyn IntentScorer> {
+    fn index(&self, registry: &ToolRegistry) -> Result<Box<dyn IntentScorer>, Error> {
+        (**self).index(registry)
+    }
+
+    fn score(&self, query: &Query<'_>) -> Result<Vec<f32>, Error> {
+        (**self).score(query)
+    }
+
+    fn calibration(&self) -> Option<Calibration> {
+        (**self).calibration()
+    }
+
+    fn confidence(&self, query: &Query<'_>) -> f32 {
+        (**self).confidence(query)
+    }
+
+    fn texts_to_embed(&self, text: &str) -> Vec<String> {
+        (**self).texts_to_embed(text)
+    }
+
+    fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {
+        (**self).explain(query, tool)
+    }
+}
+
 /// The scorer's answer, if it is one score in `0..=1` for each of `tools` tools. Rounding errors are forgiven.
 pub(super) fn checked_scores(
     scorer: &dyn IntentScorer,

@@ -1,6 +1,7 @@
 //! Rewriting a schema into what every provider accepts. The result admits at least what the
 //! original does, and calls are still checked against the original.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
@@ -12,6 +13,10 @@ use crate::text;
 /// Keywords that providers refuse at the root.
 const NOT_AT_ROOT: [&str; 10] =
     ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else"];
+
+const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
+/// A longer list of what the root's branches require would help no model.
+const LISTED_ALTERNATIVES: usize = 8;
 
 pub(super) fn portable(mut schema: Value, allows_recursion: bool) -> Value {
     flatten_root(&mut schema);
@@ -37,6 +42,7 @@ pub(super) fn portable(mut schema: Value, allows_recursion: bool) -> Value {
             keywords.remove("$ref");
             add_note(keywords, &note);
         }
+        modernise(keywords);
         // Draft 7 wrote a tuple as a list in `items`.
         if keywords.get("items").is_some_and(Value::is_array) {
             let tuple = keywords.remove("items").unwrap_or_default();
@@ -56,6 +62,27 @@ pub(super) fn portable(mut schema: Value, allows_recursion: bool) -> Value {
     });
     schema::drop_unreferenced_definitions(&mut schema);
     schema
+}
+
+/// Rewrites or drops what draft 2020-12 forbids, since one invalid schema fails the whole request.
+fn modernise(keywords: &mut Map<String, Value>) {
+    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if let Some(&Value::Bool(is_exclusive)) = keywords.get(exclusive) {
+            keywords.remove(exclusive);
+            let bound = is_exclusive.then(|| keywords.remove(bound)).flatten();
+            keywords.extend(bound.map(|bound| (exclusive.to_owned(), bound)));
+        }
+    }
+    let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
+    keywords.retain(|key, value| match key.as_str() {
+        "type" => {
+            is_type(value)
+                || value.as_array().is_some_and(|names| !names.is_empty() && names.iter().all(is_type))
+        }
+        "required" | "enum" | "examples" => value.is_array(),
+        "description" | "title" => value.is_string(),
+        _ => true,
+    });
 }
 
 /// Makes the root a plain object with the properties of all its branches.
@@ -81,9 +108,12 @@ fn flatten_root(root: &mut Value) {
         .iter()
         .skip(1)
         .flat_map(|key| root.list(key))
+        .take(LISTED_ALTERNATIVES + 1)
         .map(|branch| {
             let branch = schema::target(root, branch).unwrap_or(branch);
-            branch.list("required").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" and ")
+            let names =
+                branch.list("required").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" and ");
+            text::excerpt(&names, 200).into_owned()
         })
         .collect();
 
@@ -94,7 +124,9 @@ fn flatten_root(root: &mut Value) {
     if !required.is_empty() {
         keywords.insert("required".into(), required.into());
     }
-    if !alternatives.is_empty() && alternatives.iter().all(|names| !names.is_empty()) {
+    if (1..=LISTED_ALTERNATIVES).contains(&alternatives.len())
+        && alternatives.iter().all(|names| !names.is_empty())
+    {
         add_note(keywords, &format!("Give one of: {}.", alternatives.join("; ")));
     }
 }
@@ -110,28 +142,25 @@ fn reference_address(schema: &Value) -> Option<*const Value> {
 
 /// Only the `$ref`s that close a cycle, so that the first level of a recursive type stays visible.
 fn recursive_references(root: &Value) -> BTreeSet<*const Value> {
-    fn visit(
-        root: &Value,
-        inner: &Value,
-        finished: &mut HashMap<*const Value, bool>,
-        found: &mut BTreeSet<*const Value>,
-    ) {
-        let here = std::ptr::from_ref(inner);
-        if finished.contains_key(&here) {
-            return;
-        }
-        finished.insert(here, false);
-        schema::children(inner).into_iter().for_each(|child| visit(root, child, finished, found));
-        match schema::target(root, inner) {
-            Some(target) if finished.get(&std::ptr::from_ref(target)) == Some(&false) => {
-                found.extend(reference_address(inner))
-            }
-            Some(target) => visit(root, target, finished, found),
-            None => {}
-        }
-        finished.insert(here, true);
-    }
     let mut found = BTreeSet::new();
-    visit(root, root, &mut HashMap::new(), &mut found);
+    let mut finished = HashMap::new();
+    // Each schema is met twice: on the way in, and after all that it leads to.
+    let mut open = vec![(root, false)];
+    while let Some((inner, is_leaving)) = open.pop() {
+        let here = std::ptr::from_ref(inner);
+        if is_leaving {
+            finished.insert(here, true);
+        } else if let Entry::Vacant(unseen) = finished.entry(here) {
+            unseen.insert(false);
+            open.push((inner, true));
+            match schema::target(root, inner) {
+                Some(target) if finished.get(&std::ptr::from_ref(target)) == Some(&false) => {
+                    found.extend(reference_address(inner))
+                }
+                target => open.extend(target.map(|target| (target, false))),
+            }
+            open.extend(schema::children(inner).into_iter().map(|child| (child, false)));
+        }
+    }
     found
 }

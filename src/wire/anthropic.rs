@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::call::is_program;
@@ -17,14 +19,20 @@ impl Wire for Anthropic {
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let mut item = Item::new(speaker(message), text_of(message.get("content")));
+        let mut running = HashSet::new();
         for block in message.list("content") {
+            if block.text("type") == Some("server_tool_use") {
+                running.insert(block.text("id"));
+            } else if let Some(answered) = block.text("tool_use_id") {
+                running.remove(&Some(answered));
+            }
             let names = |references: &'a [Value]| {
                 references.iter().filter_map(|reference| reference.text("tool_name"))
             };
             match block.text("type").unwrap_or_default() {
                 "tool_use" => {
                     item.argument_tokens += block.get("input").map_or(0, tokens_of);
-                    item.programmatic |= block.get("caller").is_some_and(is_program);
+                    item.is_running |= block.get("caller").is_some_and(is_program);
                 }
                 "tool_result" => {
                     item.results.push((
@@ -49,6 +57,7 @@ impl Wire for Anthropic {
                 _ => {}
             }
         }
+        item.is_running |= !running.is_empty();
         item
     }
 
@@ -105,7 +114,11 @@ impl Wire for Anthropic {
                 .iter()
                 .map(|tool| json!({"type": "tool_reference", "tool_name": tool.name}))
                 .collect();
-            let content = if references.is_empty() { reply.text().into() } else { Value::from(references) };
+            let content = if references.is_empty() {
+                reply.text_or_placeholder().into()
+            } else {
+                Value::from(references)
+            };
             let mut block =
                 json!({"type": "tool_result", "tool_use_id": reply.call_id(), "content": content});
             if reply.is_error {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::message::tokens_of;
-use super::{Declaration, Dialect, Digest, Item, Purpose, Speaker, anthropic, cache, message};
+use super::{Declaration, Dialect, Digest, Item, Purpose, Speaker, anthropic, cache, gemini, message};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields};
 use crate::registry::definition_body;
@@ -121,7 +121,19 @@ impl Body {
         let mut names = Vec::new();
         for list in self.dialect.wire().tool_lists(&mut self.request) {
             let mut follows_managed = false;
-            for tool in std::mem::take(list) {
+            for mut tool in std::mem::take(list) {
+                if let Some(members) =
+                    tool.get_mut("tools").and_then(Value::as_array_mut).filter(|members| !members.is_empty())
+                {
+                    for member in std::mem::take(members) {
+                        if !member.text("name").map_or(Ok(false), |name| is_managed(name, &member))? {
+                            members.push(member);
+                        }
+                    }
+                    if members.is_empty() {
+                        continue;
+                    }
+                }
                 let name =
                     tool.get("custom").unwrap_or(definition_body(&tool)).text("name").or(tool.text("type"));
                 follows_managed = match name {
@@ -184,7 +196,13 @@ impl Body {
         let system = self
             .system()
             .map(|system| Digest::of_text(&message::text_of(system.get("parts").or(Some(system)))));
-        let start = (system.fold(Digest(0), Digest::then), 0);
+        // Gemini's built-in tools stand beside its lists of functions.
+        let built_in = self
+            .request
+            .list("tools")
+            .iter()
+            .filter(|tool| self.dialect == Dialect::Gemini && !gemini::has_functions(tool));
+        let start = (system.chain(built_in.map(Digest::of)).fold(Digest(0), Digest::then), 0);
         let tools =
             self.dialect.wire().tool_lists(&mut self.request).into_iter().flat_map(|list| list.iter());
         let read = tools.filter(|tool| tool.get("cachePoint").is_none() && !anthropic::is_deferred(tool));
@@ -215,6 +233,9 @@ impl Body {
         let tools = tools.filter(|tool| tool.purpose != Purpose::ProviderSearch || host_search.is_none());
         let declarations = tools.map(|tool| json::sorted(wire.declare(tool))).collect();
         wire.add_tools(&mut request, declarations);
+        if request.get("tools").is_none() {
+            json::unset(&mut request, "tool_choice");
+        }
 
         let host_messages = history.len();
         let (mut messages, ends_with_ours) = interleave(dialect, history, insertions, &mut traces.written);

@@ -30,6 +30,8 @@ pub(crate) struct SentCall {
 pub(crate) struct Address {
     pub id: String,
     pub name: String,
+    /// How many earlier calls in the response have the same id, as happens with some servers.
+    pub twin: u32,
     /// The provider gave no id, so ours must not go back to it.
     pub invented_id: bool,
     /// The provider's type for the call, where its reply needs a matching one.
@@ -106,7 +108,9 @@ impl ToolCall {
 
     /// Equal for calls with the same name and arguments.
     pub(crate) fn digest(&self) -> Digest {
-        Digest::of_text(self.name()).then(Digest::of_text(&json::canonical(self.arguments())))
+        Digest(self.0.address.twin.into())
+            .then(Digest::of_text(self.name()))
+            .then(Digest::of_text(&json::canonical(self.arguments())))
     }
 }
 
@@ -165,9 +169,14 @@ impl Reply {
         self.fallback.as_deref()
     }
 
+    /// Some providers reject an empty result.
+    pub(super) fn text_or_placeholder(&self) -> &str {
+        if self.text.trim().is_empty() { "(no output)" } else { &self.text }
+    }
+
     /// The text for a dialect that has no flag for errors.
     pub(super) fn flagged_text(&self) -> String {
-        if self.is_error { format!("Error: {}", self.text) } else { self.text.clone() }
+        format!("{}{}", if self.is_error { "Error: " } else { "" }, self.text_or_placeholder())
     }
 }
 

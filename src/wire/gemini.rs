@@ -118,6 +118,10 @@ impl Wire for Gemini {
     }
 }
 
+pub(super) fn has_functions(tool: &Value) -> bool {
+    DECLARATIONS.iter().any(|key| tool.get(key).is_some())
+}
+
 /// A message's calls or responses with their ids. Without ids they pair up by name and order.
 fn identified<'a>(
     message: &'a Value,

@@ -65,8 +65,8 @@ pub(crate) struct Item<'a> {
     pub argument_tokens: usize,
     /// The provider summarised everything before this, and the model no longer reads it.
     pub compacts: bool,
-    /// The provider's own code made a call here. Nothing but its results may follow.
-    pub programmatic: bool,
+    /// The provider's own code or tool is still running here. Nothing but results may follow.
+    pub is_running: bool,
 }
 
 impl<'a> Item<'a> {

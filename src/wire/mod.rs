@@ -15,6 +15,7 @@ mod message;
 mod replay;
 mod responses;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -31,6 +32,7 @@ pub use message::Message;
 pub(crate) use message::{Item, Speaker};
 #[cfg(feature = "eval")]
 pub(crate) use replay::{Said, as_read};
+pub(crate) use responses::NATIVE_SEARCH;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::Fields;
@@ -97,7 +99,14 @@ impl Dialect {
             Some(error) => Err(format!("it is an error: {}", text::excerpt(&error.to_string(), 500))),
             None => self.wire().calls(response),
         };
+        let mut counts = HashMap::new();
+        let numbered = |mut call: ToolCall| {
+            call.0.address.twin =
+                *counts.entry(call.id().to_owned()).and_modify(|count| *count += 1).or_default();
+            call
+        };
         calls
+            .map(|calls| calls.into_iter().map(numbered).collect())
             .map_err(|cause| Error::new(ErrorKind::Body, format!("cannot read the {self} response: {cause}")))
     }
 

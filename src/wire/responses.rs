@@ -8,7 +8,7 @@ use crate::json::{self, Fields};
 const SEARCH_CALL: &str = "tool_search_call";
 const CUSTOM_CALL: &str = "custom_tool_call";
 /// The name given to a search call, which has none of its own.
-const SEARCH_NAME: &str = "tool_search";
+pub(crate) const NATIVE_SEARCH: &str = "tool_search";
 
 pub(super) struct Responses;
 
@@ -26,13 +26,20 @@ impl Wire for Responses {
             let tools = message.list("tools").iter().flat_map(|tool| tool.list("tools").iter().chain([tool]));
             tools.filter_map(|tool| tool.text("name")).collect()
         };
-        let mut item =
-            Item { programmatic: message.get("caller").is_some_and(is_program), ..Item::default() };
+        let mut item = Item { is_running: message.get("caller").is_some_and(is_program), ..Item::default() };
         match message.text("type").unwrap_or("message") {
             "message" if message.get("role").is_some() => {
                 item = Item::new(speaker(message), text_of(message.get("content")))
             }
             "additional_tools" => (item.speaker, item.declares) = (Speaker::System, names()),
+            "configuration_update" => {
+                let added = message
+                    .get("tools")
+                    .into_iter()
+                    .flat_map(|tools| tools.list("add").iter().chain(tools.list("replace")));
+                item.speaker = Speaker::System;
+                item.declares = added.filter_map(|entry| entry.get("definition")?.text("name")).collect();
+            }
             "compaction" => item.compacts = true,
             "program_output" => {}
             kind if kind.ends_with("_output") && message.text("execution") != Some("server") => {
@@ -43,6 +50,7 @@ impl Wire for Responses {
                 ));
                 item.references = names();
             }
+            "tool_search_output" => item.references = names(),
             _ => item.argument_tokens = message.get("arguments").map_or(0, tokens_of),
         }
         item
@@ -64,7 +72,7 @@ impl Wire for Responses {
 
     fn declare(&self, definition: &Declaration) -> Value {
         if definition.purpose == Purpose::ClientSearch {
-            return json!({"type": SEARCH_NAME, "execution": "client", "description": definition.description, "parameters": definition.schema()});
+            return json!({"type": NATIVE_SEARCH, "execution": "client", "description": definition.description, "parameters": definition.schema()});
         }
         let mut tool = definition.fields("parameters");
         json::set(&mut tool, "type", "function");
@@ -98,7 +106,7 @@ impl Wire for Responses {
             let mut call = match kind {
                 Some("function_call") => ToolCall::parse(id, item.text("name"), item.get("arguments"))?,
                 Some(SEARCH_CALL) if item.text("execution") == Some("client") => {
-                    ToolCall::parse(id, Some(SEARCH_NAME), item.get("arguments"))?
+                    ToolCall::parse(id, Some(NATIVE_SEARCH), item.get("arguments"))?
                 }
                 Some(CUSTOM_CALL) => {
                     let mut call = ToolCall::parse(id, item.text("name"), None)?;
@@ -138,7 +146,7 @@ impl Wire for Responses {
     fn assistant_message(&self, said: super::Said<'_>) -> Value {
         match said {
             super::Said::Text(text) => json!({"role": "assistant", "content": text}),
-            super::Said::Call { id, name: SEARCH_NAME, arguments } => {
+            super::Said::Call { id, name: NATIVE_SEARCH, arguments } => {
                 json!({"type": SEARCH_CALL, "execution": "client", "call_id": id, "arguments": arguments})
             }
             super::Said::Call { id, name, arguments } => {
@@ -163,6 +171,6 @@ impl ToolCall {
 impl Declaration {
     /// This search tool as the provider's own type of tool.
     pub(crate) fn into_client_search(self) -> Self {
-        Self { name: SEARCH_NAME.into(), purpose: Purpose::ClientSearch, ..self }
+        Self { name: NATIVE_SEARCH.into(), purpose: Purpose::ClientSearch, ..self }
     }
 }

@@ -382,3 +382,49 @@ fn verdicts_and_shared_types_cross_threads() {
     shareable(&(host.gate, host.loader, host.agent, prepared));
     assert_eq!(std::thread::spawn(move || run(verdict).tool().to_string()).join().unwrap(), "s/a");
 }
+
+#[test]
+fn a_registered_tool_in_the_request_stays_gated_when_the_registry_changes_and_inside_a_namespace() {
+    let declaration = json!({"type": "function", "name": "refund", "description": "Refund."});
+    let gate = lazy_gate(
+        registry(&[("app", vec![declaration.clone()])]),
+        Policy::new().rule(Rule::new("app/*").scope("admin")),
+    );
+    for tools in
+        [json!([declaration]), json!([{"type": "namespace", "name": "shop", "tools": [declaration]}])]
+    {
+        let mut host = Host::with(gate.clone(), Dialect::OpenAiResponses, |loader| loader);
+        host.request["tools"] = tools;
+        host.say("hello");
+        host.set_registry(host.gate.registry().without_server("app"));
+        assert_eq!(resident(host.say("again").body()), ["find_tools", "call_tool"]);
+        assert_eq!(refusal(host.check("refund", json!({}))), Refusal::Unknown);
+    }
+}
+
+#[test]
+fn identical_calls_with_one_id_need_an_approval_each() {
+    let mut host = irreversible(&["refund"]);
+    let block = json!({"type": "tool_use", "id": "call_0", "name": "s__refund", "input": {}});
+    let calls = host.dialect.tool_calls(&json!({"content": [block, block]})).unwrap();
+    let first = confirm(host.loader.check(&host.gate, &host.agent, &calls[0]));
+    host.loader.approve(&host.gate, &host.agent, &first).unwrap().unwrap();
+    confirm(host.loader.check(&host.gate, &host.agent, &calls[1]));
+    host.say("never mind");
+    assert_eq!(host.loader.pending(), []);
+}
+
+#[test]
+fn a_late_outcome_is_not_credited_to_a_later_call_with_the_same_id() {
+    let mut host = whole(
+        &["slow", "login", "pay"],
+        Policy::new().rule(Rule::new("s/pay").precondition(Precondition::Succeeded("s/login".into()))),
+    );
+    for name in ["s__slow", "s__login"] {
+        host.say("next");
+        run(host.loader.check(&host.gate, &host.agent, &ToolCall::new("call_0", name, json!({}))));
+    }
+    host.loader.record("call_0", Outcome::Failed).unwrap();
+    host.loader.record("call_0", Outcome::Succeeded).unwrap();
+    assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
+}

@@ -21,7 +21,7 @@ fn anthropic(delivery: Delivery) -> Host {
 
 fn declared_schema(dialect: Dialect, schema: Value) -> Value {
     let gate = Gate::new(registry(&[("s", vec![json!({"name": "t", "inputSchema": schema})])]));
-    let prepared = Host::with(gate, dialect, |loader| loader).say("hello");
+    let prepared = Host::with(gate, dialect, |loader| loader.search(false)).say("hello");
     let tool = declared(prepared.body())[0];
     ["input_schema", "parameters", "parametersJsonSchema"]
         .iter()
@@ -460,4 +460,37 @@ fn calls_from_the_providers_code_are_checked_like_any_other() {
         assert_eq!(rest.matches("caller_id").count(), if dialect == Dialect::Anthropic { 0 } else { 2 });
     }
     assert!(LazyLoader::builder(Dialect::Gemini).allowed_callers(["direct"]).build().is_err());
+}
+
+#[test]
+fn what_an_older_draft_allowed_is_rewritten_and_a_note_stays_short() {
+    let careless = json!({"properties": {"n": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "required": true}, "d": {"type": "dict"}}});
+    assert_eq!(
+        declared_schema(Dialect::Anthropic, careless)["properties"],
+        json!({"n": {"type": "number", "exclusiveMinimum": 0}, "d": {}})
+    );
+    let wide = json!({"anyOf": vec![json!({"$ref": "#/$defs/a"}); 10_000], "$defs": {"a": {"required": ["x".repeat(400_000)]}}});
+    assert_eq!(declared_schema(Dialect::Gemini, wide), json!({"type": "object", "properties": {}}));
+}
+
+#[test]
+fn only_results_follow_a_server_tool_that_is_still_running() {
+    let mut host = Host::new(lazy_gate(sample_registry(), Policy::new()));
+    let first = host.say("hello");
+    let call = host.model_calls("own_tool", json!({}));
+    host.history()[1]["content"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"type": "server_tool_use", "id": "s1", "name": "web_search"}));
+    host.loader.prefetch(&host.gate, "set_price").unwrap();
+    let rest = appended(host.dialect, &first, &host.answer(call.fail("")));
+    assert!(!rest.contains("set_price") && rest.contains("(no output)"));
+}
+
+#[test]
+fn a_catalogue_that_is_still_empty_gets_the_search_tool_and_later_no_break() {
+    let mut host = Host::new(Gate::new(registry(&[])));
+    let first = host.say("hello");
+    host.replace_server("late", vec![tool("one", "")]);
+    assert!(appended(host.dialect, &first, &host.say("again")).contains("late__one"));
 }

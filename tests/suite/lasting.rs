@@ -278,3 +278,48 @@ fn a_stored_history_gets_only_new_entries_and_is_no_compaction() {
     continue_from(&mut host, "resp_1", "thanks");
     assert!(host.is_loaded("shipping/track_parcel") && !host.is_loaded("chat/list_channels"));
 }
+
+#[test]
+fn a_success_counts_only_on_its_own_branch_also_where_ids_repeat() {
+    let mut host = Host::with(gate(), Dialect::Gemini, |loader| loader.run_unloaded(true));
+    host.say("hello");
+    let mut sibling = host.clone();
+    run(sibling.proxy("s__idle", json!({})));
+    run(host.proxy("s__login", json!({})));
+    host.say("yes");
+    let own = std::mem::replace(&mut host.request, sibling.request);
+    host.prepare();
+    assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
+
+    host.request = own;
+    host.prepare();
+    run(host.check("s__pay", json!({})));
+
+    host.history().drain(1..4);
+    host.prepare();
+    assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
+}
+
+#[test]
+fn append_delivery_drops_unused_tools_when_the_first_message_survives() {
+    let mut host = logged_in(Dialect::Anthropic, Delivery::Append);
+    host.history().drain(1..5);
+    assert_eq!(resident(host.say("next").body()), ["find_tools", "s__login"]);
+}
+
+#[test]
+fn a_stored_history_keeps_the_hosts_late_tools_and_reports_its_edits() {
+    let mut host = Host::with(gate(), Dialect::OpenAiResponses, |loader| loader);
+    host.loader.prefetch(&host.gate, "poll").unwrap();
+    host.push_text("user", "hello");
+    host.history().push(json!({"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "roll_dice"}]}));
+    host.prepare();
+    host.history().clear();
+    (host.request["previous_response_id"], host.request["instructions"]) =
+        ("resp_1".into(), "Be long.".into());
+    assert_eq!(host.say("again").report().prefix_break(), Some(PrefixBreak::HostEdit));
+    assert!(matches!(host.check("roll_dice", json!({})), tool_attention::Verdict::Pass(_)));
+    assert!(
+        reply(host.check("find_tools", json!({"query": "select:poll"}))).text().contains("Start a poll.")
+    );
+}

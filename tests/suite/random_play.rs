@@ -20,9 +20,11 @@ fn marked_tool(server: &str, word: &str, version: usize) -> Value {
 }
 
 fn listing(rng: &mut Rng, server: &str) -> Vec<Value> {
-    WORDS
-        .iter()
-        .filter_map(|word| (rng.usize(..4) > 0).then(|| marked_tool(server, word, rng.usize(..2))))
+    let versions = WORDS.map(|word| (word, rng.usize(..3)));
+    versions
+        .into_iter()
+        .filter(|(_, version)| *version < 2)
+        .map(|(word, version)| marked_tool(server, word, version))
         .collect()
 }
 

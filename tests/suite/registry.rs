@@ -197,6 +197,14 @@ fn references_that_expand_or_chain_without_end_set_their_tool_aside() {
     };
     assert!(with_levels(60, 2).diagnostics()[0].to_string().contains("expand to more than"));
     assert!(with_levels(10_000, 1).diagnostics()[0].to_string().contains("levels deep"));
+    // Entering a long chain at every fiftieth link, the last first, keeps each single descent short.
+    let links: serde_json::Map<_, _> = (0..2_000)
+        .map(|n| (n.to_string(), json!({"items": {"$ref": format!("#/$defs/{}", n + 1)}})))
+        .collect();
+    let entries: Vec<_> =
+        (0..2_000).step_by(50).rev().map(|n| json!({"$ref": format!("#/$defs/{n}")})).collect();
+    let stepped = one(json!({"name": "t", "inputSchema": {"not": {"anyOf": entries}, "$defs": links}}));
+    assert!(stepped.diagnostics()[0].to_string().contains("levels deep"));
     assert_eq!(with_levels(8, 2).tools().len(), 1);
 }
 

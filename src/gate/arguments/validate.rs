@@ -11,6 +11,7 @@ use crate::text;
 const BACKTRACK_LIMIT: usize = 100_000;
 const COMPILED_PATTERN_BYTES: usize = 4 << 20;
 const REPORTED_FAULTS: usize = 5;
+const VALUES_CHECKED_FOR_ALL_FAULTS: usize = 500;
 const EXCERPT_BYTES: usize = 400;
 
 pub(super) struct Validator {
@@ -53,6 +54,10 @@ impl Validator {
         }
         // Sorted keys give the same faults in the same order whichever map serde_json uses.
         let arguments = json::sorted(arguments.clone());
+        // The validator gathers every fault before it yields one, which large arguments cannot afford.
+        if work::size(&arguments) > VALUES_CHECKED_FOR_ALL_FAULTS {
+            return self.compiled.validate(&arguments).map_err(|fault| self.describe(&fault));
+        }
         let faults = self.compiled.iter_errors(&arguments).take(REPORTED_FAULTS);
         Err(faults.map(|fault| self.describe(&fault)).collect::<Vec<_>>().join("\n"))
     }

@@ -10,7 +10,7 @@ use crate::registry::schema;
 /// Pairs of a schema and a value that one call may visit: some, more for each value, and at most the last.
 const BASE_STEPS: usize = 50_000;
 const STEPS_PER_VALUE: usize = 200;
-const MAX_STEPS: usize = 8_000_000;
+const MAX_STEPS: usize = 4_000_000;
 /// Schemas that a validator may be inside at once, which bounds its stack.
 const DEPTH: usize = 400;
 
@@ -50,7 +50,7 @@ pub(super) fn is_bounded(root: &Value, arguments: &Value) -> bool {
 }
 
 /// The values in `value`. Reading a long string, as a pattern does, counts as many.
-fn size(value: &Value) -> usize {
+pub(super) fn size(value: &Value) -> usize {
     1 + match value {
         Value::String(text) => text.len() / 256,
         Value::Array(items) => items.iter().map(size).sum(),
@@ -61,7 +61,8 @@ fn size(value: &Value) -> usize {
 
 fn walk(root: &Value, schema: &Value, value: &Value, depth: usize, steps: &mut usize) -> Option<()> {
     let reading = if value.is_string() { size(value) } else { 1 };
-    *steps = steps.checked_sub(reading).filter(|_| depth < DEPTH)?;
+    let comparing = schema.list("required").len() + schema.list("enum").len() / 16;
+    *steps = steps.checked_sub(reading + comparing).filter(|_| depth < DEPTH)?;
     // To learn what was evaluated, a validator goes through the branches again.
     let passes =
         if schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some() { 2 } else { 1 };
