@@ -1,5 +1,8 @@
 //! Measures ranking, searches and whole conversations on a suite. See `docs/evaluation.md`.
 
+mod ablate;
+mod calibrate;
+mod chart;
 mod rank;
 mod replay;
 mod scorer;
@@ -32,6 +35,12 @@ enum Command {
     Search(search::Args),
     /// Play the conversations with a scripted model, and bill them.
     Replay(replay::Args),
+    /// Fit the weights, or a threshold, to your own catalogue and scorer.
+    Calibrate(calibrate::Args),
+    /// Measure the gate with each family of signals off, and with fixed thresholds.
+    Ablate(ablate::Args),
+    /// Draw readiness against the bill, as SVG.
+    Chart(chart::Args),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +60,9 @@ fn run(cli: &Cli) -> Result<(), Box<dyn Error>> {
             let suite = Suite::open(&args.suite)?;
             rank::run(args, &suite, &gate(suite.registry())?, cli.json)
         }
+        Command::Calibrate(args) => calibrate::run(args, &gate, cli.json),
+        Command::Ablate(args) => ablate::run(args, &gate, cli.json),
+        Command::Chart(args) => chart::run(args),
         Command::Search(args) => search::run(args, &gate(&Suite::open_registry(&args.suite)?)?, cli.json),
         Command::Replay(args) => {
             let suite = Suite::open(&args.suite)?;

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use tool_attention::gate::GateBuilder;
+use tool_attention::score::Calibration;
 use tool_attention::{Gate, ToolRegistry};
 
 #[derive(clap::Args, Clone, Debug)]
@@ -27,6 +28,9 @@ pub struct Args {
     /// How token vectors become one, where the model's folder does not say.
     #[arg(long, global = true, value_enum)]
     pooling: Option<Pooling>,
+    /// Predict with the weights that `calibrate --out` wrote, in place of the scorer's own.
+    #[arg(long, global = true, value_name = "FILE")]
+    pub calibration: Option<PathBuf>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +50,13 @@ enum Pooling {
 impl Args {
     /// Starts a gate over `registry` with the chosen scorer.
     pub fn gate(&self, registry: &ToolRegistry) -> Result<GateBuilder, Box<dyn Error>> {
-        let builder = Gate::builder(registry.clone());
+        let mut builder = Gate::builder(registry.clone());
+        if let Some(path) = &self.calibration {
+            let read = || -> Result<_, Box<dyn Error>> {
+                Ok(Calibration::from_json(&std::fs::read_to_string(path)?)?)
+            };
+            builder = builder.calibration(read().map_err(|cause| format!("{}: {cause}", path.display()))?);
+        }
         match self.scorer {
             Kind::Tfidf => Ok(builder),
             #[cfg(any(feature = "load-dynamic", feature = "download-binaries"))]

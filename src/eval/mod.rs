@@ -1,8 +1,10 @@
 //! Measures the gate on your own catalogue and conversations.
 
+mod calibrate;
 mod rank;
+mod replay;
 
 pub use crate::suite::{Step, Suite, Task, Turn};
+pub use calibrate::{Calibrator, Threshold};
 pub use rank::Recall;
-mod replay;
 pub use replay::{Measures, Replay};

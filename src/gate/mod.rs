@@ -134,6 +134,12 @@ impl Gate {
         Ok(Self { settings, ..self.clone() })
     }
 
+    /// This gate with other weights, without indexing again.
+    #[must_use]
+    pub fn with_calibration(&self, calibration: Calibration) -> Self {
+        Self { calibration: Some(Arc::new(calibration)), ..self.clone() }
+    }
+
     /// This gate with what `usage` has learned, in place of any earlier usage.
     ///
     /// # Errors

@@ -114,7 +114,8 @@ impl Access<'_> {
         let is_allowed = |tool: usize| allowed.get(tool) == Some(&true);
         let prediction =
             gate.predictor.predict(&gate.ranker, gate.calibration.as_deref(), conversation, &allowed);
-        let cut = gate.settings.cut(prediction.probabilities.is_some());
+        let sizes = self.tools().iter().zip(&allowed).filter(|(_, allowed)| **allowed);
+        let cut = gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens()));
 
         // A tool that passes the tests has its merit here, and any other has zero.
         let mut merits = Vec::with_capacity(checks.len());

@@ -1,6 +1,9 @@
 use crate::error::{Error, ErrorKind, Result};
 
-const MISS_COST: f32 = 3_000.0;
+/// The default miss cost is this part of the permitted definitions, within [`MISS_COSTS`]. Gating
+/// a small catalogue saves little, so there is less to spend on loading ahead.
+const MISS_COST_PART: usize = 9;
+const MISS_COSTS: (usize, usize) = (2_000, 7_500);
 const THRESHOLD: f32 = 0.2;
 const TOP_K_BY_VALUE: usize = 16;
 const TOP_K_BY_THRESHOLD: usize = 5;
@@ -66,6 +69,7 @@ impl Settings {
 
     /// What avoiding one extra round trip is worth, in tokens of definitions. A tool is loaded when this,
     /// times the chance that it is needed, exceeds its tokens. Raise it for fewer searches and a larger bill.
+    /// The default is a ninth of the permitted definitions, between 2,000 and 7,500.
     pub fn miss_cost(mut self, tokens: f32) -> Self {
         self.miss_cost = Some(tokens);
         self
@@ -107,10 +111,11 @@ impl Settings {
         self.top_k != Some(0)
     }
 
-    pub(super) fn cut(&self, calibrated: bool) -> Cut {
+    /// `permitted` gives the tokens of each tool that the agent may use.
+    pub(super) fn cut(&self, calibrated: bool, permitted: impl Iterator<Item = usize>) -> Cut {
         let by_value = calibrated && (self.miss_cost.is_some() || self.threshold.is_none());
         Cut {
-            miss_cost: by_value.then(|| self.miss_cost.unwrap_or(MISS_COST)),
+            miss_cost: by_value.then(|| self.miss_cost.unwrap_or_else(|| default_miss_cost(permitted))),
             threshold: self.threshold.or((!by_value).then_some(THRESHOLD)),
             top_k: self.top_k.unwrap_or(if by_value { TOP_K_BY_VALUE } else { TOP_K_BY_THRESHOLD }),
         }
@@ -132,4 +137,11 @@ impl Settings {
         };
         Err(Error::new(ErrorKind::Configuration, problem))
     }
+}
+
+fn default_miss_cost(mut permitted: impl Iterator<Item = usize>) -> f32 {
+    let (least, most) = MISS_COSTS;
+    let total =
+        permitted.try_fold(0, |sum, tokens| Some(sum + tokens).filter(|sum| sum / MISS_COST_PART < most));
+    total.map_or(most, |total| (total / MISS_COST_PART).max(least)) as f32
 }

@@ -120,6 +120,11 @@ impl IntentScorer for Hybrid {
         Ok(mean)
     }
 
+    fn calibration(&self) -> Option<super::Calibration> {
+        // A scorer without weights of its own may score on any scale.
+        self.scorers.iter().all(|scorer| scorer.calibration().is_some()).then(super::Calibration::hybrid)
+    }
+
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
         let request = Request::new(text);
         let mut texts = Vec::new();

@@ -33,6 +33,8 @@ pub use hub::Hub;
 pub use hybrid::Hybrid;
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
+#[cfg(feature = "eval")]
+pub(crate) use predict::sheet;
 pub(crate) use predict::{Prediction, Predictor};
 pub(crate) use ranker::{Ranker, Scores};
 pub use scorer::{IntentScorer, Query};

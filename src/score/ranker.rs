@@ -56,6 +56,15 @@ impl Ranker {
         Self { vectors: Some(Arc::new(vectors)), ..self.clone() }
     }
 
+    /// Whether the host's scorer is TF-IDF itself.
+    pub fn is_lexical(&self) -> bool {
+        (&*self.scorer as &dyn std::any::Any).is::<TfIdf>()
+    }
+
+    pub(super) fn links(&self) -> &super::links::Links {
+        self.lexical.links()
+    }
+
     pub fn calibration(&self) -> Option<Calibration> {
         self.scorer.calibration()
     }

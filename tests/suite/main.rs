@@ -3,6 +3,8 @@
 mod arguments;
 #[cfg(feature = "audit")]
 mod audit;
+#[cfg(feature = "eval")]
+mod calibrating;
 mod calls;
 mod dialects;
 #[cfg(feature = "embedding")]
@@ -15,6 +17,7 @@ mod lasting;
 #[cfg(feature = "load-dynamic")]
 mod onnx;
 mod policy;
+mod prediction;
 mod prefix;
 mod random_play;
 #[cfg(feature = "eval")]

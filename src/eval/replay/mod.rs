@@ -114,7 +114,18 @@ impl<'a> Replay<'a> {
     /// # Errors
     /// If the loader has no dialect or leaves searching to the provider, the gate lacks a tool of the suite's,
     /// or the scorer fails, since the figures would then be TF-IDF's.
-    pub fn run(mut self, gate: &Gate, agent: &Agent, loader: &LazyLoader) -> Result<Measures> {
+    pub fn run(self, gate: &Gate, agent: &Agent, loader: &LazyLoader) -> Result<Measures> {
+        self.run_in_turn(std::slice::from_ref(gate), agent, loader)
+    }
+
+    /// As [`run`](Self::run), with the first conversation going to the first gate, the second to the
+    /// second, and so on round. That measures the fits of a [cross-validation](super::Calibrator::cross_validate).
+    ///
+    /// # Errors
+    /// As for `run`, and if there is no gate.
+    pub fn run_in_turn(mut self, gates: &[Gate], agent: &Agent, loader: &LazyLoader) -> Result<Measures> {
+        let gate =
+            gates.first().ok_or_else(|| Error::new(ErrorKind::Configuration, "a replay needs a gate"))?;
         let dialect = loader.replayable_dialect();
         let dialect = dialect.ok_or_else(|| {
             Error::new(
@@ -131,7 +142,8 @@ impl<'a> Replay<'a> {
             tally: Tally::default(),
             costs: HashMap::new(),
         };
-        for tasks in conversations {
+        for (tasks, gate) in conversations.zip(gates.iter().cycle()) {
+            player.gate = gate;
             player.play(tasks, loader.clone())?;
         }
         let tally = player.tally;

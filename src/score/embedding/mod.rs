@@ -324,6 +324,10 @@ impl IntentScorer for EmbeddingScorer {
         representation::confidence(text::head(query.text(), self.max_chars), self.english_only)
     }
 
+    fn calibration(&self) -> Option<super::Calibration> {
+        Some(super::Calibration::embedding())
+    }
+
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
         self.query_text(text).into_iter().filter(|text| self.recent.get(Key::of(text)).is_none()).collect()
     }

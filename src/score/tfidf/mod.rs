@@ -113,6 +113,10 @@ impl IntentScorer for TfIdf {
         Ok(self.scores(query.text()))
     }
 
+    fn calibration(&self) -> Option<super::Calibration> {
+        Some(super::Calibration::tfidf())
+    }
+
     fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {
         let clauses = self.index.clauses(query.text());
         let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();

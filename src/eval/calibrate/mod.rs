@@ -1,0 +1,221 @@
+//! Fitting a gate's weights, or its threshold, to labelled conversations.
+
+mod logistic;
+mod threshold;
+
+use std::fmt;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::logistic::{Example, Prior};
+pub use self::threshold::Threshold;
+use super::{Step, Suite, Task};
+use crate::error::{Error, ErrorKind, Result};
+use crate::gate::Gate;
+use crate::score::sheet::{self, RELATIONS, Sheet};
+use crate::score::{Calibration, Conversation};
+
+/// A larger suite is sampled, since more adds time and no accuracy.
+const MAX_MOMENTS: usize = 1_500;
+/// How firmly weights are held near zero, in calls' worth of evidence.
+const PENALTY: f32 = 0.5;
+/// What a tool counts that the turn needs after the next call, when there will be another chance to load it.
+const LATER: f32 = 0.5;
+/// Weights are rounded, so that a file does not change with the machine's last digits.
+const PRECISION: f32 = 1_000.0;
+
+/// Fits a [`Calibration`] to one or more suites.
+///
+/// ```
+/// use tool_attention::Gate;
+/// use tool_attention::eval::{Calibrator, Suite};
+///
+/// let tools = r#"{"servers": [{"name": "sky", "tools": [{"name": "get_rain"}, {"name": "get_wind"}]}]}"#;
+/// let tasks = r#"{"id": "a", "turns": [{"user": "Will it rain?", "tools": ["sky/get_rain"]}]}"#;
+/// let suite = Suite::from_json(tools, tasks)?;
+/// let gate = Gate::new(suite.registry().clone());
+///
+/// let calibration = Calibrator::new().suite(&suite, &gate, 1.0)?.fit()?;
+/// let gate = gate.with_calibration(calibration);
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Calibrator {
+    suites: Vec<(Arc<[Moment]>, f32)>,
+    without: Vec<String>,
+}
+
+/// The candidates before one request, and which of them were then called.
+struct Moment {
+    conversation: usize,
+    sheet: Sheet,
+    labels: Vec<f32>,
+}
+
+impl Calibrator {
+    /// A calibrator with nothing to learn from yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a suite, as scored by `gate`. Whatever their sizes, suites count in proportion to `weight`.
+    ///
+    /// # Errors
+    /// If the weight is not a positive number, the gate lacks one of the suite's tools, or its scorer fails.
+    pub fn suite(mut self, suite: &Suite, gate: &Gate, weight: f32) -> Result<Self> {
+        if !(weight.is_normal() && weight > 0.0) {
+            return Err(Error::new(
+                ErrorKind::Configuration,
+                format!("a suite's weight is {weight}, but must be positive"),
+            ));
+        }
+        let mut tasks: Vec<_> = suite.tasks().iter().enumerate().collect();
+        tasks.sort_by_key(|&(position, _)| xxh3_64(&(position as u64).to_le_bytes()));
+        let mut moments = Vec::new();
+        for (position, task) in tasks {
+            if moments.len() >= MAX_MOMENTS {
+                break;
+            }
+            each_request(task, |conversation, ahead| {
+                moments.push(Moment::new(gate, position, conversation, ahead)?);
+                Ok(())
+            })?;
+        }
+        self.suites.push((moments.into(), weight));
+        Ok(self)
+    }
+
+    /// Fits without one signal or family of signals, named as for [`Calibration::without`].
+    ///
+    /// # Errors
+    /// If there is no such signal or family.
+    pub fn without(mut self, signal: &str) -> Result<Self> {
+        Calibration::ensure_signal(signal)?;
+        self.without.push(signal.into());
+        Ok(self)
+    }
+
+    /// Fits to all the suites. The same suites and scorer give the same weights.
+    ///
+    /// # Errors
+    /// If no conversation calls a tool that the gate considered.
+    pub fn fit(&self) -> Result<Calibration> {
+        Ok(named(self.weights(|_| true, None)?))
+    }
+
+    /// Fits `folds` times. Fit `i` does not see the conversations whose position in their suite leaves the remainder `i`.
+    /// Measure them with [`Replay::run_in_turn`](super::Replay::run_in_turn).
+    ///
+    /// # Errors
+    /// As for [`fit`](Self::fit), if that holds of any fold's conversations.
+    pub fn cross_validate(&self, folds: usize) -> Result<Vec<Calibration>> {
+        let mut fits: Vec<Vec<f32>> = Vec::new();
+        for fold in 0..folds {
+            fits.push(
+                self.weights(|conversation| conversation % folds != fold, fits.last().map(Vec::as_slice))?,
+            );
+        }
+        Ok(fits.into_iter().map(named).collect())
+    }
+
+    /// The weights of both passes, in the order of their signals.
+    fn weights(&self, sees: impl Fn(usize) -> bool, start: Option<&[f32]>) -> Result<Vec<f32>> {
+        let moments = self.weighted_moments(sees)?;
+        let rows = || {
+            moments
+                .iter()
+                .flat_map(|&(moment, weight)| moment.labels.iter().map(move |&label| (label, weight)))
+        };
+        let fit = |signals: Vec<&[f32]>, priors: Vec<Prior>, start: Option<&[f32]>| {
+            let examples = signals.into_iter().zip(rows());
+            let examples: Vec<_> =
+                examples.map(|(signals, (label, weight))| Example { signals, label, weight }).collect();
+            let centres: Vec<_> = priors.iter().map(|prior| prior.centre).collect();
+            logistic::fit(&examples, &priors, start.unwrap_or(&centres))
+        };
+        let sheets = || moments.iter().map(|(moment, _)| &moment.sheet);
+        let signals = sheets().flat_map(|sheet| &sheet.candidates).map(|candidate| &*candidate.signals);
+        let direct =
+            fit(signals.collect(), sheet::direct_signals().map(|name| self.prior(name)).collect(), start);
+        let relations: Vec<_> = sheets().flat_map(|sheet| sheet.relations(&direct)).collect();
+        let signals = relations.iter().map(|signals| signals.as_slice());
+        let relations = fit(signals.collect(), RELATIONS.map(|name| self.prior(name)).into(), None);
+        Ok([direct, relations].concat())
+    }
+
+    /// Each moment with its weight. The suite with the greatest weight counts once for each of its calls.
+    fn weighted_moments(&self, sees: impl Fn(usize) -> bool) -> Result<Vec<(&Moment, f32)>> {
+        let mut suites = Vec::new();
+        for (moments, weight) in &self.suites {
+            let seen: Vec<_> = moments.iter().filter(|moment| sees(moment.conversation)).collect();
+            let calls: f32 = seen.iter().flat_map(|moment| &moment.labels).sum();
+            suites.extend((calls > 0.0).then_some((seen, calls, *weight)));
+        }
+        let heaviest = suites.iter().max_by(|a, b| a.2.total_cmp(&b.2).then(b.1.total_cmp(&a.1)));
+        let Some(&(_, unit_calls, unit_weight)) = heaviest else {
+            let problem = "there is nothing to fit: too few conversations call a tool that the scorer finds";
+            return Err(Error::new(ErrorKind::Configuration, problem));
+        };
+        let weighted = suites.into_iter().flat_map(|(seen, calls, weight)| {
+            seen.into_iter().map(move |moment| (moment, weight / unit_weight * unit_calls / calls))
+        });
+        Ok(weighted.collect())
+    }
+
+    fn prior(&self, name: &str) -> Prior {
+        match name {
+            _ if self.without.iter().any(|signal| Calibration::selects(signal, name)) => {
+                Prior { centre: 0.0, penalty: f32::INFINITY }
+            }
+            // Without evidence, a candidate is unlikely and the second pass changes nothing.
+            "base" => Prior { centre: -6.0, penalty: PENALTY / 10.0 },
+            sheet::FIRST_PASS => Prior { centre: 1.0, penalty: PENALTY },
+            _ => Prior { centre: 0.0, penalty: PENALTY },
+        }
+    }
+}
+
+impl fmt::Debug for Calibrator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Calibrator")
+            .field("suites", &self.suites.len())
+            .field("without", &self.without)
+            .finish()
+    }
+}
+
+impl Moment {
+    fn new(gate: &Gate, position: usize, conversation: &Conversation<'_>, ahead: &[Step]) -> Result<Self> {
+        let sheet = gate.predictor.sheet(&gate.ranker, conversation)?;
+        let mut labels = vec![0.0; sheet.candidates.len()];
+        for (distance, step) in ahead.iter().enumerate().rev() {
+            let label =
+                sheet.position(gate.position(step.tool().as_str())?).and_then(|at| labels.get_mut(at));
+            label.into_iter().for_each(|label| *label = if distance == 0 { 1.0 } else { LATER });
+        }
+        Ok(Self { conversation: position, sheet, labels })
+    }
+}
+
+fn named(weights: Vec<f32>) -> Calibration {
+    let mut weights = weights.into_iter();
+    Calibration::from_fn(|_| (weights.next().unwrap_or_default() * PRECISION).round() / PRECISION)
+}
+
+/// Calls `visit` before each request of `task`, with the conversation so far and the rest of the turn's calls.
+fn each_request(task: &Task, mut visit: impl FnMut(&Conversation<'_>, &[Step]) -> Result<()>) -> Result<()> {
+    let mut conversation = Conversation::new();
+    for turn in task.turns() {
+        conversation = conversation.user(turn.user());
+        let mut ahead = turn.steps().iter();
+        visit(&conversation, ahead.as_slice())?;
+        while let Some(step) = ahead.next() {
+            conversation = conversation.succeeded(step.tool(), step.result().unwrap_or_default());
+            visit(&conversation, ahead.as_slice())?;
+        }
+        conversation = conversation.assistant(turn.assistant().unwrap_or_default());
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! What a sentence does in a dialogue: agree, decline, ask or offer.
+//!
+//! The word lists only sharpen things. In a language that they lack, question marks and brevity remain.
+
+use std::collections::BTreeSet;
+
+use super::action::Action;
+use crate::score::english;
+use crate::score::words::{self, Kind};
+
+/// How far into a message its opening words reach.
+const OPENING_WORDS: usize = 3;
+
+/// The words of a bounded text.
+#[derive(Debug, Default)]
+pub(super) struct Wording {
+    words: Vec<String>,
+    stems: BTreeSet<String>,
+    /// How many words say something about a subject.
+    pub content: f32,
+    /// What its verbs ask for, in order.
+    pub actions: Vec<Action>,
+    has_question_mark: bool,
+    has_number: bool,
+}
+
+impl Wording {
+    pub fn of(text: &str) -> Self {
+        let mut wording = Self {
+            has_question_mark: text.contains(['?', '？', '؟']),
+            has_number: text.contains(char::is_numeric),
+            ..Self::default()
+        };
+        words::each(text, |word, kind| {
+            wording.content += match kind {
+                _ if is_assent(word) || is_closing(word) => 0.0,
+                Kind::Content if english::is_vague(word) => 0.5,
+                Kind::Content => 1.0,
+                Kind::Pair => 0.5,
+                Kind::Filler | Kind::Joined | Kind::Character => 0.0,
+            };
+            let stem = words::stem(word);
+            wording.actions.extend(Action::of_speech(&stem));
+            wording.stems.insert(stem.into_owned());
+            wording.words.push(word.to_owned());
+        });
+        wording
+    }
+
+    pub fn has(&self, stem: &str) -> bool {
+        self.stems.contains(stem)
+    }
+
+    /// 1 for a text without content, falling towards 0 as it says more.
+    pub fn brevity(&self) -> f32 {
+        1.0 / (1.0 + (self.content / 2.0).powi(2))
+    }
+
+    pub fn agrees(&self) -> bool {
+        let is_go_ahead = |pair: [&str; 2]| {
+            matches!(pair, ["do", "it" | "that" | "so"] | ["go", "ahead" | "on" | "for"] | ["please", "do"])
+        };
+        self.opening().any(is_assent) || self.pairs().any(is_go_ahead)
+    }
+
+    /// Whether the text thanks, declines or takes leave, whatever else it does.
+    pub fn winds_down(&self) -> bool {
+        self.words.iter().any(|word| is_closing(word))
+    }
+
+    /// Whether the text does nothing but thank, decline or take leave.
+    pub fn only_closes(&self) -> bool {
+        self.winds_down() && self.content < 1.0 && !self.has_question_mark && !self.has_number
+    }
+
+    pub fn declines(&self) -> bool {
+        self.opening().any(is_refusal)
+    }
+
+    pub fn asks(&self) -> bool {
+        let is_polite_order =
+            self.pairs().any(|pair| matches!(pair, ["can" | "could" | "would", "you" | "u"]));
+        let opens_question = self.words.first().is_some_and(|word| is_auxiliary(word));
+        !is_polite_order && (self.has_question_mark || opens_question || self.opening().any(is_inquiry))
+    }
+
+    /// Whether an assistant that says this waits for a go-ahead or a detail.
+    pub fn offers(&self) -> bool {
+        let is_offer = |pair: [&str; 2]| {
+            matches!(
+                pair,
+                ["i" | "we", "can" | "could" | "ll" | "will"]
+                    | ["shall" | "should", "i" | "we"]
+                    | ["want" | "like", "me"]
+                    | ["if", "you"]
+                    | ["let" | "tell" | "give", "me"]
+            )
+        };
+        self.has_question_mark || self.pairs().any(is_offer)
+    }
+
+    fn opening(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().take(OPENING_WORDS).map(String::as_str)
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = [&str; 2]> {
+        self.words.iter().zip(self.words.iter().skip(1)).map(|(a, b)| [a.as_str(), b.as_str()])
+    }
+}
+
+#[rustfmt::skip]
+fn is_assent(word: &str) -> bool {
+    matches!(word,
+        "yes" | "yeah" | "yep" | "yup" | "ya" | "yea" | "sure" | "ok" | "okay" | "alright" | "fine"
+        | "absolutely" | "definitely" | "proceed" | "confirm" | "confirmed" | "ahead"
+        | "ja" | "oui" | "si" | "sim" | "да" | "はい" | "好" | "네" | "응")
+}
+
+#[rustfmt::skip]
+fn is_refusal(word: &str) -> bool {
+    matches!(word, "no" | "nope" | "nah" | "nevermind" | "nein" | "non" | "nao" | "нет")
+}
+
+#[rustfmt::skip]
+fn is_closing(word: &str) -> bool {
+    is_refusal(word) || matches!(word,
+        "thanks" | "thank" | "thx" | "ty" | "cheers" | "bye" | "goodbye" | "danke" | "merci" | "gracias"
+        | "grazie" | "obrigado" | "obrigada" | "спасибо" | "谢谢" | "고마" | "감사")
+}
+
+#[rustfmt::skip]
+fn is_inquiry(word: &str) -> bool {
+    matches!(word,
+        "what" | "whats" | "which" | "who" | "whos" | "where" | "wheres" | "when" | "why" | "how" | "hows"
+        | "any" | "anything" | "anyone" | "show" | "list" | "find" | "see" | "check" | "look" | "read")
+}
+
+fn is_auxiliary(word: &str) -> bool {
+    matches!(word, "is" | "are" | "was" | "were" | "did" | "does" | "has" | "have" | "am")
+}

@@ -1,0 +1,150 @@
+//! Gathers what is known of each candidate.
+
+use std::collections::BTreeSet;
+
+use super::cues::Wording;
+use super::profile::{Family, Profile};
+use super::reading::{Call, Reading};
+use super::scene::{PER_SERVER, Scene};
+use super::view::Fit;
+
+/// Numbers are in `0..=1` unless they count something.
+pub(super) struct Evidence<'a> {
+    pub tool: usize,
+    pub reading: &'a Reading,
+    pub mood: Mood,
+    pub profile: &'a Profile,
+    /// The words of its name that say what it acts on.
+    pub nouns: Vec<&'a str>,
+    pub request: Fit,
+    pub words: Fit,
+    pub offer: Fit,
+    pub reply: Fit,
+    pub earlier: Fit,
+    pub result: Fit,
+    pub values: Fit,
+    /// The latest call of this tool, and of any on its server.
+    pub called: Option<Call>,
+    pub server_called: Option<Call>,
+    /// Whether the request or the offer names its server, and whether the result does.
+    pub server_named: bool,
+    pub server_pointed_to: bool,
+    /// The tool that was called last, if it is on this one's server.
+    pub previous: Option<&'a Profile>,
+    /// How surely the tool that was called last supplies an argument of this one, and the other way round.
+    pub consumes: f32,
+    pub supplies_previous: f32,
+    /// How surely it needs a tool that has not been called.
+    pub waiting: f32,
+    /// The share of its required parameters that earlier calls on its server had too.
+    pub arguments_known: f32,
+    /// How many permitted tools its server has, and how strongly they depend on this one.
+    pub siblings: usize,
+    pub dependants: f32,
+    /// See [`Family::centrality`].
+    pub centrality: usize,
+    /// Its tokens over the mean on its server.
+    pub bulk: f32,
+}
+
+/// What is the same for every candidate.
+#[derive(Clone, Copy)]
+pub(super) struct Mood {
+    /// The best score of any tool for the request.
+    pub best: f32,
+    /// The share of the request that the calls since then account for.
+    pub served: f32,
+    pub uptake: f32,
+    pub brevity: f32,
+    pub asks: bool,
+    pub winds_down: bool,
+}
+
+impl<'a> Evidence<'a> {
+    /// The evidence on each candidate, in order.
+    pub fn by_server(scene: &'a Scene<'_>) -> Vec<Vec<Self>> {
+        let (reading, request) = (&scene.reading, &scene.reading.request.wording);
+        let done = reading.calls.iter().filter(|call| call.turns_ago == 0);
+        let done: BTreeSet<_> = done.map(|call| call.tool).collect();
+        let mood = Mood {
+            best: scene.request.best(),
+            served: done.iter().flat_map(|&tool| scene.request.fits(&[tool])).map(|fit| fit.share).sum(),
+            uptake: reading.uptake(),
+            brevity: request.brevity(),
+            asks: request.asks(),
+            winds_down: request.winds_down(),
+        };
+        let server_of = |tool: &usize| scene.predictor.server_of(*tool);
+        let candidates = scene.candidates();
+        let by_server = candidates.chunk_by(|a, b| server_of(a) == server_of(b));
+        by_server.filter_map(|tools| Self::on_server(scene, mood, server_of(tools.first()?), tools)).collect()
+    }
+
+    fn on_server(scene: &'a Scene<'_>, mood: Mood, server: usize, tools: &[usize]) -> Option<Vec<Self>> {
+        let (reading, predictor) = (&scene.reading, scene.predictor);
+        let members = predictor.tools_of(server);
+        let permitted = members.clone().filter(|&tool| scene.permits(tool));
+        let sample = permitted.clone().take(PER_SERVER);
+        let profiles: Vec<_> = sample.clone().filter_map(|tool| predictor.profile(tool)).collect();
+        let family = Family::of(predictor.server_names.get(server)?, &profiles);
+        let names_server = |wording: &Wording| family.names.iter().any(|name| wording.has(name));
+        let siblings = permitted.count();
+
+        let calls: Vec<_> =
+            reading.calls.iter().filter(|call| members.contains(&call.tool)).copied().collect();
+        let call_of = |tool| calls.iter().find(|call| call.tool == tool).copied();
+        let used = calls.iter().filter_map(|call| predictor.profile(call.tool));
+        let known: BTreeSet<_> = used.flat_map(Profile::required).collect();
+        let last = reading.calls.first().map(|call| call.tool).filter(|tool| members.contains(tool));
+
+        let mut dependants = vec![0.0; tools.len()];
+        for (supplier, strength) in sample.flat_map(|tool| scene.links.of_tool(tool)) {
+            let sum = tools.binary_search(&supplier).ok().and_then(|at| dependants.get_mut(at));
+            sum.into_iter().for_each(|sum| *sum += strength);
+        }
+        let words = scene.words.as_ref().unwrap_or(&scene.request);
+        let fits =
+            [&scene.request, words, &scene.offer, &scene.reply, &scene.earlier, &scene.result, &scene.values]
+                .map(|view| view.fits(tools));
+
+        let evidence = |(at, (&tool, dependants)): (usize, (&usize, f32))| {
+            let profile = predictor.profile(tool)?;
+            let nouns = family.nouns(profile);
+            let [request, words, offer, reply, earlier, result, values] =
+                fits.each_ref().map(|fits| fits.get(at).copied().unwrap_or_default());
+            let arguments_known = profile.required().iter().filter(|name| known.contains(name)).count();
+            let missing = scene
+                .links
+                .of_tool(tool)
+                .filter(|&(other, _)| scene.permits(other) && call_of(other).is_none());
+            Some(Self {
+                tool,
+                reading,
+                mood,
+                profile,
+                request,
+                words,
+                offer,
+                reply,
+                earlier,
+                result,
+                values,
+                called: call_of(tool),
+                server_called: calls.first().copied(),
+                server_named: names_server(&reading.request.wording) || names_server(&reading.offer.wording),
+                server_pointed_to: names_server(&reading.result.wording),
+                previous: last.and_then(|tool| predictor.profile(tool)),
+                consumes: scene.consumes(tool),
+                supplies_previous: last.map_or(0.0, |last| scene.link(last, tool)),
+                waiting: missing.map(|(_, strength)| strength).fold(0.0, f32::max),
+                arguments_known: arguments_known as f32 / profile.required().len().max(1) as f32,
+                siblings,
+                dependants,
+                centrality: family.centrality(&nouns),
+                bulk: profile.tool.tokens() as f32 / family.mean_tokens.max(1.0),
+                nouns,
+            })
+        };
+        tools.iter().zip(dependants).enumerate().map(evidence).collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! What kind of tool a definition describes, whatever its subject.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::action::Action;
+use crate::json::Fields;
+use crate::registry::Tool;
+use crate::score::words::{self, Kind};
+use crate::text;
+
+const MAX_REQUIRED: usize = 16;
+const NAME_BYTES: usize = 128;
+/// How many names must start with a word before it counts as the server's and not the tool's.
+const MIN_PREFIXED: usize = 4;
+
+/// Words here are stems.
+#[derive(Debug)]
+pub(super) struct Profile {
+    pub tool: Tool,
+    pub action: Option<Action>,
+    /// Whether it leaves things as they are, if that is known.
+    pub reads: Option<bool>,
+    /// The words of its name.
+    pub name: Vec<String>,
+    required: OnceLock<Vec<String>>,
+}
+
+impl Profile {
+    pub fn of(tool: &Tool) -> Self {
+        let name = stems(tool.id().name());
+        let described = || Action::of_name(stems(tool.summary().split(' ').next()?).first()?);
+        let action = name.iter().find_map(|word| Action::of_name(word)).or_else(described);
+        let reads = tool.hints().read_only.or(action.map(Action::reads));
+        Self { tool: tool.clone(), action, reads, name, required: OnceLock::new() }
+    }
+
+    /// The names of its required parameters.
+    pub fn required(&self) -> &[String] {
+        self.required.get_or_init(|| {
+            let schema = self.tool.input_schema();
+            let required = schema.list("required").iter().filter_map(Value::as_str).take(MAX_REQUIRED);
+            required.map(|name| stems(name).concat()).collect()
+        })
+    }
+}
+
+/// What a server's tools have in common.
+pub(super) struct Family<'a> {
+    /// The server's name, and a word that starts most of its tools' names.
+    pub names: Vec<&'a str>,
+    /// How many names have each word.
+    uses: BTreeMap<&'a str, usize>,
+    pub mean_tokens: f32,
+}
+
+impl<'a> Family<'a> {
+    pub fn of(server: &'a [String], members: &[&'a Profile]) -> Self {
+        let mut uses = BTreeMap::new();
+        members
+            .iter()
+            .flat_map(|member| &member.name)
+            .for_each(|word| *uses.entry(word.as_str()).or_default() += 1);
+        let starts = || members.iter().filter_map(|member| member.name.first().map(String::as_str));
+        let least = MIN_PREFIXED.max(members.len() / 2);
+        let is_prefix = |word: &&str| {
+            uses.get(word).is_some_and(|&uses| uses >= least)
+                && Action::of_name(word).is_none()
+                && starts().filter(|start| start == word).count() >= least
+        };
+        let names = server.iter().map(String::as_str).chain(starts().find(is_prefix)).collect();
+        let tokens: usize = members.iter().map(|member| member.tool.tokens()).sum();
+        Self { names, uses, mean_tokens: tokens as f32 / members.len().max(1) as f32 }
+    }
+
+    /// The words of a tool's name that are neither its server's nor verbs.
+    pub fn nouns(&self, member: &'a Profile) -> Vec<&'a str> {
+        let words = member.name.iter().map(String::as_str);
+        words.filter(|word| !self.names.contains(word) && Action::of_name(word).is_none()).collect()
+    }
+
+    /// How many names share the rarest of `nouns`. Everyday tools act on what their server is about.
+    pub fn centrality(&self, nouns: &[&str]) -> usize {
+        nouns.iter().map(|noun| self.uses.get(noun).copied().unwrap_or_default()).min().unwrap_or_default()
+    }
+}
+
+pub(super) fn stems(text: &str) -> Vec<String> {
+    let mut stems = Vec::new();
+    words::each(text::head(text, NAME_BYTES), |word, kind| {
+        if matches!(kind, Kind::Content | Kind::Pair) {
+            stems.push(words::stem(word).into_owned());
+        }
+    });
+    stems
+}

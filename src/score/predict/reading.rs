@@ -1,0 +1,136 @@
+//! The few bounded texts at the end of a conversation that say what comes next.
+
+use super::cues::Wording;
+use crate::registry::ToolRegistry;
+use crate::score::request::{self, Request};
+use crate::score::{Conversation, Move};
+
+/// How many moves are read before the request, and how many after it.
+const MOVES: usize = 24;
+/// How many of a reply's last sentences may hold its offer.
+const CLOSING_SENTENCES: usize = 3;
+
+/// The [uptake](Reading::uptake) above which the offer says more than the request.
+const TAKEN_UP: f32 = 0.55;
+
+/// A bounded text and its words.
+#[derive(Debug, Default)]
+pub(super) struct Passage {
+    pub text: String,
+    pub wording: Wording,
+}
+
+/// A call of one of the registry's tools.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub tool: usize,
+    /// 0 if it came after the request, 1 if after the request before that, and so on.
+    pub turns_ago: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Reading {
+    /// The user's latest words.
+    pub request: Passage,
+    /// The user's words before those.
+    pub earlier: Passage,
+    /// What the assistant said just before the request.
+    pub reply: Passage,
+    /// The sentence of the reply that offers or asks something, or nothing.
+    pub offer: Passage,
+    /// The latest result since the request, with what the assistant said beside it.
+    pub result: Passage,
+    /// Latest first.
+    pub calls: Vec<Call>,
+    /// Whether any call has run since the request.
+    pub under_way: bool,
+    pub clauses: usize,
+}
+
+impl Passage {
+    fn new(text: &str) -> Self {
+        let text = Request::new(text).text().to_owned();
+        Self { wording: Wording::of(&text), text }
+    }
+}
+
+impl Reading {
+    /// Calls of tools that are not `permitted` count as calls of the host's own.
+    pub fn of(
+        registry: &ToolRegistry,
+        conversation: &Conversation<'_>,
+        permitted: impl Fn(usize) -> bool,
+    ) -> Self {
+        let moves = conversation.moves.as_slice();
+        let asked = moves.iter().rposition(|step| matches!(step, Move::User(_)));
+        let (before, since) = moves.split_at(asked.unwrap_or_default());
+        let before = || before.iter().rev().take(MOVES);
+        let since = || since.iter().rev().take(MOVES).take_while(|step| !matches!(step, Move::User(_)));
+
+        let mut calls = Vec::new();
+        let mut turns_ago = 0;
+        for step in since().chain(&[Move::User("")]).chain(before()) {
+            match step {
+                Move::User(_) => turns_ago += 1,
+                Move::Result { tool: Some(id), .. } => {
+                    let tool = registry.position(id.as_str()).filter(|&tool| permitted(tool));
+                    calls.extend(tool.map(|tool| Call { tool, turns_ago }));
+                }
+                _ => {}
+            }
+        }
+
+        let previous_turn = before().take_while(|step| !matches!(step, Move::User(_)));
+        let reply = Passage::new(previous_turn.filter_map(said).next().unwrap_or_default());
+        let closing = request::sentences(&reply.text).into_iter().rev().take(CLOSING_SENTENCES);
+        let offer = closing.map(Passage::new).find(|sentence| sentence.wording.offers()).unwrap_or_default();
+        let result = since().find_map(returned);
+        let news = [result, since().find_map(said)].into_iter().flatten();
+        let news: Vec<_> = news.map(|text| Request::new(text).text().to_owned()).collect();
+        let request = Passage::new(conversation.request());
+        Self {
+            clauses: Request::new(&request.text).clauses().len(),
+            request,
+            earlier: Passage::new(before().find_map(asked_for).unwrap_or_default()),
+            reply,
+            offer,
+            result: Passage::new(&news.join("\n")),
+            calls,
+            under_way: result.is_some(),
+        }
+    }
+
+    /// Whether the user wants nothing more. "OK, thanks" accepts an offer, where there is one.
+    pub fn is_over(&self) -> bool {
+        let request = &self.request.wording;
+        let accepts = !self.offer.text.is_empty() && request.agrees() && !request.declines();
+        request.only_closes() && !accepts && !self.under_way
+    }
+
+    /// The words that say what is wanted: the offer's if the user took it up, else the request's.
+    pub fn wish(&self) -> &Wording {
+        if self.uptake() > TAKEN_UP { &self.offer.wording } else { &self.request.wording }
+    }
+
+    /// How surely the request means "do what you offered", in `0..=1`.
+    pub fn uptake(&self) -> f32 {
+        let request = &self.request.wording;
+        match () {
+            () if self.offer.text.is_empty() || request.declines() => 0.0,
+            () if request.agrees() => 0.5 + request.brevity() / 2.0,
+            () => request.brevity(),
+        }
+    }
+}
+
+fn asked_for<'a>(step: &Move<'a>) -> Option<&'a str> {
+    if let Move::User(text) = step { Some(text) } else { None }
+}
+
+fn said<'a>(step: &Move<'a>) -> Option<&'a str> {
+    if let Move::Assistant(text) = step { Some(*text).filter(|text| !text.is_empty()) } else { None }
+}
+
+fn returned<'a>(step: &Move<'a>) -> Option<&'a str> {
+    if let Move::Result { text, .. } = step { Some(text) } else { None }
+}

@@ -1,0 +1,107 @@
+//! Turns the candidates' signals into probabilities, in two passes. The first weighs each tool
+//! alone. The second lets tools compete, and lets likely ones vouch for those that they need.
+
+use super::evidence::Evidence;
+use super::scene::Scene;
+use super::signals::DIRECT;
+
+/// The signals of the second pass, in the order of [`Sheet::relations`].
+pub(crate) const RELATIONS: [&str; 7] = [
+    "pass.base",
+    FIRST_PASS,
+    "rivals.all",
+    "rivals.server",
+    "rivals.best",
+    "links.supplies",
+    "links.supplies_first",
+];
+
+/// The signal that carries the result of the first pass into the second.
+pub(crate) const FIRST_PASS: &str = "pass.first";
+
+/// Keeps the logarithm of a sum of chances finite.
+const FLOOR: f32 = 0.02;
+
+/// The names of the first pass's signals, in the order of [`Candidate::signals`].
+pub(crate) fn direct_signals() -> impl Iterator<Item = &'static str> {
+    DIRECT.iter().map(|(name, _)| *name)
+}
+
+/// The candidates at one moment of a conversation, in the registry's order.
+#[derive(Debug, Default)]
+pub(crate) struct Sheet {
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Candidate {
+    pub tool: usize,
+    pub signals: Vec<f32>,
+    /// Counts the servers that have candidates.
+    server: usize,
+    /// Whether nothing on its server has been called yet.
+    is_cold: bool,
+    /// The tools that could supply its arguments and have not been called, with the strength of each link.
+    suppliers: Vec<(usize, f32)>,
+}
+
+impl Sheet {
+    pub(super) fn of(scene: &Scene<'_>) -> Self {
+        let is_pending = |&(tool, _): &(usize, f32)| scene.reading.calls.iter().all(|call| call.tool != tool);
+        let mut candidates = Vec::new();
+        for (server, tools) in Evidence::by_server(scene).iter().enumerate() {
+            candidates.extend(tools.iter().map(|evidence| Candidate {
+                tool: evidence.tool,
+                signals: DIRECT.iter().map(|(_, signal)| signal(evidence)).collect(),
+                server,
+                is_cold: evidence.server_called.is_none(),
+                suppliers: scene.links.of_tool(evidence.tool).filter(is_pending).collect(),
+            }));
+        }
+        Self { candidates }
+    }
+
+    pub fn position(&self, tool: usize) -> Option<usize> {
+        self.candidates.binary_search_by_key(&tool, |candidate| candidate.tool).ok()
+    }
+
+    /// Each candidate's [`RELATIONS`], given the weights of the first pass.
+    pub fn relations(&self, direct: &[f32]) -> Vec<[f32; RELATIONS.len()]> {
+        let odds: Vec<_> =
+            self.candidates.iter().map(|candidate| weigh(&candidate.signals, direct)).collect();
+        let chances: Vec<_> = odds.iter().map(|&odds| chance(odds)).collect();
+        let total: f32 = chances.iter().sum();
+        let best = chances.iter().copied().fold(0.0, f32::max);
+        let mut servers = vec![0.0; self.candidates.last().map_or(0, |last| last.server + 1)];
+        let mut demands = vec![0.0_f32; chances.len()];
+        for (candidate, chance) in self.candidates.iter().zip(&chances) {
+            servers.get_mut(candidate.server).into_iter().for_each(|sum| *sum += chance);
+            for &(supplier, strength) in &candidate.suppliers {
+                let demand = self.position(supplier).and_then(|at| demands.get_mut(at));
+                demand.into_iter().for_each(|demand| *demand += chance * strength);
+            }
+        }
+        let rows = self.candidates.iter().zip(odds).zip(chances).zip(demands);
+        rows.map(|(((candidate, odds), chance), demand)| {
+            let server = servers.get(candidate.server).copied().unwrap_or_default();
+            let demand = demand.min(1.0).sqrt();
+            let first = if candidate.is_cold { demand } else { 0.0 };
+            [1.0, odds, (total - chance + FLOOR).ln(), server / (total + FLOOR), best, demand, first]
+        })
+        .collect()
+    }
+
+    /// Each candidate's probability.
+    pub fn chances(&self, direct: &[f32], relations: &[f32]) -> Vec<f32> {
+        self.relations(direct).iter().map(|signals| chance(weigh(signals, relations))).collect()
+    }
+}
+
+/// The logarithm of the odds.
+pub(crate) fn weigh(signals: &[f32], weights: &[f32]) -> f32 {
+    signals.iter().zip(weights).map(|(signal, weight)| signal * weight).sum()
+}
+
+pub(crate) fn chance(log_odds: f32) -> f32 {
+    1.0 / (1.0 + (-log_odds).exp())
+}

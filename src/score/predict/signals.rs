@@ -1,0 +1,154 @@
+//! The numbers that a calibration weighs. Saved calibrations refer to them by name, so a signal
+//! whose meaning changes needs a new one. The part before the dot is the signal's family.
+
+use super::action::Action;
+use super::evidence::Evidence;
+use super::profile::Profile;
+use super::reading::Call;
+
+type Signal = (&'static str, fn(&Evidence<'_>) -> f32);
+
+/// What the conversation says of one tool, taken alone.
+#[rustfmt::skip]
+pub(super) const DIRECT: &[Signal] = &[
+    ("base", |_| 1.0),
+
+    ("request.score", |e| e.request.score),
+    ("request.place", |e| e.request.place),
+    ("request.share", |e| e.request.share.sqrt()),
+    ("request.server", |e| e.request.server),
+    ("request.new_server", |e| e.request.server.powi(4) * e.enters()),
+    ("request.local", |e| e.request.local),
+    ("request.best", |e| e.mood.best),
+    ("request.words", |e| e.words.score),
+    ("request.words_place", |e| e.words.place),
+    ("request.set_aside", |e| e.request.relative * e.mood.uptake),
+
+    ("names.nouns", |e| e.share_of_nouns_requested()),
+    ("names.unsaid", |e| size(e.unsaid_nouns())),
+    ("names.server", |e| flag(e.server_named)),
+    ("names.server_general", |e| flag(e.server_named && e.nouns.is_empty()) * e.enters()),
+    ("names.server_lookup", |e| flag(e.server_named && looks_up(e.profile)) * e.enters()),
+    ("names.action", |e| flag(e.profile.action.is_some_and(|own| e.reading.wish().actions.contains(&own)))),
+    ("names.other_action", |e| flag(e.does_something_else())),
+
+    ("values.score", |e| e.values.relative),
+    ("values.server", |e| e.values.server),
+    ("values.new_server", |e| e.values.server.powi(4) * flag(e.previous.is_none())),
+    ("values.alone", |e| e.values.relative * (1.0 - e.request.server)),
+    ("values.new_server_alone", |e| e.values.server.powi(4) * flag(e.previous.is_none()) * (1.0 - e.request.server)),
+    ("values.used_server", |e| e.values.relative * (1.0 - e.enters())),
+
+    ("offer.score", |e| e.offer.score),
+    ("offer.place", |e| e.offer.place),
+    ("offer.taken", |e| e.offer.relative * e.mood.uptake),
+    ("offer.taken_share", |e| e.offer.share.sqrt() * e.mood.uptake),
+    ("offer.taken_local", |e| e.offer.local * e.mood.uptake * e.stays()),
+    ("offer.uptake", |e| e.mood.uptake),
+    ("offer.taken_reader", |e| e.mood.uptake * flag(!e.mood.asks && e.profile.reads == Some(true))),
+
+    ("topic.reply", |e| e.reply.score),
+    ("topic.reply_server", |e| e.reply.server),
+    ("topic.earlier", |e| e.earlier.score),
+    ("topic.earlier_server", |e| e.earlier.server),
+
+    ("result.score", |e| e.result.score),
+    ("result.share", |e| e.result.share.sqrt()),
+    ("result.server", |e| flag(e.server_pointed_to && e.previous.is_none())),
+
+    ("history.called_now", |e| flag(is_current(e.called))),
+    ("history.called_before", |e| flag(e.called.is_some() && !is_current(e.called))),
+    ("history.server_used", |e| flag(e.server_called.is_some())),
+    ("history.server_now", |e| flag(is_current(e.server_called))),
+    ("history.server_last", |e| e.stays()),
+    ("history.server_last_size", |e| e.stays() * size(e.siblings)),
+    ("history.server_last_local", |e| e.stays() * e.request.local),
+    ("history.server_last_fit", |e| e.stays() * e.request.score),
+    ("history.server_last_best", |e| e.stays() * e.mood.best),
+    ("history.server_last_leads", |e| e.stays() * e.request.server),
+    ("history.server_last_brief", |e| e.stays() * e.mood.brevity),
+    ("history.any", |e| flag(!e.reading.calls.is_empty())),
+    ("history.arguments_known", |e| e.arguments_known),
+
+    ("links.consumes", |e| e.consumes),
+    ("links.consumes_now", |e| e.consumes * flag(e.reading.under_way)),
+    ("links.supplies_previous", |e| e.supplies_previous),
+    ("links.waiting", |e| e.waiting),
+    ("links.entry", |e| e.dependants.ln_1p() * e.enters() * e.request.server),
+
+    ("progress.under_way", |e| flag(e.reading.under_way)),
+    ("progress.served", |e| e.mood.served.sqrt()),
+    ("progress.clauses", |e| flag(e.reading.under_way) * size(e.reading.clauses)),
+    ("progress.brief", |e| flag(e.reading.under_way) * e.mood.brevity),
+    ("progress.looked_up", |e| flag(e.reading.under_way && e.previous.is_some_and(looks_up))),
+
+    ("mood.brief", |e| e.mood.brevity),
+    ("mood.winds_down", |e| flag(e.mood.winds_down)),
+    ("mood.asks", |e| flag(e.mood.asks)),
+    ("mood.asks_writer", |e| flag(e.mood.asks && e.profile.reads == Some(false))),
+    ("mood.orders_reader", |e| flag(!e.mood.asks && e.profile.reads == Some(true))),
+
+    ("kind.searches", |e| e.does(Action::Search)),
+    ("kind.lists", |e| e.does(Action::List)),
+    ("kind.reads", |e| e.does(Action::Read)),
+    ("kind.creates", |e| e.does(Action::Create)),
+    ("kind.changes", |e| e.does(Action::Change)),
+    ("kind.deletes", |e| e.does(Action::Delete)),
+    ("kind.writes", |e| flag(e.profile.reads == Some(false))),
+    ("kind.nouns", |e| size(e.nouns.len())),
+    ("kind.general", |e| flag(e.nouns.is_empty())),
+    ("kind.central", |e| size(e.centrality)),
+    ("kind.bulk", |e| e.bulk.clamp(0.25, 4.0).ln()),
+    ("kind.server_size", |e| size(e.siblings)),
+];
+
+impl Evidence<'_> {
+    /// 1 if the last call was on this tool's server.
+    fn stays(&self) -> f32 {
+        flag(self.previous.is_some())
+    }
+
+    /// 1 if nothing on this tool's server has been called.
+    fn enters(&self) -> f32 {
+        flag(self.server_called.is_none())
+    }
+
+    fn does(&self, action: Action) -> f32 {
+        flag(self.profile.action == Some(action))
+    }
+
+    /// Whether it changes things in a way that none of the verbs of the wish asks for.
+    fn does_something_else(&self) -> bool {
+        let wished = &self.reading.wish().actions;
+        self.profile.action.is_some_and(|own| !own.reads() && !wished.is_empty() && !wished.contains(&own))
+    }
+
+    fn share_of_nouns_requested(&self) -> f32 {
+        let requested = self.nouns.iter().filter(|noun| self.reading.request.wording.has(noun));
+        requested.count() as f32 / self.nouns.len().max(1) as f32
+    }
+
+    /// How many of its nouns are nowhere in the end of the conversation.
+    fn unsaid_nouns(&self) -> usize {
+        let reading = self.reading;
+        let passages = [&reading.request, &reading.reply, &reading.earlier, &reading.result];
+        self.nouns.iter().filter(|noun| !passages.iter().any(|passage| passage.wording.has(noun))).count()
+    }
+}
+
+fn flag(holds: bool) -> f32 {
+    f32::from(u8::from(holds))
+}
+
+/// A count on a scale where a few dozen is about 1. It stops growing where no fit has seen data.
+fn size(count: usize) -> f32 {
+    (count.min(200) as f32).ln_1p() / 4.0
+}
+
+fn is_current(call: Option<Call>) -> bool {
+    call.is_some_and(|call| call.turns_ago == 0)
+}
+
+fn looks_up(profile: &Profile) -> bool {
+    matches!(profile.action, Some(Action::Search | Action::List))
+}
