@@ -6,6 +6,9 @@ const MAX_STEPS: usize = 40;
 /// A step that gains less than this share of the loss is the last.
 const SETTLED: f64 = 1e-4;
 const MAX_HALVINGS: usize = 20;
+/// Most examples are less likely than this, and one in [`STRIDE`] of those stands for all in the curvature.
+const UNLIKELY: f32 = 0.005;
+const STRIDE: usize = 7;
 
 pub(super) struct Example<'a> {
     pub signals: &'a [f32],
@@ -59,16 +62,22 @@ fn loss(examples: &[Example<'_>], priors: &[Prior], weights: &[f32]) -> f64 {
 fn newton_step(examples: &[Example<'_>], priors: &[Prior], weights: &[f32]) -> Vec<f64> {
     let size = weights.len();
     let mut slope = vec![0.0_f64; size];
-    // Only the lower triangle is filled. Single precision can slow the search, but not move its end.
+    // Only the lower triangle is filled. An inexact curvature can slow the search, but not move its end.
     let mut curvature: Vec<_> = (1..=size).map(|length| vec![0.0_f32; length]).collect();
-    for example in examples {
+    for (at, example) in examples.iter().enumerate() {
         let chance = chance(weigh(example.signals, weights));
-        let (error, spread) =
-            (example.weight * (chance - example.label), example.weight * chance * (1.0 - chance));
-        let rows = slope.iter_mut().zip(&mut curvature).zip(example.signals);
-        for ((slope, row), &signal) in rows.filter(|(_, signal)| **signal != 0.0) {
-            *slope += f64::from(error * signal);
-            row.iter_mut().zip(example.signals).for_each(|(cell, other)| *cell += spread * signal * other);
+        let error = example.weight * (chance - example.label);
+        slope.iter_mut().zip(example.signals).for_each(|(slope, signal)| *slope += f64::from(error * signal));
+        let stride = if chance < UNLIKELY { STRIDE } else { 1 };
+        if at % stride == 0 {
+            let spread = stride as f32 * example.weight * chance * (1.0 - chance);
+            for (row, signal) in
+                curvature.iter_mut().zip(example.signals).filter(|(_, signal)| **signal != 0.0)
+            {
+                row.iter_mut()
+                    .zip(example.signals)
+                    .for_each(|(cell, other)| *cell += spread * signal * other);
+            }
         }
     }
     let mut curvature: Vec<Vec<_>> =
