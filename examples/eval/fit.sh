@@ -19,13 +19,13 @@ cat examples/data/errands/tasks.jsonl >"$out/errands/tasks.jsonl"
 cat "$suites/workday/tools.json" >"$out/errands/tools.json"
 
 for scorer; do
-    run calibrate "$suites/workday" "$out/errands" \
+    run calibrate "$suites/workday" "$out/errands" examples/data/household \
         "$suites/bfcl-multi-turn" "$suites/restbench" "$suites/livemcpbench" "$suites/metatool" \
-        --weights 4,4 --miss-cost 1000,2000,4000,6000,7500,10000,15000,25000 \
+        --weights 4,4,2 --miss-cost 1000,2000,4000,6000,7500,10000,15000,25000 \
         --out "src/score/weights/$scorer.json" >"$out/$scorer.json"
 done
 for scorer; do
-    run ablate "$suites/workday" "$out/errands" >"$out/ablation-$scorer.json"
+    run ablate "$suites/workday" "$out/errands" examples/data/household --weights 4,4,2 >"$out/ablation-$scorer.json"
 done
 scorer=tfidf
 run replay "$suites/workday" >"$out/baselines.json"

@@ -51,6 +51,12 @@ impl Wording {
         self.stems.contains(stem)
     }
 
+    /// The text's words, less those with one of these stems.
+    pub fn without(&self, stems: &BTreeSet<String>) -> String {
+        let is_kept = |word: &&str| !stems.contains(&*words::stem(word));
+        self.words.iter().map(String::as_str).filter(is_kept).collect::<Vec<_>>().join(" ")
+    }
+
     /// 1 for a text without content, falling towards 0 as it says more.
     pub fn brevity(&self) -> f32 {
         1.0 / (1.0 + (self.content / 2.0).powi(2))

@@ -22,6 +22,7 @@ pub(super) struct Evidence<'a> {
     pub reply: Fit,
     pub earlier: Fit,
     pub result: Fit,
+    pub rest: Fit,
     pub values: Fit,
     /// The latest call of this tool, and of any on its server.
     pub called: Option<Call>,
@@ -103,14 +104,22 @@ impl<'a> Evidence<'a> {
             sum.into_iter().for_each(|sum| *sum += strength);
         }
         let words = scene.words.as_ref().unwrap_or(&scene.request);
-        let fits =
-            [&scene.request, words, &scene.offer, &scene.reply, &scene.earlier, &scene.result, &scene.values]
-                .map(|view| view.fits(tools));
+        let fits = [
+            &scene.request,
+            words,
+            &scene.offer,
+            &scene.reply,
+            &scene.earlier,
+            &scene.result,
+            &scene.rest,
+            &scene.values,
+        ]
+        .map(|view| view.fits(tools));
 
         let evidence = |(at, (&tool, dependants)): (usize, (&usize, f32))| {
             let profile = predictor.profile(tool)?;
             let nouns = family.nouns(profile);
-            let [request, words, offer, reply, earlier, result, values] =
+            let [request, words, offer, reply, earlier, result, rest, values] =
                 fits.each_ref().map(|fits| fits.get(at).copied().unwrap_or_default());
             let arguments_known = profile.required().iter().filter(|name| known.contains(name)).count();
             let missing = scene
@@ -128,6 +137,7 @@ impl<'a> Evidence<'a> {
                 reply,
                 earlier,
                 result,
+                rest,
                 values,
                 called: call_of(tool),
                 server_called: calls.first().copied(),

@@ -1,6 +1,7 @@
 //! The few bounded texts at the end of a conversation that say what comes next.
 
 use super::cues::Wording;
+use super::profile;
 use crate::registry::ToolRegistry;
 use crate::score::request::{self, Request};
 use crate::score::{Conversation, Move};
@@ -105,6 +106,15 @@ impl Reading {
         let request = &self.request.wording;
         let accepts = !self.offer.text.is_empty() && request.agrees() && !request.declines();
         request.only_closes() && !accepts && !self.under_way
+    }
+
+    /// The words of the request that the calls since then do not account for, once there are any calls.
+    pub fn rest(&self, registry: &ToolRegistry) -> String {
+        let done = self.calls.iter().filter(|call| call.turns_ago == 0);
+        let done = done.filter_map(|call| registry.tools().get(call.tool));
+        let stems =
+            done.flat_map(|tool| [tool.id().as_str(), tool.summary()]).flat_map(profile::stems).collect();
+        if self.under_way { self.request.wording.without(&stems) } else { String::new() }
     }
 
     /// The words that say what is wanted: the offer's if the user took it up, else the request's.

@@ -26,6 +26,8 @@ pub(super) struct Scene<'a> {
     pub reply: View,
     pub earlier: View,
     pub result: View,
+    /// See [`Reading::rest`].
+    pub rest: View,
     /// The kinds of value in the request, an offer that it took up, and the result.
     pub values: View,
     pub fallback: Option<Error>,
@@ -70,6 +72,7 @@ impl<'a> Scene<'a> {
             reply: lexical(&reading.reply.text),
             earlier: lexical(&reading.earlier.text),
             result: lexical(&reading.result.text),
+            rest: lexical(&reading.rest(&predictor.registry)),
             reading,
             fallback,
             links: ranker.links(),
@@ -84,7 +87,7 @@ impl<'a> Scene<'a> {
 
     /// The permitted tools that are worth weighing, in order.
     pub fn candidates(&self) -> Vec<usize> {
-        let context = [&self.offer, &self.reply, &self.earlier, &self.result, &self.values];
+        let context = [&self.offer, &self.reply, &self.earlier, &self.result, &self.rest, &self.values];
         let mut tools: BTreeSet<_> = self.request.leaders(BY_REQUEST).collect();
         tools.extend(context.into_iter().chain(&self.words).flat_map(|view| view.leaders(BY_CONTEXT)));
         tools.extend(self.reading.calls.iter().map(|call| call.tool));

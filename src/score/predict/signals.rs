@@ -2,9 +2,11 @@
 //! whose meaning changes needs a new one. The part before the dot is the signal's family.
 
 use super::action::Action;
+use super::cues::Wording;
 use super::evidence::Evidence;
 use super::profile::Profile;
 use super::reading::Call;
+use super::view::Fit;
 
 type Signal = (&'static str, fn(&Evidence<'_>) -> f32);
 
@@ -24,7 +26,7 @@ pub(super) const DIRECT: &[Signal] = &[
     ("request.words_place", |e| e.words.place),
     ("request.set_aside", |e| e.request.relative * e.mood.uptake),
 
-    ("names.nouns", |e| e.share_of_nouns_requested()),
+    ("names.nouns", |e| e.nouns_in(&e.reading.request.wording)),
     ("names.unsaid", |e| size(e.unsaid_nouns())),
     ("names.server", |e| flag(e.server_named)),
     ("names.server_general", |e| flag(e.server_named && e.nouns.is_empty()) * e.enters()),
@@ -43,6 +45,8 @@ pub(super) const DIRECT: &[Signal] = &[
     ("offer.place", |e| e.offer.place),
     ("offer.taken", |e| e.offer.relative * e.mood.uptake),
     ("offer.taken_share", |e| e.offer.share.sqrt() * e.mood.uptake),
+    ("offer.taken_clear", |e| clarity(e.offer) * e.mood.uptake),
+    ("offer.taken_nouns", |e| e.nouns_in(&e.reading.offer.wording) * e.mood.uptake),
     ("offer.taken_local", |e| e.offer.local * e.mood.uptake * e.stays()),
     ("offer.uptake", |e| e.mood.uptake),
     ("offer.taken_reader", |e| e.mood.uptake * flag(!e.mood.asks && e.profile.reads == Some(true))),
@@ -54,6 +58,8 @@ pub(super) const DIRECT: &[Signal] = &[
 
     ("result.score", |e| e.result.score),
     ("result.share", |e| e.result.share.sqrt()),
+    ("result.clear", |e| clarity(e.result) * e.enters()),
+    ("result.nouns", |e| e.nouns_in(&e.reading.result.wording) * e.enters()),
     ("result.server", |e| flag(e.server_pointed_to && e.previous.is_none())),
 
     ("history.called_now", |e| flag(is_current(e.called))),
@@ -78,6 +84,9 @@ pub(super) const DIRECT: &[Signal] = &[
 
     ("progress.under_way", |e| flag(e.reading.under_way)),
     ("progress.served", |e| e.mood.served.sqrt()),
+    ("progress.rest", |e| e.rest.score),
+    ("progress.rest_clear", |e| clarity(e.rest)),
+    ("progress.rest_of_several", |e| clarity(e.rest) * flag(e.reading.clauses > 1)),
     ("progress.clauses", |e| flag(e.reading.under_way) * size(e.reading.clauses)),
     ("progress.brief", |e| flag(e.reading.under_way) * e.mood.brevity),
     ("progress.looked_up", |e| flag(e.reading.under_way && e.previous.is_some_and(looks_up))),
@@ -123,9 +132,8 @@ impl Evidence<'_> {
         self.profile.action.is_some_and(|own| !own.reads() && !wished.is_empty() && !wished.contains(&own))
     }
 
-    fn share_of_nouns_requested(&self) -> f32 {
-        let requested = self.nouns.iter().filter(|noun| self.reading.request.wording.has(noun));
-        requested.count() as f32 / self.nouns.len().max(1) as f32
+    fn nouns_in(&self, wording: &Wording) -> f32 {
+        self.nouns.iter().filter(|noun| wording.has(noun)).count() as f32 / self.nouns.len().max(1) as f32
     }
 
     /// How many of its nouns are nowhere in the end of the conversation.
@@ -134,6 +142,11 @@ impl Evidence<'_> {
         let passages = [&reading.request, &reading.reply, &reading.earlier, &reading.result];
         self.nouns.iter().filter(|noun| !passages.iter().any(|passage| passage.wording.has(noun))).count()
     }
+}
+
+/// About 1 for a good fit that has no rival, and near 0 for one that is poor or one of many.
+fn clarity(fit: Fit) -> f32 {
+    2.0 * fit.score * fit.share
 }
 
 fn flag(holds: bool) -> f32 {
