@@ -21,7 +21,7 @@ cat "$suites/workday/tools.json" >"$out/errands/tools.json"
 for scorer; do
     run calibrate "$suites/workday" "$out/errands" examples/data/household \
         "$suites/bfcl-multi-turn" "$suites/restbench" "$suites/livemcpbench" "$suites/metatool" \
-        --weights 4,4,2 --miss-cost 1000,2000,4000,6000,7500,10000,15000,25000 \
+        --weights 4,4,2 --miss-cost 1000,2000,4000,5500,7000,10000,15000,25000 \
         --out "src/score/weights/$scorer.json" >"$out/$scorer.json"
 done
 for scorer; do

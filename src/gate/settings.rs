@@ -3,7 +3,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// The default miss cost is this part of the permitted definitions, within [`MISS_COSTS`]. Gating
 /// a small catalogue saves little, so there is less to spend on loading ahead.
 const MISS_COST_PART: usize = 9;
-const MISS_COSTS: (usize, usize) = (2_000, 7_500);
+const MISS_COSTS: (usize, usize) = (2_000, 7_000);
 const THRESHOLD: f32 = 0.2;
 const TOP_K_BY_VALUE: usize = 16;
 const TOP_K_BY_THRESHOLD: usize = 5;
@@ -69,7 +69,7 @@ impl Settings {
 
     /// What avoiding one extra round trip is worth, in tokens of definitions. A tool is loaded when this,
     /// times the chance that it is needed, exceeds its tokens. Raise it for fewer searches and a larger bill.
-    /// The default is a ninth of the permitted definitions, between 2,000 and 7,500.
+    /// The default is a ninth of the permitted definitions, between 2,000 and 7,000.
     pub fn miss_cost(mut self, tokens: f32) -> Self {
         self.miss_cost = Some(tokens);
         self
