@@ -84,7 +84,7 @@ pub mod wire;
 pub use error::{Error, ErrorKind};
 pub use event::Outcome;
 pub use gate::{Agent, Gate};
-pub use loader::{LazyLoader, Verdict};
+pub use loader::{Call, LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use score::IntentScorer;
 pub use wire::{Delivery, Dialect, Reply, ToolCall};
