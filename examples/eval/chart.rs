@@ -92,7 +92,8 @@ pub fn run(args: &Args) -> Result<()> {
             left - 4.0,
             level - 4.0
         )?;
-        svg += &label(left, level - 10.0, "middle", "#555", name);
+        // Above the top line, a name would run into the axis title.
+        svg += &label(left, level + if point.ready > 0.9 { 20.0 } else { -10.0 }, "middle", "#555", name);
     }
     for (row, ((name, points), colour)) in (0..).zip(curves.iter().zip(COLOURS.iter().cycle())) {
         let places = || points.iter().map(|point| (x(point.billed_ratio), y(point.ready)));

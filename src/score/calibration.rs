@@ -160,3 +160,21 @@ impl fmt::Debug for Calibration {
         f.debug_map().entries(self.weights()).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_weights_are_as_the_fit_wrote_them() {
+        for text in [
+            include_str!("weights/tfidf.json"),
+            include_str!("weights/embedding.json"),
+            include_str!("weights/hybrid.json"),
+        ] {
+            let calibration = Calibration::from_json(text).unwrap();
+            assert_eq!(calibration.to_json(), text.replace('\r', ""));
+            assert!(calibration.weights().any(|(name, weight)| name == sheet::FIRST_PASS && weight > 0.5));
+        }
+    }
+}
