@@ -175,7 +175,7 @@ impl Gate {
         terms.map_or(Risk::Unknown, |terms| terms.risk)
     }
 
-    /// Decides which tools to offer for a conversation, keeping no state.
+    /// Decides which tools to offer next for a conversation. It keeps no state, so keep offering the tools that it chose before.
     ///
     /// # Errors
     /// If the agent's role is not one of the policy's.
