@@ -114,14 +114,15 @@ impl Access<'_> {
         let is_allowed = |tool: usize| allowed.get(tool) == Some(&true);
         let prediction =
             gate.predictor.predict(&gate.ranker, gate.calibration.as_deref(), conversation, &allowed);
-        let sizes = self.tools().iter().zip(&allowed).filter(|(_, allowed)| **allowed);
-        let cut = gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens()));
+        let briefs = gate.registry.briefs();
+        let sizes = briefs.iter().zip(&allowed).filter(|(_, allowed)| **allowed);
+        let cut = gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens));
 
         // A tool that passes the tests has its merit here, and any other has zero.
         let mut merits = Vec::with_capacity(checks.len());
         let mut reasons = Vec::with_capacity(checks.len());
         for (position, ((tool, check), &score)) in
-            self.tools().iter().zip(checks).zip(&prediction.scores).enumerate()
+            briefs.iter().zip(checks).zip(&prediction.scores).enumerate()
         {
             let chance = prediction.probabilities.as_ref().and_then(|chances| chances.get(position));
             let (reason, merit) = match (check, cut.miss_cost.zip(chance)) {
@@ -129,7 +130,7 @@ impl Access<'_> {
                 _ if cut.threshold.is_some_and(|threshold| score < threshold || score <= 0.0) => {
                     (Reason::BelowThreshold, 0.0)
                 }
-                (_, Some((miss_cost, chance))) if chance * miss_cost <= tool.tokens() as f32 => {
+                (_, Some((miss_cost, chance))) if chance * miss_cost <= tool.tokens as f32 => {
                     (Reason::NotWorthItsTokens, 0.0)
                 }
                 (_, Some((_, &chance))) => (Reason::BeyondTopK, chance),
