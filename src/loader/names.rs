@@ -15,7 +15,24 @@ pub(super) fn resolve(tools: &[Tool], name: &str, is_known: impl Fn(usize) -> bo
     if name.len() > 2 * limits::NAME_BYTES {
         return Vec::new();
     }
-    let unprefixed = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    // Every reading but the wire name is an end of the id, and most ids differ from it in their last letter.
+    let bare = without_prefix(name).unwrap_or(name);
+    let ending: Vec<char> = letters(bare).rev().collect();
+    let could_be = |tool: &Tool| {
+        let mut backwards = letters(tool.id().as_str()).rev();
+        ending.iter().all(|&letter| backwards.next() == Some(letter))
+            || [name, bare].contains(&tool.wire_name())
+    };
+    let candidates = (0..).zip(tools).filter(|&(at, tool)| could_be(tool) && is_known(at));
+    strictest(&candidates.collect::<Vec<_>>(), name)
+}
+
+fn without_prefix(name: &str) -> Option<&str> {
+    PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix))
+}
+
+fn strictest(candidates: &[(usize, &Tool)], name: &str) -> Vec<usize> {
+    let unprefixed = without_prefix(name);
     let spellings = || [name].into_iter().chain(unprefixed);
     let folded: Vec<Vec<char>> = spellings()
         .map(|name| letters(name).collect())
@@ -33,9 +50,9 @@ pub(super) fn resolve(tools: &[Tool], name: &str, is_known: impl Fn(usize) -> bo
                 || tool.id().name().rsplit_once("__").is_some_and(|(_, last)| reads_as(last))
         },
     ];
-    let found = readings.into_iter().map(|means| {
-        (0..).zip(tools).filter(|&(at, tool)| means(tool) && is_known(at)).map(|(at, _)| at).collect()
-    });
+    let found = readings
+        .into_iter()
+        .map(|means| candidates.iter().filter(|(_, tool)| means(tool)).map(|&(at, _)| at).collect());
     found.into_iter().find(|found: &Vec<_>| !found.is_empty()).unwrap_or_default()
 }
 
@@ -72,6 +89,37 @@ pub(super) fn looks_like_a_name(word: &str) -> bool {
     has_hump || word.contains(['_', '-', '/', '.', ':'])
 }
 
-fn letters(text: &str) -> impl Iterator<Item = char> {
+fn letters(text: &str) -> impl DoubleEndedIterator<Item = char> {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::ToolRegistry;
+
+    #[test]
+    fn ruling_out_by_ending_agrees_with_reading_every_tool() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let pieces = ["a", "B", "b", "İ", "_", "__", "-", ".", "mcp__", "mcp_"];
+        let mut name =
+            || (0..random.usize(1..5)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
+        let mut builder = ToolRegistry::builder();
+        for server in ["a", "mcp", "b.B"] {
+            let tools: Value = (0..30).map(|_| json!({"name": name()})).collect();
+            builder = builder.server(server, &tools).unwrap();
+        }
+        let registry = builder.build().unwrap();
+        let all: Vec<_> = (0..).zip(registry.tools()).collect();
+        assert!(all.len() > 50);
+        let exact =
+            registry.tools().iter().flat_map(|tool| [tool.wire_name(), tool.id().as_str(), tool.id().name()]);
+        for asked in exact.map(str::to_owned).chain((0..200).map(|_| name())) {
+            for asked in [format!("functions.{asked}"), asked] {
+                assert_eq!(resolve(registry.tools(), &asked, |_| true), strictest(&all, &asked), "{asked}");
+            }
+        }
+    }
 }
