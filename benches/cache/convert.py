@@ -59,7 +59,7 @@ def convert(target: Path) -> None:
         if (projection := name.split(".")[-2]) in heads:
             weights = interleave_halves(weights, heads[projection])
         renamed = names.get_name(name, try_suffixes=[".weight"]) or name
-        writer.add_tensor(renamed, weights if weights.ndim == 1 else weights.astype(np.float16))
+        writer.add_tensor(renamed, weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -27,6 +27,8 @@ def llama_server(program: Path, model: Path) -> Iterator[str]:
     template = Path(__file__).with_name("tools-first.jinja")
     # One slot and no spare cache, so that only the previous request can be reused.
     options = ["--host", "127.0.0.1", "--port", str(port), "--parallel", "1", "--cache-ram", "0", "--ctx-size", "32768"]
+    # conda-forge's build has no instructions for half floats, and is quick only where BLAS gets whole ones.
+    options += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
     command = [str(program), "--model", str(model), "--jinja", "--chat-template-file", str(template), *options]
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
