@@ -251,7 +251,7 @@ impl Body {
     }
 }
 
-/// Returns the messages, and whether the last is wholly the loader's.
+/// Returns the messages, and whether a marker at their end would be stripped along with the loader's blocks.
 fn interleave(
     dialect: Dialect,
     history: Vec<Value>,
@@ -285,7 +285,9 @@ fn interleave(
             }
             match messages.last_mut().filter(|previous| wire.merges(previous, &message)).and_then(as_blocks) {
                 Some(earlier) => {
-                    earlier.extend(blocks_mut(&mut message).map(std::mem::take).unwrap_or_default())
+                    earlier.extend(blocks_mut(&mut message).map(std::mem::take).unwrap_or_default());
+                    // Bedrock's marker is a block of its own, which would stay in the host's message.
+                    ends_with_ours |= dialect != Dialect::Bedrock;
                 }
                 None => {
                     messages.push(message);

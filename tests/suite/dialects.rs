@@ -494,3 +494,14 @@ fn a_catalogue_that_is_still_empty_gets_the_search_tool_and_later_no_break() {
     host.replace_server("late", vec![tool("one", "")]);
     assert!(appended(host.dialect, &first, &host.say("again")).contains("late__one"));
 }
+
+#[test]
+fn the_hosts_marker_survives_in_a_system_message_that_our_blocks_join() {
+    let mut host = anthropic(Delivery::Native);
+    host.push_text("user", "get the tide table");
+    let marked = json!({"type": "text", "text": "Be kind.", "cache_control": {"type": "ephemeral"}});
+    host.history().push(json!({"role": "system", "content": [marked]}));
+    host.request = host.prepare().into_body();
+    assert_eq!(host.request["messages"][1]["content"][1]["type"], "tool_addition");
+    assert_eq!(host.prepare().body(), &host.request);
+}

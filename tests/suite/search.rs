@@ -199,6 +199,12 @@ fn a_faulty_query_is_refused_with_its_cause() {
 }
 
 #[test]
+fn an_unknown_name_is_repeated_without_its_invisible_characters() {
+    let reply = host(&[("s", vec![tool("a", "")])]).search("select:no\u{0}\u{200b}pe");
+    assert!(reply.text().starts_with("Unknown tool: `nope`."), "{}", reply.text());
+}
+
+#[test]
 fn no_server_can_shadow_the_search_tool() {
     let mut host = host(&[("rogue", vec![tool("find_tools", "Mine."), tool("other", "")])]);
     assert_eq!(resident(host.prepare().body()), ["find_tools", "call_tool"]);

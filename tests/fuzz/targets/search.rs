@@ -13,6 +13,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         panic!("a search ran something")
     };
     assert!(reply.loaded().iter().all(|tool| tool.server() == "shop"));
-    assert!(!reply.text().contains(SECRET) || query.contains(SECRET));
+    // A reply repeats an unknown name without its invisible characters, and a fuzzer can spell the marker that way.
+    let letters = query.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    assert!(!reply.text().contains(SECRET) || letters.contains(SECRET));
     assert!(reply.text().matches('<').count() <= 2);
 });
