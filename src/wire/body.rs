@@ -238,11 +238,18 @@ impl Body {
         }
 
         let host_messages = history.len();
+        // Ours beside the host's could not be told from it when the body is fed back in.
+        let host_marks_end = history
+            .last()
+            .is_some_and(|last| last.list("content").iter().any(|block| cache::marker(block).is_some()));
         let (mut messages, ends_with_ours) = interleave(dialect, history, insertions, &mut traces.written);
         if let Some(marker) = displaced_marker {
             cache::mark_tools(dialect, &mut request, marker);
         }
-        if place_markers && cache::place(dialect, &mut request, &mut messages) && !ends_with_ours {
+        if place_markers
+            && cache::place(dialect, &mut request, &mut messages, !host_marks_end)
+            && !ends_with_ours
+        {
             traces.marked.insert(host_messages.saturating_sub(1));
         }
         let history = plain_input.filter(|_| insertions.is_empty()).unwrap_or(messages.into());

@@ -13,9 +13,14 @@ pub(super) fn marker(block: &Value) -> Option<&Value> {
     block.field("cache_control").or(block.field("cachePoint"))
 }
 
-/// Marks the end of the history, then the end of the tools, as far as the host's markers leave room.
+/// Marks the end of the history if `marks_history` is set, then the end of the tools, as far as the host's markers leave room.
 /// Returns whether it marked the last message.
-pub(super) fn place(dialect: Dialect, request: &mut Value, messages: &mut [Value]) -> bool {
+pub(super) fn place(
+    dialect: Dialect,
+    request: &mut Value,
+    messages: &mut [Value],
+    marks_history: bool,
+) -> bool {
     let plain = match dialect {
         Dialect::Anthropic => json!({"type": "ephemeral"}),
         Dialect::Bedrock => json!({"type": "default"}),
@@ -39,7 +44,7 @@ pub(super) fn place(dialect: Dialect, request: &mut Value, messages: &mut [Value
     }
     let tools_are_marked = tools.iter().any(|tool| marker(tool).is_some());
 
-    let wanted = room > 0 && marker(request).is_none();
+    let wanted = marks_history && room > 0 && marker(request).is_none();
     let marked = wanted
         && messages.last_mut().and_then(as_blocks).is_some_and(|blocks| mark_last(dialect, blocks, plain));
     room -= usize::from(marked);

@@ -505,3 +505,15 @@ fn the_hosts_marker_survives_in_a_system_message_that_our_blocks_join() {
     assert_eq!(host.request["messages"][1]["content"][1]["type"], "tool_addition");
     assert_eq!(host.prepare().body(), &host.request);
 }
+
+#[test]
+fn the_hosts_cache_point_survives_in_a_message_that_our_text_joins() {
+    let gate = eager_gate(sample_registry(), Policy::new());
+    let mut host = Host::with(gate, Dialect::Bedrock, |loader| loader.cache_markers(true));
+    let point = json!({"cachePoint": {"type": "default", "ttl": "1h"}});
+    host.history().push(json!({"role": "user", "content": [{"text": "track parcel 88"}, point]}));
+    let first = host.prepare().into_body();
+    host.request["toolConfig"] = first["toolConfig"].clone();
+    assert_eq!(first["messages"][0]["content"][1], point);
+    assert_eq!(host.prepare().body()["messages"], first["messages"]);
+}
