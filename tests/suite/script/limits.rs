@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
+use tool_attention::Reply;
 use tool_attention::script::Progress;
 
 use super::{Host, assert_fails, output};
@@ -18,14 +19,24 @@ fn the_time_limit_holds_however_the_script_spins() {
         "const again = () => Promise.resolve().then(again, again).catch(again); await again()",
         "for (;;) new Promise(() => { for (;;) {} })",
         "throw {toJSON() { for (;;) {} }}",
-        // One call of a built-in, in which the engine never looks for an interrupt.
-        "'a'.repeat(6e4).indexOf('a'.repeat(3e4) + 'b')",
     ] {
         let mut host = Host::new();
         host.limits.time = Duration::from_millis(30);
         assert_fails(&mut host, code, "it passed the time limit of 30ms");
     }
     assert_eq!(output("return 1"), "1");
+}
+
+#[test]
+fn the_time_limit_holds_inside_a_built_in_that_never_looks_for_an_interrupt() {
+    // The work grows until it outlasts the limit, so the machine's speed does not matter.
+    let mut replies = (12..23).map(|power| {
+        let mut host = Host::new();
+        host.limits.time = Duration::from_millis(30);
+        host.run(&format!("const half = 'a'.repeat(2 ** {power}); (half + half).indexOf(half + 'b')"))
+    });
+    let stopped = replies.find(Reply::is_error).expect("no search was stopped");
+    assert!(stopped.text().contains("it passed the time limit of 30ms"), "{}", stopped.text());
 }
 
 #[test]
