@@ -66,10 +66,10 @@ pub fn assert_matches_python(model: &Path) {
         let embedder = builder.load().unwrap();
         for case in &cases {
             let vectors = embedder.embed(&[&case.text.repeat(case.repeat)]).unwrap();
-            // Processors round int8 sums differently, so equality would be too much to ask.
+            // Processors round differently, and int8 magnifies that. Another pooling agrees by 0.84 at most.
             let agreement = cosine(&vectors[0], &case.vector);
             println!("{pooling} against {}: {agreement}", case.pooling);
-            assert_eq!(agreement > 0.995, case.pooling == pooling, "{pooling}, {}: {agreement}", case.text);
+            assert_eq!(agreement > 0.98, case.pooling == pooling, "{pooling}, {}: {agreement}", case.text);
         }
     }
 }
