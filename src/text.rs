@@ -53,6 +53,11 @@ pub(crate) fn inert_json(json: &str) -> String {
     inert
 }
 
+/// A name without its case and separators.
+pub(crate) fn letters(name: &str) -> impl DoubleEndedIterator<Item = char> {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

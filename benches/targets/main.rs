@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use clap::{Parser, ValueEnum};
-use serde_json::Value;
-use tool_attention::{Agent, Dialect, Gate, LazyLoader, Verdict};
+use serde_json::{Value, json};
+use tool_attention::{Agent, Dialect, Gate, LazyLoader, ToolCall, Verdict};
 
 use measure::{Target, Unit, heap, least, row, seconds};
 use synthetic::Conversation;
@@ -211,6 +211,15 @@ impl Fixture {
     fn prepare(&self) -> f64 {
         prepare_seconds(&self.gate, &self.conversation.loader, &self.conversation.request)
     }
+
+    fn search(&self) -> f64 {
+        let times = self.requests.iter().map(|query| {
+            let mut loader = self.conversation.loader.clone();
+            let call = ToolCall::new("next", "find_tools", json!({"query": query}));
+            seconds(|| loader.check(&self.gate, &Agent::new(), &call))
+        });
+        times.sum::<f64>() / self.requests.len() as f64
+    }
 }
 
 fn growth(larger: &Fixture, smaller: &Fixture) {
@@ -219,6 +228,7 @@ fn growth(larger: &Fixture, smaller: &Fixture) {
         ("registering and indexing", Fixture::build as fn(&Fixture) -> f64),
         ("top ten", Fixture::rank),
         ("`prepare`", Fixture::prepare),
+        ("`find_tools`", Fixture::search),
     ];
     for (work, time) in works {
         row(&label(work), least(|| time(larger), || time(smaller)), Unit::Seconds, LINEAR);

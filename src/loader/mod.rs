@@ -162,7 +162,7 @@ impl LazyLoader {
         let found = gate
             .registry()
             .position(name)
-            .map_or_else(|| names::resolve(tools, name, |_| true), |tool| vec![tool]);
+            .map_or_else(|| names::resolve(gate.registry(), name, |_| true), |tool| vec![tool]);
         let ids: Vec<_> =
             found.iter().take(10).filter_map(|&tool| tools.get(tool)).map(|tool| tool.id()).collect();
         let [id] = ids.as_slice() else {

@@ -1,8 +1,11 @@
 //! Finding the tool that a model means by a name.
 
+use std::collections::BTreeSet;
+
 use crate::gate::Access;
 use crate::limits;
-use crate::registry::Tool;
+use crate::registry::{Tool, ToolRegistry};
+use crate::text::letters;
 
 /// What other hosts put before a tool's name.
 const PREFIXES: [&str; 5] = ["mcp__", "mcp_", "mcp.", "mcp:", "functions."];
@@ -11,23 +14,19 @@ const MIN_SIMILARITY: f64 = 0.7;
 
 /// The positions of the tools that `name` means, by the strictest reading that finds any that `is_known` accepts.
 /// Spelling is never corrected: only case, separators and a host's prefix are passed over.
-pub(super) fn resolve(tools: &[Tool], name: &str, is_known: impl Fn(usize) -> bool) -> Vec<usize> {
+pub(super) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usize) -> bool) -> Vec<usize> {
     if name.len() > 2 * limits::NAME_BYTES {
         return Vec::new();
     }
-    // Every reading but the wire name is an end of the id, and most ids differ from it in their last letter.
+    // Every reading but the wire name is an end of the id.
     let bare = without_prefix(name).unwrap_or(name);
-    let ending: Vec<char> = letters(bare).rev().collect();
-    let could_be = |tool: &Tool| {
-        let mut backwards = letters(tool.id().as_str()).rev();
-        ending.iter().all(|&letter| backwards.next() == Some(letter))
-            || [name, bare].contains(&tool.wire_name())
-    };
-    let candidates = (0..).zip(tools).filter(|&(at, tool)| could_be(tool) && is_known(at));
-    strictest(&candidates.collect::<Vec<_>>(), name)
+    let by_wire_name = [name, bare].into_iter().filter_map(|name| registry.wire_position(name));
+    let positions: BTreeSet<_> = registry.ending_like(bare).chain(by_wire_name).collect();
+    let known = positions.into_iter().filter(|&at| is_known(at));
+    strictest(&known.filter_map(|at| Some((at, registry.tools().get(at)?))).collect::<Vec<_>>(), name)
 }
 
-fn without_prefix(name: &str) -> Option<&str> {
+pub(super) fn without_prefix(name: &str) -> Option<&str> {
     PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix))
 }
 
@@ -59,7 +58,7 @@ fn strictest(candidates: &[(usize, &Tool)], name: &str) -> Vec<usize> {
 /// The wire names that the model may have meant by `name`, the closest first.
 pub(super) fn similar<'a>(access: &Access<'a>, name: &str) -> Vec<&'a str> {
     let tools = access.tools();
-    let mut found = resolve(tools, name, |tool| access.lists(tool));
+    let mut found = resolve(access.gate.registry(), name, |tool| access.lists(tool));
     if found.is_empty() && name.len() <= limits::NAME_BYTES {
         let name = name.to_lowercase();
         let similarity = |other: &str| {
@@ -89,16 +88,11 @@ pub(super) fn looks_like_a_name(word: &str) -> bool {
     has_hump || word.contains(['_', '-', '/', '.', ':'])
 }
 
-fn letters(text: &str) -> impl DoubleEndedIterator<Item = char> {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::ToolRegistry;
 
     #[test]
     fn ruling_out_by_ending_agrees_with_reading_every_tool() {
@@ -118,7 +112,7 @@ mod tests {
             registry.tools().iter().flat_map(|tool| [tool.wire_name(), tool.id().as_str(), tool.id().name()]);
         for asked in exact.map(str::to_owned).chain((0..200).map(|_| name())) {
             for asked in [format!("functions.{asked}"), asked] {
-                assert_eq!(resolve(registry.tools(), &asked, |_| true), strictest(&all, &asked), "{asked}");
+                assert_eq!(resolve(&registry, &asked, |_| true), strictest(&all, &asked), "{asked}");
             }
         }
     }

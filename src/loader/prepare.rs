@@ -173,7 +173,8 @@ impl State {
         let forced = request::forced_tools(&access, &chosen)?;
         let advance = self.advance(&access, &alignment, &forced)?;
         self.role.clone_from(&agent.role);
-        let report = self.report(&alignment, &host, advance, first);
+        let mut report = self.report(&alignment, &host, advance, first);
+        report.diagnostics = self.look_alikes(gate.registry());
 
         let written = self.entries.iter().filter(|entry| entry.writes());
         let insertions = written.filter_map(|entry| {

@@ -14,6 +14,8 @@ use crate::{limits, score};
 /// Names looked up for one query, each of which takes a pass over the catalogue.
 const MAX_NAMES: usize = 2 * MAX_RESULTS;
 const MAX_REQUIRED_WORDS: usize = 16;
+/// Names listed in one line of a reply.
+pub(super) const LISTED_NAMES: usize = 20;
 /// A match that scores less than this share of the best is noise.
 const RELATIVE_FLOOR: f32 = 0.2;
 
@@ -29,8 +31,9 @@ pub(super) struct Matches {
     pub tools: Vec<usize>,
     /// Named, but past the limit.
     pub cut: Vec<usize>,
-    /// Ranked, but past the limit.
+    /// The best of those that are ranked, but past the limit, and how many those are in all.
     pub more: Vec<usize>,
+    pub more_count: usize,
     pub unknown: Vec<String>,
     pub ambiguous: Vec<(String, Vec<usize>)>,
     pub scores: Vec<f32>,
@@ -76,7 +79,7 @@ impl SearchQuery {
     }
 
     pub fn run(&self, access: &Access<'_>) -> Matches {
-        let resolve = |name: &str| names::resolve(access.tools(), name, |tool| access.may_name(tool));
+        let resolve = |name: &str| names::resolve(access.gate.registry(), name, |tool| access.may_name(tool));
         let mut matches = Matches::default();
         let Some(list) = self.selected() else { return self.search(access, resolve) };
         let mut seen = HashSet::new();
@@ -154,27 +157,22 @@ impl SearchQuery {
 
         let scores = ranker.score(&self.scored_text().unwrap_or_default());
         // Having every required word is a match, whatever the scorer makes of the rest.
-        let merits: Vec<_> = scores
-            .values
-            .iter()
-            .map(|score| if required.is_empty() { *score } else { score + 1.0 })
-            .collect();
-        let ranked = score::top(&merits, merits.len(), |tool| has_required(tool) && access.lists(tool));
-        let floor = ranked.first().map_or(0.0, |(_, best)| best * RELATIVE_FLOOR);
-        let named: HashSet<_> = matches
-            .tools
-            .iter()
-            .chain(&matches.cut)
-            .chain(matches.ambiguous.iter().flat_map(|(_, tools)| tools))
-            .copied()
-            .collect();
-        matches.tools.extend(
-            ranked
-                .into_iter()
-                .filter(|(tool, merit)| *merit >= floor && !named.contains(tool))
-                .map(|(tool, _)| tool),
-        );
-        matches.more = matches.tools.split_off(matches.tools.len().min(self.max_results));
+        let bonus = if required.is_empty() { 0.0 } else { 1.0 };
+        let mut merits: Vec<_> = scores.values.iter().map(|score| score + bonus).collect();
+        let is_match = |tool| has_required(tool) && access.lists(tool);
+        let floor = score::top(&merits, 1, is_match).first().map_or(0.0, |(_, best)| best * RELATIVE_FLOOR);
+        let ambiguous = matches.ambiguous.iter().flat_map(|(_, tools)| tools);
+        for &named in matches.tools.iter().chain(&matches.cut).chain(ambiguous) {
+            merits.get_mut(named).into_iter().for_each(|merit| *merit = 0.0);
+        }
+        let mut count = 0;
+        for (tool, merit) in merits.iter_mut().enumerate().filter(|(_, merit)| **merit > 0.0) {
+            if *merit >= floor && is_match(tool) { count += 1 } else { *merit = 0.0 }
+        }
+        let room = self.max_results.saturating_sub(matches.tools.len());
+        let mut ranked = score::top(&merits, room + LISTED_NAMES, |_| true).into_iter().map(|(tool, _)| tool);
+        matches.tools.extend(ranked.by_ref().take(room));
+        (matches.more, matches.more_count) = (ranked.collect(), usize::saturating_sub(count, room));
         Matches { scores: scores.values, fallback: scores.fallback, ..matches }
     }
 }

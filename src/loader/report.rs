@@ -6,6 +6,7 @@ use super::align::Alignment;
 use super::state::{Standing, State, total};
 use crate::event::{EventKind, PrefixBreak, RequestEvent};
 use crate::gate::{Decision, Selection};
+use crate::registry::Diagnostic;
 use crate::text;
 use crate::wire::{Declaration, Delivery, Digest};
 
@@ -22,6 +23,7 @@ pub struct Report {
     catalogue_tokens: usize,
     utilisation: f64,
     crowded: bool,
+    pub(super) diagnostics: Vec<Diagnostic>,
 }
 
 impl Report {
@@ -58,6 +60,11 @@ impl Report {
     /// Whether the utilisation is under the [floor](super::LoaderBuilder::utilisation_floor) because of the tools alone.
     pub fn is_crowded(&self) -> bool {
         self.crowded
+    }
+
+    /// The request's own tools that are named like registered ones. The policy does not apply to them.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -115,6 +122,7 @@ impl State {
             catalogue_tokens: host.tool_tokens + advance.catalogue_tokens,
             utilisation: share(tool_tokens + system),
             crowded: share(tool_tokens + system) < floor && share(system) >= floor,
+            diagnostics: Vec::new(),
         };
         let is_retry = !first && !alignment.grew() && report.loaded.is_empty() && prefix_break.is_none();
         if !is_retry {

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::Phrase;
 use super::state::State;
 use super::wording::SCRIPT_TOOL;
+use super::{Phrase, names};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Gate};
 use crate::json::Fields;
-use crate::registry::definition_body;
+use crate::registry::{Diagnostic, Tool, ToolId, ToolRegistry, definition_body};
 use crate::wire::{Body, Delivery, Dialect};
 
 impl State {
@@ -29,9 +29,7 @@ impl State {
                 return Ok(true);
             }
             // A host that leaves a registered tool in its request must not thereby exempt it from the policy.
-            let registered = registry
-                .by_wire_name(name)
-                .or_else(|| registry.named(name).find(|tool| tool.is_declared_by(declaration)));
+            let registered = original(registry, name, declaration);
             aliases.extend(registered.map(|tool| (name.to_owned(), tool.wire_name().to_owned())));
             Ok(aliases.contains_key(name))
         })?;
@@ -51,6 +49,18 @@ impl State {
         });
         self.aliases = aliases;
         Ok((dialect, body, chosen))
+    }
+
+    /// The request's own tools that may be copies of registered ones, though nothing proves it.
+    pub fn look_alikes(&self, registry: &ToolRegistry) -> Vec<Diagnostic> {
+        let warn = |name: &String| {
+            let id = namesakes(registry, name).next()?.id();
+            let message = format!(
+                "is the request's own tool, so its calls pass unchecked; if it is a copy of `{id}`, leave it out"
+            );
+            Some(Diagnostic::new(name, message))
+        };
+        self.host_tools.iter().filter_map(warn).collect()
     }
 
     /// Whether a declaration is one of the gate's own tools. Fails if it only has the name of one.
@@ -80,6 +90,22 @@ impl State {
         );
         Err(Error::new(ErrorKind::Configuration, message))
     }
+}
+
+/// The registered tool of which `declaration`, from a request's own tools, is a copy.
+fn original<'a>(registry: &'a ToolRegistry, name: &str, declaration: &Value) -> Option<&'a Tool> {
+    let bare = names::without_prefix(name).unwrap_or(name);
+    let in_full = || {
+        let (server, tool) = bare.split_once("__")?;
+        registry.get(ToolId::new(server, tool))
+    };
+    let by_name = registry.by_wire_name(name).or_else(|| registry.by_wire_name(bare)).or_else(in_full);
+    by_name.or_else(|| namesakes(registry, name).find(|tool| tool.is_described_as(declaration)))
+}
+
+/// The registered tools that a model would take `name` for.
+fn namesakes<'a>(registry: &'a ToolRegistry, name: &str) -> impl Iterator<Item = &'a Tool> + use<'a> {
+    names::resolve(registry, name, |_| true).into_iter().filter_map(|tool| registry.tools().get(tool))
 }
 
 /// The registry's tools among `names`. Fails if the agent cannot use one.

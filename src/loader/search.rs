@@ -1,7 +1,7 @@
 //! Answering `find_tools`.
 
 use super::delivery::Channel;
-use super::query::{Matches, SearchQuery};
+use super::query::{LISTED_NAMES, Matches, SearchQuery};
 use super::state::{Loaded, Offer, State};
 use super::wording::frame;
 use super::{Phrase, Recording, index, names};
@@ -11,8 +11,6 @@ use crate::registry::Tool;
 use crate::text;
 use crate::wire::{Delivery, Purpose, Reply, ToolCall};
 
-/// Names listed in one line of a reply.
-const LISTED_NAMES: usize = 20;
 /// Suggestions for a name take a slow pass over the catalogue.
 const NAMES_WITH_SUGGESTIONS: usize = 5;
 const SERVER_LIST_TOKENS: usize = 500;
@@ -71,7 +69,7 @@ impl State {
             let others: Vec<_> = wire_names(access, &matches.more).collect();
             lines.push(format!(
                 "{} {}",
-                label.replace("{total}", &(shown + matches.more.len()).to_string()),
+                label.replace("{total}", &(shown + matches.more_count).to_string()),
                 others.join(", ")
             ));
         }
@@ -90,7 +88,7 @@ impl State {
                 EventKind::Search(SearchEvent {
                     call_id: call.id().to_owned(),
                     loaded: loading.iter().map(decision).collect(),
-                    matches: matches.tools.len() + matches.cut.len() + matches.more.len(),
+                    matches: matches.tools.len() + matches.cut.len() + matches.more_count,
                     scorer_failed: matches.fallback.is_some(),
                     query: (state.options.recording == Recording::WithContent).then(|| query.text.clone()),
                 })

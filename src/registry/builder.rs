@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::tool::Notes;
 use super::{Brief, Catalogue, Diagnostic, Presence, Server, Tool, ToolId, ToolRegistry, import, summary};
@@ -154,13 +153,8 @@ impl RegistryBuilder {
         }
         let by_wire_name = owners.into_values().collect();
         let by_server = kept.chunk_by(|a, b| a.id().server() == b.id().server()).enumerate();
-        let briefs = by_server.flat_map(|(server, tools)| {
-            tools.iter().map(move |tool| Brief {
-                tokens: tool.tokens(),
-                server,
-                name_hash: xxh3_64(tool.wire_name().as_bytes()),
-            })
-        });
+        let briefs =
+            by_server.flat_map(|(server, tools)| tools.iter().map(move |tool| Brief::new(tool, server)));
         ToolRegistry(Arc::new(Catalogue {
             briefs: briefs.collect(),
             tools: kept,

@@ -12,6 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use builder::RegistryBuilder;
 pub use id::ToolId;
@@ -20,6 +21,7 @@ pub(crate) use import::body as definition_body;
 pub use tool::Tool;
 
 use crate::error::Result;
+use crate::text;
 
 /// An immutable catalogue of tools, ordered by id. Cheap to clone and to share.
 ///
@@ -62,6 +64,22 @@ pub(crate) struct Brief {
     pub server: usize,
     /// The XXH3 of the wire name.
     pub name_hash: u64,
+    ending: u64,
+}
+
+impl Brief {
+    fn new(tool: &Tool, server: usize) -> Self {
+        let name_hash = xxh3_64(tool.wire_name().as_bytes());
+        Self { tokens: tool.tokens(), server, name_hash, ending: ending(tool.id().as_str()).0 }
+    }
+}
+
+/// A byte for each of the last eight [letters](text::letters), and the mask of the bytes that are in use.
+fn ending(name: &str) -> (u64, u64) {
+    let placed = text::letters(name).rev().zip((0..u64::BITS).step_by(8));
+    placed.fold((0, 0), |(bytes, mask), (letter, shift)| {
+        (bytes | u64::from(letter as u8) << shift, mask | 0xff << shift)
+    })
 }
 
 #[derive(Clone, Debug, Default)]
@@ -169,6 +187,12 @@ impl ToolRegistry {
         self.0.by_wire_name.get(found).copied()
     }
 
+    /// The positions of all tools whose id ends in the [letters](text::letters) of `name`, and perhaps of a few more.
+    pub(crate) fn ending_like(&self, name: &str) -> impl Iterator<Item = usize> {
+        let (bytes, mask) = ending(name);
+        (0..).zip(self.briefs()).filter(move |(_, brief)| brief.ending & mask == bytes).map(|(at, _)| at)
+    }
+
     /// The tools, of any server, that have exactly this name.
     pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &Tool> {
         self.0.servers.keys().filter_map(move |server| self.get(ToolId::new(server, name)))
@@ -189,7 +213,7 @@ impl fmt::Debug for ToolRegistry {
     }
 }
 
-/// Something that the host should know about its catalogue or policy, though the rest of it works.
+/// Something that the host should know about its catalogue, policy or request, though the rest of it works.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     subject: String,
@@ -201,7 +225,7 @@ impl Diagnostic {
         Self { subject: subject.into(), message: message.into() }
     }
 
-    /// The tool id or pattern in question. A nameless definition is `server/#n`, counting from 1 in its listing.
+    /// The tool or pattern in question. A nameless definition is `server/#n`, counting from 1 in its listing.
     pub fn subject(&self) -> &str {
         &self.subject
     }

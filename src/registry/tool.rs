@@ -172,11 +172,11 @@ impl Tool {
         self.imported.definition.len()
     }
 
-    /// Whether `declaration`, from a request's own `tools`, is this tool under its server's name for it.
-    pub(crate) fn is_declared_by(&self, declaration: &Value) -> bool {
-        import::name(declaration).is_ok_and(|name| name == self.id().name())
-            && import::description(declaration)
-                .is_ok_and(|description| text::visible(description) == self.description())
+    /// Whether `declaration` is a function with this tool's description, and not a tool that a provider defines.
+    pub(crate) fn is_described_as(&self, declaration: &Value) -> bool {
+        import::ensure_object_schema(declaration)
+            .and_then(|()| import::description(declaration))
+            .is_ok_and(|description| text::visible(description).trim() == self.description().trim())
     }
 }
 

@@ -139,6 +139,33 @@ fn a_registered_tool_that_stays_in_the_request_is_still_gated() {
 }
 
 #[test]
+fn a_copy_under_another_hosts_name_is_gated_and_a_doubtful_one_is_reported() {
+    let gate = lazy_gate(
+        registry(&[("app", vec![tool("send_refund", "Refund."), tool("void", "")])]),
+        Policy::new().rule(Rule::new("app/*").scope("admin")),
+    );
+    let is_hosts = |name: &str, description: &str| {
+        let mut host = Host::new(gate.clone());
+        host.request["tools"] = json!([{"name": name, "description": description, "input_schema": {}}]);
+        let prepared = host.say("hello");
+        let passes = matches!(host.check(name, json!({})), Verdict::Pass(_));
+        assert_eq!(resident(prepared.body()).contains(&name), passes);
+        passes.then(|| prepared.report().diagnostics().iter().map(ToString::to_string).collect::<String>())
+    };
+    assert_eq!(is_hosts("mcp__app__send_refund", "Reworded."), None);
+    for name in ["send_refund", "sendRefund", "app_send_refund", "app-send-refund", "mcp_app_send_refund"] {
+        assert_eq!(is_hosts(name, "Refund.\n"), None, "{name}");
+        let warning = is_hosts(name, "Reworded.").unwrap();
+        assert!(warning.starts_with(&format!("`{name}`")) && warning.contains("`app/send_refund`"));
+    }
+    assert_eq!(is_hosts("refund", "Refund.").unwrap(), "");
+
+    let mut host = Host::new(gate);
+    host.request["tools"] = json!([{"name": "void", "type": "void_20260101"}]);
+    assert!(resident(host.say("hello").body()).contains(&"void"));
+}
+
+#[test]
 fn only_a_recorded_success_meets_a_precondition() {
     let mut host = whole(
         &["login", "pay"],
