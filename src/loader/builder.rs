@@ -31,6 +31,8 @@ pub(super) struct Options {
     pub wording: Wording,
     pub search: bool,
     pub string_arguments: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub join_entries: bool,
     pub run_unloaded: bool,
     pub cache_markers: bool,
     pub shadow: bool,
@@ -49,6 +51,7 @@ impl Options {
             wording: Wording::default(),
             search: true,
             string_arguments: false,
+            join_entries: false,
             run_unloaded: false,
             cache_markers: false,
             shadow: false,
@@ -85,6 +88,9 @@ impl Options {
             && !matches!(dialect, Some(Dialect::Anthropic | Dialect::OpenAiResponses))
         {
             return Err(format!("{dialect_name} has no `allowed_callers`"));
+        }
+        if self.join_entries && dialect != Some(Dialect::OpenAiChat) {
+            return Err(format!("`join_entries` is for the openai-chat dialect, and not for {dialect_name}"));
         }
         if !self.loads_ahead() && (!self.search || self.shadow) {
             return Err(format!(
@@ -153,6 +159,14 @@ impl LoaderBuilder {
         self
     }
 
+    /// Writes each entry at the end of the user's message or the result before it, in place of a user message of its own.
+    /// For [OpenAI-compatible](Dialect::OpenAiChat) servers that insist on alternating roles, or that drop the model's
+    /// reasoning at each user message.
+    pub fn join_entries(mut self, enabled: bool) -> Self {
+        self.0.join_entries = enabled;
+        self
+    }
+
     /// Runs a valid call of a permitted tool that is not loaded, in place of replying with its schema.
     pub fn run_unloaded(mut self, enabled: bool) -> Self {
         self.0.run_unloaded = enabled;
@@ -208,7 +222,7 @@ impl LoaderBuilder {
     /// Finishes the loader.
     ///
     /// # Errors
-    /// If the dialect lacks the delivery or `allowed_callers`, a tool name is illegal, or two options conflict.
+    /// If the dialect lacks the delivery or an option, a tool name is illegal, or two options conflict.
     pub fn build(self) -> Result<LazyLoader> {
         self.0.validate().map_err(|cause| Error::new(ErrorKind::Configuration, cause))?;
         Ok(LazyLoader(State::new(self.0)))

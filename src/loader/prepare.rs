@@ -179,7 +179,14 @@ impl State {
         let written = self.entries.iter().filter(|entry| entry.writes());
         let insertions = written.filter_map(|entry| {
             let position = alignment.place(entry.position)?;
-            Some(Insertion { position, text: &entry.text, added: &entry.added, removed: &entry.removed })
+            let joins = self.options.join_entries;
+            Some(Insertion {
+                position,
+                text: &entry.text,
+                added: &entry.added,
+                removed: &entry.removed,
+                joins,
+            })
         });
         let insertions: Vec<_> = insertions.collect();
         let resident = self.opening.iter().flat_map(|opening| &opening.tools);

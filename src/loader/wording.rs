@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::stub::Language;
-use crate::wire::Declaration;
+use crate::wire::{Declaration, FRAME_CLOSE, FRAME_OPEN};
 
 pub(crate) const SCRIPT_TOOL: &str = "run_script";
 pub(super) const DEFAULT_RESULTS: usize = 5;
@@ -178,9 +178,5 @@ impl Wording {
 
 /// Sets the gate's words apart from the user's. Others' text inside has been made unable to close it.
 pub(super) fn frame(lines: &[String]) -> String {
-    if lines.is_empty() {
-        String::new()
-    } else {
-        format!("<tool-update>\n{}\n</tool-update>", lines.join("\n"))
-    }
+    if lines.is_empty() { String::new() } else { [FRAME_OPEN, &lines.join("\n"), FRAME_CLOSE].concat() }
 }

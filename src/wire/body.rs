@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::message::tokens_of;
-use super::{Declaration, Dialect, Digest, Item, Purpose, Speaker, anthropic, cache, gemini, message};
+use super::{
+    Declaration, Dialect, Digest, FRAME_OPEN, Item, Purpose, Speaker, anthropic, cache, gemini, join, message,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields};
 use crate::registry::definition_body;
@@ -17,6 +19,8 @@ pub(crate) struct Insertion<'a> {
     pub text: &'a str,
     pub added: &'a [Declaration],
     pub removed: &'a [String],
+    /// The text ends the message before it, and is not one of its own.
+    pub joins: bool,
 }
 
 /// A history that the provider stores.
@@ -90,7 +94,7 @@ impl Body {
         // The test of type spares hashing the host's long results a second time.
         let is_ours = |value: &Value| {
             let framed =
-                value.text("text").or(value.text("content")).is_some_and(|text| text.starts_with('<'));
+                value.text("text").or(value.text("content")).is_some_and(|text| text.starts_with(FRAME_OPEN));
             let native =
                 matches!(value.text("type"), Some("tool_addition" | "tool_removal" | "additional_tools"));
             (framed || native) && traces.written.contains(&Digest::of(value))
@@ -98,6 +102,7 @@ impl Body {
         // A host that keeps a prepared history under its own tools keeps our markers with it.
         let mut fed_back = declares_ours;
         self.history.retain_mut(|message| {
+            join::unjoin(message, &traces.written);
             let ours = is_ours(message);
             let Some(blocks) = blocks_mut(message).filter(|_| !ours) else {
                 fed_back |= ours;
@@ -274,6 +279,11 @@ fn interleave(
     for (position, next) in history.into_iter().map(Some).chain([None]).enumerate() {
         let mut ours = Vec::new();
         while let Some(insertion) = insertions.next_if(|insertion| insertion.position <= position) {
+            if insertion.joins
+                && messages.last_mut().is_some_and(|last| join::join(last, insertion.text, written))
+            {
+                continue;
+            }
             for message in wire.carry(insertion).into_iter().map(json::sorted) {
                 if message.text("role") == Some("system") {
                     waiting.push(message)

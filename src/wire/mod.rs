@@ -10,6 +10,7 @@ mod chat;
 mod definition;
 mod digest;
 mod gemini;
+mod join;
 mod message;
 #[cfg(feature = "eval")]
 mod replay;
@@ -37,6 +38,10 @@ pub(crate) use responses::NATIVE_SEARCH;
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::Fields;
 use crate::text;
+
+/// What stands around the gate's words in a conversation.
+pub(crate) const FRAME_OPEN: &str = "<tool-update>\n";
+pub(crate) const FRAME_CLOSE: &str = "\n</tool-update>";
 
 /// A provider's request format.
 ///

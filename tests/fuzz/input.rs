@@ -126,7 +126,7 @@ impl<'a> Input<'a> {
             Delivery::ProviderSearch,
         ];
         let builder = LazyLoader::builder(dialect).cache_markers(true).recording(Recording::WithContent);
-        let chosen = builder.clone().delivery(deliveries[self.below(5)]);
+        let chosen = builder.clone().delivery(deliveries[self.below(5)]).join_entries(self.below(4) == 3);
         (dialect, if chosen.clone().build().is_ok() { chosen } else { builder }, request(dialect))
     }
 }

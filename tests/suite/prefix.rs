@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tool_attention::event::PrefixBreak;
 use tool_attention::gate::{Policy, Precondition, Rule};
 use tool_attention::wire::Refusal;
-use tool_attention::{Agent, Delivery, Dialect};
+use tool_attention::{Agent, Delivery, Dialect, LazyLoader};
 
 use crate::host::*;
 
@@ -48,6 +48,34 @@ fn loading_ahead_after_signed_thinking_changes_nothing_before_it() {
         assert!(appended(host.dialect, &first, &second).contains("shipping__quote_shipping"));
         assert_eq!(first.body()["tools"], second.body()["tools"]);
     }
+}
+
+#[test]
+fn joined_entries_add_no_message_and_are_not_doubled_when_fed_back_in() {
+    let ask = "quote shipping prices for a 2 kg package";
+    for content in [json!(ask), json!([{"type": "text", "text": ask}])] {
+        let gate = eager_gate(sample_registry(), Policy::new());
+        let mut host = Host::with(gate, Dialect::OpenAiChat, |loader| loader.join_entries(true));
+        host.history().push(json!({"role": "user", "content": content}));
+        host.prepare();
+        // A second entry at the same place, and then one after a result.
+        host.loader.prefetch(&host.gate, "refund_payment").unwrap();
+        let first = host.prepare();
+        host.replace_server("crm", vec![tool("find_lead", "")]);
+        let (_, second) = host.call("find_tools", json!({"query": "select:get_export"}));
+        assert!(appended(host.dialect, &first, &second).contains("find_lead"));
+
+        let messages = second.body()["messages"].as_array().unwrap();
+        let roles: Vec<_> = messages.iter().map(|message| &message["role"]).collect();
+        assert_eq!(roles, ["system", "user", "assistant", "tool"]);
+        assert_eq!(messages[1]["content"].is_string(), content.is_string());
+        assert_eq!(messages[1].to_string().matches("<tool-update>").count(), 2);
+        host.restart();
+        host.request = second.body().clone();
+        let again = host.prepare();
+        assert_eq!((again.body(), again.report().prefix_break()), (second.body(), None));
+    }
+    assert!(LazyLoader::builder(Dialect::Gemini).join_entries(true).build().is_err());
 }
 
 #[test]
