@@ -21,6 +21,8 @@ const MESSAGE_BYTES: usize = 6_000;
 /// A promise's executor can swallow an interrupt. A script that does so this often never will stop.
 const IGNORED_INTERRUPTS: usize = 1_000;
 const RESERVE_BYTES: usize = 16 << 10;
+const OBJECT_BYTES: usize = 640;
+const VALUE_BYTES: usize = 64;
 
 type Held = Persistent<Value<'static>>;
 
@@ -113,7 +115,7 @@ impl Session {
 
     fn enqueue(&self, ctx: &Ctx<'_>, name: String, arguments: &str) -> rquickjs::Result<usize> {
         let number = self.calls.get() + 1;
-        self.request_bytes.set(self.request_bytes.get().saturating_add(arguments.len()));
+        self.request_bytes.set(self.request_bytes.get().saturating_add(parsed_bytes(arguments)));
         if number > self.limits.calls {
             self.end(Err(Fault::Calls));
         } else if self.request_bytes.get() > self.limits.memory_bytes {
@@ -282,6 +284,21 @@ impl<'a, 'js> Engine<'a, 'js> {
             Err(_) => Fault::Other("it threw a value that cannot be printed".into()),
         }
     }
+}
+
+/// Roughly the memory that JSON takes once parsed, which can be eighty times its length.
+fn parsed_bytes(json: &str) -> usize {
+    let (mut in_string, mut escaped) = (false, false);
+    let weights = json.bytes().map(|byte| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        match byte {
+            b'{' if !in_string => OBJECT_BYTES,
+            b'[' | b',' | b':' if !in_string => VALUE_BYTES,
+            _ => 1,
+        }
+    });
+    weights.fold(0, usize::saturating_add)
 }
 
 /// ` (line 3)`, if the exception's stack reaches into the script.

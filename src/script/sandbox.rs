@@ -82,6 +82,9 @@ impl Sandbox {
 
     /// Gives the script `answers`, and lets it run until it needs more.
     pub fn turn(&mut self, answers: Vec<Answer>) -> Turn {
+        if self.time_left.is_zero() {
+            return Err(Fault::Time);
+        }
         let started = Instant::now();
         // An engine that has left has said why, or is found missing below.
         let _ = self.answers.send(answers);

@@ -64,6 +64,7 @@ fn the_memory_limit_holds_however_the_script_allocates() {
         "await null; try { 'x'.repeat(1e8) } catch {} await shop__note()",
         "new Promise(() => new ArrayBuffer(1e9)).catch(() => {}); await shop__note()",
         "const text = 'x'.repeat(1e5); for (;;) shop__note({text})",
+        "const rows = Array(9999).fill({a: 1}); await shop__note({rows})",
         "const grow = async () => { await null; await Promise.all([grow(), grow()]) }; await grow()",
     ] {
         let mut host = Host::new();
