@@ -76,11 +76,8 @@ pub(super) fn stub(tool: &Tool, signature: &Signature) -> String {
     }
     if open {
         let longest = names.iter().filter(|name| name.starts_with("more")).map(String::len).max();
-        parameters.push(format!(
-            "**{:_<width$}: Any",
-            "more",
-            width = longest.map_or(0, |length| length + 1)
-        ));
+        let padding = longest.map_or(0, |length| length + 1 - "more".len());
+        parameters.push(format!("**more{}: Any", "_".repeat(padding)));
     }
     let returned = types.written(&output.of, "Result");
 

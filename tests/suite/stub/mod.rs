@@ -215,3 +215,11 @@ fn references_that_multiply_or_chain_give_a_stub_in_proportion_to_the_schema() {
         assert!(language.stub(&tree).len() < 2 * schema.to_string().len());
     }
 }
+
+#[test]
+fn a_very_long_parameter_name_gets_a_stub() {
+    let name = format!("more{}", "e".repeat(70_000));
+    let schema = json!({"type": "object", "properties": {&name: {}}, "additionalProperties": true});
+    let tool = tool(&json!({"name": "t", "inputSchema": schema}));
+    assert!(LANGUAGES.iter().all(|language| language.stub(&tool).contains(&name)));
+}
