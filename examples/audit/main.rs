@@ -137,7 +137,12 @@ fn open_registry(paths: &[PathBuf]) -> Result<ToolRegistry> {
     for path in paths {
         let json = read(path, limits::CATALOGUE_BYTES)?;
         let start = json.trim_start_matches('\u{feff}').trim_start();
-        let added = if start.starts_with('{') && serde_json::from_str::<Catalogue>(start).is_ok() {
+        let is_catalogue = match serde_json::from_str::<Catalogue>(start) {
+            Ok(_) => start.starts_with('{'),
+            // A file that is not JSON has no shape to go by, so its error names no server.
+            Err(cause) => !cause.is_data(),
+        };
+        let added = if is_catalogue {
             builder.catalogue_json(&json)
         } else {
             builder.server_json(&path.file_stem().unwrap_or_default().to_string_lossy(), &json)
@@ -153,7 +158,12 @@ fn read(path: &Path, limit: usize) -> Result<String> {
         return Err(about(path)(format!("the file is over the limit of {limit} bytes")).into());
     }
     // A pipe reports no size. The library refuses the one byte too many.
-    Ok(io::read_to_string(file.take(limit as u64 + 1)).map_err(about(path))?)
+    let text = io::read_to_string(file.take(limit as u64 + 1));
+    let advise = |cause: io::Error| match cause.kind() {
+        io::ErrorKind::InvalidData => "it is not UTF-8; save the file as UTF-8".into(),
+        _ => cause.to_string(),
+    };
+    Ok(text.map_err(advise).map_err(about(path))?)
 }
 
 fn about<E: Display>(path: &Path) -> impl Fn(E) -> String {

@@ -127,6 +127,12 @@ fn doubts(tally: &Tally, total: &Period, window: &Window) -> Vec<String> {
             "the log is shorter than the window: it covers {}, so a tool that is needed rarely may look unused", share(covered_days)
         ));
     }
+    let active = tally.active_days();
+    if events_outside > events && active < covered_days as usize / 4 {
+        doubts.push(format!(
+            "only {active} of the window's {days} days have events, and {events_outside} events lie outside it; after a pause or a wrong clock, set the window's end"
+        ));
+    }
     for (role, name) in tally.roles.iter().enumerate() {
         let covered = tally.covered_days(role, window);
         if !total.roles.contains_key(&Some(role)) {

@@ -20,7 +20,7 @@ const CONTENDERS: usize = 10;
 pub struct Removal {
     /// The role's name.
     pub role: String,
-    /// The tasks whose every tool the role was granted before.
+    /// The tasks whose every tool the role could run before.
     pub tasks: usize,
     /// Those of them that it can no longer finish, in the suite's order.
     pub broken: Vec<BrokenTask>,
@@ -32,7 +32,7 @@ pub struct Removal {
 pub struct BrokenTask {
     /// The task's id.
     pub task: String,
-    /// The tools that it lacks.
+    /// Its tools that the role can no longer run.
     pub missing: Vec<ToolId>,
 }
 
@@ -62,9 +62,10 @@ pub struct Displaced {
     pub pushed_out: usize,
 }
 
-/// For each role, the tasks that it is granted the tools for under `before` and not under `after`.
+/// For each role, the tasks whose tools it can run under `before` and not under `after`.
 ///
-/// Only grants are compared. Scopes and preconditions depend on a host, which a suite does not describe.
+/// It cannot run a tool that is not granted, or that waits for the success of such a tool. Scopes, milestones and
+/// predicates depend on a host, which a suite does not describe, so they are taken to be met.
 ///
 /// ```
 /// use tool_attention::audit::{Suite, try_removal};
@@ -87,11 +88,12 @@ pub fn try_removal(suite: &Suite, before: &Policy, after: &Policy) -> Vec<Remova
     let registry = suite.registry();
     let (before, after) = (Reach::new(registry, before), Reach::new(registry, after));
     let removal = |role: &str| {
-        let lacks = |reach: &Reach, task: &Task| -> Vec<ToolId> {
-            let is_granted =
-                |id: &ToolId| registry.position(id.as_str()).is_some_and(|at| reach.grants(role, at));
+        let (before, after) = (before.runnable(role), after.runnable(role));
+        let lacks = |runnable: &[bool], task: &Task| -> Vec<ToolId> {
+            let can_run =
+                |id: &ToolId| registry.position(id.as_str()).and_then(|at| runnable.get(at)) == Some(&true);
             let needed: BTreeSet<_> = task.turns().iter().flat_map(needs).collect();
-            needed.into_iter().filter(|id| !is_granted(id)).cloned().collect()
+            needed.into_iter().filter(|id| !can_run(id)).cloned().collect()
         };
         let possible: Vec<_> = suite.tasks().iter().filter(|task| lacks(&before, task).is_empty()).collect();
         let tried =

@@ -125,6 +125,11 @@ impl Tally {
         self.role_spans.get(&role).map_or(0, |span| span.days_within(window.start, window.end))
     }
 
+    /// The days of the window that have any event.
+    pub fn active_days(&self) -> usize {
+        self.days.len()
+    }
+
     fn bounds(&self, Span(_, newest): Span) -> (u64, u64) {
         let length = u64::from(self.window_days) * DAY;
         match self.end {

@@ -33,6 +33,39 @@ impl Reach {
             || self.policy.grants.get(role).and_then(|granted| granted.get(tool)) == Some(&true)
     }
 
+    /// A flag for each tool that is granted, and waits for no success of a tool that the role cannot run.
+    pub fn runnable(&self, role: &str) -> Vec<bool> {
+        let mut runnable = vec![false; self.policy.tools.len()];
+        loop {
+            let conditions = self.policy().rules.iter().map(|rule| rule.precondition.as_ref());
+            let open: Vec<_> = conditions
+                .map(|condition| condition.is_none_or(|condition| self.can_be(true, condition, &runnable)))
+                .collect();
+            let next = self.policy.tools.iter().enumerate().map(|(tool, terms)| {
+                self.grants(role, tool) && terms.rules.iter().all(|&rule| open.get(rule) == Some(&true))
+            });
+            let next: Vec<_> = next.collect();
+            if next == runnable {
+                return runnable;
+            }
+            runnable = next;
+        }
+    }
+
+    /// Whether `condition` can come out as `wanted`. Milestones and predicates are the host's, so they can.
+    fn can_be(&self, wanted: bool, condition: &Precondition, runnable: &[bool]) -> bool {
+        let can = |part| self.can_be(wanted, part, runnable);
+        match (condition, wanted) {
+            (Precondition::Succeeded(named), true) => {
+                pattern::positions(named, &self.registry).any(|tool| runnable.get(tool) == Some(&true))
+            }
+            (Precondition::All(parts), true) | (Precondition::Any(parts), false) => parts.iter().all(can),
+            (Precondition::Any(parts), true) | (Precondition::All(parts), false) => parts.iter().any(can),
+            (Precondition::Not(inner), _) => self.can_be(!wanted, inner, runnable),
+            _ => true,
+        }
+    }
+
     /// A flag for each tool that is granted and is one of `wanted`, is pinned, or is needed by such a tool.
     pub fn with_needs(&self, role: &str, wanted: impl Iterator<Item = usize>) -> Vec<bool> {
         let pinned = self.policy.tools.iter().enumerate().filter(|(_, terms)| terms.pinned);

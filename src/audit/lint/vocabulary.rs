@@ -41,7 +41,7 @@ const ACTIONS: [(Action, &str); 10] = [
 /// The first of the subjects. It means something in a name, and nothing in prose.
 const INFORMATION: Term = ACTIONS.len();
 
-const SUBJECTS: [&str; 13] = [
+const SUBJECTS: [&str; 12] = [
     "info information detail",
     "document doc documentation",
     "directory folder dir",
@@ -53,7 +53,6 @@ const SUBJECTS: [&str; 13] = [
     "configuration config",
     "organization organisation org",
     "web internet",
-    "movie film",
     "command cmd",
 ];
 

@@ -145,3 +145,16 @@ fn the_calls_in_a_replays_events_equal_the_suites_steps() {
     let called = audit.report().tools.into_iter().filter(|tool| tool.counts.calls > 0);
     assert_eq!(called.map(|tool| (tool.id, tool.counts.calls)).collect::<BTreeMap<_, u64>>(), steps);
 }
+
+#[test]
+fn one_event_far_ahead_of_the_rest_raises_a_warning() {
+    let (registry, policy) = shop();
+
+    let warned = |last| {
+        let times = (0..90).map(|day| NOW + day * DAY).chain([NOW + last * DAY]);
+        let events: Vec<_> = times.map(|time| call(time, "support", "orders/get_order")).collect();
+        let report = report_on(Audit::new(&registry, &policy), &events);
+        report.warnings.iter().any(|warning| warning.contains("wrong clock"))
+    };
+    assert!(warned(130) && !warned(90));
+}

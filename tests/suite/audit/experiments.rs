@@ -1,6 +1,6 @@
 use serde_json::json;
 use tool_attention::audit::{Suite, try_addition, try_removal};
-use tool_attention::gate::{Policy, Role};
+use tool_attention::gate::{Policy, Precondition, Role, Rule};
 use tool_attention::{Agent, ErrorKind, Gate};
 
 fn suite() -> Suite {
@@ -28,6 +28,21 @@ fn a_removal_breaks_only_tasks_that_were_possible_before() {
         json!(try_removal(&suite(), &before, &after)),
         json!([{"role": "r", "tasks": 2, "broken": [{"task": "storm", "missing": ["s/rain_radar"]}]}])
     );
+}
+
+#[test]
+fn a_removal_also_breaks_the_tasks_whose_tools_wait_for_the_removed_one() {
+    let waits = |tool, first: &str| Rule::new(tool).precondition(Precondition::Succeeded(first.into()));
+    let policy = |role| {
+        let once = Rule::new("s/*").precondition(!Precondition::Succeeded("s/absent".into()));
+        let rules =
+            Policy::new().rule(waits("s/forecast", "s/rain_radar")).rule(waits("s/wipe", "s/forecast"));
+        rules.rule(once).role("r", role)
+    };
+    let all = Role::new().allow("*");
+    let removals = try_removal(&suite(), &policy(all.clone()), &policy(all.deny("s/rain_radar")));
+    let broken: Vec<_> = removals[0].broken.iter().map(|broken| &broken.task).collect();
+    assert_eq!(broken, ["picnic", "storm", "retire"]);
 }
 
 #[test]
