@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Dialect, anthropic};
+use super::{Dialect, Digest, anthropic};
 use crate::json::Fields;
 
 pub(crate) enum Said<'a> {
@@ -14,8 +14,8 @@ pub(crate) enum Said<'a> {
 pub(crate) struct Read<'a> {
     /// Deferred tools are not among them.
     pub tools: Vec<&'a Value>,
-    /// The history's blocks, and the messages that have none.
-    pub blocks: Vec<&'a Value>,
+    /// The history's blocks, and the messages that have none. The digest covers the role, since both sides can say the same.
+    pub blocks: Vec<(Digest, &'a Value)>,
 }
 
 pub(crate) fn as_read(dialect: Dialect, request: &Value) -> Read<'_> {
@@ -24,8 +24,14 @@ pub(crate) fn as_read(dialect: Dialect, request: &Value) -> Read<'_> {
     let history = request.list(dialect.wire().history_key());
     Read {
         tools: parts(tools, &["functionDeclarations"]).filter(|tool| !anthropic::is_deferred(tool)).collect(),
-        blocks: parts(history, &["content", "parts"]).collect(),
+        blocks: history.iter().flat_map(blocks).collect(),
     }
+}
+
+fn blocks(message: &Value) -> impl Iterator<Item = (Digest, &Value)> {
+    let role = Digest::of_text(message.text("role").unwrap_or_default());
+    parts(std::slice::from_ref(message), &["content", "parts"])
+        .map(move |block| (role.then(Digest::of(block)), block))
 }
 
 fn parts<'a>(wholes: &'a [Value], keys: &'static [&str]) -> impl Iterator<Item = &'a Value> {

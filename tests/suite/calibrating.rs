@@ -109,3 +109,19 @@ fn the_defaults_have_most_calls_ready_for_a_quarter_of_the_bill() {
         Replay::new(&suite).run(&gate, &Agent::new(), &LazyLoader::new(Dialect::Anthropic)).unwrap();
     assert!(measures.ready >= 0.6 && measures.billed_ratio <= 0.25, "{measures:?}");
 }
+
+#[test]
+fn a_replay_bills_the_same_whether_or_not_user_and_assistant_say_the_same() {
+    let billed = |dialect: tool_attention::Dialect, reply: &str, user: &str| {
+        let turn = serde_json::json!({"user": user, "tools": [], "assistant": reply});
+        let task = serde_json::json!({"id": "t", "turns": [turn, turn, turn]});
+        let tools = include_str!("../../examples/data/tools.json");
+        let suite = Suite::from_json(tools, &task.to_string()).unwrap();
+        let (gate, loader) = (Gate::new(suite.registry().clone()), LazyLoader::new(dialect));
+        Replay::new(&suite).run(&gate, &Agent::new(), &loader).unwrap().billed_ratio
+    };
+    for dialect in crate::host::DIALECTS {
+        assert_eq!(billed(dialect, "thanks", "thanks"), billed(dialect, "cheers", "thanks"), "{dialect}");
+    }
+    assert!(billed(tool_attention::Dialect::Anthropic, "ok", &format!("{}x", " ".repeat(1 << 20))) < 1.0);
+}

@@ -52,7 +52,7 @@ impl Bill {
             let opening = self.opening.get_or_insert_with(before_history);
             opening.truncate(shared(opening, &request).count());
         }
-        let (cached, all) = (tokens(shared(&self.previous, &request)), tokens(&request));
+        let (cached, all) = (tokens(shared(&request, &self.previous)), tokens(&request));
         let of = |part| tokens(request.iter().filter(|segment| segment.part == part));
         self.charged += CACHED_RATE * cached as f64 + WRITE_RATE * (all - cached) as f64;
         self.requests += 1;
@@ -76,8 +76,10 @@ fn tokens<'a>(segments: impl IntoIterator<Item = &'a Segment>) -> usize {
     segments.into_iter().map(|segment| segment.tokens).sum()
 }
 
+/// The tokenizer gives up on a megabyte of white space, which is then estimated.
 pub(super) fn count(text: &str) -> usize {
-    tiktoken_rs::o200k_base_singleton().encode_ordinary(text).len()
+    let encoded = tiktoken_rs::o200k_base_singleton().encode(text, &Default::default());
+    encoded.map_or_else(|_| crate::text::tokens(text), |(tokens, _)| tokens.len())
 }
 
 #[cfg(test)]

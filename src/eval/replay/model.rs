@@ -41,8 +41,8 @@ impl Player<'_, '_> {
     pub fn play(&mut self, tasks: &[Task], loader: LazyLoader) -> Result<()> {
         let request = self.dialect.wire().empty_request(SYSTEM_TEXT);
         // The system text has its own segment, even where it is a message.
-        for block in as_read(self.dialect, &request).blocks {
-            self.costs.insert(Digest::of(block), (0, Part::System));
+        for (digest, _) in as_read(self.dialect, &request).blocks {
+            self.costs.insert(digest, (0, Part::System));
         }
         let mut session = Session {
             id: tasks.first().map_or("", Task::id),
@@ -166,8 +166,8 @@ impl Player<'_, '_> {
     fn append(&mut self, session: &mut Session<'_>, message: Value, tokens: usize, part: Part) {
         let key = self.dialect.wire().history_key();
         let alone = json!({key: [message]});
-        for block in as_read(self.dialect, &alone).blocks {
-            self.costs.insert(Digest::of(block), (tokens, part));
+        for (digest, _) in as_read(self.dialect, &alone).blocks {
+            self.costs.insert(digest, (tokens, part));
         }
         if let Some(history) = session.request.get_mut(key).and_then(Value::as_array_mut) {
             history.extend(alone.list(key).iter().cloned().map(json::sorted));
@@ -181,8 +181,7 @@ impl Player<'_, '_> {
         }
         session.prompt = prepared.into_body();
         let read = as_read(self.dialect, &session.prompt);
-        let mut segment = |value: &Value| {
-            let digest = Digest::of(value);
+        let mut segment = |(digest, value): (Digest, &Value)| {
             let text = || {
                 value
                     .text("text")
@@ -193,7 +192,8 @@ impl Player<'_, '_> {
                 *self.costs.entry(digest).or_insert_with(|| (bill::count(&text()), Part::Tools));
             Segment { digest, tokens, part }
         };
-        let mut segments: Vec<_> = read.tools.into_iter().map(&mut segment).collect();
+        let mut segments: Vec<_> =
+            read.tools.into_iter().map(|tool| segment((Digest::of(tool), tool))).collect();
         segments.push(SYSTEM);
         segments.extend(read.blocks.into_iter().map(segment));
         self.tally.bill.charge(segments);
