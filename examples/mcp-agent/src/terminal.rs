@@ -22,7 +22,8 @@ pub fn note(text: impl Display) {
     eprintln!("[{}]", printable(text));
 }
 
-/// An escape sequence from the model could otherwise hide or redraw a question.
+/// An escape sequence or a direction mark from the model could otherwise hide, redraw or reorder a question.
 fn printable(text: impl Display) -> String {
-    text.to_string().replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.to_string().replace(|c: char| reorders(c) || (c.is_control() && !matches!(c, '\n' | '\t')), "\u{fffd}")
 }
