@@ -5,8 +5,9 @@ use tool_attention::gate::Settings;
 
 use crate::calibrate::{Bench, FOLDS, MakeGate, Result, Suites};
 
-const FAMILIES: [&str; 11] = [
-    "request", "names", "offer", "topic", "result", "history", "links", "progress", "mood", "kind", "rivals",
+const FAMILIES: [&str; 12] = [
+    "request", "names", "values", "offer", "topic", "result", "history", "links", "progress", "mood", "kind",
+    "rivals",
 ];
 /// Pairs of top-k and threshold.
 const FIXED: [(usize, f32); 6] = [(3, 0.0), (5, 0.0), (10, 0.0), (5, 0.2), (5, 0.3), (5, 0.4)];

@@ -58,13 +58,13 @@ impl Recall {
             Self::over(gate, suite.tasks().iter().skip(1).step_by(2), "the second, fourth, sixth… tasks")
         };
         let unlearned_recall_at_10 = Some(unseen(gate)?.recall_at_10);
-        Ok(Self { unlearned_recall_at_10, ..unseen(&gate.with_usage(&usage)?)? })
+        Ok(Self { unlearned_recall_at_10, ..unseen(&gate.with_usage(&usage))? })
     }
 
     fn over<'a>(gate: &Gate, tasks: impl Iterator<Item = &'a Task>, what: &str) -> Result<Self> {
         let (mut at_5, mut at_10, mut turns) = (0.0, 0.0, 0);
         for turn in tasks.flat_map(Task::turns).filter(|turn| !turn.tools().is_empty()) {
-            let scores = gate.ranker.score(turn.user());
+            let scores = gate.ranker.among(&|_| true).score(turn.user());
             scores.fallback.map_or(Ok(()), Err)?;
             let best = top(&scores.values, 10, |_| true);
             let recall = |k| {

@@ -141,11 +141,9 @@ impl Gate {
     }
 
     /// This gate with what `usage` has learned, in place of any earlier usage.
-    ///
-    /// # Errors
-    /// If the scorer cannot index the learned requests.
-    pub fn with_usage(&self, usage: &Usage) -> Result<Self> {
-        Ok(Self { ranker: self.ranker.with_usage(usage)?, ..self.clone() })
+    #[must_use]
+    pub fn with_usage(&self, usage: &Usage) -> Self {
+        Self { ranker: self.ranker.with_usage(usage), ..self.clone() }
     }
 
     /// This gate with vectors that the host computed for one request or search. It costs a clone.
@@ -205,7 +203,8 @@ impl Gate {
     pub fn rank(&self, agent: &Agent, text: &str, k: usize) -> Vec<(&Tool, f32)> {
         let facts = Facts::default();
         let Ok(access) = Access::new(self, agent, &facts) else { return Vec::new() };
-        let best = score::top(&self.ranker.score(text).values, k, |tool| access.lists(tool));
+        let listed = |tool| access.lists(tool);
+        let best = score::top(&self.ranker.among(&listed).score(text).values, k, listed);
         best.into_iter().filter_map(|(tool, score)| Some((self.registry.tools().get(tool)?, score))).collect()
     }
 

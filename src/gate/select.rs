@@ -112,8 +112,13 @@ impl Access<'_> {
         let checks: Vec<_> = (0..self.tools().len()).map(|tool| self.check(tool)).collect();
         let allowed: Vec<_> = checks.iter().map(Result::is_ok).collect();
         let is_allowed = |tool: usize| allowed.get(tool) == Some(&true);
-        let prediction =
-            gate.predictor.predict(&gate.ranker, gate.calibration.as_deref(), conversation, &allowed);
+        let listed = |tool| self.lists(tool);
+        let prediction = gate.predictor.predict(
+            gate.ranker.among(&listed),
+            gate.calibration.as_deref(),
+            conversation,
+            &allowed,
+        );
         let briefs = gate.registry.briefs();
         let sizes = briefs.iter().zip(&allowed).filter(|(_, allowed)| **allowed);
         let cut = gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens));
@@ -178,12 +183,14 @@ impl Access<'_> {
         let decision =
             self.select(conversation, holdings).decision_at(tool).ok_or_else(|| super::unknown_tool(id))?;
         let allowed: Vec<_> = (0..self.tools().len()).map(|tool| self.allows(tool)).collect();
+        let listed = |tool| self.lists(tool);
+        let ranking = gate.ranker.among(&listed);
         Ok(Explanation {
             decision,
             denial: self.cause(tool),
-            terms: gate.ranker.explain(conversation.request(), tool),
+            terms: ranking.explain(conversation.request(), tool),
             signals: gate.predictor.explain(
-                &gate.ranker,
+                ranking,
                 gate.calibration.as_deref(),
                 conversation,
                 &allowed,

@@ -79,10 +79,24 @@ pub(super) fn similar<'a>(access: &Access<'a>, name: &str) -> Vec<&'a str> {
             .map(|(tool, _)| tool)
             .collect();
     }
+    if found.is_empty() {
+        let listed = |tool| access.lists(tool);
+        let scores = access.gate.ranker.among(&listed).lexical_scores(name);
+        let best = crate::score::top(&scores, SUGGESTIONS, listed);
+        let floor = best.first().map_or(0.0, |(_, score)| score / 2.0);
+        found.extend(best.into_iter().filter(|&(_, score)| score >= floor).map(|(tool, _)| tool));
+    }
     found.into_iter().take(SUGGESTIONS).filter_map(|tool| tools.get(tool)).map(Tool::wire_name).collect()
 }
 
-/// Whether a word is written as only a name would be.
+/// Whether a word is written as only code would be: `get_issue`, `github/list` or `getIssue`, but not `iPhone` or `e-mail`.
+pub(super) fn is_identifier(word: &str) -> bool {
+    let first_part = word.chars().take_while(|c| c.is_lowercase()).count();
+    word.contains(['_', '/']) && !word.contains("://")
+        || first_part >= 3 && word.chars().nth(first_part).is_some_and(char::is_uppercase)
+}
+
+/// Whether a word could be a name that stands out from plain words.
 pub(super) fn looks_like_a_name(word: &str) -> bool {
     let has_hump = word.chars().zip(word.chars().skip(1)).any(|(a, b)| a.is_lowercase() && b.is_uppercase());
     has_hump || word.contains(['_', '-', '/', '.', ':'])

@@ -14,6 +14,8 @@ use crate::{limits, score};
 /// Names looked up for one query, each of which takes a pass over the catalogue.
 const MAX_NAMES: usize = 2 * MAX_RESULTS;
 const MAX_REQUIRED_WORDS: usize = 16;
+/// Among more words than this, an identifier that no tool has is likelier to be an argument.
+const WORDS_AROUND_A_NAME: usize = 2;
 /// Names listed in one line of a reply.
 pub(super) const LISTED_NAMES: usize = 20;
 /// A match that scores less than this share of the best is noise.
@@ -129,7 +131,8 @@ impl SearchQuery {
         for word in words.iter().filter(|word| names::looks_like_a_name(word)).take(MAX_NAMES) {
             let mut found = resolve(word);
             found.retain(|&tool| has_required(tool));
-            if only_names || !found.is_empty() {
+            let is_the_point = names::is_identifier(word) && words.len() <= WORDS_AROUND_A_NAME + 1;
+            if only_names || is_the_point || !found.is_empty() {
                 matches.add_named(word, found);
             }
         }
@@ -149,13 +152,12 @@ impl SearchQuery {
         }
         matches.cut = matches.tools.split_off(matches.tools.len().min(self.max_results));
         // A name that no tool has is answered with suggestions, and never with another tool.
-        let names_a_tool = |word: &String| word.contains(['_', '/']);
-        if only_names && (matches.unknown.len() < words.len() || matches.unknown.iter().all(names_a_tool)) {
+        let only_identifiers = !words.is_empty() && words.iter().all(|word| names::is_identifier(word));
+        if (only_names && matches.unknown.len() < words.len()) || only_identifiers {
             return matches;
         }
-        matches.unknown.clear();
 
-        let scores = ranker.score(&self.scored_text().unwrap_or_default());
+        let scores = ranker.among(&|tool| access.lists(tool)).score(&self.scored_text().unwrap_or_default());
         // Having every required word is a match, whatever the scorer makes of the rest.
         let bonus = if required.is_empty() { 0.0 } else { 1.0 };
         let mut merits: Vec<_> = scores.values.iter().map(|score| score + bonus).collect();

@@ -116,7 +116,7 @@ impl IntentScorer for Hybrid {
             let scores = self.scores_of(scorer, query)?;
             mean.iter_mut().zip(scores).for_each(|(mean, score)| *mean += share * score);
         }
-        self.lexical.links().spread(&mut mean);
+        self.lexical.links().spread(&mut mean, query.listed);
         Ok(mean)
     }
 

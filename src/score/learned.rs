@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Usage;
 use super::tfidf::RequestIndex;
-use super::top::{greatest, top};
+use super::top::top;
+use super::{Query, Usage};
 use crate::registry::ToolRegistry;
 
 /// How many of the most similar requests vote for their tools.
@@ -57,7 +57,8 @@ impl Learned {
     }
 
     /// Tools that were never used keep their scores.
-    pub fn raise(&self, text: &str, scores: &mut [f32]) {
+    pub fn raise(&self, query: &Query<'_>, scores: &mut [f32]) {
+        let text = query.text();
         let mut votes = Vec::new();
         let mut total = ABSTAINER.powf(SHARPNESS);
         for (request, likeness) in top(&self.requests.scores(text), VOTERS, |_| true) {
@@ -68,7 +69,7 @@ impl Learned {
         votes.sort_by_key(|(tool, _)| *tool);
 
         // Popularity counts only as far as the text asks for any tool at all.
-        let best = greatest(scores);
+        let best = top(scores, 1, query.listed).first().map_or(0.0, |&(_, score)| score);
         let mut raise = |tool: usize, share: f32| {
             scores.get_mut(tool).into_iter().for_each(|score| *score += share * (1.0 - *score));
         };

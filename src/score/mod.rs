@@ -36,7 +36,7 @@ pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
 #[cfg(feature = "eval")]
 pub(crate) use predict::sheet;
 pub(crate) use predict::{Prediction, Predictor};
-pub(crate) use ranker::Ranker;
+pub(crate) use ranker::{Ranker, Ranking};
 pub use scorer::{IntentScorer, Query};
 pub use tfidf::TfIdf;
 pub(crate) use top::top;

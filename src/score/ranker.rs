@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::learned::Learned;
 use super::request::Request;
-use super::scorer::checked_scores;
+use super::scorer::{Listed, checked_scores};
 use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors};
 use crate::error::{Error, Result};
 use crate::registry::ToolRegistry;
@@ -47,9 +47,9 @@ impl Ranker {
         Ok(Self { learned, ..Self::new(registry, &*self.scorer)? })
     }
 
-    pub fn with_usage(&self, usage: &Usage) -> Result<Self> {
+    pub fn with_usage(&self, usage: &Usage) -> Self {
         let learned = Learned::new(Arc::new(usage.clone()), &self.registry);
-        Ok(Self { learned: Some(Arc::new(learned)), ..self.clone() })
+        Self { learned: Some(Arc::new(learned)), ..self.clone() }
     }
 
     pub fn with_vectors(&self, vectors: Vectors) -> Self {
@@ -69,22 +69,9 @@ impl Ranker {
         self.scorer.calibration()
     }
 
-    pub fn score(&self, text: &str) -> Scores {
-        let request = Request::new(text);
-        let query = self.query(&request);
-        let mut scores = match checked_scores(&*self.scorer, &query, self.registry.tools().len()) {
-            Ok(values) => Scores { values, fallback: None },
-            Err(error) => Scores { values: self.lexical.scores(request.text()), fallback: Some(error) },
-        };
-        if let Some(learned) = &self.learned {
-            learned.raise(request.text(), &mut scores.values);
-        }
-        scores
-    }
-
-    /// TF-IDF's scores, whatever the host's scorer is. They cost no pass of a model.
-    pub fn lexical_scores(&self, text: &str) -> Vec<f32> {
-        self.lexical.scores(text)
+    /// This ranker for a model that may know only of the `listed` tools.
+    pub fn among<'a>(&'a self, listed: Listed<'a>) -> Ranking<'a> {
+        Ranking { ranker: self, listed }
     }
 
     /// Which tools have every term of `word` in their text or their server's name.
@@ -95,18 +82,53 @@ impl Ranker {
     pub fn texts_to_embed(&self, text: &str) -> Vec<String> {
         self.scorer.texts_to_embed(Request::new(text).text())
     }
+}
+
+/// A [`Ranker`] as one agent meets it.
+#[derive(Clone, Copy)]
+pub(crate) struct Ranking<'a> {
+    pub ranker: &'a Ranker,
+    listed: Listed<'a>,
+}
+
+impl Ranking<'_> {
+    pub fn score(&self, text: &str) -> Scores {
+        let request = Request::new(text);
+        let query = self.query(request.text());
+        let mut scores = self.unlearned(&query);
+        if let Some(learned) = &self.ranker.learned {
+            learned.raise(&query, &mut scores.values);
+        }
+        scores
+    }
+
+    /// TF-IDF's scores, whatever the host's scorer is. They cost no pass of a model.
+    pub fn lexical_scores(&self, text: &str) -> Vec<f32> {
+        self.ranker.lexical.scores(&self.query(text))
+    }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
+        let (ranker, request) = (self.ranker, Request::new(text));
+        let query = self.query(request.text());
         let of_tool = |scores: &Scores| scores.values.get(tool).copied().unwrap_or_default();
-        let unlearned = Self { learned: None, ..self.clone() }.score(text);
-        let scorer = if unlearned.fallback.is_some() { &self.lexical } else { &*self.scorer };
-        let mut terms = scorer.explain(&self.query(&Request::new(text)), tool);
-        let gain = self.learned.as_ref().map(|_| of_tool(&self.score(text)) - of_tool(&unlearned));
+        let unlearned = self.unlearned(&query);
+        let scorer = if unlearned.fallback.is_some() { &ranker.lexical } else { &*ranker.scorer };
+        let mut terms = scorer.explain(&query, tool);
+        let gain = ranker.learned.as_ref().map(|_| of_tool(&self.score(text)) - of_tool(&unlearned));
         terms.extend(gain.filter(|&gain| gain > 0.0).map(|gain| ("(learned from use)".to_owned(), gain)));
         terms
     }
 
-    fn query<'a>(&'a self, request: &'a Request<'_>) -> Query<'a> {
-        Query::new(request.text()).with_vectors(self.vectors.as_deref())
+    fn unlearned(&self, query: &Query<'_>) -> Scores {
+        match checked_scores(&*self.ranker.scorer, query, self.ranker.registry.tools().len()) {
+            Ok(values) => Scores { values, fallback: None },
+            Err(error) => Scores { values: self.ranker.lexical.scores(query), fallback: Some(error) },
+        }
+    }
+
+    fn query<'a>(&'a self, text: &'a str) -> Query<'a> {
+        let mut query = Query::new(text).with_vectors(self.ranker.vectors.as_deref());
+        query.listed = self.listed;
+        query
     }
 }

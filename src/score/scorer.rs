@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::fmt;
 
 use super::{Calibration, Vectors};
 use crate::error::Error;
@@ -92,17 +93,21 @@ pub(super) fn checked_scores(
     Ok(scores)
 }
 
+/// Whether the model may know of the tool at a position. Any other must lift and sink no tool, or a search would betray it.
+pub(crate) type Listed<'a> = &'a (dyn Fn(usize) -> bool + Sync);
+
 /// The text to score, with any vectors that the host supplied for it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Query<'a> {
     text: &'a str,
     vectors: Option<&'a Vectors>,
+    pub(super) listed: Listed<'a>,
 }
 
 impl<'a> Query<'a> {
     /// A query without vectors.
     pub fn new(text: &'a str) -> Self {
-        Self { text, vectors: None }
+        Self { text, vectors: None, listed: &|_| true }
     }
 
     pub(crate) fn with_vectors(self, vectors: Option<&'a Vectors>) -> Self {
@@ -121,5 +126,11 @@ impl<'a> Query<'a> {
     /// What the host passed to [`Gate::with_vectors`](crate::Gate::with_vectors).
     pub fn vectors(&self) -> Option<&'a Vectors> {
         self.vectors
+    }
+}
+
+impl fmt::Debug for Query<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Query").field("text", &self.text).finish_non_exhaustive()
     }
 }

@@ -36,7 +36,7 @@ const ID_BYTES: usize = 2 * limits::NAME_BYTES + 1;
 ///
 /// let mut usage = Usage::new();
 /// usage.learn("bounce the api", "ops/restart_service");
-/// let gate = gate.with_usage(&Usage::from_json(&usage.to_json())?)?;
+/// let gate = gate.with_usage(&Usage::from_json(&usage.to_json())?);
 /// assert_eq!(gate.rank(&Agent::new(), "bounce the cache", 1)[0].0.id().name(), "restart_service");
 /// # Ok::<(), tool_attention::Error>(())
 /// ```

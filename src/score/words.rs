@@ -63,6 +63,17 @@ pub(crate) fn stem(word: &str) -> Cow<'_, str> {
     }
 }
 
+/// The stems of the words that say something about the subject, in order.
+pub(crate) fn content_stems(text: &str) -> Vec<String> {
+    let mut stems = Vec::new();
+    each(text, |word, kind| {
+        if matches!(kind, Kind::Content | Kind::Pair) {
+            stems.push(stem(word).into_owned());
+        }
+    });
+    stems
+}
+
 /// Whether `c` belongs to a script in which spaces do not mark words. Korean has spaces, but
 /// joins particles and endings to its words.
 pub(crate) fn is_unspaced(c: char) -> bool {

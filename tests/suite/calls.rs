@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tool_attention::gate::{Policy, Precondition, Risk, Role, Rule};
+use tool_attention::score::Usage;
 use tool_attention::wire::Refusal;
 use tool_attention::{Agent, Dialect, ErrorKind, Gate, Outcome, ToolCall, Verdict};
 
@@ -42,6 +43,24 @@ fn to_the_model_a_tool_out_of_scope_does_not_exist() {
     assert_eq!(hosts[0].0, [Refusal::OutOfScope; 3]);
     assert_eq!(hosts[1].0, [Refusal::Unknown; 3]);
     assert_eq!(hosts[0].1, hosts[1].1);
+}
+
+#[test]
+fn a_tool_out_of_scope_lifts_no_other() {
+    let supplier = tool("list_employees", "List the staff.");
+    let hidden = tool_with("payroll_run", "Run the payroll.", json!({"employee_id": {"type": "string"}}));
+    let mut usage = Usage::new();
+    usage.learn("who works here", "hr/list_employees");
+    let policy = Policy::new().rule(Rule::new("hr/payroll_run").scope("admin"));
+    let found = |tools: Vec<_>, agent| {
+        let gate = eager_gate(registry(&[("hr", tools)]), policy.clone()).with_usage(&usage);
+        let mut host = Host { agent, ..Host::new(gate) };
+        let scores = host.say("payroll").report().selection().decision("hr/list_employees").unwrap();
+        (scores, host.search("payroll").text().to_owned())
+    };
+    let both = vec![supplier.clone(), hidden];
+    assert!(found(both.clone(), Agent::new().scopes(["admin"])).0.score > 0.0);
+    assert_eq!(found(both, Agent::new()), found(vec![supplier], Agent::new()));
 }
 
 #[test]

@@ -151,14 +151,27 @@ fn thanking_or_declining_loads_nothing() {
         for words in ["thanks", "Thank you!", "ok great, thanks", "merci"] {
             assert_eq!(offered(&gate, &done.clone().user(words)), [""; 0], "{words}");
         }
-        assert_eq!(offered(&gate, &after_an_offer("no thanks")), [""; 0]);
+        for words in [
+            "no thanks",
+            "Don't",
+            "Not now",
+            "never mind",
+            "Thanks, that's all I needed",
+            "Thanks, that worked!",
+            "Merci beaucoup",
+            "Vielen Dank",
+            "ありがとうございます",
+            "감사합니다",
+        ] {
+            assert_eq!(offered(&gate, &after_an_offer(words)), [""; 0], "{words}");
+        }
         assert_eq!(offered(&gate, &Conversation::new()), [""; 0]);
     }
 }
 
 #[test]
 fn a_request_beside_thanks_or_a_refusal_still_counts() {
-    for words in ["thanks, now boil the kettle", "no, boil the kettle"] {
+    for words in ["thanks, now boil the kettle", "no, boil the kettle", "don't, boil the kettle"] {
         assert_offered(&after_an_offer(words), "kettle_boil", "parcel_track");
     }
 }

@@ -285,7 +285,7 @@ fn learning_carries_over_to_similar_requests_and_a_changed_catalogue() {
     let usage = Usage::from_json(include_str!("../fixtures/usage-v1.json")).unwrap();
     let hybrid = Hybrid::new(TfIdf::new(), TfIdf::new());
     for plain in [gate(&OFFICE), Gate::builder(registry(&listing(&OFFICE))).scorer(hybrid).build().unwrap()] {
-        let learned = plain.with_usage(&usage).unwrap();
+        let learned = plain.with_usage(&usage);
         assert!(ranked(&plain, "bounce the cache", 1).is_empty());
         assert_eq!(ranked(&learned, "bounce the cache", 5), ["restart_service"]);
         assert_eq!(ranked(&learned, "track a parcel", 1), ["parcel_track"]);
@@ -293,7 +293,7 @@ fn learning_carries_over_to_similar_requests_and_a_changed_catalogue() {
 
         let changed = learned.with_registry(registry(&listing(&[OFFICE[0], ("retired_tool", "")]))).unwrap();
         assert_eq!(ranked(&changed, "checkout is slow", 5), ["retired_tool"]);
-        assert!(ranked(&learned.with_usage(&Usage::new()).unwrap(), "bounce the cache", 1).is_empty());
+        assert!(ranked(&learned.with_usage(&Usage::new()), "bounce the cache", 1).is_empty());
     }
 }
 

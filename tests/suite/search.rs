@@ -70,12 +70,24 @@ fn an_ambiguous_name_lists_its_permitted_tools_and_guesses_none() {
 #[test]
 fn another_tool_is_never_passed_off_as_the_one_named() {
     let host = host(&[("gitlab", vec![tool("create_issue", "Create an issue.")])]);
-    for query in
-        ["select:github/create_issue", "select:create_issues", "create_issues", "github__create_issue"]
-    {
+    for query in [
+        "select:github/create_issue",
+        "select:create_issues",
+        "create_issues",
+        "github__create_issue",
+        "+gitlab delete_issue",
+        "deleteIssue",
+    ] {
         let reply = host.clone().search(query);
         assert!(reply.loaded().is_empty() && reply.text().starts_with("Unknown tool:"), "{reply:?}");
+        assert!(reply.text().contains("similar names: gitlab__create_issue"), "{reply:?}");
     }
+    // These may be keywords too, so they are also ranked.
+    for (query, name) in [("load delete_issue", "delete_issue"), ("delete-issue", "delete-issue")] {
+        assert!(host.clone().search(query).text().contains(&format!("Unknown tool: `{name}`")));
+    }
+    let reply = host.clone().search("create an issue with a due_date");
+    assert!(loaded(&reply) == ["gitlab/create_issue"] && !reply.text().contains("Unknown"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod supply;
 use std::collections::HashMap;
 
 use self::supply::Suppliers;
+use super::scorer::Listed;
 use super::top::top;
 use crate::registry::{Tool, ToolRegistry};
 
@@ -71,11 +72,11 @@ impl Links {
 
     /// Favours the servers that fit best, and lifts the tools that the best ones need. A tool never
     /// passes the one that lifts it, and no score rises above the highest.
-    pub fn spread(&self, scores: &mut [f32]) {
+    pub fn spread(&self, scores: &mut [f32], listed: Listed<'_>) {
         if self.server_ends.len() > 1 {
-            self.weigh_servers(scores);
+            self.weigh_servers(scores, listed);
         }
-        for (leader, lead) in top(scores, LEADERS, |_| true) {
+        for (leader, lead) in top(scores, LEADERS, listed) {
             for (tool, strength) in self.of_tool(leader) {
                 if let Some(score) = scores.get_mut(tool) {
                     *score += PULL * strength * (lead - *score).max(0.0);
@@ -84,9 +85,9 @@ impl Links {
         }
     }
 
-    fn weigh_servers(&self, scores: &mut [f32]) {
+    fn weigh_servers(&self, scores: &mut [f32], listed: Listed<'_>) {
         let mut support = vec![0.0_f32; self.server_ends.len()];
-        for (tool, score) in top(scores, WITNESSES, |_| true) {
+        for (tool, score) in top(scores, WITNESSES, listed) {
             if let Some(support) = support.get_mut(self.server_ends.partition_point(|&end| end <= tool)) {
                 // A server gains from several good tools, and hardly from many poor ones.
                 *support +=

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::json::{self, Fields};
 use crate::registry::Tool;
-use crate::score::words::{self, Kind};
+use crate::score::words::content_stems;
 use crate::text;
 
 /// Candidates weighed for one parameter, and parameters for one tool. They keep indexing linear.
@@ -110,7 +110,7 @@ impl Suppliers {
 impl Profile {
     fn of(tool: &Tool) -> Self {
         const UNKNOWN_VERB: f32 = 0.4;
-        let mut nouns = stems(tool.id().name());
+        let mut nouns = content_stems(tool.id().name());
         let supplies = nouns.iter().filter_map(|word| verb(word)).reduce(f32::max).unwrap_or(UNKNOWN_VERB);
         nouns.retain(|word| verb(word).is_none() && word != "current");
 
@@ -123,8 +123,8 @@ impl Profile {
         let mut open: Vec<_> = open.collect();
         open.sort_by_key(|(name, _)| !required.contains(name.as_str()));
         let parameters = open.into_iter().take(MAX_PARAMETERS).map(|(name, property)| Parameter {
-            name: stems(text::head(name, ABOUT_BYTES)),
-            about: stems(text::head(property.text("description").unwrap_or_default(), ABOUT_BYTES)),
+            name: content_stems(text::head(name, ABOUT_BYTES)),
+            about: content_stems(text::head(property.text("description").unwrap_or_default(), ABOUT_BYTES)),
             required: required.contains(name.as_str()),
         });
         Self { nouns, supplies, parameters: parameters.collect() }
@@ -145,16 +145,6 @@ impl Parameter {
         let kind = if self.name.last().is_some_and(|word| is_identifier(word)) { 1.0 } else { PLAIN_VALUE };
         if self.required { kind } else { kind * OPTIONAL }
     }
-}
-
-fn stems(text: &str) -> Vec<String> {
-    let mut stems = Vec::new();
-    words::each(text, |word, kind| {
-        if matches!(kind, Kind::Content | Kind::Pair) {
-            stems.push(words::stem(word).into_owned());
-        }
-    });
-    stems
 }
 
 fn is_identifier(stem: &str) -> bool {

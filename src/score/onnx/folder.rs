@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -63,14 +63,6 @@ pub(super) fn pooling(folder: &Path) -> Result<Option<Pooling>> {
 pub(super) fn digest(tokenizer: &str, weights: &Path) -> io::Result<u64> {
     let mut hasher = Xxh3Default::new();
     hasher.update(tokenizer.as_bytes());
-    let mut reader = BufReader::with_capacity(1 << 16, File::open(weights)?);
-    loop {
-        let chunk = reader.fill_buf()?;
-        let length = chunk.len();
-        if length == 0 {
-            return Ok(hasher.digest());
-        }
-        hasher.update(chunk);
-        reader.consume(length);
-    }
+    io::copy(&mut File::open(weights)?, &mut hasher)?;
+    Ok(hasher.digest())
 }

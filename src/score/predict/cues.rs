@@ -2,6 +2,7 @@
 //!
 //! The word lists only sharpen things. In a language that they lack, question marks and brevity remain.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::action::Action;
@@ -10,6 +11,12 @@ use crate::score::words::{self, Kind};
 
 /// How far into a message its opening words reach.
 const OPENING_WORDS: usize = 3;
+/// No word's edges show in these scripts. Each phrase stands before those that it holds.
+#[rustfmt::skip]
+const UNSPACED_THANKS: [&str; 12] = [
+    "ありがとうございました", "ありがとうございます", "ありがとう", "감사합니다", "감사해요", "고맙습니다", "고마워요", "고마워",
+    "谢谢你", "谢谢", "謝謝", "多谢",
+];
 
 /// The words of a bounded text.
 #[derive(Debug, Default)]
@@ -18,6 +25,8 @@ pub(super) struct Wording {
     stems: BTreeSet<String>,
     /// How many words say something about a subject.
     pub content: f32,
+    /// The same, less the words that come with thanks.
+    subject: f32,
     /// What its verbs ask for, in order.
     pub actions: Vec<Action>,
     has_question_mark: bool,
@@ -31,14 +40,18 @@ impl Wording {
             has_number: text.contains(char::is_numeric),
             ..Self::default()
         };
-        words::each(text, |word, kind| {
-            wording.content += match kind {
+        let spaced = UNSPACED_THANKS.iter().filter(|thanks| text.contains(**thanks));
+        let text = spaced.fold(Cow::from(text), |text, thanks| text.replace(thanks, " thanks ").into());
+        words::each(&text, |word, kind| {
+            let content = match kind {
                 _ if is_assent(word) || is_closing(word) => 0.0,
                 Kind::Content if english::is_vague(word) => 0.5,
                 Kind::Content => 1.0,
                 Kind::Pair => 0.5,
                 Kind::Filler | Kind::Joined | Kind::Character => 0.0,
             };
+            wording.content += content;
+            wording.subject += if comes_with_thanks(word) { 0.0 } else { content };
             let stem = words::stem(word);
             wording.actions.extend(Action::of_speech(&stem));
             wording.stems.insert(stem.into_owned());
@@ -71,16 +84,17 @@ impl Wording {
 
     /// Whether the text thanks, declines or takes leave, whatever else it does.
     pub fn winds_down(&self) -> bool {
-        self.words.iter().any(|word| is_closing(word))
+        self.declines() || self.words.iter().any(|word| is_closing(word))
     }
 
     /// Whether the text does nothing but thank, decline or take leave.
     pub fn only_closes(&self) -> bool {
-        self.winds_down() && self.content < 1.0 && !self.has_question_mark && !self.has_number
+        self.winds_down() && self.subject < 1.0 && !self.has_question_mark && !self.has_number
     }
 
     pub fn declines(&self) -> bool {
-        self.opening().any(is_refusal)
+        let negates = |word: &String| matches!(word.as_str(), "don" | "dont" | "not" | "never");
+        self.opening().any(is_refusal) || self.words.first().is_some_and(negates)
     }
 
     pub fn asks(&self) -> bool {
@@ -131,7 +145,15 @@ fn is_refusal(word: &str) -> bool {
 fn is_closing(word: &str) -> bool {
     is_refusal(word) || matches!(word,
         "thanks" | "thank" | "thx" | "ty" | "cheers" | "bye" | "goodbye" | "danke" | "merci" | "gracias"
-        | "grazie" | "obrigado" | "obrigada" | "спасибо" | "谢谢" | "고마" | "감사")
+        | "grazie" | "obrigado" | "obrigada" | "спасибо" | "dank" | "bedankt" | "شكرا")
+}
+
+#[rustfmt::skip]
+fn comes_with_thanks(word: &str) -> bool {
+    matches!(word,
+        "worked" | "works" | "needed" | "helped" | "helps" | "helpful" | "help" | "appreciated" | "now" | "good"
+        | "mind" | "later" | "excellent" | "brilliant" | "amazing" | "wonderful"
+        | "beaucoup" | "muchas" | "muito" | "mille" | "vielen" | "schon" | "большое")
 }
 
 #[rustfmt::skip]

@@ -18,7 +18,7 @@ use self::profile::Profile;
 use self::reading::Reading;
 use self::scene::Scene;
 use self::sheet::Sheet;
-use super::{Calibration, Conversation, Ranker};
+use super::{Calibration, Conversation, Ranker, Ranking};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
 
@@ -70,13 +70,13 @@ impl Predictor {
     /// `permitted` has a flag for each tool. The others must not affect the result.
     pub fn predict(
         &self,
-        ranker: &Ranker,
+        ranking: Ranking<'_>,
         calibration: Option<&Calibration>,
         conversation: &Conversation<'_>,
         permitted: &[bool],
     ) -> Prediction {
         let nothing = || vec![0.0; self.profiles.len()];
-        let Some(mut scene) = self.scene(ranker, conversation, permitted) else {
+        let Some(mut scene) = self.scene(ranking, conversation, permitted) else {
             return Prediction {
                 scores: nothing(),
                 probabilities: calibration.map(|_| nothing()),
@@ -116,14 +116,14 @@ impl Predictor {
     /// The signals behind one tool's prediction, with what each adds to the logarithm of its odds.
     pub fn explain(
         &self,
-        ranker: &Ranker,
+        ranking: Ranking<'_>,
         calibration: Option<&Calibration>,
         conversation: &Conversation<'_>,
         permitted: &[bool],
         tool: usize,
     ) -> Vec<(String, f32)> {
         let explained = calibration.and_then(|calibration| {
-            let scene = self.scene(ranker, conversation, permitted)?;
+            let scene = self.scene(ranking, conversation, permitted)?;
             fitting(calibration, &scene).explain(&Sheet::of(&scene), tool)
         });
         explained.unwrap_or_default()
@@ -136,19 +136,21 @@ impl Predictor {
     #[cfg(feature = "eval")]
     pub fn sheet(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<Sheet, Error> {
         let permitted = vec![true; self.profiles.len()];
-        let Some(scene) = self.scene(ranker, conversation, &permitted) else { return Ok(Sheet::default()) };
+        let Some(scene) = self.scene(ranker.among(&|_| true), conversation, &permitted) else {
+            return Ok(Sheet::default());
+        };
         scene.fallback.clone().map_or_else(|| Ok(Sheet::of(&scene)), Err)
     }
 
     /// `None` if the user wants nothing more.
     fn scene<'a>(
         &'a self,
-        ranker: &'a Ranker,
+        ranking: Ranking<'a>,
         conversation: &Conversation<'_>,
         permitted: &'a [bool],
     ) -> Option<Scene<'a>> {
         let reading = Reading::of(&self.registry, conversation, |tool| permitted.get(tool) == Some(&true));
-        (!reading.is_over()).then(|| Scene::new(self, ranker, reading, permitted))
+        (!reading.is_over()).then(|| Scene::new(self, ranking, reading, permitted))
     }
 
     fn server_of(&self, tool: usize) -> usize {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::action::Action;
 use crate::json::Fields;
 use crate::registry::Tool;
-use crate::score::words::{self, Kind};
+use crate::score::words;
 use crate::text;
 
 const MAX_REQUIRED: usize = 16;
@@ -88,11 +88,5 @@ impl<'a> Family<'a> {
 }
 
 pub(super) fn stems(text: &str) -> Vec<String> {
-    let mut stems = Vec::new();
-    words::each(text::head(text, NAME_BYTES), |word, kind| {
-        if matches!(kind, Kind::Content | Kind::Pair) {
-            stems.push(words::stem(word).into_owned());
-        }
-    });
-    stems
+    words::content_stems(text::head(text, NAME_BYTES))
 }

@@ -7,7 +7,7 @@ use super::view::View;
 use super::{Predictor, values};
 use crate::error::Error;
 use crate::score::links::Links;
-use crate::score::{Ranker, top};
+use crate::score::{Ranking, top};
 
 // These bound the candidates, so that the work on signals does not grow with the catalogue.
 const BY_REQUEST: usize = 32;
@@ -39,23 +39,23 @@ pub(super) struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(
         predictor: &'a Predictor,
-        ranker: &'a Ranker,
+        ranking: Ranking<'a>,
         reading: Reading,
         permitted: &'a [bool],
     ) -> Self {
         let view = |scores| View::new(scores, |tool| permitted.get(tool) == Some(&true));
         let lexical =
-            |text: &str| if text.is_empty() { View::default() } else { view(ranker.lexical_scores(text)) };
-        let scored = ranker.score(&reading.request.text);
+            |text: &str| if text.is_empty() { View::default() } else { view(ranking.lexical_scores(text)) };
+        let scored = ranking.score(&reading.request.text);
         let (request, mut fallback) = (view(scored.values), scored.fallback);
         let offer = if reading.offer.text.is_empty() || fallback.is_some() {
             lexical(&reading.offer.text)
         } else {
-            let scored = ranker.score(&reading.offer.text);
+            let scored = ranking.score(&reading.offer.text);
             fallback = scored.fallback;
             view(scored.values)
         };
-        let words = (!ranker.is_lexical()).then(|| lexical(&reading.request.text));
+        let words = (!ranking.ranker.is_lexical()).then(|| lexical(&reading.request.text));
         // After a failure, every score must be on TF-IDF's scale.
         let (request, words) = match words {
             Some(words) if fallback.is_some() => (words, None),
@@ -75,7 +75,7 @@ impl<'a> Scene<'a> {
             rest: lexical(&reading.rest(&predictor.registry)),
             reading,
             fallback,
-            links: ranker.links(),
+            links: ranking.ranker.links(),
             predictor,
             permitted,
         }

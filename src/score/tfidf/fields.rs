@@ -5,6 +5,10 @@ use serde_json::Value;
 use crate::json::{self, Fields};
 use crate::registry::{ToolRegistry, schema};
 use crate::score::description::Boilerplate;
+use crate::text;
+
+/// How much of a server's description is read, since it is indexed with each of the server's tools.
+const SERVER_BYTES: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Field {
@@ -62,7 +66,10 @@ pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, 
                 (Field::Name, tool.id().name()),
                 (Field::Title, tool.title()),
                 (Field::Server, tool.id().server()),
-                (Field::Background, registry.server_description(tool.id().server())),
+                (
+                    Field::Background,
+                    text::head(registry.server_description(tool.id().server()), SERVER_BYTES),
+                ),
             ];
             let (own, shared) = boilerplate.split(tool);
             texts.extend(

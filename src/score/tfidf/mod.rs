@@ -72,9 +72,9 @@ impl TfIdf {
         search::into_scores(self.index.evidence(&self.index.clauses(text)))
     }
 
-    pub(crate) fn scores(&self, text: &str) -> Vec<f32> {
-        let mut evidence = self.index.evidence(&self.index.clauses(text));
-        self.links.spread(&mut evidence);
+    pub(super) fn scores(&self, query: &Query<'_>) -> Vec<f32> {
+        let mut evidence = self.index.evidence(&self.index.clauses(query.text()));
+        self.links.spread(&mut evidence, query.listed);
         search::into_scores(evidence)
     }
 
@@ -110,7 +110,7 @@ impl IntentScorer for TfIdf {
     }
 
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>, Error> {
-        Ok(self.scores(query.text()))
+        Ok(self.scores(query))
     }
 
     fn calibration(&self) -> Option<super::Calibration> {
@@ -120,7 +120,7 @@ impl IntentScorer for TfIdf {
     fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {
         let clauses = self.index.clauses(query.text());
         let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();
-        let score = of_tool(self.scores(query.text()));
+        let score = of_tool(self.scores(query));
         let own = of_tool(self.own_scores(query.text())).min(score);
 
         let terms = Terms::union(&clauses).weights.into_iter();
@@ -199,6 +199,9 @@ mod tests {
         let text = "tickets about Mars, and nothing else at all";
         let terms = scorer().explain(&Query::new(text), 0);
         assert_eq!(terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(), ["ticket", "mar"]);
-        assert!((terms.iter().map(|(_, share)| share).sum::<f32>() - scorer().scores(text)[0]).abs() < 1e-6);
+        assert!(
+            (terms.iter().map(|(_, share)| share).sum::<f32>() - scorer().scores(&Query::new(text))[0]).abs()
+                < 1e-6
+        );
     }
 }
