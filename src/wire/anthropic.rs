@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::call::is_program;
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
+use super::{Declaration, Insertion, Item, Purpose, Reply, ToolCall, Wire};
 use crate::json::{self, Fields};
 
 pub(super) const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
@@ -92,10 +92,6 @@ impl Wire for Anthropic {
         text.into_iter().chain(has_changes.then(|| system_message(insertion))).collect()
     }
 
-    fn merges(&self, previous: &Value, message: &Value) -> bool {
-        speaker(previous) == Speaker::System && speaker(message) == Speaker::System
-    }
-
     fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
         response.get("content").ok_or("it has no `content`")?;
         let uses = response.list("content").iter().filter(|block| block.text("type") == Some("tool_use"));
@@ -163,6 +159,11 @@ fn system_message(insertion: &Insertion<'_>) -> Value {
 
 pub(super) fn is_deferred(tool: &Value) -> bool {
     tool.get("defer_loading") == Some(&Value::Bool(true))
+}
+
+/// Whether a system message is shown for one turn only. No cache reaches past it, and it takes no marker.
+pub(super) fn is_turn_scoped(message: &Value) -> bool {
+    message.text("clear_at") == Some("next_user_message")
 }
 
 pub(super) fn is_search(tool: &Value) -> bool {

@@ -242,20 +242,17 @@ impl Body {
             json::unset(&mut request, "tool_choice");
         }
 
-        let host_messages = history.len();
         // Ours beside the host's could not be told from it when the body is fed back in.
-        let host_marks_end = history
-            .last()
+        let host_marks_end = cache::history_end(&history)
+            .and_then(|end| history.get(end))
             .is_some_and(|last| last.list("content").iter().any(|block| cache::marker(block).is_some()));
-        let (mut messages, ends_with_ours) = interleave(dialect, history, insertions, &mut traces.written);
+        let (mut messages, origins) = interleave(dialect, history, insertions, &mut traces.written);
         if let Some(marker) = displaced_marker {
             cache::mark_tools(dialect, &mut request, marker);
         }
-        if place_markers
-            && cache::place(dialect, &mut request, &mut messages, !host_marks_end)
-            && !ends_with_ours
-        {
-            traces.marked.insert(host_messages.saturating_sub(1));
+        let end = cache::history_end(&messages).filter(|_| !host_marks_end);
+        if place_markers && cache::place(dialect, &mut request, &mut messages, end) {
+            traces.marked.extend(end.and_then(|end| *origins.get(end)?));
         }
         let history = plain_input.filter(|_| insertions.is_empty()).unwrap_or(messages.into());
         json::set(&mut request, wire.history_key(), history);
@@ -263,19 +260,19 @@ impl Body {
     }
 }
 
-/// Returns the messages, and whether a marker at their end would be stripped along with the loader's blocks.
+/// Returns the messages, and for each its position among the host's, if it is one of those.
 fn interleave(
     dialect: Dialect,
     history: Vec<Value>,
     insertions: &[Insertion<'_>],
     written: &mut BTreeSet<Digest>,
-) -> (Vec<Value>, bool) {
+) -> (Vec<Value>, Vec<Option<usize>>) {
     let wire = dialect.wire();
     let mut messages = Vec::with_capacity(history.len() + insertions.len());
     let mut insertions = insertions.iter().peekable();
     // Anthropic takes a system message only last or before the assistant's, so ours wait for that place.
     let mut waiting = Vec::new();
-    let mut ends_with_ours = false;
+    let mut origins = Vec::new();
     for (position, next) in history.into_iter().map(Some).chain([None]).enumerate() {
         let mut ours = Vec::new();
         while let Some(insertion) = insertions.next_if(|insertion| insertion.position <= position) {
@@ -302,20 +299,16 @@ fn interleave(
             }
             match messages.last_mut().filter(|previous| wire.merges(previous, &message)).and_then(as_blocks) {
                 Some(earlier) => {
-                    earlier.extend(blocks_mut(&mut message).map(std::mem::take).unwrap_or_default());
-                    // Bedrock's marker is a block of its own, which would stay in the host's message.
-                    ends_with_ours |= dialect != Dialect::Bedrock;
+                    earlier.extend(blocks_mut(&mut message).map(std::mem::take).unwrap_or_default())
                 }
-                None => {
-                    messages.push(message);
-                    ends_with_ours = true;
-                }
+                None => messages.push(message),
             }
         }
-        ends_with_ours &= next.is_none();
+        origins.resize(messages.len(), None);
+        origins.extend(next.as_ref().map(|_| Some(position)));
         messages.extend(next);
     }
-    (messages, ends_with_ours)
+    (messages, origins)
 }
 
 pub(super) fn blocks_mut(message: &mut Value) -> Option<&mut Vec<Value>> {

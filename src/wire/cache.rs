@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::body::{as_blocks, blocks_mut};
-use super::{Dialect, anthropic};
+use super::message::speaker;
+use super::{Dialect, Speaker, anthropic};
 use crate::json::{self, Fields};
 
 /// Markers that one request may have, the automatic one included.
@@ -13,13 +14,21 @@ pub(super) fn marker(block: &Value) -> Option<&Value> {
     block.field("cache_control").or(block.field("cachePoint"))
 }
 
-/// Marks the end of the history if `marks_history` is set, then the end of the tools, as far as the host's markers leave room.
-/// Returns whether it marked the last message.
+/// The last message that the next request can read from the cache.
+pub(super) fn history_end(messages: &[Value]) -> Option<usize> {
+    let closing =
+        messages.iter().enumerate().rev().take_while(|(_, message)| speaker(message) == Speaker::System);
+    let passing = closing.filter(|(_, message)| anthropic::is_turn_scoped(message)).last();
+    passing.map_or(messages.len(), |(at, _)| at).checked_sub(1)
+}
+
+/// Marks the message at `end`, then the end of the tools, as far as the host's markers leave room.
+/// Returns whether it marked the message.
 pub(super) fn place(
     dialect: Dialect,
     request: &mut Value,
     messages: &mut [Value],
-    marks_history: bool,
+    end: Option<usize>,
 ) -> bool {
     let plain = match dialect {
         Dialect::Anthropic => json!({"type": "ephemeral"}),
@@ -44,9 +53,8 @@ pub(super) fn place(
     }
     let tools_are_marked = tools.iter().any(|tool| marker(tool).is_some());
 
-    let wanted = marks_history && room > 0 && marker(request).is_none();
-    let marked = wanted
-        && messages.last_mut().and_then(as_blocks).is_some_and(|blocks| mark_last(dialect, blocks, plain));
+    let last = end.filter(|_| room > 0 && marker(request).is_none()).and_then(|end| messages.get_mut(end));
+    let marked = last.and_then(as_blocks).is_some_and(|blocks| mark_last(dialect, blocks, plain));
     room -= usize::from(marked);
     if room > 0 && !tools_are_marked {
         mark_tools(dialect, request, json::sorted(for_tools));
