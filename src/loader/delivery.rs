@@ -174,7 +174,7 @@ fn tombstone(name: &str) -> Deferred {
 }
 
 pub(super) fn definition_json(tool: &Tool) -> String {
-    let description = serde_json::Value::from(tool.description());
+    let description = serde_json::Value::from(tool.about());
     text::inert_json(&format!(
         r#"{{"name":"{}","description":{description},"parameters":{}}}"#,
         tool.wire_name(),

@@ -6,7 +6,8 @@ use crate::json::{self, Fields};
 use crate::{limits, text};
 
 /// MCP's, Anthropic's, Gemini's and OpenAI's names for the input schema.
-const SCHEMA_KEYS: [&str; 4] = ["inputSchema", "input_schema", "parametersJsonSchema", "parameters"];
+const SCHEMA_KEYS: [&str; 5] =
+    ["inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema", "parameters"];
 
 /// The definitions in a `tools/list` result, its envelope, an array of pages or an array of tools.
 pub(super) fn definitions(listing: &Value) -> Result<Vec<&Value>, String> {
@@ -37,7 +38,7 @@ pub(super) fn definitions(listing: &Value) -> Result<Vec<&Value>, String> {
 
 fn page(entry: &Value) -> Option<&Value> {
     let result = entry.field("result").unwrap_or(entry);
-    result.get("tools").or(result.get("functionDeclarations"))
+    ["tools", "functionDeclarations", "function_declarations"].iter().find_map(|key| result.get(key))
 }
 
 fn is_definition(entry: &Value) -> bool {
@@ -102,8 +103,11 @@ pub(super) fn ensure_object_schema(definition: &Value) -> Result<(), String> {
     if !schema.is_object() {
         return Err(format!("its input schema is {}, not an object", json::type_name(schema)));
     }
-    let allows_object =
-        |kind: &Value| kind == "object" || kind.as_array().is_some_and(|any| any.contains(&"object".into()));
+    let allows_object = |kind: &Value| {
+        kind == "object"
+            || kind == "OBJECT"
+            || kind.as_array().is_some_and(|any| any.contains(&"object".into()))
+    };
     if let Some(kind) = schema.field("type").filter(|kind| !allows_object(kind)) {
         return Err(format!(
             "its input schema has type {}, but arguments are an object",

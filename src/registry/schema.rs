@@ -8,7 +8,7 @@ use crate::json::{self, Fields};
 use crate::{limits, text};
 
 /// Keywords that hold a schema or a list of schemas.
-const NESTING: [&str; 16] = [
+pub(crate) const NESTING: [&str; 16] = [
     "additionalItems",
     "additionalProperties",
     "allOf",
@@ -111,9 +111,24 @@ pub(crate) fn closure<'a>(
     found
 }
 
+/// Rewrites the OpenAPI forms of Gemini and of generated servers, `"type": "STRING"` and `nullable`, as JSON Schema.
+pub(super) fn standardise(mut schema: Value) -> Value {
+    edit_each(&mut schema, &mut |keywords| {
+        let is_nullable = keywords.get("nullable") == Some(&Value::Bool(true));
+        let Some(Value::String(kind)) = keywords.get_mut("type") else { return };
+        kind.make_ascii_lowercase();
+        if is_nullable && kind != "null" {
+            let kinds = json!([kind, "null"]);
+            keywords.insert("type".into(), kinds);
+            keywords.remove("nullable");
+        }
+    });
+    schema
+}
+
 /// The schema without what says nothing to a model: `$schema`, unreferenced definitions and invisible text.
 pub(super) fn trim(original: &Value) -> Value {
-    let mut schema = original.clone();
+    let mut schema = standardise(original.clone());
     drop_unreferenced_definitions(&mut schema);
     edit_each(&mut schema, &mut |keywords| {
         keywords.remove("$schema");

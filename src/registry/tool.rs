@@ -63,14 +63,11 @@ impl Tool {
             definition.text("title").or(annotation("title").and_then(Value::as_str)).unwrap_or_default(),
         );
         let wire_name = id.wire_name();
+        let about = about(&description, &title);
         let whole = json::canonical(definition);
         let imported = Imported {
-            summary: summary::derive(if description.trim().is_empty() { &title } else { &description })
-                .into(),
-            tokens: FRAMING_TOKENS
-                + text::tokens(&wire_name)
-                + text::tokens(&description)
-                + text::tokens(&schema),
+            summary: summary::derive(about).into(),
+            tokens: FRAMING_TOKENS + text::tokens(&wire_name) + text::tokens(about) + text::tokens(&schema),
             hash: hash(definition),
             hints: Hints {
                 read_only: annotation("readOnlyHint").and_then(Value::as_bool),
@@ -146,6 +143,11 @@ impl Tool {
         self.imported.hash.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
     }
 
+    /// What the model reads beside the schema.
+    pub(crate) fn about(&self) -> &str {
+        about(self.description(), self.title())
+    }
+
     pub(crate) fn host_summary(&self) -> Option<&str> {
         self.notes.as_ref()?.summary.as_deref()
     }
@@ -154,9 +156,11 @@ impl Tool {
         &self.imported.schema
     }
 
-    /// The input schema exactly as the server sent it, which calls are checked against.
+    /// The whole input schema that the server sent, which calls are checked against.
     pub(crate) fn original_schema(&self) -> Value {
-        import::input_schema(&self.definition()).cloned().unwrap_or_else(schema::empty_object)
+        import::input_schema(&self.definition())
+            .cloned()
+            .map_or_else(schema::empty_object, schema::standardise)
     }
 
     pub(crate) fn output_schema(&self) -> Option<Value> {
@@ -178,6 +182,10 @@ impl Tool {
             .and_then(|()| import::description(declaration))
             .is_ok_and(|description| text::visible(description).trim() == self.description().trim())
     }
+}
+
+fn about<'a>(description: &'a str, title: &'a str) -> &'a str {
+    if description.trim().is_empty() { title } else { description }
 }
 
 fn output_schema(definition: &Value) -> Option<&Value> {

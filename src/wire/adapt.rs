@@ -17,8 +17,11 @@ const NOT_AT_ROOT: [&str; 10] =
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 /// A longer list of what the root's branches require would help no model.
 const LISTED_ALTERNATIVES: usize = 8;
+/// Targets can lie inside one another, so each may copy most of the schema.
+const RESCUED_REFERENCES: usize = 16;
 
 pub(super) fn portable(mut schema: Value, allows_recursion: bool) -> Value {
+    rescue_references(&mut schema);
     flatten_root(&mut schema);
     let mut unusable = if allows_recursion { BTreeSet::new() } else { recursive_references(&schema) };
     let dangling = schema::reachable(&schema)
@@ -74,21 +77,83 @@ fn modernise(keywords: &mut Map<String, Value>) {
         }
     }
     let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
-    keywords.retain(|key, value| match key.as_str() {
-        "type" => {
-            is_type(value)
-                || value.as_array().is_some_and(|names| !names.is_empty() && names.iter().all(is_type))
+    let is_schema = |value: &Value| value.is_object() || value.is_boolean();
+    let mend = |child: &mut Value| {
+        if !is_schema(child) {
+            // Some servers write a bare type where a schema belongs.
+            *child = if is_type(child) { json!({"type": child}) } else { json!({}) };
         }
-        "required" | "enum" | "examples" => value.is_array(),
-        "description" | "title" => value.is_string(),
-        _ => true,
+    };
+    keywords.retain(|key, value| match (key.as_str(), value) {
+        ("type", Value::Array(names)) => {
+            keep_distinct_strings(names);
+            !names.is_empty() && names.iter().all(is_type)
+        }
+        ("type", name) => is_type(name),
+        ("required", Value::Array(names)) => {
+            keep_distinct_strings(names);
+            true
+        }
+        ("properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions", value) => {
+            value.as_object_mut().map(|named| named.values_mut().for_each(mend)).is_some()
+        }
+        ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(children)) => {
+            children.iter_mut().for_each(mend);
+            !children.is_empty()
+        }
+        ("required" | "allOf" | "anyOf" | "oneOf" | "prefixItems", _) => false,
+        ("enum" | "examples", value) => value.is_array(),
+        ("description" | "title" | "format" | "pattern" | "$comment", value) => value.is_string(),
+        ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", value) => value.is_number(),
+        ("multipleOf", value) => value.as_f64().is_some_and(|step| step > 0.0),
+        ("minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties", value) => {
+            value.as_f64().is_some_and(|count| count >= 0.0 && count.fract() == 0.0)
+        }
+        ("uniqueItems" | "deprecated" | "readOnly" | "writeOnly", value) => value.is_boolean(),
+        (key, value) => !schema::NESTING.contains(&key) || is_schema(value),
+    });
+}
+
+fn keep_distinct_strings(values: &mut Vec<Value>) {
+    let mut seen = BTreeSet::new();
+    values.retain(|value| value.as_str().is_some_and(|text| seen.insert(text.to_owned())));
+}
+
+/// Copies to `$defs` the parts of the root's branches that a `$ref` points into, since flattening drops those.
+fn rescue_references(root: &mut Value) {
+    let is_doomed = |reference: &str| {
+        let first = reference.strip_prefix("#/").and_then(|path| path.split('/').next());
+        first.is_some_and(|key| NOT_AT_ROOT.contains(&key))
+    };
+    let references = schema::reachable(root).into_iter().filter_map(|inner| inner.text("$ref"));
+    let doomed: BTreeSet<_> = references.filter(|reference| is_doomed(reference)).collect();
+    let taken = |name: &String| root.get("$defs").is_some_and(|named| named.get(name).is_some());
+    let free_names = (1..).map(|number| format!("Part{number}")).filter(|name| !taken(name));
+    let found =
+        doomed.into_iter().filter_map(|reference| Some((reference, schema::resolve(root, reference)?)));
+    let (mut names, mut copies) = (HashMap::new(), Vec::new());
+    for ((reference, target), name) in found.take(RESCUED_REFERENCES).zip(free_names) {
+        names.insert(reference.to_owned(), format!("#/$defs/{name}"));
+        copies.push((name, target.clone()));
+    }
+    let Some(keywords) = root.as_object_mut().filter(|_| !copies.is_empty()) else { return };
+    let Value::Object(named) = keywords.entry("$defs").or_insert(json!({})) else { return };
+    named.extend(copies);
+    schema::edit_each(root, &mut |keywords| {
+        if let Some(moved) = keywords.get("$ref").and_then(Value::as_str).and_then(|old| names.get(old)) {
+            keywords.insert("$ref".into(), moved.as_str().into());
+        }
     });
 }
 
 /// Makes the root a plain object with the properties of all its branches.
 fn flatten_root(root: &mut Value) {
     let mut variants: BTreeMap<&String, BTreeMap<String, &Value>> = BTreeMap::new();
-    for branch in schema::branches(root, vec![root]) {
+    let applying = schema::closure(root, vec![root], |branch| {
+        let combined = COMBINATORS.iter().flat_map(|key| branch.list(key));
+        combined.chain(["then", "else"].iter().filter_map(|key| branch.get(key))).collect()
+    });
+    for branch in applying {
         for (name, property) in branch.get("properties").and_then(Value::as_object).into_iter().flatten() {
             variants.entry(name).or_default().insert(json::canonical(property), property);
         }

@@ -67,7 +67,7 @@ impl Declaration {
     pub fn of(tool: &Tool, dialect: Option<Dialect>, callers: &[String]) -> Self {
         let allows_recursion = dialect != Some(Dialect::Gemini) && callers.is_empty();
         let schema = adapt::portable(tool.input_schema(), allows_recursion);
-        Self { callers: callers.to_vec(), ..Self::new(tool.wire_name(), tool.description(), &schema) }
+        Self { callers: callers.to_vec(), ..Self::new(tool.wire_name(), tool.about(), &schema) }
     }
 
     pub fn provider_search() -> Self {

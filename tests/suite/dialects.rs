@@ -237,6 +237,45 @@ fn schemas_that_providers_reject_are_adapted() {
 }
 
 #[test]
+fn flattening_a_root_hides_no_parameter() {
+    let schema = json!({
+        "anyOf": [{"properties": {"from": {"enum": ["a", "b"]}, "to": {"$ref": "#/anyOf/0/properties/from"}}}],
+        "if": {"required": ["to"]},
+        "then": {"properties": {"fare": {"type": "number"}}, "required": ["fare"]},
+    });
+    let flat = declared_schema(Dialect::Anthropic, schema);
+    assert_eq!(flat["properties"]["fare"], json!({"type": "number"}));
+    let target = flat.pointer(&flat["properties"]["to"]["$ref"].as_str().unwrap()[1..]);
+    assert_eq!(target, Some(&json!({"enum": ["a", "b"]})));
+}
+
+#[cfg(feature = "validate")]
+#[test]
+fn a_declared_schema_is_valid_whatever_its_keywords_hold() {
+    let keywords = "type required properties patternProperties $defs items prefixItems anyOf allOf oneOf not if \
+        additionalProperties enum examples description title format pattern minimum exclusiveMaximum multipleOf \
+        minLength maxItems uniqueItems readOnly default nullable";
+    let keywords: Vec<_> = keywords.split_whitespace().collect();
+    let values = json!([null, true, -1, 0, 1.5, "1", "string", [], ["a", "a", 1], ["null", "null"], {}, {"a": "string"}]);
+    for keyword in keywords {
+        for value in values.as_array().unwrap() {
+            let schema = json!({"properties": {"a": {keyword: value}}});
+            let declared = declared_schema(Dialect::Anthropic, schema);
+            assert!(jsonschema::draft202012::meta::is_valid(&declared), "{keyword}: {value} gave {declared}");
+        }
+    }
+}
+
+#[test]
+fn a_tool_without_a_description_is_declared_with_its_title() {
+    let gate = Gate::new(registry(&[("s", vec![json!({"name": "t7", "title": "Tide table"})])]));
+    assert_eq!(declared(Host::new(gate.clone()).say("hello").body())[0]["description"], "Tide table");
+    let mut host = Host::new(lazy_gate(gate.registry().clone(), Policy::new()));
+    host.say("hello");
+    assert!(host.search("select:t7").text().contains(r#""description":"Tide table""#));
+}
+
+#[test]
 fn definitions_stay_with_their_references_and_recursion_is_cut_only_where_it_must_be() {
     let node = json!({"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#/$defs/Node"}}}});
     let mut schema =
@@ -496,14 +535,22 @@ fn a_catalogue_that_is_still_empty_gets_the_search_tool_and_later_no_break() {
 }
 
 #[test]
-fn the_hosts_marker_survives_in_a_system_message_that_our_blocks_join() {
-    let mut host = anthropic(Delivery::Native);
-    host.push_text("user", "get the tide table");
+fn a_system_message_of_the_hosts_gets_no_block_and_a_turn_scoped_one_no_marker() {
     let marked = json!({"type": "text", "text": "Be kind.", "cache_control": {"type": "ephemeral"}});
-    host.history().push(json!({"role": "system", "content": [marked]}));
-    host.request = host.prepare().into_body();
-    assert_eq!(host.request["messages"][1]["content"][1]["type"], "tool_addition");
-    assert_eq!(host.prepare().body(), &host.request);
+    let lasting = json!({"role": "system", "content": [marked]});
+    let passing = json!({"role": "system", "content": "Be quick.", "clear_at": "next_user_message"});
+    for (system, marks_user) in [(lasting, false), (passing, true)] {
+        let mut host = anthropic(Delivery::Native);
+        host.push_text("user", "get the tide table");
+        host.history().push(system.clone());
+        host.request = host.prepare().into_body();
+        let messages = &host.request["messages"];
+        assert_eq!(messages[0]["content"][0].get("cache_control").is_some(), marks_user);
+        assert_eq!(messages[1], system);
+        assert_eq!(messages[2]["content"][0]["type"], "tool_addition");
+        assert_eq!(messages[2]["content"][0].get("cache_control"), None);
+        assert_eq!(host.prepare().body(), &host.request);
+    }
 }
 
 #[test]

@@ -286,3 +286,21 @@ fn real_servers_load_with_no_tool_lost() {
         }
     }
 }
+
+#[test]
+fn geminis_definitions_load_as_its_sdk_writes_them() {
+    let openapi = json!({"type": "OBJECT", "properties": {"day": {"type": "INTEGER", "nullable": true}}});
+    let standard = json!({"type": "object", "properties": {"day": {"type": ["integer", "null"]}}});
+    let listing = json!([{"function_declarations": [
+        {"name": "a", "parameters": openapi},
+        {"name": "b", "parameters_json_schema": standard},
+    ]}]);
+    let registry = ToolRegistry::builder().server("s", &listing).unwrap().build().unwrap();
+    let schemas: Vec<_> = registry.tools().iter().map(|tool| tool.input_schema()).collect();
+    assert_eq!(schemas, [standard.clone(), standard]);
+
+    let mut host = crate::host::Host::new(tool_attention::Gate::new(registry));
+    host.say("hello");
+    crate::host::run(host.check("s__a", json!({"day": null})));
+    assert_eq!(crate::host::run(host.check("s__a", json!({"day": "3"}))).arguments()["day"], 3);
+}
