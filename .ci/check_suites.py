@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import botocore.session
@@ -24,6 +25,20 @@ SCORERS = {
     "hybrid": ["--scorer", "hybrid", "--model", os.environ["TOOL_ATTENTION_MODEL"], "--vectors", str(VECTORS)],
 }
 MEAN_RECALL = {"tfidf": 0.65, "hybrid": 0.72}
+# The best recall@10 of a peer of the same kind, as quoted in docs/scorers.md.
+PEERS = {
+    "workday": {"tfidf": 0.331, "hybrid": 0.396},
+    "livemcpbench": {"tfidf": 0.446, "hybrid": 0.501},
+    "bfcl-multi-turn": {"tfidf": 0.867, "hybrid": 0.903},
+    "metatool": {"tfidf": 0.685, "hybrid": 0.826},
+    "restbench": {"tfidf": 0.632, "hybrid": 0.645},
+    "functionchat-ko": {"tfidf": 0.354, "hybrid": 0.316},
+    "toollinkos": {"tfidf": 0.261, "hybrid": 0.269},
+    "mcpproxy": {"tfidf": 0.851, "hybrid": 0.979},
+    "seal-tools": {"tfidf": 0.882, "hybrid": 0.785},
+}
+LEARNED_SUITES = sorted(set(PEERS) - {"workday", "mcpproxy", "seal-tools"})
+LEARNED_GAIN = {"tfidf": 0.08, "hybrid": 0.12}
 READY = {"tfidf": 0.50, "hybrid": 0.60}
 BILLED = 0.25
 DIALECTS = ["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]
@@ -48,10 +63,17 @@ def expect(holds: bool, claim: str) -> None:
 
 
 def check_targets() -> None:
-    suites = sorted((SHARED / "suites").iterdir())
     for scorer, options in SCORERS.items():
-        recall = sum(run("eval", "rank", suite, *options)["recall_at_10"] for suite in suites) / len(suites)
-        expect(recall >= MEAN_RECALL[scorer], f"{scorer}: mean recall@10 of {recall:.3f} over {len(suites)} suites")
+        recalls = {suite: run("eval", "rank", SHARED / "suites" / suite, *options)["recall_at_10"] for suite in PEERS}
+        mean = fmean(recalls.values())
+        expect(mean >= MEAN_RECALL[scorer], f"{scorer}: mean recall@10 of {mean:.3f}")
+        for suite, recall in recalls.items():
+            # Processors round the int8 model's sums differently, which can move one turn of a small suite.
+            slack = 0.03 if scorer == "hybrid" else 0.01
+            expect(recall >= PEERS[suite][scorer] - slack, f"{scorer}: {recall:.3f} on {suite}")
+        learned = [run("eval", "rank", SHARED / "suites" / suite, "--learn", *options) for suite in LEARNED_SUITES]
+        gain = fmean(row["recall_at_10"] - row["unlearned_recall_at_10"] for row in learned)
+        expect(gain >= LEARNED_GAIN[scorer], f"{scorer}: learning gains {gain:.3f}")
         gate = run("eval", "replay", WORKDAY, *options)["strategies"]["gate"]
         claim = f"{scorer}: {gate['ready']:.3f} ready at a billed ratio of {gate['billed_ratio']:.3f}"
         expect(gate["ready"] >= READY[scorer] and gate["billed_ratio"] <= BILLED, claim)

@@ -139,8 +139,10 @@ pub struct OutcomeEvent {
 pub enum Outcome {
     /// The tool did its work. Only this satisfies a precondition.
     Succeeded,
-    /// The tool reported an error, or could not be reached.
+    /// The tool reported an error, or the call never reached it.
     Failed,
+    /// The call timed out or lost its connection, so it may have taken effect. It satisfies neither a precondition nor its negation.
+    Unknown,
 }
 
 /// The path by which a call arrived.

@@ -50,13 +50,13 @@ pub struct Task {
 pub struct Turn {
     user: String,
     tools: Vec<ToolId>,
-    steps: Vec<Step>,
+    steps: Vec<ExpectedCall>,
     assistant: Option<String>,
 }
 
 /// One call.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct ExpectedCall {
     tool: ToolId,
     arguments: Option<Value>,
     result: Option<String>,
@@ -195,7 +195,7 @@ impl Turn {
     }
 
     /// The calls, in order. Where the file gives none, each of [`tools`](Self::tools) is called once.
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[ExpectedCall] {
         &self.steps
     }
 
@@ -210,17 +210,21 @@ impl Turn {
         let tools: Vec<_> = labels.map(|label| resolve(registry, label)).collect::<Result<_, _>>()?;
         let step = |entry: StepEntry| {
             let tool = resolve(registry, &entry.tool)?;
-            Ok(Step { tool, arguments: entry.arguments, result: entry.result.map(into_text) })
+            Ok(ExpectedCall { tool, arguments: entry.arguments, result: entry.result.map(into_text) })
         };
         let steps = match entry.steps {
             Some(steps) => steps.into_iter().map(step).collect::<Result<_, String>>()?,
-            None => tools.iter().cloned().map(|tool| Step { tool, arguments: None, result: None }).collect(),
+            None => tools
+                .iter()
+                .cloned()
+                .map(|tool| ExpectedCall { tool, arguments: None, result: None })
+                .collect(),
         };
         Ok(Self { user: entry.user, tools, steps, assistant: entry.assistant })
     }
 }
 
-impl Step {
+impl ExpectedCall {
     /// The tool that is called.
     pub fn tool(&self) -> &ToolId {
         &self.tool

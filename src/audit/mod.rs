@@ -26,7 +26,7 @@ use crate::event::Event;
 use crate::gate::Policy;
 use crate::gate::reach::Reach;
 use crate::registry::ToolRegistry;
-pub use crate::suite::{Step, Suite, Task, Turn};
+pub use crate::suite::{ExpectedCall, Suite, Task, Turn};
 
 /// The role that all tools belong to under a policy without roles.
 pub const DEFAULT_ROLE: &str = "default";

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Gate, Precondition, Reason, Role, pattern};
+use super::{Agent, Gate, Precondition, Reason, Role, Situation, pattern};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Presence, Tool, ToolId};
 use crate::text;
@@ -166,7 +166,7 @@ impl<'a> Access<'a> {
         self.role.is_none_or(|(_, granted)| granted.get(tool) == Some(&true))
     }
 
-    fn has_scope(&self, scope: &str) -> bool {
+    pub fn has_scope(&self, scope: &str) -> bool {
         (self.agent.scopes.contains(scope) || self.role.is_some_and(|(role, _)| role.scopes.contains(scope)))
             && self.facts.scope_ceiling.as_ref().is_none_or(|ceiling| ceiling.contains(scope))
     }
@@ -205,7 +205,7 @@ impl<'a> Access<'a> {
                     .predicates
                     .get(name)
                     .ok_or_else(|| format!("there is no predicate `{name}`"))?;
-                predicate(self.agent, tool)
+                predicate(&Situation { access: self, tool })
                     .map_err(|cause| format!("the predicate `{name}` failed: {cause}"))?
             }
         })

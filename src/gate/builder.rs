@@ -1,9 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Agent, Gate, Policy, Predicates, Settings};
+use super::{Gate, Policy, Predicates, Settings, Situation};
 use crate::error::Result;
-use crate::registry::{Tool, ToolRegistry};
+use crate::registry::ToolRegistry;
 use crate::score::{Calibration, IntentScorer, Ranker};
 
 /// Configures a [`Gate`].
@@ -58,7 +58,7 @@ impl GateBuilder {
     pub fn predicate(
         mut self,
         name: impl Into<String>,
-        predicate: impl Fn(&Agent, &Tool) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync + 'static,
+        predicate: impl Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync + 'static,
     ) -> Self {
         self.predicates.insert(name.into(), Arc::new(predicate));
         self

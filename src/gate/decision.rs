@@ -46,7 +46,11 @@ pub enum Reason {
 impl Reason {
     /// Whether the model gets the tool's full definition.
     pub fn is_offered(self) -> bool {
-        self <= Self::Called
+        use Reason::{Called, Companion, Forced, Pinned, Prefetched, Relevant, Searched, WholeCatalogue};
+        matches!(
+            self,
+            Pinned | Relevant | Companion | Prefetched | Forced | WholeCatalogue | Searched | Called
+        )
     }
 }
 

@@ -13,6 +13,7 @@ mod precondition;
 pub(crate) mod reach;
 mod select;
 mod settings;
+mod situation;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -28,13 +29,14 @@ pub use precondition::Precondition;
 pub(crate) use select::Holdings;
 pub use select::Selection;
 pub use settings::Settings;
+pub use situation::Situation;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Diagnostic, Presence, Tool, ToolRegistry};
 use crate::score::{self, Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
 use crate::text;
 
-type Predicate = dyn Fn(&Agent, &Tool) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
+type Predicate = dyn Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
 type Predicates = BTreeMap<String, Arc<Predicate>>;
 
 /// A registry, a scorer and a policy. Immutable, cheap to clone, and shared by all conversations.
@@ -74,7 +76,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// A gate with TF-IDF, the default settings, and a policy that permits everything.
+    /// A gate with TF-IDF, the default settings, and a policy with no roles or rules. An agent without a role may use every tool.
     pub fn new(registry: ToolRegistry) -> Self {
         let ranker = Ranker::lexical(&registry);
         Self::assemble(registry, ranker, Policy::new())

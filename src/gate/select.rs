@@ -7,6 +7,7 @@ use crate::registry::{Tool, ToolRegistry};
 use crate::score::{self, Conversation, Prediction};
 
 /// The tools to offer, and a reason for every tool in the registry.
+#[derive(Clone)]
 pub struct Selection {
     registry: ToolRegistry,
     reasons: Vec<Reason>,

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::state::State;
@@ -124,7 +126,7 @@ impl Options {
 /// Configures a [`LazyLoader`]. Build one and clone it for each conversation.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct LoaderBuilder(pub(super) Options);
+pub struct LoaderBuilder(pub(super) Options, pub(super) BTreeSet<String>);
 
 impl LoaderBuilder {
     /// Sets where newly loaded tools are written. The default is [`Delivery::Proxy`].
@@ -143,6 +145,13 @@ impl LoaderBuilder {
     pub fn tool_names(mut self, search: impl Into<String>, call: impl Into<String>) -> Self {
         self.0.wording.search_name = search.into();
         self.0.wording.call_name = call.into();
+        self
+    }
+
+    /// Names the tools that a host which uses [`step`](LazyLoader::step) declares itself, so that their calls get
+    /// [`Pass`](super::Verdict::Pass). `prepare` reads them from each request.
+    pub fn host_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.1 = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -225,6 +234,6 @@ impl LoaderBuilder {
     /// If the dialect lacks the delivery or an option, a tool name is illegal, or two options conflict.
     pub fn build(self) -> Result<LazyLoader> {
         self.0.validate().map_err(|cause| Error::new(ErrorKind::Configuration, cause))?;
-        Ok(LazyLoader(State::new(self.0)))
+        Ok(LazyLoader(State { host_tools: self.1, ..State::new(self.0) }))
     }
 }

@@ -8,7 +8,7 @@ use super::state::{CallKind, CallRecord, Confirmation, Loaded, Standing, State};
 use super::verdict::CheckedCall;
 use super::wording::frame;
 use super::{Call, Phrase, Recording, Verdict};
-use crate::event::{CallEvent, EventKind, Ruling};
+use crate::event::{CallEvent, EventKind, Outcome, Ruling};
 use crate::gate::{Access, Agent, Denial, Gate, Reason, Risk};
 use crate::registry::{Presence, Tool, ToolId};
 use crate::text;
@@ -36,6 +36,9 @@ impl State {
         let digest = call.digest();
         // The call is judged as if it had not been made yet, so that checking it again gives the same verdict.
         let earlier = self.record_index(call);
+        if let Some(outcome) = earlier.and_then(|at| self.calls.get(at)?.outcome) {
+            return Verdict::Reply(already_ran(call, outcome));
+        }
         self.offers.retain(|offer| offer.call_id != call.id() || offer.call != digest);
         let facts = self.facts(gate, earlier);
         let mut case = Case { call, tool: None, ready: false };
@@ -286,6 +289,17 @@ impl State {
         let mut current = self.calls.iter().enumerate().skip(self.earlier_calls);
         current.rfind(|(_, record)| record.id == call.id() && record.call == call.digest()).map(|(at, _)| at)
     }
+}
+
+/// No record or event, since the model made only one call.
+fn already_ran(call: &ToolCall, outcome: Outcome) -> Reply {
+    let ended = match outcome {
+        Outcome::Succeeded => "succeeded",
+        Outcome::Failed => "failed",
+        Outcome::Unknown => "may have succeeded",
+    };
+    let text = format!("This call already ran and {ended}, but its result is no longer at hand.");
+    Reply { refusal: Some(Refusal::AlreadyRan), ..call.fail(text) }
 }
 
 fn unavailable(wire_name: &str) -> Refused {

@@ -10,6 +10,7 @@ mod names;
 mod notices;
 mod opening;
 mod prepare;
+mod preview;
 mod query;
 #[cfg(feature = "eval")]
 mod replay;
@@ -27,6 +28,7 @@ use std::collections::BTreeSet;
 use builder::Options;
 pub use builder::{LoaderBuilder, Recording};
 pub use prepare::{Prepared, Step};
+pub use preview::Request;
 pub use report::Report;
 use route::Route;
 use state::State;
@@ -73,7 +75,7 @@ impl LazyLoader {
 
     /// Starts a loader with options of your choice.
     pub fn builder(dialect: impl Into<Option<Dialect>>) -> LoaderBuilder {
-        LoaderBuilder(Options::new(dialect.into()))
+        LoaderBuilder(Options::new(dialect.into()), BTreeSet::new())
     }
 
     /// The dialect that the loader was made for, which a restored one remembers.
@@ -84,6 +86,7 @@ impl LazyLoader {
     /// Rules on a call, direct or through `call_tool`, and answers searches.
     ///
     /// Checking a call again before the next request gives the same verdict, unless the policy now says otherwise.
+    /// Once its outcome is [recorded](Self::record) it is refused, so a host that resumes runs nothing twice.
     pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
         self.0.check(gate, agent, call)
     }
@@ -199,25 +202,35 @@ impl LazyLoader {
         self.0.history.compaction_announced = true;
     }
 
-    /// A loader for a sub-agent that continues this history. Of the scopes that its agent has, only `scopes` count,
-    /// and a fork of it can narrow them but never widen them.
+    /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls or events.
+    ///
+    /// ```
+    /// # let loader = tool_attention::LazyLoader::new(None);
+    /// let reader = loader.fork().limit_scopes(["read"]);
+    /// ```
     #[must_use]
-    pub fn fork(&self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let mut child = State { confirmations: Vec::new(), events: Vec::new(), ..self.0.clone() };
-        let ceiling = &mut child.settled.scope_ceiling;
-        let scopes: BTreeSet<String> = scopes.into_iter().map(Into::into).collect();
-        *ceiling = Some(ceiling.as_ref().map(|own| own & &scopes).unwrap_or(scopes));
-        Self(child)
+    pub fn fork(&self) -> Self {
+        Self(State { confirmations: Vec::new(), events: Vec::new(), ..self.0.clone() })
     }
 
     /// As [`fork`](Self::fork), for a sub-agent that starts a history of its own. Nothing is loaded in it, and the
     /// parent's calls satisfy neither a precondition nor its negation.
     #[must_use]
-    pub fn fork_fresh(&self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn fork_fresh(&self) -> Self {
         let mut settled = self.0.all_facts(None);
         settled.succeeded_elsewhere.append(&mut settled.succeeded);
-        Self(State { settled, aliases: self.0.aliases.clone(), ..State::new(self.0.options.clone()) })
-            .fork(scopes)
+        let (aliases, host_tools) = (self.0.aliases.clone(), self.0.host_tools.clone());
+        Self(State { settled, aliases, host_tools, ..State::new(self.0.options.clone()) })
+    }
+
+    /// Lets only these of the agent's scopes count from now on, in this loader and its forks. A later limit can only
+    /// narrow an earlier one. Tools that require no scope stay usable; a narrower role takes those away.
+    #[must_use]
+    pub fn limit_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let ceiling = &mut self.0.settled.scope_ceiling;
+        let scopes: BTreeSet<String> = scopes.into_iter().map(Into::into).collect();
+        *ceiling = Some(ceiling.as_ref().map(|own| own & &scopes).unwrap_or(scopes));
+        self
     }
 
     /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless

@@ -6,12 +6,11 @@ use super::report::HostPrefix;
 use super::state::State;
 use super::{LazyLoader, Report, request};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Access, Agent, Explanation, Gate, Holdings};
-use crate::score::Conversation;
+use crate::gate::{Access, Agent, Gate};
 use crate::wire::{Definition, Delivery, Insertion, Item, Message};
 
 /// A request body with the gate's tools and entries in it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Prepared {
     body: Value,
     beta_headers: &'static [&'static str],
@@ -29,6 +28,11 @@ impl Prepared {
         self.body
     }
 
+    /// The body and the report, without a copy.
+    pub fn into_parts(self) -> (Value, Report) {
+        (self.body, self.report)
+    }
+
     /// The values that the request needs in its `anthropic-beta` header.
     pub fn beta_headers(&self) -> &[&'static str] {
         self.beta_headers
@@ -41,7 +45,7 @@ impl Prepared {
 }
 
 /// What to add to a request whose messages are the host's own types.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Step {
     tools: Vec<Definition>,
     additions: Vec<(usize, String)>,
@@ -85,7 +89,8 @@ impl LazyLoader {
     /// [`prepare`](Self::prepare) for a framework with message types of its own.
     ///
     /// `history` has one [`Message`] for each of the host's, and none of the earlier additions.
-    /// The loader does not see the host's own tools here, so answer their calls without [`check`](Self::check).
+    /// The loader does not see the host's own tools here, so their calls are refused as unknown unless
+    /// [`LoaderBuilder::host_tools`](super::LoaderBuilder::host_tools) names them.
     ///
     /// # Errors
     /// If the agent's role is not the policy's, or the delivery needs a provider's JSON. The loader is then unchanged.
@@ -100,38 +105,6 @@ impl LazyLoader {
         self.transact(|state| state.step(gate, agent, history))
     }
 
-    /// Says why the tool with this id is or is not offered in `request`, down to terms and signals.
-    ///
-    /// # Errors
-    /// As for [`prepare`](Self::prepare), and if there is no such tool.
-    pub fn explain(
-        &self,
-        gate: &Gate,
-        agent: &Agent,
-        request: &Value,
-        id: impl AsRef<str>,
-    ) -> Result<Explanation> {
-        let mut prepared = self.clone();
-        prepared.prepare(gate, agent, request)?;
-        prepared.preview(gate, request, |state, conversation| {
-            let facts = state.facts(gate, None);
-            let access = Access::new(gate, agent, &facts)?;
-            access.explain(
-                conversation,
-                &Holdings { spare_tokens: 0, ..state.holdings(&access, &[], false) },
-                id.as_ref(),
-            )
-        })?
-    }
-
-    /// The texts that preparing `request` needs [vectors](Gate::with_vectors) for.
-    ///
-    /// # Errors
-    /// If the body is not of the loader's dialect.
-    pub fn texts_to_embed(&self, gate: &Gate, request: &Value) -> Result<Vec<String>> {
-        self.preview(gate, request, |_, conversation| gate.texts_to_embed(conversation))
-    }
-
     /// Keeps what `change` does only if it succeeds. Events are set aside meanwhile, since a host may let many pile up.
     fn transact<T>(&mut self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let mut events = std::mem::take(&mut self.0.events);
@@ -143,19 +116,6 @@ impl LazyLoader {
         }
         self.0.events = events;
         result
-    }
-
-    fn preview<T>(
-        &self,
-        gate: &Gate,
-        request: &Value,
-        look: impl FnOnce(&State, &Conversation<'_>) -> T,
-    ) -> Result<T> {
-        let mut state = self.0.clone();
-        let (_, body, _) = state.read(gate, request)?;
-        let items = body.items();
-        let alignment = state.align(&items, body.link());
-        Ok(look(&state, &state.conversation(&alignment)))
     }
 }
 

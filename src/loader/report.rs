@@ -14,7 +14,7 @@ use crate::wire::{Declaration, Delivery, Digest};
 const RUNNERS_UP: usize = 10;
 
 /// What the loader did for one request, and what its tools cost. Tokens are estimates.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Report {
     selection: Selection,
     loaded: Vec<Decision>,

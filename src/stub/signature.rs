@@ -402,7 +402,7 @@ pub(super) fn documentation<'a>(
     tool: &'a Tool,
     notes: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> String {
-    let description = [tool.description().trim(), tool.title()].into_iter().find(|text| !text.is_empty());
+    let description = Some(tool.about().trim()).filter(|text| !text.is_empty());
     let notes = notes.into_iter().filter(|(_, note)| !note.is_empty() && Some(*note) != description);
     let lines = description
         .map(str::to_owned)

@@ -110,10 +110,14 @@ impl Wire for Anthropic {
                 .iter()
                 .map(|tool| json!({"type": "tool_reference", "tool_name": tool.name}))
                 .collect();
-            let content = if references.is_empty() {
-                reply.text_or_placeholder().into()
-            } else {
-                Value::from(references)
+            let images = reply.images.iter().map(|image| {
+                json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+            });
+            let text = reply.text_or_placeholder();
+            let content: Value = match (references.is_empty(), reply.images.is_empty()) {
+                (false, _) => references.into(),
+                (true, true) => text.into(),
+                (true, false) => [text_block(text)].into_iter().chain(images).collect(),
             };
             let mut block =
                 json!({"type": "tool_result", "tool_use_id": reply.call_id(), "content": content});

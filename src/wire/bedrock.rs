@@ -77,7 +77,14 @@ impl Wire for Bedrock {
 
     /// `status` is left out, since only some models take it.
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
-        let result = |reply: &Reply| json!({"toolResult": {"toolUseId": reply.call_id(), "content": [{"text": reply.flagged_text()}]}});
+        let result = |reply: &Reply| {
+            let images = reply.images.iter().map(|image| {
+                let format = image.media_type.trim_start_matches("image/");
+                json!({"image": {"format": format, "source": {"bytes": image.base64}}})
+            });
+            let content: Value = [json!({"text": reply.flagged_text()})].into_iter().chain(images).collect();
+            json!({"toolResult": {"toolUseId": reply.call_id(), "content": content}})
+        };
         vec![json!({"role": "user", "content": replies.iter().map(result).collect::<Vec<_>>()})]
     }
 

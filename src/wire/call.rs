@@ -80,6 +80,7 @@ impl ToolCall {
             fallback: None,
             loaded: Vec::new(),
             revealed: Vec::new(),
+            images: Vec::new(),
         }
     }
 
@@ -131,9 +132,30 @@ pub struct Reply {
     pub(crate) loaded: Vec<ToolId>,
     /// Tools that the provider's own blocks reveal, in place of the text.
     pub(crate) revealed: Vec<Declaration>,
+    pub(crate) images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Image {
+    pub fn url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
 }
 
 impl Reply {
+    /// Adds an image to the result, as MCP gives it: a type such as `image/png`, and the data in base64.
+    /// Chat Completions takes no image in a result, so there it follows the results in a user message.
+    #[must_use]
+    pub fn with_image(mut self, media_type: impl Into<String>, base64: impl Into<String>) -> Self {
+        self.images.push(Image { media_type: media_type.into(), base64: base64.into() });
+        self
+    }
+
     /// The id of the call that this answers.
     pub fn call_id(&self) -> &str {
         &self.address.id
@@ -205,6 +227,8 @@ pub enum Refusal {
     InvalidArguments,
     /// The host did not confirm the call.
     Denied,
+    /// This very call was checked again after its outcome was recorded. Give the model its real result, if you kept it.
+    AlreadyRan,
 }
 
 impl fmt::Display for Refusal {

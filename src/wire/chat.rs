@@ -44,7 +44,13 @@ impl Wire for Chat {
 
     fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
         let message = response.pointer("/choices/0/message").or(response.get("role").map(|_| response));
-        let calls = message.ok_or("it has neither `choices[0].message` nor a `role`")?.list("tool_calls");
+        let message = message.ok_or("it has neither `choices[0].message` nor a `role`")?;
+        let is_foreign =
+            |block: &Value| block.text("type") == Some("tool_use") || block.get("toolUse").is_some();
+        if message.list("content").iter().any(is_foreign) || message.get("parts").is_some() {
+            return Err("it is a message of another dialect".into());
+        }
+        let calls = message.list("tool_calls");
         let parse = |call: &Value| match call.field("custom") {
             Some(custom) => {
                 let mut call = ToolCall::parse(call.text("id"), custom.text("name"), None)?;
@@ -60,7 +66,12 @@ impl Wire for Chat {
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
-        replies.iter().map(|reply| json!({"role": "tool", "tool_call_id": reply.call_id(), "content": reply.flagged_text()})).collect()
+        let result = |reply: &Reply| json!({"role": "tool", "tool_call_id": reply.call_id(), "content": reply.flagged_text()});
+        let images = replies.iter().flat_map(|reply| &reply.images);
+        let images: Vec<_> =
+            images.map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}})).collect();
+        let shown = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
+        replies.iter().map(result).chain(shown).collect()
     }
 
     #[cfg(feature = "eval")]

@@ -96,6 +96,11 @@ impl Wire for Gemini {
             if !reply.address.invented_id {
                 json::set(&mut response, "id", reply.call_id());
             }
+            let images = reply
+                .images
+                .iter()
+                .map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}}));
+            body::extend_list(&mut response, "parts", images.collect());
             json!({"functionResponse": response})
         };
         vec![json!({"role": "user", "parts": replies.iter().map(part).collect::<Vec<_>>()})]

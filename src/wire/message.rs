@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::Digest;
+use super::{Digest, ToolCall};
 use crate::json::{self, Fields};
 use crate::text;
 
@@ -16,6 +16,8 @@ pub struct Message<'a> {
     speaker: Speaker,
     text: Cow<'a, str>,
     results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    /// The digest and the tokens of each call.
+    calls: Vec<(Digest, usize)>,
 }
 
 impl<'a> Message<'a> {
@@ -26,12 +28,18 @@ impl<'a> Message<'a> {
 
     /// What the user said. It is empty for a message that only has [results](Self::result).
     pub fn user(text: impl Into<Cow<'a, str>>) -> Self {
-        Self { speaker: Speaker::User, text: text.into(), results: Vec::new() }
+        Self { speaker: Speaker::User, text: text.into(), results: Vec::new(), calls: Vec::new() }
     }
 
-    /// What the assistant said. It is empty for a message that only calls tools.
+    /// What the assistant said. It is empty for a message that only has [calls](Self::call).
     pub fn assistant(text: impl Into<Cow<'a, str>>) -> Self {
         Self { speaker: Speaker::Assistant, ..Self::user(text) }
+    }
+
+    /// Adds a call that the assistant made. It only serves to tell this message from another, and to count its tokens.
+    pub fn call(mut self, call: &ToolCall) -> Self {
+        self.calls.push((Digest::of_text(call.id()).then(call.digest()), tokens_of(call.arguments())));
+        self
     }
 
     /// Adds the answer to a call, as the model reads it. The gate's own replies belong here too.
@@ -88,7 +96,9 @@ impl<'a> From<&'a Message<'_>> for Item<'a> {
         let texts = results.iter().flat_map(|(id, text)| [id, text]).chain([&message.text]);
         let digest =
             texts.fold(Digest(message.speaker as u64), |digest, text| digest.then(Digest::of_text(text)));
-        Item { digest, results, ..Item::new(message.speaker, Cow::from(&*message.text)) }
+        let digest = message.calls.iter().map(|(call, _)| *call).fold(digest, Digest::then);
+        let argument_tokens = message.calls.iter().map(|(_, tokens)| tokens).sum();
+        Item { digest, results, argument_tokens, ..Item::new(message.speaker, Cow::from(&*message.text)) }
     }
 }
 

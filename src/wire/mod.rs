@@ -95,7 +95,8 @@ pub enum Delivery {
 
 impl Dialect {
     /// The calls that the host must answer, from a whole response or from the assistant's message alone.
-    /// Calls that the provider runs itself are left out.
+    /// Calls that the provider runs itself are left out. Put a stream together first: a Gemini chunk looks like a whole
+    /// response, but its calls would repeat the ids of another chunk's.
     ///
     /// # Errors
     /// If `response` is the provider's error, has another shape, or holds a call without a name or id.

@@ -97,6 +97,9 @@ impl Wire for Responses {
     }
 
     fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+        if response.text("type").is_some_and(|kind| kind.starts_with("response.")) {
+            return Err("it is an event of a stream; pass the `response` of the last one".into());
+        }
         let items = response.get("output").unwrap_or(response).as_array().map(Vec::as_slice);
         let items =
             items.or(response.get("type").or(response.get("role")).map(|_| std::slice::from_ref(response)));
@@ -129,9 +132,9 @@ impl Wire for Responses {
                     json!({"type": "tool_search_output", "execution": "client", "status": "completed", "tools": tools})
                 }
                 Some(CUSTOM_CALL) => {
-                    json!({"type": "custom_tool_call_output", "output": reply.flagged_text()})
+                    json!({"type": "custom_tool_call_output", "output": content(reply)})
                 }
-                _ => json!({"type": "function_call_output", "output": reply.flagged_text()}),
+                _ => json!({"type": "function_call_output", "output": content(reply)}),
             };
             json::set(&mut output, "call_id", reply.call_id());
             if let Some(caller) = &reply.address.caller {
@@ -159,6 +162,17 @@ impl Wire for Responses {
     fn empty_request(&self, system: &str) -> Value {
         json!({"model": "scripted", "instructions": system, "input": []})
     }
+}
+
+fn content(reply: &Reply) -> Value {
+    if reply.images.is_empty() {
+        return reply.flagged_text().into();
+    }
+    let images = reply
+        .images
+        .iter()
+        .map(|image| json!({"type": "input_image", "image_url": image.url(), "detail": "auto"}));
+    [json!({"type": "input_text", "text": reply.flagged_text()})].into_iter().chain(images).collect()
 }
 
 impl ToolCall {

@@ -263,7 +263,7 @@ fn a_predicate_that_fails_withholds_its_tool_wherever_it_stands() {
     ] {
         let gate = Gate::builder(tools())
             .policy(policy(condition))
-            .predicate("in_hours", |agent, _| Ok(agent.get("hour").ok_or("no clock")? == 9));
+            .predicate("in_hours", |now| Ok(now.agent().get("hour").ok_or("no clock")? == 9));
         let mut host =
             Host::with(gate.build().unwrap(), Dialect::Anthropic, |loader| loader.run_unloaded(true));
         assert_eq!(refusal(host.check("s__a", json!({}))), Refusal::PreconditionUnmet);
@@ -351,6 +351,7 @@ fn an_approval_covers_exactly_one_call_also_after_a_restore() {
     ));
     run(host.loader.check(&host.gate, &host.agent, &sent));
     host.loader.record("c", Outcome::Succeeded).unwrap();
+    host.say("again");
     confirm(host.loader.check(&host.gate, &host.agent, &sent));
 }
 
@@ -370,6 +371,56 @@ fn approval_checks_the_policy_and_the_definition_again() {
         Refusal::Changed
     );
     assert_eq!(host.loader.pending(), []);
+}
+
+#[test]
+fn a_host_that_resumes_runs_no_recorded_call_again() {
+    let mut host =
+        whole(&["note", "refund"], Policy::new().rule(Rule::new("s/refund").risk(Risk::Irreversible)));
+    let sent = ["note", "refund"].map(|name| ToolCall::new(name, format!("s__{name}"), json!({})));
+    let resume = |host: &mut Host| {
+        host.restart();
+        sent.each_ref().map(|call| host.loader.check(&host.gate, &host.agent, call))
+    };
+    let [note, _] = resume(&mut host);
+    host.loader.record(run(note).id(), Outcome::Succeeded).unwrap();
+    let [note, refund] = resume(&mut host);
+    assert_eq!(refusal(note), Refusal::AlreadyRan);
+    let approved = host.loader.approve(&host.gate, &host.agent, &confirm(refund)).unwrap().unwrap();
+    host.loader.record(approved.id(), Outcome::Unknown).unwrap();
+    assert_eq!(resume(&mut host).map(refusal), [Refusal::AlreadyRan; 2]);
+    assert_eq!(host.loader.pending(), []);
+}
+
+#[test]
+fn an_unknown_outcome_meets_neither_a_precondition_nor_its_negation() {
+    let paid = || Precondition::Succeeded("s/pay".into());
+    let policy = Policy::new()
+        .rule(Rule::new("s/pay").precondition(!paid()))
+        .rule(Rule::new("s/ship").precondition(paid()));
+    let mut host = whole(&["pay", "ship"], policy);
+    let call = run(host.check("s__pay", json!({})));
+    host.loader.record(call.id(), Outcome::Unknown).unwrap();
+    assert_eq!(
+        ["s__pay", "s__ship"].map(|name| refusal(host.check(name, json!({})))),
+        [Refusal::PreconditionUnmet; 2]
+    );
+}
+
+#[test]
+fn a_predicate_sees_the_role_the_tool_and_the_scopes_that_count() {
+    let policy = Policy::new()
+        .role("clerk", Role::new().allow("*").scope("till"))
+        .rule(Rule::new("*").precondition(Precondition::Custom("fits".into())));
+    let gate = Gate::builder(registry(&[("s", vec![tool("till", ""), tool("safe", "")])]))
+        .policy(policy)
+        .predicate("fits", |now| Ok(now.role() == Some("clerk") && now.has_scope(now.tool().id().name())));
+    let mut host = Host { agent: Agent::new().role("clerk"), ..Host::new(gate.build().unwrap()) };
+    host.say("hello");
+    run(host.check("s__till", json!({})));
+    assert_eq!(refusal(host.check("s__safe", json!({}))), Refusal::PreconditionUnmet);
+    host.loader = host.loader.limit_scopes(["safe"]);
+    assert_eq!(refusal(host.check("s__till", json!({}))), Refusal::PreconditionUnmet);
 }
 
 #[test]

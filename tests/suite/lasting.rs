@@ -201,13 +201,19 @@ fn the_providers_limit_on_tools_stops_a_search_and_is_said() {
 fn a_fork_narrows_the_scopes_and_leaves_its_parent_alone() {
     let mut parent = logged_in(Dialect::Anthropic, Delivery::Proxy);
     let (before, saved) = (parent.prepare(), parent.loader.to_json());
-    let mut child = Host { loader: parent.loader.fork(["read"]).fork(["admin"]), ..parent.clone() };
+    let mut child = Host {
+        loader: parent.loader.fork().limit_scopes(["read"]).fork().limit_scopes(["admin"]),
+        ..parent.clone()
+    };
     appended(child.dialect, &before, &child.say("take over"));
     assert_eq!(refusal(child.check("s__wipe", json!({}))), Refusal::OutOfScope);
     assert_eq!(loaded(&child.search("select:pay")), ["s/pay"]);
 
-    let mut fresh =
-        Host { loader: parent.loader.fork_fresh(["read"]), agent: parent.agent.clone(), ..Host::new(gate()) };
+    let mut fresh = Host {
+        loader: parent.loader.fork().limit_scopes(["read"]).fork_fresh(),
+        agent: parent.agent.clone(),
+        ..Host::new(gate())
+    };
     assert!(!fresh.say("start").body().to_string().contains("wipe"));
     assert_eq!(refusal(fresh.check("s__login", json!({}))), Refusal::NotLoaded);
     assert_eq!(refusal(fresh.check("s__pay", json!({}))), Refusal::PreconditionUnmet);

@@ -23,10 +23,12 @@ mod random_play;
 #[cfg(feature = "eval")]
 mod recall;
 mod registry;
+mod replies;
 mod scoring;
 #[cfg(feature = "script")]
 mod script;
 mod search;
 mod selection;
 mod stub;
+mod typed_host;
 mod vectors;

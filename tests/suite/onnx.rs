@@ -173,6 +173,7 @@ fn a_missing_runtime_says_how_to_get_one_and_a_retry_works() {
 }
 
 #[test]
+#[cfg(feature = "unstable-ort")]
 #[ignore = "needs the model and ONNX Runtime"]
 fn a_host_that_started_ort_itself_passes_its_environment() {
     if is_in_own_process() {

@@ -22,7 +22,7 @@ fn format_1_opens_whole() {
     let tools = vec![json!({"name": "refund", "description": "Refund."}), tool("login", "")];
     let gate = Gate::builder(registry(&[("shop", tools)]))
         .policy(policy)
-        .predicate("in_hours", |_, _| Ok(true))
+        .predicate("in_hours", |_| Ok(true))
         .build()
         .unwrap();
     assert_eq!(gate.risk("shop/refund"), Risk::Irreversible);

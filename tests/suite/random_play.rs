@@ -138,7 +138,7 @@ impl Play {
             }
             12 if rng.usize(..3) == 0 => {
                 let narrower: Vec<_> = SERVERS.into_iter().filter(|_| rng.usize(..4) > 0).collect();
-                self.host.loader = self.host.loader.fork(narrower.clone());
+                self.host.loader = self.host.loader.fork().limit_scopes(narrower.clone());
                 self.ceiling.retain(|scope| narrower.contains(scope));
             }
             _ => drop(self.host.loader.prefetch(&self.host.gate, &name)),

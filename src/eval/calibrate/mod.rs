@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::logistic::{Example, Prior};
 pub use self::threshold::Threshold;
-use super::{Step, Suite, Task};
+use super::{ExpectedCall, Suite, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
 use crate::score::sheet::{self, RELATIONS, Sheet};
@@ -187,7 +187,12 @@ impl fmt::Debug for Calibrator {
 }
 
 impl Moment {
-    fn new(gate: &Gate, position: usize, conversation: &Conversation<'_>, ahead: &[Step]) -> Result<Self> {
+    fn new(
+        gate: &Gate,
+        position: usize,
+        conversation: &Conversation<'_>,
+        ahead: &[ExpectedCall],
+    ) -> Result<Self> {
         let sheet = gate.predictor.sheet(&gate.ranker, conversation)?;
         let mut labels = vec![0.0; sheet.candidates.len()];
         for (distance, step) in ahead.iter().enumerate().rev() {
@@ -205,7 +210,10 @@ fn named(weights: Vec<f32>) -> Calibration {
 }
 
 /// Calls `visit` before each request of `task`, with the conversation so far and the rest of the turn's calls.
-fn each_request(task: &Task, mut visit: impl FnMut(&Conversation<'_>, &[Step]) -> Result<()>) -> Result<()> {
+fn each_request(
+    task: &Task,
+    mut visit: impl FnMut(&Conversation<'_>, &[ExpectedCall]) -> Result<()>,
+) -> Result<()> {
     let mut conversation = Conversation::new();
     for turn in task.turns() {
         conversation = conversation.user(turn.user());

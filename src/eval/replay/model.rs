@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::bill::{self, Part, REPLY_TOKENS, STEP_TOKENS, SYSTEM, Segment};
 use super::{Replay, Tally};
 use crate::error::{Error, ErrorKind, Result};
-use crate::eval::{Step, Task, Turn};
+use crate::eval::{ExpectedCall, Task, Turn};
 use crate::event::Outcome;
 use crate::gate::{Agent, Gate};
 use crate::json::{self, Fields};
@@ -81,7 +81,7 @@ impl Player<'_, '_> {
         Ok(())
     }
 
-    fn step(&mut self, session: &mut Session<'_>, turn: &Turn, step: &Step) -> Result<()> {
+    fn step(&mut self, session: &mut Session<'_>, turn: &Turn, step: &ExpectedCall) -> Result<()> {
         let tool = self.gate.registry().get(step.tool());
         let tool = tool.ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("the gate has no tool `{}`", step.tool()))

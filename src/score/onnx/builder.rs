@@ -77,7 +77,8 @@ impl OnnxBuilder {
 
     /// Runs in the host's environment. A process can make only one, so a program that uses ort itself must pass it here.
     ///
-    /// This is the only place where a type of ort shows, and it follows the version that this crate pins.
+    /// Needs the feature `unstable-ort`. The type follows the version of ort that this crate pins, so any release may change it.
+    #[cfg(feature = "unstable-ort")]
     pub fn environment(self, environment: Environment) -> Self {
         Self { environment: Some(environment), ..self }
     }

@@ -18,7 +18,7 @@ pub(super) fn environment(library: Option<&Path>) -> Result<Environment> {
     }
     let built = start(library)?.with_name("tool-attention").with_telemetry(false).build().map_err(|cause| {
         Error::scorer(format!(
-            "ONNX Runtime did not start: {cause}; if this program uses ort itself, pass its environment to `OnnxBuilder::environment`"
+            "ONNX Runtime did not start: {cause}; if this program uses ort itself, pass its environment to `OnnxBuilder::environment` (feature `unstable-ort`)"
         ))
     })?;
     Ok(shared.insert(built).clone())

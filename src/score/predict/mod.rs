@@ -41,6 +41,7 @@ pub(crate) struct Predictor {
     profiles: Vec<OnceLock<Box<Profile>>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Prediction {
     /// How well each tool fits the conversation, in `0..=1`. Thresholds apply to this.
     pub scores: Vec<f32>,

@@ -47,6 +47,7 @@ fn time_is_summed_over_turns_and_leaves_out_the_hosts() {
     assert_fails(&mut host, busy, "time limit");
     assert!(host.batches.len() <= 6);
 
+    let mut host = Host::new();
     host.limits.time = Duration::from_secs(1);
     let mut script = host.start("return shop__echo()");
     let Progress::Run(calls) = host.advance(&mut script) else { panic!() };

@@ -1,0 +1,92 @@
+//! Looking at a request without preparing it.
+
+use serde_json::Value;
+
+use super::LazyLoader;
+use super::state::State;
+use crate::error::Result;
+use crate::gate::{Access, Agent, Explanation, Gate, Holdings};
+use crate::score::Conversation;
+use crate::wire::{Item, Message};
+
+/// What [`prepare`](LazyLoader::prepare) or [`step`](LazyLoader::step) takes: a request's body, or neutral messages.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a>(Form<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Form<'a> {
+    Body(&'a Value),
+    Messages(&'a [Message<'a>]),
+}
+
+impl<'a> From<&'a Value> for Request<'a> {
+    fn from(body: &'a Value) -> Self {
+        Self(Form::Body(body))
+    }
+}
+
+impl<'a> From<&'a [Message<'a>]> for Request<'a> {
+    fn from(history: &'a [Message<'a>]) -> Self {
+        Self(Form::Messages(history))
+    }
+}
+
+impl<'a> From<&'a Vec<Message<'a>>> for Request<'a> {
+    fn from(history: &'a Vec<Message<'a>>) -> Self {
+        history.as_slice().into()
+    }
+}
+
+impl LazyLoader {
+    /// Says why the tool with this id is or is not offered in `request`, down to terms and signals.
+    ///
+    /// # Errors
+    /// As for [`prepare`](Self::prepare) or [`step`](Self::step), and if there is no such tool.
+    pub fn explain<'a>(
+        &self,
+        gate: &Gate,
+        agent: &Agent,
+        request: impl Into<Request<'a>>,
+        id: impl AsRef<str>,
+    ) -> Result<Explanation> {
+        let (mut loader, request) = (self.clone(), request.into());
+        match request.0 {
+            Form::Body(body) => drop(loader.prepare(gate, agent, body)?),
+            Form::Messages(history) => drop(loader.step(gate, agent, history)?),
+        }
+        loader.0.preview(gate, request, |state, conversation| {
+            let facts = state.facts(gate, None);
+            let access = Access::new(gate, agent, &facts)?;
+            let holdings = Holdings { spare_tokens: 0, ..state.holdings(&access, &[], false) };
+            access.explain(conversation, &holdings, id.as_ref())
+        })
+    }
+
+    /// The texts that preparing `request` needs [vectors](Gate::with_vectors) for.
+    ///
+    /// # Errors
+    /// If a body is not of the loader's dialect.
+    pub fn texts_to_embed<'a>(&self, gate: &Gate, request: impl Into<Request<'a>>) -> Result<Vec<String>> {
+        self.0.clone().preview(gate, request.into(), |_, conversation| Ok(gate.texts_to_embed(conversation)))
+    }
+}
+
+impl State {
+    fn preview<T>(
+        mut self,
+        gate: &Gate,
+        request: Request<'_>,
+        look: impl FnOnce(&Self, &Conversation<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let body;
+        let (items, link) = match request.0 {
+            Form::Body(request) => {
+                (_, body, _) = self.read(gate, request)?;
+                (body.items(), body.link())
+            }
+            Form::Messages(history) => (history.iter().map(Item::from).collect(), None),
+        };
+        let alignment = self.align(&items, link);
+        look(&self, &self.conversation(&alignment))
+    }
+}
