@@ -9,6 +9,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Presence, Tool, ToolId};
 use crate::text;
 
+const NAMED_PREREQUISITES: usize = 3;
+
 /// What a conversation adds to the host's [`Agent`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -134,6 +136,16 @@ impl<'a> Access<'a> {
         all.split_off(tools.len())
     }
 
+    /// The allowed tools whose success the tool still waits for. A wide pattern gives only its first few.
+    pub fn prerequisites(&self, tool: usize) -> Vec<usize> {
+        let Some((condition, None)) = self.unmet(tool) else { return Vec::new() };
+        let is_met =
+            |pattern: &&str| self.facts.succeeded.iter().any(|id| pattern::matches(pattern, id.as_str()));
+        let open = condition.awaited(false).into_iter().filter(|pattern| !is_met(pattern));
+        let named = open.flat_map(|pattern| pattern::positions(pattern, &self.gate.registry));
+        named.filter(|&tool| self.allows(tool)).take(NAMED_PREREQUISITES).collect()
+    }
+
     /// What the tool waits for, in words for the model. It names no tool that the model may not know of.
     pub fn awaited(&self, tool: usize) -> String {
         match self.unmet(tool) {
@@ -219,8 +231,11 @@ impl<'a> Access<'a> {
             Precondition::Succeeded(pattern) => {
                 let known =
                     pattern::positions(pattern, &self.gate.registry).filter(|&tool| self.may_name(tool));
-                let names: Vec<_> =
-                    known.take(3).filter_map(|tool| self.tools().get(tool)).map(Tool::wire_name).collect();
+                let names: Vec<_> = known
+                    .take(NAMED_PREREQUISITES)
+                    .filter_map(|tool| self.tools().get(tool))
+                    .map(Tool::wire_name)
+                    .collect();
                 if names.is_empty() {
                     "an earlier step".into()
                 } else {

@@ -29,6 +29,18 @@ impl Precondition {
             leaf => vec![leaf],
         }
     }
+
+    /// The patterns of tools whose success helps this condition to hold, or its negation.
+    pub(super) fn awaited(&self, negated: bool) -> Vec<&str> {
+        match self {
+            Self::Succeeded(pattern) if !negated => vec![pattern],
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter().flat_map(|part| part.awaited(negated)).collect()
+            }
+            Self::Not(inner) => inner.awaited(!negated),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl std::ops::Not for Precondition {

@@ -80,23 +80,11 @@ impl Reach {
             for &rule in self.policy.tools.get(tool).into_iter().flat_map(|terms| &terms.rules) {
                 let Some((rule, companions)) = unread.get_mut(rule).and_then(Option::take) else { continue };
                 open.extend(companions);
-                for named in rule.precondition.iter().flat_map(|condition| awaited(condition, false)) {
+                for named in rule.precondition.iter().flat_map(|condition| condition.awaited(false)) {
                     open.extend(pattern::positions(named, &self.registry));
                 }
             }
         }
         kept
-    }
-}
-
-/// The patterns of tools whose success helps the condition to hold.
-fn awaited(condition: &Precondition, negated: bool) -> Vec<&str> {
-    match condition {
-        Precondition::Succeeded(pattern) if !negated => vec![pattern],
-        Precondition::All(parts) | Precondition::Any(parts) => {
-            parts.iter().flat_map(|part| awaited(part, negated)).collect()
-        }
-        Precondition::Not(inner) => awaited(inner, !negated),
-        _ => Vec::new(),
     }
 }

@@ -1,5 +1,7 @@
 //! Answering `find_tools`.
 
+use std::collections::BTreeSet;
+
 use super::delivery::Channel;
 use super::query::{LISTED_NAMES, Matches, SearchQuery};
 use super::state::{Loaded, Offer, State};
@@ -25,8 +27,15 @@ impl State {
         is_new: bool,
     ) -> Reply {
         let matches = query.run(access);
-        let usable: Vec<_> = matches.tools.iter().copied().filter(|&tool| access.allows(tool)).collect();
-        let companions = access.companions(&usable).into_iter().map(|tool| (tool, Reason::Companion));
+        // What a found tool waits for is what the model needs next.
+        let waits = |tool: &&usize| access.check(**tool) == Err(Denial::PreconditionUnmet);
+        let first: BTreeSet<_> =
+            matches.tools.iter().filter(waits).flat_map(|&tool| access.prerequisites(tool)).collect();
+        let first: Vec<_> = first.into_iter().filter(|tool| !matches.tools.contains(tool)).collect();
+        let usable: Vec<_> =
+            matches.tools.iter().chain(&first).copied().filter(|&tool| access.allows(tool)).collect();
+        let companions =
+            first.into_iter().chain(access.companions(&usable)).map(|tool| (tool, Reason::Companion));
         let (mut loading, mut present, mut down, mut waiting) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // A history that the provider stores cannot be read, and may have missed an entry whose request failed.

@@ -275,3 +275,15 @@ fn descriptions_and_results_cannot_close_the_frame_or_load_a_tool() {
     host.answer(call.reply(genuine.text()));
     assert!(!host.is_loaded("s/vault"));
 }
+
+#[test]
+fn finding_a_waiting_tool_loads_what_it_waits_for_within_the_scopes() {
+    let after = |tool: &str| Precondition::Succeeded(tool.into());
+    let policy = Policy::new()
+        .rule(Rule::new("s/pay").precondition(Precondition::All(vec![after("s/login"), after("s/vet")])))
+        .rule(Rule::new("s/vet").scope("admin"));
+    let tools = ["login", "pay", "vet"].map(|name| tool(name, "")).into();
+    let reply = host_under(policy, &[("s", tools)]).search("select:pay");
+    assert_eq!(loaded(&reply), ["s/login"]);
+    assert!(reply.text().contains("s__pay needs") && !reply.text().contains("vet"));
+}
