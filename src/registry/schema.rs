@@ -30,6 +30,16 @@ pub(crate) const NESTING: [&str; 16] = [
 const NAMING: [&str; 4] = ["dependencies", "dependentSchemas", "patternProperties", "properties"];
 pub(crate) const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 pub(crate) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+/// How Gemini's Python SDK writes these keywords.
+const PYTHON_SPELLINGS: [(&str, &str); 7] = [
+    ("any_of", "anyOf"),
+    ("min_items", "minItems"),
+    ("max_items", "maxItems"),
+    ("min_length", "minLength"),
+    ("max_length", "maxLength"),
+    ("min_properties", "minProperties"),
+    ("max_properties", "maxProperties"),
+];
 /// `$ref`s followed in a row, which bounds the stack of whatever walks the schema.
 const REFERENCE_DEPTH: usize = 4 * limits::DEPTH;
 
@@ -114,6 +124,14 @@ pub(crate) fn closure<'a>(
 /// Rewrites the OpenAPI forms of Gemini and of generated servers, `"type": "STRING"` and `nullable`, as JSON Schema.
 pub(super) fn standardise(mut schema: Value) -> Value {
     edit_each(&mut schema, &mut |keywords| {
+        for (python, standard) in PYTHON_SPELLINGS {
+            if let Some(value) = keywords.remove(python) {
+                keywords.entry(standard).or_insert(value);
+            }
+            // The REST API writes counts as strings.
+            let count = keywords.get(standard).and_then(|count| count.as_str()?.parse::<u64>().ok());
+            keywords.extend(count.map(|count| (standard.to_owned(), count.into())));
+        }
         let is_nullable = keywords.get("nullable") == Some(&Value::Bool(true));
         let Some(Value::String(kind)) = keywords.get_mut("type") else { return };
         kind.make_ascii_lowercase();
@@ -121,6 +139,11 @@ pub(super) fn standardise(mut schema: Value) -> Value {
             let kinds = json!([kind, "null"]);
             keywords.insert("type".into(), kinds);
             keywords.remove("nullable");
+            let choices = keywords.get_mut("enum").and_then(Value::as_array_mut);
+            choices
+                .into_iter()
+                .filter(|choices| !choices.contains(&Value::Null))
+                .for_each(|choices| choices.push(Value::Null));
         }
     });
     schema

@@ -20,31 +20,21 @@ const LISTED_ALTERNATIVES: usize = 8;
 /// Targets can lie inside one another, so each may copy most of the schema.
 const RESCUED_REFERENCES: usize = 16;
 
-pub(super) fn portable(mut schema: Value, allows_recursion: bool) -> Value {
+/// What a provider takes that not all do.
+#[derive(Clone, Copy)]
+pub(super) struct Tolerance {
+    pub recursion: bool,
+    /// Any name for a parameter.
+    pub odd_names: bool,
+}
+
+pub(super) fn portable(mut schema: Value, tolerance: Tolerance) -> Value {
     rescue_references(&mut schema);
     flatten_root(&mut schema);
-    let mut unusable = if allows_recursion { BTreeSet::new() } else { recursive_references(&schema) };
-    let dangling = schema::reachable(&schema)
-        .into_iter()
-        .filter(|inner| inner.get("$ref").is_some() && schema::target(&schema, inner).is_none());
-    unusable.extend(dangling.filter_map(reference_address));
-    // In a pass of its own, since other edits move the schemas that these addresses name.
+    if !tolerance.odd_names {
+        move_odd_names(&mut schema);
+    }
     schema::edit_each(&mut schema, &mut |keywords| {
-        if let Some(reference) =
-            keywords.get_mut("$ref").filter(|found| unusable.contains(&std::ptr::from_ref::<Value>(found)))
-        {
-            *reference = json!({"cut": reference.take()});
-        }
-    });
-    schema::edit_each(&mut schema, &mut |keywords| {
-        if let Some(reference) = keywords.get("$ref").and_then(|reference| reference.get("cut")) {
-            let note = format!(
-                "Has the shape of {}.",
-                text::excerpt(reference.as_str().unwrap_or("another schema"), 200)
-            );
-            keywords.remove("$ref");
-            add_note(keywords, &note);
-        }
         modernise(keywords);
         // Draft 7 wrote a tuple as a list in `items`.
         if keywords.get("items").is_some_and(Value::is_array) {
@@ -63,8 +53,62 @@ pub(super) fn portable(mut schema: Value, allows_recursion: bool) -> Value {
         }
         keywords.retain(|key, value| !value.is_null() || matches!(key.as_str(), "const" | "default"));
     });
+    cut_references(&mut schema, tolerance.recursion);
     schema::drop_unreferenced_definitions(&mut schema);
     schema
+}
+
+/// Replaces with a note each `$ref` that leads nowhere, and perhaps each that closes a cycle.
+fn cut_references(schema: &mut Value, allows_recursion: bool) {
+    let mut unusable = if allows_recursion { BTreeSet::new() } else { recursive_references(schema) };
+    let dangling = schema::reachable(schema)
+        .into_iter()
+        .filter(|inner| inner.get("$ref").is_some() && schema::target(schema, inner).is_none());
+    unusable.extend(dangling.filter_map(reference_address));
+    // In a pass of its own, since other edits move the schemas that these addresses name.
+    schema::edit_each(schema, &mut |keywords| {
+        if let Some(reference) =
+            keywords.get_mut("$ref").filter(|found| unusable.contains(&std::ptr::from_ref::<Value>(found)))
+        {
+            *reference = json!({"cut": reference.take()});
+        }
+    });
+    schema::edit_each(schema, &mut |keywords| {
+        if let Some(reference) = keywords.get("$ref").and_then(|reference| reference.get("cut")) {
+            let note = format!(
+                "Has the shape of {}.",
+                text::excerpt(reference.as_str().unwrap_or("another schema"), 200)
+            );
+            keywords.remove("$ref");
+            add_note(keywords, &note);
+        }
+    });
+}
+
+/// Declares by pattern the parameters whose names Anthropic refuses in `properties`, such as `$filter` or `ids[]`.
+fn move_odd_names(root: &mut Value) {
+    let is_plain = |name: &str| {
+        (1..=64).contains(&name.len())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+    };
+    let Value::Object(keywords) = root else { return };
+    let Some(Value::Object(properties)) = keywords.get_mut("properties") else { return };
+    let odd: BTreeMap<String, Value>;
+    (*properties, odd) = {
+        let (plain, odd): (Vec<_>, Vec<_>) =
+            std::mem::take(properties).into_iter().partition(|(name, _)| is_plain(name));
+        (plain.into_iter().collect(), odd.into_iter().collect())
+    };
+    if odd.is_empty() {
+        return;
+    }
+    add_note(keywords, &format!("Also takes the arguments {}.", json!(odd.keys().collect::<Vec<_>>())));
+    let patterns = keywords.entry("patternProperties").or_insert(json!({}));
+    for (name, property) in odd {
+        let escaped =
+            name.chars().flat_map(|c| r"^$\.*+?()[]{}|".contains(c).then_some('\\').into_iter().chain([c]));
+        json::set(patterns, &format!("^{}$", escaped.collect::<String>()), property);
+    }
 }
 
 /// Rewrites or drops what draft 2020-12 forbids, since one invalid schema fails the whole request.

@@ -65,8 +65,14 @@ impl Declaration {
     }
 
     pub fn of(tool: &Tool, dialect: Option<Dialect>, callers: &[String]) -> Self {
-        let allows_recursion = dialect != Some(Dialect::Gemini) && callers.is_empty();
-        let schema = adapt::portable(tool.input_schema(), allows_recursion);
+        let tolerance = adapt::Tolerance {
+            recursion: dialect != Some(Dialect::Gemini) && callers.is_empty(),
+            odd_names: matches!(
+                dialect,
+                Some(Dialect::OpenAiChat | Dialect::OpenAiResponses | Dialect::Gemini)
+            ),
+        };
+        let schema = adapt::portable(tool.input_schema(), tolerance);
         Self { callers: callers.to_vec(), ..Self::new(tool.wire_name(), tool.about(), &schema) }
     }
 

@@ -289,8 +289,8 @@ fn real_servers_load_with_no_tool_lost() {
 
 #[test]
 fn geminis_definitions_load_as_its_sdk_writes_them() {
-    let openapi = json!({"type": "OBJECT", "properties": {"day": {"type": "INTEGER", "nullable": true}}});
-    let standard = json!({"type": "object", "properties": {"day": {"type": ["integer", "null"]}}});
+    let openapi = json!({"type": "OBJECT", "properties": {"day": {"type": "INTEGER", "nullable": true}, "tag": {"any_of": [{"type": "STRING", "max_length": 9, "minLength": "1"}]}}});
+    let standard = json!({"type": "object", "properties": {"day": {"type": ["integer", "null"]}, "tag": {"anyOf": [{"type": "string", "maxLength": 9, "minLength": 1}]}}});
     let listing = json!([{"function_declarations": [
         {"name": "a", "parameters": openapi},
         {"name": "b", "parameters_json_schema": standard},
