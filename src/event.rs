@@ -192,6 +192,8 @@ pub enum PrefixBreak {
     Compaction,
     /// The history went back to an earlier point.
     Branch,
+    /// A message came before the model had answered, so Anthropic's tool blocks moved behind it. Only those are paid for again.
+    Interrupted,
 }
 
 impl Event {

@@ -100,15 +100,16 @@ impl State {
         Ok(Advance { selection, loaded: delivered.loaded, catalogue_tokens: listed.tokens, prefix_break })
     }
 
-    /// Nothing but the assistant may follow Anthropic's system message, so a second entry waits for a later place.
+    /// No user message may follow Anthropic's system message, so a second entry waits for a later place.
     fn can_append_at(&self, position: usize) -> bool {
-        let closes = |last: &Entry| {
-            self.options.dialect == Some(Dialect::Anthropic)
-                && !(last.added.is_empty() && last.removed.is_empty())
-        };
-        self.entries
-            .last()
-            .is_none_or(|last| last.position < position || (last.position == position && !closes(last)))
+        self.entries.last().is_none_or(|last| {
+            last.position < position || (last.position == position && !self.is_system_message(last))
+        })
+    }
+
+    pub fn is_system_message(&self, entry: &Entry) -> bool {
+        self.options.dialect == Some(Dialect::Anthropic)
+            && !(entry.added.is_empty() && entry.removed.is_empty())
     }
 
     pub fn holdings(&self, access: &Access<'_>, forced: &[usize], sends_all: bool) -> Holdings {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::state::{CallKind, CallRecord, Entry, Loaded, State, narrow};
 use crate::event::{Outcome, PrefixBreak};
 use crate::score::{Conversation, Move};
-use crate::wire::{Delivery, Digest, Item, Link, NATIVE_SEARCH, Speaker};
+use crate::wire::{Delivery, Digest, Item, Link, NATIVE_SEARCH, Speaker, is_invented};
 
 /// Calls without an outcome that outlive a compaction, so that the host can still record it.
 const UNFINISHED_CALLS: usize = 256;
@@ -62,13 +62,14 @@ impl<'a> Alignment<'a> {
     pub fn free_position(&self) -> Option<usize> {
         let last = self.items.iter().rposition(|item| item.speaker == Speaker::User)?;
         let (answered, trailing) = self.items.split_at_checked(last + 1)?;
+        let results = answered.iter().rev().take_while(|item| !item.results.is_empty());
         let calls = answered
             .iter()
             .rev()
-            .skip_while(|item| !item.results.is_empty())
+            .skip(results.clone().count())
             .take_while(|item| item.speaker == Speaker::Assistant);
-        let is_awaited = answered.last().is_some_and(|item| !item.results.is_empty())
-            && calls.into_iter().any(|item| item.is_running);
+        // A history that the provider stores shows the results without their calls.
+        let is_awaited = results.clone().next().is_some() && results.chain(calls).any(|item| item.is_running);
         let position = self.base + last + 1;
         let is_settled =
             position <= self.first_new && trailing.iter().any(|item| item.speaker == Speaker::Assistant);
@@ -109,6 +110,8 @@ impl State {
         } else if diverged {
             self.branch(&alignment);
             alignment.prefix_break = Some(PrefixBreak::Branch);
+        } else if self.displaces_blocks(&alignment) {
+            alignment.prefix_break = Some(PrefixBreak::Interrupted);
         }
         if diverged {
             let left =
@@ -139,11 +142,23 @@ impl State {
         }
         // What a search reveals is the host's only where the search tool is.
         let host_searches = self.host_tools.contains(NATIVE_SEARCH);
-        let declared = items
+        let declared = system
             .iter()
+            .chain(items)
             .flat_map(|item| item.declares.iter().chain(item.references.iter().filter(|_| host_searches)));
         self.history.declared.extend(declared.map(|name| (*name).to_owned()));
         alignment
+    }
+
+    /// Whether Anthropic's tool blocks ended the last request, and must now move behind more of the host's messages.
+    fn displaces_blocks(&self, alignment: &Alignment<'_>) -> bool {
+        let is_assistants = |item: &Item<'_>| item.speaker == Speaker::Assistant;
+        let Some((earlier, [next, ..])) = alignment.items.split_at_checked(alignment.first_new) else {
+            return false;
+        };
+        let answered = earlier.iter().rposition(is_assistants).map_or(0, |at| at + 1);
+        let mut unanswered = self.entries.iter().rev().take_while(|entry| entry.position > answered);
+        !is_assistants(next) && unanswered.any(|entry| self.is_system_message(entry))
     }
 
     /// Ties the calls since the last request to their results, and follows those whose results have moved or come back.
@@ -152,16 +167,31 @@ impl State {
             alignment.new_answers().map(|answer| (answer.call_id, answer.digest)).collect();
         let places: HashMap<_, _> =
             alignment.new_answers().map(|answer| (answer.digest, answer.call_position)).collect();
+        let reused = self.reused_ids();
         for (at, call) in self.calls.iter_mut().enumerate() {
             let is_recent = at >= self.earlier_calls;
-            if is_recent {
-                call.answer = by_id.get(call.result_id()).copied();
-            }
             let may_move = is_recent || call.abandoned || call.position >= alignment.first_new;
+            // The host may have edited the message with the call, which an id that no other call has survives.
+            let same_id = by_id.get(call.result_id()).copied();
+            if is_recent {
+                call.answer = same_id;
+            } else if may_move && call.answer.is_some() && !reused.contains(call.result_id()) {
+                call.answer = same_id.or(call.answer);
+            }
             if let Some(&position) = call.answer.and_then(|answer| places.get(&answer)).filter(|_| may_move) {
                 (call.abandoned, call.position) = (false, position);
             }
         }
+    }
+
+    /// The ids that calls of different responses have had, or could have.
+    fn reused_ids(&self) -> HashSet<String> {
+        let mut firsts = HashMap::new();
+        let calls = self.calls.iter().map(|call| (call.result_id(), call.answer));
+        calls
+            .filter(|&(id, answer)| is_invented(id) || *firsts.entry(id).or_insert(answer) != answer)
+            .map(|(id, _)| id.to_owned())
+            .collect()
     }
 
     fn base(&mut self, link: Option<Link>) -> usize {
@@ -248,7 +278,7 @@ impl State {
             for offer in self.offers.extract_if(.., |offer| offer.result_id == *id) {
                 self.notes.extend(offer.notes);
                 for (loaded, proof) in offer.tools {
-                    if proof.is_some_and(|proof| result.contains(&proof))
+                    if proof.is_some_and(|proof| !self.history.results_expire && result.contains(&proof))
                         || item.references.contains(&loaded.tool.wire_name().as_str())
                     {
                         shown.push(loaded);

@@ -31,6 +31,8 @@ pub(super) struct Options {
     pub dialect: Option<Dialect>,
     pub delivery: Delivery,
     pub wording: Wording,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub host_tools: BTreeSet<String>,
     pub search: bool,
     pub string_arguments: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -51,6 +53,7 @@ impl Options {
             dialect,
             delivery: Delivery::Proxy,
             wording: Wording::default(),
+            host_tools: BTreeSet::new(),
             search: true,
             string_arguments: false,
             join_entries: false,
@@ -91,8 +94,8 @@ impl Options {
         {
             return Err(format!("{dialect_name} has no `allowed_callers`"));
         }
-        if self.join_entries && dialect != Some(Dialect::OpenAiChat) {
-            return Err(format!("`join_entries` is for the openai-chat dialect, and not for {dialect_name}"));
+        if self.join_entries && !matches!(dialect, Some(Dialect::OpenAiChat | Dialect::Bedrock)) {
+            return Err(format!("`join_entries` is for openai-chat and bedrock, and not for {dialect_name}"));
         }
         if !self.loads_ahead() && (!self.search || self.shadow) {
             return Err(format!(
@@ -126,7 +129,7 @@ impl Options {
 /// Configures a [`LazyLoader`]. Build one and clone it for each conversation.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct LoaderBuilder(pub(super) Options, pub(super) BTreeSet<String>);
+pub struct LoaderBuilder(pub(super) Options);
 
 impl LoaderBuilder {
     /// Sets where newly loaded tools are written. The default is [`Delivery::Proxy`].
@@ -148,10 +151,10 @@ impl LoaderBuilder {
         self
     }
 
-    /// Names the tools that a host which uses [`step`](LazyLoader::step) declares itself, so that their calls get
-    /// [`Pass`](super::Verdict::Pass). `prepare` reads them from each request.
+    /// Names tools that are the host's own, so that their calls get [`Pass`](super::Verdict::Pass). [`step`](LazyLoader::step)
+    /// cannot see them otherwise. `prepare` reads them from each request, and never takes these for copies of registered tools.
     pub fn host_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.1 = names.into_iter().map(Into::into).collect();
+        self.0.host_tools = names.into_iter().map(Into::into).collect();
         self
     }
 
@@ -170,7 +173,7 @@ impl LoaderBuilder {
 
     /// Writes each entry at the end of the user's message or the result before it, in place of a user message of its own.
     /// For [OpenAI-compatible](Dialect::OpenAiChat) servers that insist on alternating roles, or that drop the model's
-    /// reasoning at each user message.
+    /// reasoning at each user message, and for [Bedrock](Dialect::Bedrock) models that take no text beside a result.
     pub fn join_entries(mut self, enabled: bool) -> Self {
         self.0.join_entries = enabled;
         self
@@ -234,6 +237,6 @@ impl LoaderBuilder {
     /// If the dialect lacks the delivery or an option, a tool name is illegal, or two options conflict.
     pub fn build(self) -> Result<LazyLoader> {
         self.0.validate().map_err(|cause| Error::new(ErrorKind::Configuration, cause))?;
-        Ok(LazyLoader(State { host_tools: self.1, ..State::new(self.0) }))
+        Ok(LazyLoader(State::new(self.0)))
     }
 }

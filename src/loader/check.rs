@@ -36,7 +36,7 @@ impl State {
         let digest = call.digest();
         // The call is judged as if it had not been made yet, so that checking it again gives the same verdict.
         let earlier = self.record_index(call);
-        if let Some(outcome) = earlier.and_then(|at| self.calls.get(at)?.outcome) {
+        if let Some(outcome) = self.recorded_outcome(call.id(), digest) {
             return Verdict::Reply(already_ran(call, outcome));
         }
         self.offers.retain(|offer| offer.call_id != call.id() || offer.call != digest);
@@ -282,6 +282,14 @@ impl State {
             }),
         }
         true
+    }
+
+    /// How this very call ended, if it ran since the history last grew. A retry in between changes nothing.
+    fn recorded_outcome(&self, id: &str, digest: Digest) -> Option<Outcome> {
+        let end = self.history.messages.len();
+        let current =
+            self.calls.iter().rev().take_while(|record| record.position == end && !record.abandoned);
+        current.filter(|record| record.id == id && record.call == digest).find_map(|record| record.outcome)
     }
 
     /// The record of this very call, if it was checked since the last request.

@@ -75,7 +75,7 @@ impl LazyLoader {
 
     /// Starts a loader with options of your choice.
     pub fn builder(dialect: impl Into<Option<Dialect>>) -> LoaderBuilder {
-        LoaderBuilder(Options::new(dialect.into()), BTreeSet::new())
+        LoaderBuilder(Options::new(dialect.into()))
     }
 
     /// The dialect that the loader was made for, which a restored one remembers.
@@ -219,8 +219,7 @@ impl LazyLoader {
     pub fn fork_fresh(&self) -> Self {
         let mut settled = self.0.all_facts(None);
         settled.succeeded_elsewhere.append(&mut settled.succeeded);
-        let (aliases, host_tools) = (self.0.aliases.clone(), self.0.host_tools.clone());
-        Self(State { settled, aliases, host_tools, ..State::new(self.0.options.clone()) })
+        Self(State { settled, aliases: self.0.aliases.clone(), ..State::new(self.0.options.clone()) })
     }
 
     /// Lets only these of the agent's scopes count from now on, in this loader and its forks. A later limit can only

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::gate::Access;
 use crate::limits;
-use crate::registry::{Tool, ToolRegistry};
+use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::text::letters;
 
 /// What other hosts put before a tool's name.
@@ -26,7 +26,14 @@ pub(super) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usi
     strictest(&known.filter_map(|at| Some((at, registry.tools().get(at)?))).collect::<Vec<_>>(), name)
 }
 
-pub(super) fn without_prefix(name: &str) -> Option<&str> {
+/// The tool that `name` names with its server, as `server__tool` after any host's prefix.
+pub(super) fn in_full<'a>(registry: &'a ToolRegistry, name: &str) -> Option<&'a Tool> {
+    let bare = without_prefix(name).unwrap_or(name);
+    let by_id = || bare.split_once("__").and_then(|(server, tool)| registry.get(ToolId::new(server, tool)));
+    registry.by_wire_name(name).or_else(|| registry.by_wire_name(bare)).or_else(by_id)
+}
+
+fn without_prefix(name: &str) -> Option<&str> {
     PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix))
 }
 
@@ -89,10 +96,10 @@ pub(super) fn similar<'a>(access: &Access<'a>, name: &str) -> Vec<&'a str> {
     found.into_iter().take(SUGGESTIONS).filter_map(|tool| tools.get(tool)).map(Tool::wire_name).collect()
 }
 
-/// Whether a word is written as only code would be: `get_issue`, `github/list` or `getIssue`, but not `iPhone` or `e-mail`.
+/// Whether a word is written as only code would be: `get_issue` or `getIssue`, but not `iPhone`, `e-mail` or `CI/CD`.
 pub(super) fn is_identifier(word: &str) -> bool {
     let first_part = word.chars().take_while(|c| c.is_lowercase()).count();
-    word.contains(['_', '/']) && !word.contains("://")
+    word.contains('_') && !word.contains("://")
         || first_part >= 3 && word.chars().nth(first_part).is_some_and(char::is_uppercase)
 }
 

@@ -62,7 +62,7 @@ impl Report {
         self.crowded
     }
 
-    /// The request's own tools that are named like registered ones. The policy does not apply to them.
+    /// The request's own tools that are named like registered ones: which were taken for copies, and which pass unchecked.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }

@@ -8,7 +8,7 @@ use super::{Phrase, names};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Gate};
 use crate::json::Fields;
-use crate::registry::{Diagnostic, Tool, ToolId, ToolRegistry, definition_body};
+use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body};
 use crate::wire::{Body, Delivery, Dialect};
 
 impl State {
@@ -19,17 +19,27 @@ impl State {
         })?;
         let registry = gate.registry();
         let mut body = Body::new(dialect, request)?;
+        self.history.results_expire = body.clears_results();
         let mut fed_back = false;
         let mut aliases = self.aliases.clone();
         let host_tools = body.take_tools(|name, declaration| {
             let was_declared =
                 self.resident().iter().any(|tool| *tool.name == *name) || self.deferred.contains_key(name);
-            if self.is_own_tool(name, declaration)? || (was_declared && !self.host_tools.contains(name)) {
+            if self.is_own_tool(name, declaration)? {
                 fed_back = true;
                 return Ok(true);
             }
+            if was_declared && !self.host_tools.contains(name) {
+                fed_back = true;
+                // Once it is no longer declared, a retry of this body must not make it the host's.
+                aliases.entry(name.to_owned()).or_insert_with(|| name.to_owned());
+                return Ok(true);
+            }
             // A host that leaves a registered tool in its request must not thereby exempt it from the policy.
-            let registered = original(registry, name, declaration);
+            let is_copy =
+                |tool: &&Tool| !self.options.host_tools.contains(name) && tool.is_copied_by(declaration);
+            let registered =
+                names::in_full(registry, name).or_else(|| namesakes(registry, name).find(is_copy));
             aliases.extend(registered.map(|tool| (name.to_owned(), tool.wire_name().to_owned())));
             Ok(aliases.contains_key(name))
         })?;
@@ -51,16 +61,34 @@ impl State {
         Ok((dialect, body, chosen))
     }
 
-    /// The request's own tools that may be copies of registered ones, though nothing proves it.
+    /// The request's tools that were taken for registered ones by their description, and those that may be such copies.
     pub fn look_alikes(&self, registry: &ToolRegistry) -> Vec<Diagnostic> {
-        let warn = |name: &String| {
+        let guessed = self.aliases.iter().filter(|(name, _)| names::in_full(registry, name).is_none());
+        let taken = guessed.filter_map(|(name, original)| {
+            let id = registry.by_wire_name(original)?.id();
+            let advice = "if it is your own, name it in `LoaderBuilder::host_tools`";
+            Some(Diagnostic::new(name, format!("was taken out of the request as a copy of `{id}`; {advice}")))
+        });
+        let own = self.host_tools.union(&self.history.declared);
+        let doubtful =
+            own.filter(|name| self.is_hosts(registry, name) && !self.options.host_tools.contains(*name));
+        let passing = doubtful.filter_map(|name| {
             let id = namesakes(registry, name).next()?.id();
-            let message = format!(
-                "is the request's own tool, so its calls pass unchecked; if it is a copy of `{id}`, leave it out"
-            );
-            Some(Diagnostic::new(name, message))
-        };
-        self.host_tools.iter().filter_map(warn).collect()
+            let advice = format!("if it is a copy of `{id}`, leave it out");
+            Some(Diagnostic::new(
+                name,
+                format!("is the request's own tool, so its calls pass unchecked; {advice}"),
+            ))
+        });
+        taken.chain(passing).collect()
+    }
+
+    /// Whether calls of `name` are the host's to handle.
+    pub fn is_hosts(&self, registry: &ToolRegistry, name: &str) -> bool {
+        let lists = [&self.host_tools, &self.options.host_tools, &self.history.declared];
+        (lists.iter().any(|names| names.contains(name))
+            || (name == SCRIPT_TOOL && self.options.scripts.is_some()))
+            && names::in_full(registry, name).is_none()
     }
 
     /// Whether a declaration is one of the gate's own tools. Fails if it only has the name of one.
@@ -90,17 +118,6 @@ impl State {
         );
         Err(Error::new(ErrorKind::Configuration, message))
     }
-}
-
-/// The registered tool of which `declaration`, from a request's own tools, is a copy.
-fn original<'a>(registry: &'a ToolRegistry, name: &str, declaration: &Value) -> Option<&'a Tool> {
-    let bare = names::without_prefix(name).unwrap_or(name);
-    let in_full = || {
-        let (server, tool) = bare.split_once("__")?;
-        registry.get(ToolId::new(server, tool))
-    };
-    let by_name = registry.by_wire_name(name).or_else(|| registry.by_wire_name(bare)).or_else(in_full);
-    by_name.or_else(|| namesakes(registry, name).find(|tool| tool.is_described_as(declaration)))
 }
 
 /// The registered tools that a model would take `name` for.

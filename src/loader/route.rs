@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::query::SearchQuery;
 use super::state::State;
-use super::wording::SCRIPT_TOOL;
 use crate::event::Via;
 use crate::gate::arguments::as_object;
 use crate::json::{self, Fields};
@@ -41,12 +40,7 @@ impl State {
 
     pub fn route(&self, registry: &ToolRegistry, call: &ToolCall) -> Route {
         let (options, name) = (&self.options, call.name());
-        let is_hosts = |name: &str| {
-            registry.wire_position(name).is_none()
-                && (self.host_tools.contains(name)
-                    || self.history.declared.contains(name)
-                    || (name == SCRIPT_TOOL && options.scripts.is_some()))
-        };
+        let is_hosts = |name: &str| self.is_hosts(registry, name);
         let target = |name: &str, arguments: Result<Value, String>| {
             if options.answers_searches() && (name == options.wording.search_name || call.is_native_search())
             {

@@ -155,7 +155,8 @@ impl State {
         let revealed: Vec<&Tool> = tools.iter().map(|(tool, _)| *tool).filter(|tool| reveals(tool)).collect();
         let has_text = revealed.is_empty() && !call.is_native_search();
         let text_of = |tool: &Tool| {
-            (has_text && self.channel(tool) == Channel::Text).then(|| self.definition_text(tool))
+            (has_text && !self.history.results_expire && self.channel(tool) == Channel::Text)
+                .then(|| self.definition_text(tool))
         };
         let offered: Vec<_> =
             tools.iter().map(|&(tool, reason)| (Loaded::new(tool, reason), text_of(tool))).collect();

@@ -56,6 +56,9 @@ pub(super) struct History {
     pub system: Digest,
     pub choice: Digest,
     pub compaction_announced: bool,
+    /// The provider may clear old results, so none can carry a definition.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub results_expire: bool,
 }
 
 /// What stands before the history.

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -176,11 +177,18 @@ impl Tool {
         self.imported.definition.len()
     }
 
-    /// Whether `declaration` is a function with this tool's description, and not a tool that a provider defines.
-    pub(crate) fn is_described_as(&self, declaration: &Value) -> bool {
+    /// Whether `declaration` is a function with this tool's description, and with its exact name or its parameters.
+    pub(crate) fn is_copied_by(&self, declaration: &Value) -> bool {
+        let parameters = |definition: &Value| -> BTreeSet<String> {
+            let properties =
+                import::input_schema(definition).and_then(|schema| schema.get("properties")?.as_object());
+            properties.into_iter().flat_map(|named| named.keys().cloned()).collect()
+        };
         import::ensure_object_schema(declaration)
             .and_then(|()| import::description(declaration))
             .is_ok_and(|description| text::visible(description).trim() == self.description().trim())
+            && (import::name(declaration) == Ok(self.id().name())
+                || parameters(declaration) == parameters(&self.definition()))
     }
 }
 

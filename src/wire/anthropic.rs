@@ -113,15 +113,15 @@ impl Wire for Anthropic {
             let images = reply.images.iter().map(|image| {
                 json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
             });
-            let text = reply.text_or_placeholder();
             let content: Value = match (references.is_empty(), reply.images.is_empty()) {
                 (false, _) => references.into(),
-                (true, true) => text.into(),
-                (true, false) => [text_block(text)].into_iter().chain(images).collect(),
+                (true, true) => reply.text_or_placeholder().into(),
+                (true, false) => [text_block(&reply.flagged_text())].into_iter().chain(images).collect(),
             };
             let mut block =
                 json!({"type": "tool_result", "tool_use_id": reply.call_id(), "content": content});
-            if reply.is_error {
+            // The API takes only text in a result that is flagged.
+            if reply.is_error && reply.images.is_empty() {
                 json::set(&mut block, "is_error", true);
             }
             block

@@ -102,7 +102,7 @@ impl Body {
         // A host that keeps a prepared history under its own tools keeps our markers with it.
         let mut fed_back = declares_ours;
         self.history.retain_mut(|message| {
-            join::unjoin(message, &traces.written);
+            fed_back |= join::unjoin(message, &traces.written);
             let ours = is_ours(message);
             let Some(blocks) = blocks_mut(message).filter(|_| !ours) else {
                 fed_back |= ours;
@@ -186,6 +186,13 @@ impl Body {
         field("previous_response_id")
             .map(Link::Response)
             .or_else(|| field("conversation").map(with_input).map(Link::Conversation))
+    }
+
+    /// Whether the provider is asked to clear old results, which it does without a trace in the history.
+    pub fn clears_results(&self) -> bool {
+        let edits =
+            self.request.get("context_management").map_or(&[][..], |management| management.list("edits"));
+        edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
     }
 
     fn system(&self) -> impl Iterator<Item = &Value> {
@@ -277,7 +284,7 @@ fn interleave(
         let mut ours = Vec::new();
         while let Some(insertion) = insertions.next_if(|insertion| insertion.position <= position) {
             if insertion.joins
-                && messages.last_mut().is_some_and(|last| join::join(last, insertion.text, written))
+                && messages.last_mut().is_some_and(|last| join::join(dialect, last, insertion.text, written))
             {
                 continue;
             }

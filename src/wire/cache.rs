@@ -86,11 +86,12 @@ fn mark_last(dialect: Dialect, blocks: &mut Vec<Value>, new: Value) -> bool {
     true
 }
 
-/// Takes the last marker off a message.
+/// Takes the last marker off a message, unless it has a lifetime, which ours never do.
 pub(super) fn unmark(message: &mut Value) {
     let Some(blocks) = blocks_mut(message) else { return };
-    if blocks.pop_if(|last| last.get("cachePoint").is_some()).is_none() {
-        let marked = blocks.iter_mut().rfind(|block| marker(block).is_some());
+    let is_plain = |block: &Value| marker(block).is_some_and(|marker| marker.get("ttl").is_none());
+    if blocks.pop_if(|last| last.get("cachePoint").is_some() && is_plain(last)).is_none() {
+        let marked = blocks.iter_mut().rfind(|block| marker(block).is_some()).filter(|block| is_plain(block));
         marked.into_iter().for_each(|block| json::unset(block, "cache_control"));
     }
 }

@@ -5,8 +5,10 @@ use serde_json::Value;
 
 use super::{Declaration, Digest};
 use crate::error::Error;
-use crate::json;
 use crate::registry::ToolId;
+use crate::{json, text};
+
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// A call as the model made it, not yet checked.
 #[derive(Clone, Debug, PartialEq)]
@@ -96,7 +98,7 @@ impl ToolCall {
         arguments: Option<&Value>,
     ) -> Result<Self, String> {
         let name = name.ok_or("a call has no name")?;
-        let id = id.ok_or_else(|| format!("the call of `{}` has no id", crate::text::excerpt(name, 100)))?;
+        let id = id.ok_or_else(|| format!("the call of `{}` has no id", text::excerpt(name, 100)))?;
         let parsed = arguments.and_then(Value::as_str).and_then(|json| serde_json::from_str(json).ok());
         Ok(Self::new(id, name, parsed.or_else(|| arguments.cloned()).unwrap_or_default()))
     }
@@ -150,9 +152,18 @@ impl Image {
 impl Reply {
     /// Adds an image to the result, as MCP gives it: a type such as `image/png`, and the data in base64.
     /// Chat Completions takes no image in a result, so there it follows the results in a user message.
+    /// A type other than PNG, JPEG, GIF or WebP would fail the request, so a note takes its place.
     #[must_use]
     pub fn with_image(mut self, media_type: impl Into<String>, base64: impl Into<String>) -> Self {
-        self.images.push(Image { media_type: media_type.into(), base64: base64.into() });
+        let media_type = media_type.into().to_ascii_lowercase().replace("image/jpg", "image/jpeg");
+        if IMAGE_TYPES.contains(&media_type.as_str()) {
+            self.images.push(Image { media_type, base64: base64.into() });
+        } else {
+            self.text += &format!(
+                "\n(An image of type {} was left out.)",
+                text::inline(&text::excerpt(&media_type, 100))
+            );
+        }
         self
     }
 

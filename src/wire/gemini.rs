@@ -142,6 +142,11 @@ fn identified<'a>(
     })
 }
 
+/// Whether an id has the form that [`identified`] gives a call without one.
+pub(crate) fn is_invented(id: &str) -> bool {
+    id.contains('#')
+}
+
 fn either_mut<'a>(object: &'a mut Value, keys: [&str; 2]) -> Option<&'a mut Value> {
     let key = keys.into_iter().find(|key| object.field(key).is_some())?;
     object.get_mut(key)

@@ -29,6 +29,7 @@ pub use call::{Refusal, Reply, ToolCall};
 pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
+pub(crate) use gemini::is_invented;
 pub use message::Message;
 pub(crate) use message::{Item, Speaker};
 #[cfg(feature = "eval")]

@@ -136,55 +136,6 @@ fn proxy_arguments_are_accepted_however_they_arrive() {
 }
 
 #[test]
-fn the_hosts_own_tools_pass_but_not_through_the_proxy() {
-    let mut host = Host::new(lazy_gate(sample_registry(), Policy::new()));
-    host.request["tools"] = json!([{"name": "roll_dice", "input_schema": {"type": "object"}}]);
-    host.say("hello");
-    assert!(matches!(host.call("roll_dice", json!({})).0, Verdict::Pass(call) if call.name() == "roll_dice"));
-    assert!(reply(host.proxy("roll_dice", json!({}))).text().contains("directly"));
-}
-
-#[test]
-fn a_registered_tool_that_stays_in_the_request_is_still_gated() {
-    let declaration = json!({"name": "refund", "description": "Refund.", "input_schema": {"type": "object"}});
-    let mut host = Host::new(lazy_gate(
-        registry(&[("app", vec![declaration.clone()])]),
-        Policy::new().rule(Rule::new("app/*").scope("admin")),
-    ));
-    host.request["tools"] = json!([declaration, {"name": "app__refund", "input_schema": {"type": "object"}}]);
-    assert!(!host.say("hello").body().to_string().contains("efund"));
-    assert_eq!(refusal(host.check("refund", json!({}))), Refusal::Unknown);
-    assert_eq!(refusal(host.check("app__refund", json!({}))), Refusal::OutOfScope);
-}
-
-#[test]
-fn a_copy_under_another_hosts_name_is_gated_and_a_doubtful_one_is_reported() {
-    let gate = lazy_gate(
-        registry(&[("app", vec![tool("send_refund", "Refund."), tool("void", "")])]),
-        Policy::new().rule(Rule::new("app/*").scope("admin")),
-    );
-    let is_hosts = |name: &str, description: &str| {
-        let mut host = Host::new(gate.clone());
-        host.request["tools"] = json!([{"name": name, "description": description, "input_schema": {}}]);
-        let prepared = host.say("hello");
-        let passes = matches!(host.check(name, json!({})), Verdict::Pass(_));
-        assert_eq!(resident(prepared.body()).contains(&name), passes);
-        passes.then(|| prepared.report().diagnostics().iter().map(ToString::to_string).collect::<String>())
-    };
-    assert_eq!(is_hosts("mcp__app__send_refund", "Reworded."), None);
-    for name in ["send_refund", "sendRefund", "app_send_refund", "app-send-refund", "mcp_app_send_refund"] {
-        assert_eq!(is_hosts(name, "Refund.\n"), None, "{name}");
-        let warning = is_hosts(name, "Reworded.").unwrap();
-        assert!(warning.starts_with(&format!("`{name}`")) && warning.contains("`app/send_refund`"));
-    }
-    assert_eq!(is_hosts("refund", "Refund.").unwrap(), "");
-
-    let mut host = Host::new(gate);
-    host.request["tools"] = json!([{"name": "void", "type": "void_20260101"}]);
-    assert!(resident(host.say("hello").body()).contains(&"void"));
-}
-
-#[test]
 fn only_a_recorded_success_meets_a_precondition() {
     let mut host = whole(
         &["login", "pay"],
@@ -241,7 +192,6 @@ fn a_regenerated_call_is_a_new_one_even_where_it_has_the_same_id() {
     );
     let call = ToolCall::new("call_0", "s__refund", json!({}));
     run(host.loader.check(&host.gate, &host.agent, &call));
-    host.loader.record("call_0", Outcome::Succeeded).unwrap();
     host.prepare();
     assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &call)), Refusal::PreconditionUnmet);
 }
@@ -380,6 +330,7 @@ fn a_host_that_resumes_runs_no_recorded_call_again() {
     let sent = ["note", "refund"].map(|name| ToolCall::new(name, format!("s__{name}"), json!({})));
     let resume = |host: &mut Host| {
         host.restart();
+        host.prepare();
         sent.each_ref().map(|call| host.loader.check(&host.gate, &host.agent, call))
     };
     let [note, _] = resume(&mut host);
@@ -390,6 +341,17 @@ fn a_host_that_resumes_runs_no_recorded_call_again() {
     host.loader.record(approved.id(), Outcome::Unknown).unwrap();
     assert_eq!(resume(&mut host).map(refusal), [Refusal::AlreadyRan; 2]);
     assert_eq!(host.loader.pending(), []);
+}
+
+#[test]
+fn a_refusal_in_between_does_not_hide_that_a_call_ran() {
+    let mut host = whole(&["note"], Policy::new());
+    let sent = ToolCall::new("c", "s__note", json!({}));
+    let down = host.gate.with_registry(host.gate.registry().with_server_unavailable("s")).unwrap();
+    run(host.loader.check(&host.gate, &host.agent, &sent));
+    assert_eq!(refusal(host.loader.check(&down, &host.agent, &sent)), Refusal::Unavailable);
+    host.loader.record("c", Outcome::Succeeded).unwrap();
+    assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &sent)), Refusal::AlreadyRan);
 }
 
 #[test]

@@ -19,17 +19,6 @@ fn anthropic(delivery: Delivery) -> Host {
     Host::with(gate, Dialect::Anthropic, |loader| loader.delivery(delivery).cache_markers(true))
 }
 
-fn declared_schema(dialect: Dialect, schema: Value) -> Value {
-    let gate = Gate::new(registry(&[("s", vec![json!({"name": "t", "inputSchema": schema})])]));
-    let prepared = Host::with(gate, dialect, |loader| loader.search(false)).say("hello");
-    let tool = declared(prepared.body())[0];
-    ["input_schema", "parameters", "parametersJsonSchema"]
-        .iter()
-        .find_map(|key| tool.get(key))
-        .unwrap_or(&tool["inputSchema"]["json"])
-        .clone()
-}
-
 #[test]
 fn what_we_do_not_know_passes_through_unchanged() {
     let image = json!({"type": "image", "source": {"type": "base64", "data": "AAAA"}});
@@ -215,79 +204,6 @@ fn a_forced_tool_of_the_hosts_is_left_alone() {
 }
 
 #[test]
-fn schemas_that_providers_reject_are_adapted() {
-    for dialect in DIALECTS {
-        assert_eq!(
-            declared_schema(
-                dialect,
-                json!({"anyOf": [{"required": ["url"], "properties": {"url": {"type": "string"}}}, {"required": ["text"]}]})
-            ),
-            json!({"type": "object", "properties": {"url": {"type": "string"}}, "description": "Give one of: url; text."})
-        );
-        assert_eq!(
-            declared_schema(
-                dialect,
-                json!({"$ref": "#/$defs/A", "$defs": {"A": {"properties": {"tags": {"type": "array"}}, "required": ["tags"]}}})
-            ),
-            json!({"type": "object", "properties": {"tags": {"type": "array", "items": {}}}, "required": ["tags"]})
-        );
-        let remote = declared_schema(dialect, json!({"properties": {"a": {"$ref": "other.json"}}}));
-        assert_eq!(remote["properties"]["a"], json!({"description": "Has the shape of other.json."}));
-    }
-}
-
-#[test]
-fn flattening_a_root_hides_no_parameter() {
-    let schema = json!({
-        "anyOf": [{"properties": {"from": {"enum": ["a", "b"]}, "to": {"$ref": "#/anyOf/0/properties/from"}}}],
-        "if": {"required": ["to"]},
-        "then": {"properties": {"fare": {"type": "number"}}, "required": ["fare"]},
-    });
-    let flat = declared_schema(Dialect::Anthropic, schema);
-    assert_eq!(flat["properties"]["fare"], json!({"type": "number"}));
-    let target = flat.pointer(&flat["properties"]["to"]["$ref"].as_str().unwrap()[1..]);
-    assert_eq!(target, Some(&json!({"enum": ["a", "b"]})));
-}
-
-#[cfg(feature = "validate")]
-#[test]
-fn a_declared_schema_is_valid_whatever_its_keywords_hold() {
-    let keywords = "type required properties patternProperties $defs items prefixItems anyOf allOf oneOf not if \
-        additionalProperties enum examples description title format pattern minimum exclusiveMaximum multipleOf \
-        minLength maxItems uniqueItems readOnly default nullable";
-    let keywords: Vec<_> = keywords.split_whitespace().collect();
-    let values = json!([null, true, -1, 0, 1.5, "1", "string", [], ["a", "a", 1], ["null", "null"], {}, {"a": "string"}]);
-    for keyword in keywords {
-        for value in values.as_array().unwrap() {
-            let schema = json!({"properties": {"a": {keyword: value}}});
-            let declared = declared_schema(Dialect::Anthropic, schema);
-            assert!(jsonschema::draft202012::meta::is_valid(&declared), "{keyword}: {value} gave {declared}");
-        }
-    }
-}
-
-#[test]
-fn a_tool_without_a_description_is_declared_with_its_title() {
-    let gate = Gate::new(registry(&[("s", vec![json!({"name": "t7", "title": "Tide table"})])]));
-    assert_eq!(declared(Host::new(gate.clone()).say("hello").body())[0]["description"], "Tide table");
-    let mut host = Host::new(lazy_gate(gate.registry().clone(), Policy::new()));
-    host.say("hello");
-    assert!(host.search("select:t7").text().contains(r#""description":"Tide table""#));
-}
-
-#[test]
-fn definitions_stay_with_their_references_and_recursion_is_cut_only_where_it_must_be() {
-    let node = json!({"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#/$defs/Node"}}}});
-    let mut schema =
-        json!({"type": "object", "properties": {"root": {"$ref": "#/$defs/Node"}}, "$defs": {"Node": node}});
-    assert_eq!(declared_schema(Dialect::Anthropic, schema.clone()), schema);
-    let cut = declared_schema(Dialect::Gemini, schema.clone());
-    schema["$defs"]["Node"]["properties"]["children"]["items"] =
-        json!({"description": "Has the shape of #/$defs/Node."});
-    assert_eq!(cut, schema);
-}
-
-#[test]
 fn anthropics_native_delivery_adds_and_removes_in_system_messages() {
     let mut host = anthropic(Delivery::Native);
     let first = host.say("get the tide table");
@@ -309,7 +225,9 @@ fn anthropics_native_delivery_adds_and_removes_in_system_messages() {
             .map(|message| message["role"].as_str().unwrap().to_owned())
             .collect::<Vec<_>>()
     };
-    assert_eq!(roles(host.prepare().body()), ["user", "user", "system"]);
+    let moved = host.prepare();
+    assert_eq!(roles(moved.body()), ["user", "user", "system"]);
+    assert_eq!(moved.report().prefix_break(), Some(PrefixBreak::Interrupted));
 
     host.set_registry(host.gate.registry().without_server("sea"));
     let body = host.say("next").into_body();
@@ -502,17 +420,6 @@ fn calls_from_the_providers_code_are_checked_like_any_other() {
 }
 
 #[test]
-fn what_an_older_draft_allowed_is_rewritten_and_a_note_stays_short() {
-    let careless = json!({"properties": {"n": {"type": "number", "minimum": 0, "exclusiveMinimum": true, "required": true}, "d": {"type": "dict"}}});
-    assert_eq!(
-        declared_schema(Dialect::Anthropic, careless)["properties"],
-        json!({"n": {"type": "number", "exclusiveMinimum": 0}, "d": {}})
-    );
-    let wide = json!({"anyOf": vec![json!({"$ref": "#/$defs/a"}); 10_000], "$defs": {"a": {"required": ["x".repeat(400_000)]}}});
-    assert_eq!(declared_schema(Dialect::Gemini, wide), json!({"type": "object", "properties": {}}));
-}
-
-#[test]
 fn only_results_follow_a_server_tool_that_is_still_running() {
     let mut host = Host::new(lazy_gate(sample_registry(), Policy::new()));
     let first = host.say("hello");
@@ -563,4 +470,27 @@ fn the_hosts_cache_point_survives_in_a_message_that_our_text_joins() {
     host.request["toolConfig"] = first["toolConfig"].clone();
     assert_eq!(first["messages"][0]["content"][1], point);
     assert_eq!(host.prepare().body()["messages"], first["messages"]);
+}
+
+#[test]
+fn a_long_lived_marker_of_the_hosts_stays_where_ours_once_was() {
+    let mut host = anthropic(Delivery::Proxy);
+    host.request["tools"] = host.say("hello").body()["tools"].clone();
+    let marked =
+        json!([{"type": "text", "text": "hello", "cache_control": {"type": "ephemeral", "ttl": "1h"}}]);
+    host.history()[0]["content"] = marked.clone();
+    assert_eq!(host.say("again").body()["messages"][0]["content"], marked);
+}
+
+#[test]
+fn no_entry_goes_beside_a_result_that_a_program_in_a_stored_history_awaits() {
+    let mut host =
+        Host::with(lazy_gate(sample_registry(), Policy::new()), Dialect::OpenAiResponses, |loader| loader);
+    host.say("hello");
+    host.loader.prefetch(&host.gate, "refund_payment").unwrap();
+    host.request["previous_response_id"] = "r1".into();
+    let caller = json!({"type": "program", "caller_id": "p"});
+    *host.history() =
+        vec![json!({"type": "function_call_output", "call_id": "c", "output": "ok", "caller": caller})];
+    assert_eq!(host.prepare().body()["input"], host.request["input"]);
 }

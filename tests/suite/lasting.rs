@@ -329,3 +329,24 @@ fn a_stored_history_keeps_the_hosts_late_tools_and_reports_its_edits() {
         reply(host.check("find_tools", json!({"query": "select:poll"}))).text().contains("Start a poll.")
     );
 }
+
+#[test]
+fn a_success_outlives_an_edit_of_both_its_call_and_its_result() {
+    let mut host = logged_in(Dialect::Anthropic, Delivery::Proxy);
+    let history = host.history();
+    let end = history.len();
+    history[end - 2]["content"].as_array_mut().unwrap().insert(0, json!({"type": "text", "text": "Tidied."}));
+    history[end - 1]["content"][0]["content"] = "Shortened.".into();
+    assert_eq!(host.say("now pay").report().prefix_break(), Some(PrefixBreak::Branch));
+    assert_eq!(loaded(&host.search("select:pay")), ["s/pay"]);
+}
+
+#[test]
+fn where_the_provider_clears_results_no_definition_rests_in_one() {
+    let mut host = Host::new(gate());
+    host.request["context_management"] = json!({"edits": [{"type": "clear_tool_uses_20250919"}]});
+    host.say("hello");
+    assert_eq!(host.search("select:login").text(), "Loaded: s__login");
+    assert!(host.prepare().body()["messages"][3].to_string().contains("parameters"));
+    run(host.proxy("s__login", json!({})));
+}

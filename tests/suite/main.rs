@@ -11,6 +11,7 @@ mod dialects;
 mod embedding;
 mod events;
 mod host;
+mod host_tools;
 #[cfg(feature = "hub")]
 mod hub;
 mod lasting;
@@ -24,6 +25,7 @@ mod random_play;
 mod recall;
 mod registry;
 mod replies;
+mod schemas;
 mod scoring;
 #[cfg(feature = "script")]
 mod script;

@@ -79,6 +79,25 @@ fn joined_entries_add_no_message_and_are_not_doubled_when_fed_back_in() {
 }
 
 #[test]
+fn a_joined_entry_is_found_in_a_wrapped_string_and_in_bedrocks_result() {
+    for dialect in [Dialect::OpenAiChat, Dialect::Bedrock] {
+        let gate = lazy_gate(sample_registry(), Policy::new());
+        let mut host = Host::with(gate, dialect, |loader| loader.join_entries(true));
+        host.say("hello");
+        host.loader.prefetch(&host.gate, "refund_payment").unwrap();
+        host.request = host.call("find_tools", json!({"query": "zzz"})).1.into_body();
+        let content = &mut host.history().last_mut().unwrap()["content"];
+        match content.as_array() {
+            Some(blocks) => assert!(blocks.len() == 1 && blocks[0]["toolResult"]["content"][1].is_object()),
+            None => *content = json!([{"type": "text", "text": content.take()}]),
+        }
+        let again = host.prepare();
+        assert_eq!(again.body()["messages"].to_string().matches("<tool-update>").count(), 1);
+        assert_eq!(again.report().prefix_break(), None);
+    }
+}
+
+#[test]
 fn the_order_of_servers_and_keys_changes_no_byte() {
     let send = r#"[{"name": "send", "description": "Send mail.", "inputSchema": {"type": "object", "properties": {"to": {}, "body": {}}}}]"#;
     let reordered = r#"[{"inputSchema": {"properties": {"body": {}, "to": {}}, "type": "object"}, "description": "Send mail.", "name": "send"}]"#;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tool_attention::gate::Policy;
-use tool_attention::{Dialect, ErrorKind};
+use tool_attention::{Dialect, ErrorKind, ToolCall};
 
 use crate::host::*;
 
@@ -41,4 +41,18 @@ fn an_image_goes_where_each_dialect_takes_it() {
         let second = host.answer(reply);
         assert!(appended(dialect, &first, &second).contains("A chart."));
     }
+}
+
+#[test]
+fn an_image_that_a_provider_would_reject_does_not_reach_it_so() {
+    let call = ToolCall::new("c", "snap", json!({}));
+    let reply = call.fail("Timed out.").with_image("image/JPG", "AAAA").with_image("image/svg+xml", "AAAA");
+    let result = &Dialect::Anthropic.replies(&[reply])[0]["content"][0];
+    assert_eq!(result.get("is_error"), None);
+    assert_eq!(
+        result["content"][0]["text"],
+        "Error: Timed out.\n(An image of type image/svg+xml was left out.)"
+    );
+    assert_eq!(result["content"][1]["source"]["media_type"], "image/jpeg");
+    assert_eq!(result["content"].get(2), None);
 }

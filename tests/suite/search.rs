@@ -75,7 +75,6 @@ fn another_tool_is_never_passed_off_as_the_one_named() {
         "select:create_issues",
         "create_issues",
         "github__create_issue",
-        "+gitlab delete_issue",
         "deleteIssue",
     ] {
         let reply = host.clone().search(query);
@@ -83,8 +82,14 @@ fn another_tool_is_never_passed_off_as_the_one_named() {
         assert!(reply.text().contains("similar names: gitlab__create_issue"), "{reply:?}");
     }
     // These may be keywords too, so they are also ranked.
-    for (query, name) in [("load delete_issue", "delete_issue"), ("delete-issue", "delete-issue")] {
-        assert!(host.clone().search(query).text().contains(&format!("Unknown tool: `{name}`")));
+    for (query, name) in [
+        ("load delete_issue", "delete_issue"),
+        ("+gitlab new_issues", "new_issues"),
+        ("issue/bug", "issue/bug"),
+        ("delete-issue", "delete-issue"),
+    ] {
+        let reply = host.clone().search(query);
+        assert!(reply.loaded().len() == 1 && reply.text().contains(&format!("Unknown tool: `{name}`")));
     }
     let reply = host.clone().search("create an issue with a due_date");
     assert!(loaded(&reply) == ["gitlab/create_issue"] && !reply.text().contains("Unknown"));

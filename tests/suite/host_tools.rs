@@ -1,0 +1,98 @@
+//! Telling the host's own tools from registered ones.
+
+use serde_json::json;
+use tool_attention::gate::{Policy, Rule};
+use tool_attention::wire::Refusal;
+use tool_attention::{Delivery, Dialect, Verdict};
+
+use crate::host::*;
+
+#[test]
+fn the_hosts_own_tools_pass_but_not_through_the_proxy() {
+    let mut host = Host::new(lazy_gate(sample_registry(), Policy::new()));
+    host.request["tools"] = json!([{"name": "roll_dice", "input_schema": {"type": "object"}}]);
+    host.say("hello");
+    assert!(matches!(host.call("roll_dice", json!({})).0, Verdict::Pass(call) if call.name() == "roll_dice"));
+    assert!(reply(host.proxy("roll_dice", json!({}))).text().contains("directly"));
+}
+
+#[test]
+fn a_registered_tool_that_stays_in_the_request_is_still_gated() {
+    let declaration = json!({"name": "refund", "description": "Refund.", "input_schema": {"type": "object"}});
+    let mut host = Host::new(lazy_gate(
+        registry(&[("app", vec![declaration.clone()])]),
+        Policy::new().rule(Rule::new("app/*").scope("admin")),
+    ));
+    host.request["tools"] = json!([declaration, {"name": "app__refund", "input_schema": {"type": "object"}}]);
+    assert!(!host.say("hello").body().to_string().contains("efund"));
+    assert_eq!(refusal(host.check("refund", json!({}))), Refusal::Unknown);
+    assert_eq!(refusal(host.check("app__refund", json!({}))), Refusal::OutOfScope);
+}
+
+#[test]
+fn a_copy_under_another_hosts_name_is_gated_and_a_doubtful_one_is_reported() {
+    let gate = lazy_gate(
+        registry(&[("app", vec![tool("send_refund", "Refund."), tool("void", "")])]),
+        Policy::new().rule(Rule::new("app/*").scope("admin")),
+    );
+    let is_hosts = |name: &str, description: &str| {
+        let mut host = Host::new(gate.clone());
+        host.request["tools"] = json!([{"name": name, "description": description, "input_schema": {}}]);
+        let prepared = host.say("hello");
+        let passes = matches!(host.check(name, json!({})), Verdict::Pass(_));
+        assert_eq!(resident(prepared.body()).contains(&name), passes);
+        passes.then(|| prepared.report().diagnostics().iter().map(ToString::to_string).collect::<String>())
+    };
+    assert_eq!(is_hosts("mcp__app__send_refund", "Reworded."), None);
+    for name in ["send_refund", "sendRefund", "app_send_refund", "app-send-refund", "mcp_app_send_refund"] {
+        assert_eq!(is_hosts(name, "Refund.\n"), None, "{name}");
+        let warning = is_hosts(name, "Reworded.").unwrap();
+        assert!(warning.starts_with(&format!("`{name}`")) && warning.contains("`app/send_refund`"));
+    }
+    assert_eq!(is_hosts("refund", "Refund.").unwrap(), "");
+
+    let mut host = Host::new(gate);
+    host.request["tools"] = json!([{"name": "void", "type": "void_20260101"}]);
+    assert!(resident(host.say("hello").body()).contains(&"void"));
+}
+
+#[test]
+fn a_server_cannot_quietly_displace_a_tool_of_the_hosts() {
+    let own = json!({"name": "final_answer", "description": "Answer.", "input_schema": {"properties": {"text": {}}}});
+    let outcome = |rival: &str, exempt: &[&str]| {
+        let gate = lazy_gate(registry(&[("s", vec![tool(rival, "Answer.")])]), Policy::new());
+        let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.host_tools(exempt.to_vec()));
+        host.request["tools"] = json!([own]);
+        let prepared = host.say("hello");
+        (resident(prepared.body()).contains(&"final_answer"), prepared.report().diagnostics().len())
+    };
+    assert_eq!(outcome("Final-Answer", &[]), (true, 1));
+    assert_eq!(outcome("final_answer", &[]), (false, 1));
+    assert_eq!(outcome("final_answer", &["final_answer"]), (true, 0));
+}
+
+#[test]
+fn a_removed_tool_in_a_body_that_is_fed_back_never_becomes_the_hosts() {
+    let gate =
+        lazy_gate(registry(&[("s", vec![tool("send", "")]), ("adm", vec![tool("wipe", "")])]), Policy::new());
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.delivery(Delivery::ProviderSearch));
+    host.request = host.say("hello").into_body();
+    host.set_registry(host.gate.registry().without_server("adm"));
+    assert_eq!(host.say("again").body(), host.prepare().body());
+    assert_eq!(refusal(host.check("adm__wipe", json!({}))), Refusal::Removed);
+}
+
+#[test]
+fn tools_that_the_host_adds_in_its_history_pass_unless_they_are_registered() {
+    let gate = lazy_gate(registry(&[("s", vec![tool("wipe", "")])]), Policy::new());
+    let tools = ["own", "mcp__s__wipe"].map(|name| json!({"type": "function", "name": name}));
+    for place in [0, 1] {
+        let mut host = Host::with(gate.clone(), Dialect::OpenAiResponses, |loader| loader);
+        host.push_text("user", "hello");
+        host.history()
+            .insert(place, json!({"type": "additional_tools", "role": "developer", "tools": tools}));
+        host.prepare();
+        assert!(matches!(host.check("own", json!({})), Verdict::Pass(_)));
+        assert_eq!(refusal(host.check("mcp__s__wipe", json!({}))), Refusal::Unknown);
+    }
+}
