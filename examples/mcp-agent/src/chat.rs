@@ -80,8 +80,9 @@ impl Chat {
     async fn run(&mut self, servers: &Servers, call: &Call) -> Result<Reply> {
         terminal::note(format_args!("running {}", call.tool()));
         let (outcome, reply) = match servers.call(call.tool(), call.arguments()).await {
-            Ok(text) => (Outcome::Succeeded, call.reply(text)),
-            Err(error) => (Outcome::Failed, call.fail(format!("{error:#}"))),
+            Ok(Ok(text)) => (Outcome::Succeeded, call.reply(text)),
+            Ok(Err(text)) => (Outcome::Failed, call.fail(text)),
+            Err(error) => (Outcome::Unknown, call.fail(format!("{error:#}"))),
         };
         self.loader.record(call.id(), outcome)?;
         Ok(reply)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rmcp::model::{CallToolRequestParams, ContentBlock};
 use rmcp::service::{NotificationContext, RunningService};
 use rmcp::transport::TokioChildProcess;
@@ -133,7 +133,8 @@ impl Servers {
         Ok(())
     }
 
-    pub async fn call(&self, tool: &ToolId, arguments: &Value) -> Result<String> {
+    /// The inner error is the tool's own. After the outer one, the call may or may not have taken effect.
+    pub async fn call(&self, tool: &ToolId, arguments: &Value) -> Result<Result<String, String>> {
         let server = self.connected.get(tool.server()).context("the server is not connected")?;
         let request = CallToolRequestParams::new(tool.name().to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
@@ -144,8 +145,7 @@ impl Servers {
             Some(value) if result.content.is_empty() => value.to_string(),
             _ => result.content.iter().map(text_of).collect::<Vec<_>>().join("\n"),
         };
-        ensure!(result.is_error != Some(true), text);
-        Ok(text)
+        Ok(if result.is_error == Some(true) { Err(text) } else { Ok(text) })
     }
 
     /// The definitions in the shape of a `tools.json`, with any that the registry set aside.

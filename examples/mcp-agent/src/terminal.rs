@@ -25,5 +25,6 @@ pub fn note(text: impl Display) {
 /// An escape sequence or a direction mark from the model could otherwise hide, redraw or reorder a question.
 fn printable(text: impl Display) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.to_string().replace(|c: char| reorders(c) || (c.is_control() && !matches!(c, '\n' | '\t')), "\u{fffd}")
+    text.to_string()
+        .replace(|c: char| reorders(c) || (c.is_control() && !matches!(c, '\n' | '\t')), "\u{fffd}")
 }
