@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use tool_attention::event::PrefixBreak;
 use tool_attention::gate::{Policy, Precondition, Reason, Risk, Rule};
 use tool_attention::loader::Recording;
-use tool_attention::wire::Refusal;
-use tool_attention::{Agent, Delivery, Dialect, ErrorKind, Gate, LazyLoader};
+use tool_attention::wire::{Message, Refusal};
+use tool_attention::{Agent, Delivery, Dialect, ErrorKind, Gate, LazyLoader, ToolCall, Verdict};
 
 use crate::host::*;
 
@@ -54,6 +54,35 @@ fn format_1_opens_and_repeats_its_bytes() {
         let asked = loader.pending().remove(0);
         assert_eq!(loader.approve(&gate, &agent, &asked).unwrap().unwrap().tool(), "s/wipe");
     }
+}
+
+/// A greeting, and a call of `login` with its result.
+fn neutral_history() -> [Message<'static>; 3] {
+    let call = ToolCall::new("c", "s__login", json!({"as": "me"}));
+    [Message::user("hello"), Message::assistant("Wait.").call(&call), Message::user("").result("c", "ok")]
+}
+
+#[test]
+fn format_1_opens_in_the_other_dialects_and_with_every_option() {
+    let fixture: Value = serde_json::from_str(include_str!("../fixtures/loader-1-options.json")).unwrap();
+    let (gate, agent) = (gate(), Agent::new().scopes(["admin"]));
+    let open = |saved: &Value| {
+        let loader = LazyLoader::from_json(&saved.to_string()).unwrap();
+        assert_eq!(&serde_json::to_value(&loader).unwrap(), saved);
+        loader
+    };
+    for dialect in DIALECTS {
+        let saved = &fixture[dialect.to_string()];
+        let mut loader = open(&saved["loader"]);
+        let prepared = loader.prepare(&gate, &agent, &saved["request"]).unwrap();
+        assert_eq!((prepared.body(), prepared.report().prefix_break()), (&saved["body"], None));
+        let mut check = |name| loader.check(&gate, &agent, &ToolCall::new("c", name, json!({"options": []})));
+        assert_eq!(refusal(check("s__wipe")), Refusal::OutOfScope);
+        assert_eq!(refusal(check("s__poll")), Refusal::AlreadyRan);
+        assert!(matches!(check("ask_user"), Verdict::Pass(_)));
+    }
+    let step = open(&fixture["neutral"]).step(&gate, &agent, &neutral_history()).unwrap();
+    assert_eq!((step.additions().count(), step.report().prefix_break()), (1, None));
 }
 
 #[test]
