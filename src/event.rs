@@ -145,6 +145,17 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    /// As the model is told it.
+    pub(crate) fn in_words(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Unknown => "may have succeeded",
+        }
+    }
+}
+
 /// The path by which a call arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -80,7 +80,7 @@ pub struct Script {
 struct Running {
     number: usize,
     call: Call,
-    result: Option<Result<Value, String>>,
+    result: Option<(Outcome, Result<Value, String>)>,
 }
 
 #[derive(Debug)]
@@ -170,8 +170,20 @@ impl Script {
     /// # Errors
     /// [`ErrorKind::NotFound`] if `call` is not waiting for a result.
     pub fn answer(&mut self, call: &Call, result: Result<Value, String>) -> Result<()> {
+        self.settle(call, if result.is_ok() { Outcome::Succeeded } else { Outcome::Failed }, result)
+    }
+
+    /// Answers a call whose [outcome is unknown](Outcome::Unknown), as after a timeout. The script gets an exception with `message`.
+    ///
+    /// # Errors
+    /// As for [`answer`](Self::answer).
+    pub fn answer_unknown(&mut self, call: &Call, message: &str) -> Result<()> {
+        self.settle(call, Outcome::Unknown, Err(message.to_owned()))
+    }
+
+    fn settle(&mut self, call: &Call, outcome: Outcome, result: Result<Value, String>) -> Result<()> {
         let running = self.running.get_mut(call.id()).filter(|running| running.result.is_none());
-        running.ok_or_else(|| not_waiting(call, "a result"))?.result = Some(result);
+        running.ok_or_else(|| not_waiting(call, "a result"))?.result = Some((outcome, result));
         Ok(())
     }
 
@@ -208,11 +220,12 @@ impl Script {
             self.running.values().map(|running| (running.number, running.call.id().to_owned())).collect();
         answered.sort_unstable();
         for (_, id) in answered {
-            let succeeded =
-                self.running.get(&id).is_some_and(|running| matches!(running.result, Some(Ok(_))));
-            loader.record(&id, if succeeded { Outcome::Succeeded } else { Outcome::Failed })?;
-            if let Some(Running { number, call, result: Some(result) }) = self.running.remove(&id) {
-                self.ran.push(Ran::new(&call, succeeded));
+            if let Some((outcome, _)) = self.running.get(&id).and_then(|running| running.result.as_ref()) {
+                loader.record(&id, *outcome)?;
+            }
+            if let Some(Running { number, call, result: Some((outcome, result)) }) = self.running.remove(&id)
+            {
+                self.ran.push(Ran::new(&call, outcome));
                 self.answers.push((number, result.and_then(|value| self.encode(&value))));
             }
         }

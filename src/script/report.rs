@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Limits;
 use super::sandbox::Fault;
+use crate::event::Outcome;
 use crate::loader::Call;
 use crate::stub::typescript;
 use crate::{json, text};
@@ -18,18 +19,14 @@ pub(super) struct Ran {
     name: String,
     /// Kept only for calls with effects, which the model must not repeat by mistake.
     arguments: Option<String>,
-    succeeded: bool,
+    outcome: Outcome,
 }
 
 impl Ran {
-    pub fn new(call: &Call, succeeded: bool) -> Self {
+    pub fn new(call: &Call, outcome: Outcome) -> Self {
         let arguments = || text::excerpt(&json::canonical(call.arguments()), ARGUMENT_BYTES).into_owned();
         let name = typescript::identifier(&call.tool().wire_name());
-        Self { name, arguments: (!call.is_parallel_safe()).then(arguments), succeeded }
-    }
-
-    fn outcome(&self) -> &'static str {
-        if self.succeeded { "succeeded" } else { "failed" }
+        Self { name, arguments: (!call.is_parallel_safe()).then(arguments), outcome }
     }
 }
 
@@ -75,9 +72,9 @@ fn calls(ran: &[Ran]) -> String {
     for call in ran.iter().rev() {
         match &call.arguments {
             Some(arguments) if listed.len() < LISTED_CALLS => {
-                listed.push(format!("\n- {}({arguments}) {}", call.name, call.outcome()));
+                listed.push(format!("\n- {}({arguments}) {}", call.name, call.outcome.in_words()));
             }
-            _ => *counted.entry((&call.name, call.outcome())).or_insert(0_usize) += 1,
+            _ => *counted.entry((&call.name, call.outcome.in_words())).or_insert(0_usize) += 1,
         }
     }
     let counted =

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tool_attention::event::{EventKind, Ruling, Via};
-use tool_attention::gate::Settings;
+use tool_attention::gate::{Policy, Precondition, Rule, Settings};
 use tool_attention::loader::Recording;
 use tool_attention::script::{Progress, Script};
 use tool_attention::stub::Language;
@@ -234,4 +234,16 @@ async fn a_script_can_be_held_across_an_await_in_a_spawned_task() {
         }
     };
     (0..8).map(task).collect::<tokio::task::JoinSet<_>>().join_all().await;
+}
+
+#[test]
+fn a_call_of_unknown_outcome_is_not_taken_for_a_failure() {
+    let mut host = Host::new();
+    let once = Rule::new("shop/note").precondition(!Precondition::Succeeded("shop/note".into()));
+    host.gate = host.gate.with_policy(Policy::new().rule(once)).unwrap();
+    let mut script = host.start("try { await shop__note() } catch { await shop__note() }");
+    let Progress::Run(calls) = host.advance(&mut script) else { panic!() };
+    script.answer_unknown(&calls[0], "timed out").unwrap();
+    assert!(host.finish(&mut script).text().ends_with("- shop__note({}) may have succeeded"));
+    assert_eq!(host.ran(), "");
 }
