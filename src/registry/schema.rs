@@ -132,21 +132,40 @@ pub(super) fn standardise(mut schema: Value) -> Value {
             let count = keywords.get(standard).and_then(|count| count.as_str()?.parse::<u64>().ok());
             keywords.extend(count.map(|count| (standard.to_owned(), count.into())));
         }
-        let is_nullable = keywords.get("nullable") == Some(&Value::Bool(true));
-        let Some(Value::String(kind)) = keywords.get_mut("type") else { return };
-        kind.make_ascii_lowercase();
-        if is_nullable && kind != "null" {
-            let kinds = json!([kind, "null"]);
-            keywords.insert("type".into(), kinds);
+        if let Some(Value::String(kind)) = keywords.get_mut("type") {
+            kind.make_ascii_lowercase();
+        }
+        // Gemini writes the choices of any type as strings.
+        if keywords.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
+            for choice in keywords.get_mut("enum").and_then(Value::as_array_mut).into_iter().flatten() {
+                let number = choice.as_str().and_then(|text| text.parse().ok()).map(Value::Number);
+                *choice = number.unwrap_or_else(|| choice.take());
+            }
+        }
+        if keywords.get("nullable") == Some(&Value::Bool(true)) {
             keywords.remove("nullable");
-            let choices = keywords.get_mut("enum").and_then(Value::as_array_mut);
-            choices
-                .into_iter()
-                .filter(|choices| !choices.contains(&Value::Null))
-                .for_each(|choices| choices.push(Value::Null));
+            admit_null(keywords);
         }
     });
     schema
+}
+
+fn admit_null(keywords: &mut Map<String, Value>) {
+    if let Some(kind) = keywords.get_mut("type").filter(|kind| kind.is_string() && **kind != "null") {
+        *kind = json!([kind, "null"]);
+    }
+    if !keywords.contains_key("anyOf") {
+        let parts: Map<_, _> =
+            ["$ref", "allOf", "oneOf"].iter().filter_map(|key| keywords.remove_entry(*key)).collect();
+        keywords.extend((!parts.is_empty()).then(|| ("anyOf".to_owned(), json!([parts]))));
+    }
+    for (key, null) in [("anyOf", json!({"type": "null"})), ("enum", Value::Null)] {
+        let choices = keywords.get_mut(key).and_then(Value::as_array_mut);
+        choices
+            .into_iter()
+            .filter(|choices| !choices.contains(&null))
+            .for_each(|choices| choices.push(null.clone()));
+    }
 }
 
 /// The schema without what says nothing to a model: `$schema`, unreferenced definitions and invisible text.

@@ -190,8 +190,8 @@ impl Body {
 
     /// Whether the provider is asked to clear old results, which it does without a trace in the history.
     pub fn clears_results(&self) -> bool {
-        let edits =
-            self.request.get("context_management").map_or(&[][..], |management| management.list("edits"));
+        let fields = self.request.get("additionalModelRequestFields").unwrap_or(&self.request);
+        let edits = fields.get("context_management").map_or(&[][..], |management| management.list("edits"));
         edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
     }
 

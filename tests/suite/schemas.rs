@@ -103,13 +103,13 @@ fn what_an_older_draft_allowed_is_rewritten_and_a_note_stays_short() {
 
 #[test]
 fn a_parameter_whose_name_anthropic_refuses_is_declared_by_pattern() {
-    let schema =
-        json!({"type": "object", "properties": {"$filter": {"type": "string"}, "ids[]": {}, "top": {}}});
+    let schema = json!({"type": "object", "properties": {"$filter": {"type": "string"}, "ids[]": {}, "top": {}}, "required": ["top", "ids[]"]});
     assert_eq!(declared_schema(Dialect::OpenAiChat, schema.clone()), schema);
     for dialect in [Dialect::Anthropic, Dialect::Bedrock] {
         let moved = json!({
             "type": "object",
-            "description": r#"Also takes the arguments ["$filter","ids[]"]."#,
+            "description": r#"Also takes the arguments ["$filter","ids[]"]. It requires ["ids[]"]."#,
+        "required": ["top"],
             "properties": {"top": {}},
             "patternProperties": {r"^\$filter$": {"type": "string"}, r"^ids\[\]$": {}},
         });
@@ -122,4 +122,21 @@ fn no_rewriting_leaves_a_reference_dangling() {
     let pair = json!({"type": "array", "items": [{"type": "number"}, {"$ref": "#/properties/at/items/0"}]});
     let schema = json!({"properties": {"at": pair, "a b": {}, "like": {"$ref": "#/properties/a%20b"}}});
     assert!(!declared_schema(Dialect::Anthropic, schema).to_string().contains("$ref"));
+}
+
+#[test]
+fn openapis_nullable_and_geminis_numeric_choices_admit_what_they_mean() {
+    let schema = json!({"$defs": {"Id": {"type": "integer"}}, "properties": {
+        "room": {"type": "INTEGER", "enum": ["101", "201"], "nullable": true},
+        "either": {"anyOf": [{"type": "string"}], "nullable": true},
+        "all": {"allOf": [{"$ref": "#/$defs/Id"}], "nullable": true},
+        "id": {"$ref": "#/$defs/Id", "nullable": true},
+    }});
+    let mut host = Host::new(Gate::new(registry(&[("s", vec![json!({"name": "t", "parameters": schema})])])));
+    host.say("hello");
+    run(host.check("s__t", json!({"room": 101, "either": "a", "all": 1, "id": 1})));
+    run(host.check("s__t", json!({"room": null, "either": null, "all": null, "id": null})));
+    if cfg!(feature = "validate") {
+        assert!(reply(host.check("s__t", json!({"id": true}))).is_error());
+    }
 }

@@ -110,6 +110,12 @@ pub(super) fn move_odd_names(root: &mut Value) {
         return;
     }
     add_note(keywords, &format!("Also takes the arguments {}.", json!(odd.keys().collect::<Vec<_>>())));
+    let required = keywords.get_mut("required").and_then(Value::as_array_mut);
+    let is_odd = |name: &mut Value| name.as_str().is_some_and(|name| odd.contains_key(name));
+    let needed: Vec<_> = required.into_iter().flat_map(|names| names.extract_if(.., is_odd)).collect();
+    if !needed.is_empty() {
+        add_note(keywords, &format!("It requires {}.", json!(needed)));
+    }
     let patterns = keywords.entry("patternProperties").or_insert(json!({}));
     for (name, property) in odd {
         let escaped =
