@@ -167,15 +167,20 @@ impl State {
             alignment.new_answers().map(|answer| (answer.call_id, answer.digest)).collect();
         let places: HashMap<_, _> =
             alignment.new_answers().map(|answer| (answer.digest, answer.call_position)).collect();
-        let reused = self.reused_ids();
+        let (reused, end) = (self.reused_ids(), self.history.messages.len());
         for (at, call) in self.calls.iter_mut().enumerate() {
-            let is_recent = at >= self.earlier_calls;
+            // A call that ran before a retry still awaits its result.
+            let is_recent = at >= self.earlier_calls || (call.is_at(end) && call.outcome.is_some());
             let may_move = is_recent || call.abandoned || call.position >= alignment.first_new;
             // The host may have edited the message with the call, which an id that no other call has survives.
             let same_id = by_id.get(call.result_id()).copied();
             if is_recent {
                 call.answer = same_id;
-            } else if may_move && call.answer.is_some() && !reused.contains(call.result_id()) {
+            } else if may_move
+                && !call.abandoned
+                && call.answer.is_some()
+                && !reused.contains(call.result_id())
+            {
                 call.answer = same_id.or(call.answer);
             }
             if let Some(&position) = call.answer.and_then(|answer| places.get(&answer)).filter(|_| may_move) {
@@ -232,7 +237,9 @@ impl State {
         self.calls
             .iter_mut()
             .for_each(|call| call.abandoned |= call.position >= fork && !call.is_among(&answered));
-        self.calls.retain(|call| !call.abandoned || call.was_cleared());
+        // A refusal stays only as proof that its id is not unique.
+        let reused = self.reused_ids();
+        self.calls.retain(|call| !call.abandoned || call.was_cleared() || reused.contains(call.result_id()));
         self.entries.retain(|entry| entry.position <= fork);
     }
 

@@ -116,6 +116,11 @@ impl Options {
         if self.wording.search_name == self.wording.call_name {
             return Err("the search tool and the call tool need different names".into());
         }
+        if let Some(name) = names.into_iter().find(|name| self.search && self.host_tools.contains(*name)) {
+            return Err(format!(
+                "`{name}` is both the host's tool and the gate's; rename one, the gate's with `tool_names`"
+            ));
+        }
         if !(0.0..=1.0).contains(&self.utilisation_floor) {
             return Err(format!(
                 "the utilisation floor is {}, but must lie in 0..=1",
@@ -152,7 +157,8 @@ impl LoaderBuilder {
     }
 
     /// Names tools that are the host's own, so that their calls get [`Pass`](super::Verdict::Pass). [`step`](LazyLoader::step)
-    /// cannot see them otherwise. `prepare` reads them from each request, and never takes these for copies of registered tools.
+    /// cannot see them otherwise. `prepare` reads them from each request, and takes none of these for a copy of a registered tool
+    /// by its description. A name of the form `server__tool` always means the registered one.
     pub fn host_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.host_tools = names.into_iter().map(Into::into).collect();
         self

@@ -36,15 +36,19 @@ impl State {
         let digest = call.digest();
         // The call is judged as if it had not been made yet, so that checking it again gives the same verdict.
         let earlier = self.record_index(call);
-        if let Some(outcome) = self.recorded_outcome(call.id(), digest) {
+        // After a retry the call may be a new one with the same id, and reading again does no harm.
+        let counts = |(at, record): &(usize, &CallRecord)| {
+            *at >= self.earlier_calls
+                || record.tools.first().is_none_or(|tool| gate.risk(tool) != Risk::ReadOnly)
+        };
+        if let Some(outcome) = self.records_of(call).filter(counts).find_map(|(_, record)| record.outcome) {
             return Verdict::Reply(already_ran(call, outcome));
         }
         self.offers.retain(|offer| offer.call_id != call.id() || offer.call != digest);
         let facts = self.facts(gate, earlier);
         let mut case = Case { call, tool: None, ready: false };
-        let was_denied = earlier
-            .and_then(|at| self.calls.get(at))
-            .filter(|record| record.kind == CallKind::Ruled(Ruling::Refused(Refusal::Denied)));
+        let denied = CallKind::Ruled(Ruling::Refused(Refusal::Denied));
+        let was_denied = self.records_of(call).map(|(_, record)| record).find(|record| record.kind == denied);
 
         let ruled = match (route, Access::new(gate, agent, &facts)) {
             _ if was_denied.is_some() => {
@@ -284,12 +288,11 @@ impl State {
         true
     }
 
-    /// How this very call ended, if it ran since the history last grew. A retry in between changes nothing.
-    fn recorded_outcome(&self, id: &str, digest: Digest) -> Option<Outcome> {
+    /// The records of this very call since the history last changed, which a retry does not do. The latest comes first.
+    fn records_of(&self, call: &ToolCall) -> impl Iterator<Item = (usize, &CallRecord)> {
         let end = self.history.messages.len();
-        let current =
-            self.calls.iter().rev().take_while(|record| record.position == end && !record.abandoned);
-        current.filter(|record| record.id == id && record.call == digest).find_map(|record| record.outcome)
+        let current = self.calls.iter().enumerate().rev().take_while(move |(_, record)| record.is_at(end));
+        current.filter(|(_, record)| record.id == call.id() && record.call == call.digest())
     }
 
     /// The record of this very call, if it was checked since the last request.
@@ -301,12 +304,8 @@ impl State {
 
 /// No record or event, since the model made only one call.
 fn already_ran(call: &ToolCall, outcome: Outcome) -> Reply {
-    let ended = match outcome {
-        Outcome::Succeeded => "succeeded",
-        Outcome::Failed => "failed",
-        Outcome::Unknown => "may have succeeded",
-    };
-    let text = format!("This call already ran and {ended}, but its result is no longer at hand.");
+    let text =
+        format!("This call already ran and {}, but its result is no longer at hand.", outcome.in_words());
     Reply { refusal: Some(Refusal::AlreadyRan), ..call.fail(text) }
 }
 

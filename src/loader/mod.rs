@@ -86,7 +86,8 @@ impl LazyLoader {
     /// Rules on a call, direct or through `call_tool`, and answers searches.
     ///
     /// Checking a call again before the next request gives the same verdict, unless the policy now says otherwise.
-    /// Once its outcome is [recorded](Self::record) it is refused, so a host that resumes runs nothing twice.
+    /// Once its outcome is [recorded](Self::record) it is refused, until a request with another history is prepared.
+    /// So a host that resumes runs nothing twice if it checks the response's calls before it prepares the next request.
     pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
         self.0.check(gate, agent, call)
     }

@@ -96,11 +96,21 @@ pub(super) fn similar<'a>(access: &Access<'a>, name: &str) -> Vec<&'a str> {
     found.into_iter().take(SUGGESTIONS).filter_map(|tool| tools.get(tool)).map(Tool::wire_name).collect()
 }
 
-/// Whether a word is written as only code would be: `get_issue` or `getIssue`, but not `iPhone`, `e-mail` or `CI/CD`.
+/// Whether a word is written as only code would be: `get_issue` or `getIssue`, but not `iPhone`, `macOS`, `e-mail` or `CI/CD`.
 pub(super) fn is_identifier(word: &str) -> bool {
     let first_part = word.chars().take_while(|c| c.is_lowercase()).count();
-    word.contains('_') && !word.contains("://")
-        || first_part >= 3 && word.chars().nth(first_part).is_some_and(char::is_uppercase)
+    let mut rest = word.chars().skip(first_part);
+    let has_hump = rest.next().is_some_and(char::is_uppercase) && rest.next().is_some_and(char::is_lowercase);
+    (word.contains('_') && !word.contains("://")) || (first_part >= 3 && has_hump)
+}
+
+/// Whether a word is `server/…` for a server that the model may know of.
+pub(super) fn has_server(access: &Access<'_>, word: &str) -> bool {
+    let Some((server, _)) = word.split_once('/') else { return false };
+    let (tools, opening) = (access.tools(), format!("{server}/"));
+    let start = tools.partition_point(|tool| tool.id().as_str() < opening.as_str());
+    let mut own = tools.iter().enumerate().skip(start).take_while(|(_, tool)| tool.id().server() == server);
+    own.any(|(at, _)| access.may_name(at))
 }
 
 /// Whether a word could be a name that stands out from plain words.

@@ -152,8 +152,9 @@ impl SearchQuery {
         }
         matches.cut = matches.tools.split_off(matches.tools.len().min(self.max_results));
         // A name that no tool has is answered with suggestions, and never with another tool.
-        let only_identifiers =
-            only_names && !words.is_empty() && words.iter().all(|word| names::is_identifier(word));
+        let only_identifiers = only_names
+            && !words.is_empty()
+            && words.iter().all(|word| names::is_identifier(word) || names::has_server(access, word));
         if (only_names && matches.unknown.len() < words.len()) || only_identifiers {
             return matches;
         }

@@ -209,6 +209,11 @@ impl CallRecord {
         self.was_cleared() || self.kind == CallKind::Ruled(Ruling::Refused(Refusal::InvalidArguments))
     }
 
+    /// Whether it was made in answer to a history of this length, on this branch.
+    pub fn is_at(&self, end: usize) -> bool {
+        self.position == end && !self.abandoned
+    }
+
     pub fn is_among(&self, answers: &HashSet<Digest>) -> bool {
         self.answer.is_some_and(|answer| answers.contains(&answer))
     }

@@ -197,6 +197,20 @@ fn a_regenerated_call_is_a_new_one_even_where_it_has_the_same_id() {
 }
 
 #[test]
+fn after_a_retry_a_recorded_call_runs_again_only_if_it_reads() {
+    let mut host = whole(&["look", "send"], Policy::new().rule(Rule::new("s/look").risk(Risk::ReadOnly)));
+    let sent = ["look", "send"].map(|name| ToolCall::new(name, format!("s__{name}"), json!({})));
+    for call in &sent {
+        run(host.loader.check(&host.gate, &host.agent, call));
+        host.loader.record(call.id(), Outcome::Succeeded).unwrap();
+        assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, call)), Refusal::AlreadyRan);
+    }
+    host.prepare();
+    run(host.loader.check(&host.gate, &host.agent, &sent[0]));
+    assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &sent[1])), Refusal::AlreadyRan);
+}
+
+#[test]
 fn a_predicate_that_fails_withholds_its_tool_wherever_it_stands() {
     let custom = || Precondition::Custom("in_hours".into());
     let policy = |condition| Policy::new().rule(Rule::new("s/a").precondition(condition));
@@ -394,6 +408,9 @@ fn a_denied_call_stays_denied() {
         host.loader.deny(&asked, "Too much.").unwrap().text(),
         "This call was not approved. Too much."
     );
+    assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &sent)), Refusal::Denied);
+    host.restart();
+    host.prepare();
     assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &sent)), Refusal::Denied);
     assert!(host.loader.approve(&host.gate, &host.agent, &asked).is_err());
 }

@@ -379,3 +379,36 @@ fn where_the_provider_clears_results_no_definition_rests_in_one() {
     assert!(host.prepare().body()["messages"][3].to_string().contains("parameters"));
     run(host.proxy("s__login", json!({})));
 }
+
+#[test]
+fn a_reused_id_does_not_bring_back_a_success_from_another_branch() {
+    let mut host = Host::with(gate(), Dialect::OpenAiChat, |loader| loader.run_unloaded(true));
+    host.say("hello");
+    let start = host.history().clone();
+    let branches = ["s__login", "s__pay"].map(|name| {
+        (*host.history(), host.calls) = (start.clone(), 0);
+        host.prepare();
+        drop(host.call(name, json!({})));
+        host.history().clone()
+    });
+    for branch in branches {
+        *host.history() = branch;
+        host.prepare();
+    }
+    assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
+}
+
+#[test]
+fn a_call_that_ran_before_a_retry_is_tied_to_its_result() {
+    let mut host = Host::with(gate(), Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    host.say("hello");
+    let start = host.request.clone();
+    let sent = host.model_calls("s__login", json!({}));
+    let call = run(host.loader.check(&host.gate, &host.agent, &sent));
+    host.loader.record(call.id(), tool_attention::Outcome::Succeeded).unwrap();
+    host.loader.prepare(&host.gate, &host.agent, &start).unwrap();
+    host.answer(call.reply("ok"));
+    host.loader.prepare(&host.gate, &host.agent, &start).unwrap();
+    host.prepare();
+    run(host.check("s__pay", json!({})));
+}

@@ -76,6 +76,7 @@ fn another_tool_is_never_passed_off_as_the_one_named() {
         "create_issues",
         "github__create_issue",
         "deleteIssue",
+        "gitlab/creat",
     ] {
         let reply = host.clone().search(query);
         assert!(reply.loaded().is_empty() && reply.text().starts_with("Unknown tool:"), "{reply:?}");
@@ -91,6 +92,7 @@ fn another_tool_is_never_passed_off_as_the_one_named() {
         let reply = host.clone().search(query);
         assert!(reply.loaded().len() == 1 && reply.text().contains(&format!("Unknown tool: `{name}`")));
     }
+    assert_eq!(loaded(&host.clone().search("issueAPI")), ["gitlab/create_issue"]);
     let reply = host.clone().search("create an issue with a due_date");
     assert!(loaded(&reply) == ["gitlab/create_issue"] && !reply.text().contains("Unknown"));
 }

@@ -48,3 +48,9 @@ fn an_edited_call_is_noticed() {
     });
     assert_eq!(breaks, [None, None, Some(PrefixBreak::Branch)]);
 }
+
+#[test]
+fn it_cannot_claim_a_name_of_the_gates() {
+    let error = LazyLoader::builder(None).host_tools(["call_tool"]).build().unwrap_err();
+    assert!(error.to_string().contains("`call_tool` is both"));
+}
