@@ -2,6 +2,7 @@
 
 mod advance;
 mod align;
+mod answers;
 mod builder;
 mod check;
 mod delivery;

@@ -329,3 +329,11 @@ pub fn appended(dialect: Dialect, earlier: &Prepared, later: &Prepared) -> Strin
     assert_eq!(later.report().prefix_break(), None);
     after[before.len()..].join("\n")
 }
+
+/// A host whose tools, all on the server `s`, are loaded as far as the policy allows.
+pub fn whole(names: &[&str], policy: Policy) -> Host {
+    let tools = names.iter().map(|name| tool(name, "")).collect();
+    let mut host = Host::new(Gate::builder(registry(&[("s", tools)])).policy(policy).build().unwrap());
+    host.say("hello");
+    host
+}

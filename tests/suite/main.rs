@@ -6,6 +6,7 @@ mod audit;
 #[cfg(feature = "eval")]
 mod calibrating;
 mod calls;
+mod confirmations;
 mod dialects;
 #[cfg(feature = "embedding")]
 mod embedding;
