@@ -251,9 +251,10 @@ impl<'a, 'js> Engine<'a, 'js> {
         let first = self.session.unhandled.take().into_values().min_by_key(|(place, _)| *place);
         match first {
             Some((_, reason)) => Err(self.fault(self.caught(reason.restore(self.ctx))?)),
-            None if main.state() == PromiseState::Pending => {
-                Err(Fault::Other("it waits for a promise that nothing will settle".into()))
-            }
+            // On a full heap QuickJS drops a promise's continuation without a word.
+            None if main.state() == PromiseState::Pending => Err(Fault::Other(
+                "it waits for a promise that nothing will settle, or lost one at the memory limit.".into(),
+            )),
             None => Ok(()),
         }
     }
