@@ -139,9 +139,8 @@ impl<'a> Access<'a> {
     /// The allowed tools whose success the tool still waits for. A wide pattern gives only its first few.
     pub fn prerequisites(&self, tool: usize) -> Vec<usize> {
         let Some((condition, None)) = self.unmet(tool) else { return Vec::new() };
-        let is_met =
-            |pattern: &&str| self.facts.succeeded.iter().any(|id| pattern::matches(pattern, id.as_str()));
-        let open = condition.awaited(false).into_iter().filter(|pattern| !is_met(pattern));
+        let is_open = |pattern: &&str| !is_among(pattern, &self.facts.succeeded);
+        let open = condition.awaited(false).into_iter().filter(is_open);
         let named = open.flat_map(|pattern| pattern::positions(pattern, &self.gate.registry));
         named.filter(|&tool| self.allows(tool)).take(NAMED_PREREQUISITES).collect()
     }
@@ -203,9 +202,8 @@ impl<'a> Access<'a> {
         };
         Ok(match condition {
             Precondition::Succeeded(pattern) => {
-                let among =
-                    |ids: &BTreeSet<ToolId>| ids.iter().any(|id| pattern::matches(pattern, id.as_str()));
-                among(&self.facts.succeeded) || (negated && among(&self.facts.succeeded_elsewhere))
+                is_among(pattern, &self.facts.succeeded)
+                    || (negated && is_among(pattern, &self.facts.succeeded_elsewhere))
             }
             Precondition::Milestone(name) => self.agent.has_reached(name),
             Precondition::All(parts) => !each(parts)?.contains(&false),
@@ -248,4 +246,8 @@ impl<'a> Access<'a> {
             Precondition::Not(inner) => format!("the absence of {}", self.describe(inner)),
         }
     }
+}
+
+fn is_among(pattern: &str, ids: &BTreeSet<ToolId>) -> bool {
+    ids.iter().any(|id| pattern::matches(pattern, id.as_str()))
 }

@@ -44,7 +44,10 @@ impl State {
             alignment.new_answers().map(|answer| (answer.call_id, answer.digest)).collect();
         let places: HashMap<_, _> =
             alignment.new_answers().map(|answer| (answer.digest, answer.call_position)).collect();
-        let (reused, end) = (self.reused_ids(), self.history.messages.len());
+        // A history that only grew has displaced no result, and need not pay for this.
+        let is_displaced = |call: &CallRecord| call.position >= alignment.first_new && call.answer.is_some();
+        let reused = if self.calls.iter().any(is_displaced) { self.reused_ids() } else { HashSet::new() };
+        let end = self.history.messages.len();
         for (at, call) in self.calls.iter_mut().enumerate() {
             // A call that ran before a retry still awaits its result.
             let is_recent = at >= self.earlier_calls || (call.is_at(end) && call.outcome.is_some());

@@ -171,6 +171,15 @@ impl ToolRegistry {
         self.tools().chunk_by(|a, b| a.id().server() == b.id().server())
     }
 
+    /// The position after each server's last tool.
+    pub(crate) fn server_ends(&self) -> Vec<usize> {
+        let ends = self.by_server().scan(0, |end, tools| {
+            *end += tools.len();
+            Some(*end)
+        });
+        ends.collect()
+    }
+
     /// One for each of [`Self::tools`].
     pub(crate) fn briefs(&self) -> &[Brief] {
         &self.0.briefs

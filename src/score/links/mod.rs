@@ -41,9 +41,9 @@ struct Link {
 
 impl Links {
     pub fn of(registry: &ToolRegistry) -> Self {
-        let mut all = Self::default();
-        for tools in registry.by_server() {
-            let start = all.server_ends.last().copied().unwrap_or_default();
+        let mut all = Self { links: Vec::new(), server_ends: registry.server_ends() };
+        for (tools, end) in registry.by_server().zip(&all.server_ends) {
+            let start = end - tools.len();
             let suppliers = Suppliers::of(tools);
             let names: HashMap<_, _> = tools.iter().map(|tool| tool.id().name()).zip(0..).collect();
             for (from, tool) in tools.iter().enumerate() {
@@ -57,7 +57,6 @@ impl Links {
                     |(to, strength)| Link { from: (start + from) as u32, to: (start + to) as u32, strength };
                 all.links.extend(links.into_iter().take(LINKS_PER_TOOL).map(link));
             }
-            all.server_ends.push(start + tools.len());
         }
         all.links.shrink_to_fit();
         all

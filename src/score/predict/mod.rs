@@ -53,13 +53,9 @@ pub(crate) struct Prediction {
 
 impl Predictor {
     pub fn new(registry: &ToolRegistry) -> Self {
-        let ends = registry.by_server().scan(0, |end, tools| {
-            *end += tools.len();
-            Some(*end)
-        });
         Self {
             registry: registry.clone(),
-            server_ends: ends.collect(),
+            server_ends: registry.server_ends(),
             server_names: registry
                 .by_server()
                 .map(|tools| tools.first().map_or(Vec::new(), |tool| profile::stems(tool.id().server())))
