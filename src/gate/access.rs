@@ -120,6 +120,12 @@ impl<'a> Access<'a> {
         self.gate.policy.tools.get(tool).is_some_and(|terms| terms.pinned)
     }
 
+    /// Whether a rule says that the model must read the tool's full definition before it calls the tool.
+    #[allow(dead_code, reason = "the loader asks once it lets calls run from signatures")]
+    pub fn must_be_read_first(&self, tool: usize) -> bool {
+        self.gate.policy.rules_of(tool).any(|rule| rule.read_first)
+    }
+
     /// The allowed companions of `tools`, and theirs in turn, without `tools` themselves.
     pub fn companions(&self, tools: &[usize]) -> Vec<usize> {
         let policy = &self.gate.policy;

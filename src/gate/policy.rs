@@ -100,6 +100,9 @@ pub struct Rule {
     /// Whether a tool without an entry in `hashes` is held back too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) require_hash: bool,
+    /// Whether the model must read the full definition before it calls, and may not call from a signature.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) read_first: bool,
 }
 
 /// What a call of a tool can do.
@@ -221,6 +224,7 @@ impl Rule {
             pin: false,
             risk: None,
             require_hash: false,
+            read_first: false,
         }
     }
 
@@ -260,6 +264,12 @@ impl Rule {
     /// Holds back a tool that was never [approved](Policy::approve_definitions), such as a new or renamed one.
     pub fn require_hash(mut self) -> Self {
         self.require_hash = true;
+        self
+    }
+
+    /// Makes the model read the tools' full definitions before it calls them. A signature is not enough.
+    pub fn read_first(mut self) -> Self {
+        self.read_first = true;
         self
     }
 }
