@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::call::is_program;
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Insertion, Item, Purpose, Reply, ToolCall, Wire};
+use super::{Declaration, Insertion, Item, ItemCall, Purpose, Reply, ToolCall, Wire};
 use crate::json::{self, Fields};
 
 pub(super) const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
@@ -31,6 +31,7 @@ impl Wire for Anthropic {
             };
             match block.text("type").unwrap_or_default() {
                 "tool_use" => {
+                    item.calls.push(ItemCall::new(block.text("id"), block.text("name")));
                     item.argument_tokens += block.get("input").map_or(0, tokens_of);
                     item.is_running |= block.get("caller").is_some_and(is_program);
                 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Item, Reply, ToolCall, Wire, body};
+use super::{Declaration, Item, ItemCall, Reply, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
 pub(super) struct Bedrock;
@@ -15,6 +15,9 @@ impl Wire for Bedrock {
         let mut item = Item::new(speaker(message), text_of(message.get("content")));
         for block in message.list("content") {
             item.argument_tokens += block.get("toolUse").map_or(0, tokens_of);
+            item.calls.extend(
+                hosts_call(block).map(|call| ItemCall::new(call.text("toolUseId"), call.text("name"))),
+            );
             if let Some(result) = block.get("toolResult") {
                 item.results.push((
                     result.text("toolUseId").unwrap_or_default().into(),
@@ -69,8 +72,7 @@ impl Wire for Bedrock {
     fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
         let message = response.pointer("/output/message").unwrap_or(response);
         message.get("content").ok_or("it has neither `output.message` nor `content`")?;
-        let uses = message.list("content").iter().filter_map(|block| block.get("toolUse"));
-        let ours = uses.filter(|call| call.text("type") != Some("server_tool_use"));
+        let ours = message.list("content").iter().filter_map(hosts_call);
         ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), call.get("input")))
             .collect()
     }
@@ -103,4 +105,9 @@ impl Wire for Bedrock {
     fn empty_request(&self, system: &str) -> Value {
         json!({"modelId": "scripted", "system": [{"text": system}], "messages": []})
     }
+}
+
+/// The call in `block`, unless the provider runs it.
+fn hosts_call(block: &Value) -> Option<&Value> {
+    block.field("toolUse").filter(|call| call.text("type") != Some("server_tool_use"))
 }

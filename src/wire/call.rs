@@ -40,6 +40,12 @@ pub(crate) struct Address {
     pub kind: Option<String>,
     /// Which of the provider's own programs made the call.
     pub caller: Option<Value>,
+    /// Why the call must not run, such as "the response was cut off by the output limit".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<String>,
+    /// The call is of a kind that only the host's own tools have, whatever its name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hosts_own: bool,
 }
 
 impl ToolCall {
@@ -240,6 +246,8 @@ pub enum Refusal {
     Denied,
     /// This very call was checked again after its outcome was recorded. Give the model its real result, if you kept it.
     AlreadyRan,
+    /// The response stopped early, as at the output limit, so the call may lack arguments.
+    Unfinished,
 }
 
 impl fmt::Display for Refusal {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Item, Reply, Speaker, ToolCall, Wire};
+use super::{Declaration, Item, ItemCall, Reply, Speaker, ToolCall, Wire};
 use crate::json::Fields;
 
 pub(super) struct Chat;
@@ -13,7 +13,12 @@ impl Wire for Chat {
             let results = vec![(message.text("tool_call_id").unwrap_or_default().into(), text)];
             return Item { speaker: Speaker::User, results, ..Item::default() };
         }
+        let identify = |call: &'a Value| {
+            let body = call.field("custom").or(call.get("function"));
+            ItemCall::new(call.text("id"), body.and_then(|body| body.text("name")))
+        };
         Item {
+            calls: message.list("tool_calls").iter().map(identify).collect(),
             argument_tokens: message.get("tool_calls").map_or(0, tokens_of),
             ..Item::new(speaker(message), text)
         }

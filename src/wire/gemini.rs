@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::message::{as_text, speaker, text_of, tokens_of};
-use super::{Declaration, Item, Reply, ToolCall, Wire, body};
+use super::{Declaration, Item, ItemCall, Reply, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
 // The API reads both spellings of each key, and the Python SDK writes the second.
@@ -25,7 +25,10 @@ impl Wire for Gemini {
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let mut item = Item::new(speaker(message), text_of(message.get("parts")));
-        item.argument_tokens = identified(message, CALL).map(|(_, call)| tokens_of(call)).sum();
+        for (id, call) in identified(message, CALL) {
+            item.argument_tokens += tokens_of(call);
+            item.calls.push(ItemCall { id, name: call.text("name").unwrap_or_default().into() });
+        }
         for (id, result) in identified(message, RESPONSE) {
             let response = result.get("response").unwrap_or(&Value::Null);
             let only_field = response

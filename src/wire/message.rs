@@ -16,8 +16,15 @@ pub struct Message<'a> {
     speaker: Speaker,
     text: Cow<'a, str>,
     results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
-    /// The digest and the tokens of each call.
-    calls: Vec<(Digest, usize)>,
+    calls: Vec<MessageCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct MessageCall {
+    id: String,
+    name: String,
+    digest: Digest,
+    tokens: usize,
 }
 
 impl<'a> Message<'a> {
@@ -36,9 +43,14 @@ impl<'a> Message<'a> {
         Self { speaker: Speaker::Assistant, ..Self::user(text) }
     }
 
-    /// Adds a call that the assistant made. It only serves to tell this message from another, and to count its tokens.
+    /// Adds a call that the assistant made. It serves to pair results with calls, and is not checked here.
     pub fn call(mut self, call: &ToolCall) -> Self {
-        self.calls.push((Digest::of_text(call.id()).then(call.digest()), tokens_of(call.arguments())));
+        self.calls.push(MessageCall {
+            id: call.id().to_owned(),
+            name: call.name().to_owned(),
+            digest: Digest::of_text(call.id()).then(call.digest()),
+            tokens: tokens_of(call.arguments()),
+        });
         self
     }
 
@@ -64,6 +76,8 @@ pub(crate) struct Item<'a> {
     pub digest: Digest,
     pub speaker: Speaker,
     pub text: Cow<'a, str>,
+    /// The calls that the host must answer, in order.
+    pub calls: Vec<ItemCall<'a>>,
     /// Call ids and what answers them.
     pub results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     /// Tools that a search result reveals natively.
@@ -75,6 +89,19 @@ pub(crate) struct Item<'a> {
     pub compacts: bool,
     /// The provider's own code or tool is still running here. Nothing but results may follow.
     pub is_running: bool,
+}
+
+/// A call in a history, with the id and name that [`Dialect::tool_calls`](super::Dialect::tool_calls) gave it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ItemCall<'a> {
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+}
+
+impl<'a> ItemCall<'a> {
+    pub(super) fn new(id: Option<&'a str>, name: Option<&'a str>) -> Self {
+        Self { id: id.unwrap_or_default().into(), name: name.unwrap_or_default().into() }
+    }
 }
 
 impl<'a> Item<'a> {
@@ -96,9 +123,17 @@ impl<'a> From<&'a Message<'_>> for Item<'a> {
         let texts = results.iter().flat_map(|(id, text)| [id, text]).chain([&message.text]);
         let digest =
             texts.fold(Digest(message.speaker as u64), |digest, text| digest.then(Digest::of_text(text)));
-        let digest = message.calls.iter().map(|(call, _)| *call).fold(digest, Digest::then);
-        let argument_tokens = message.calls.iter().map(|(_, tokens)| tokens).sum();
-        Item { digest, results, argument_tokens, ..Item::new(message.speaker, Cow::from(&*message.text)) }
+        let digest = message.calls.iter().map(|call| call.digest).fold(digest, Digest::then);
+        let argument_tokens = message.calls.iter().map(|call| call.tokens).sum();
+        let calls =
+            message.calls.iter().map(|call| ItemCall::new(Some(&call.id), Some(&call.name))).collect();
+        Item {
+            digest,
+            calls,
+            results,
+            argument_tokens,
+            ..Item::new(message.speaker, Cow::from(&*message.text))
+        }
     }
 }
 

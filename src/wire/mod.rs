@@ -6,6 +6,7 @@ mod bedrock;
 mod body;
 mod cache;
 mod call;
+mod capabilities;
 mod chat;
 mod definition;
 mod digest;
@@ -26,12 +27,14 @@ use serde_json::Value;
 pub(crate) use body::{Body, Insertion, Link, Traces};
 pub(crate) use call::SentCall;
 pub use call::{Refusal, Reply, ToolCall};
+#[allow(unused_imports)]
+pub(crate) use capabilities::{Capabilities, Placement, SearchTool};
 pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
 pub(crate) use gemini::is_invented;
 pub use message::Message;
-pub(crate) use message::{Item, Speaker};
+pub(crate) use message::{Item, ItemCall, Speaker};
 #[cfg(feature = "eval")]
 pub(crate) use replay::{Said, as_read};
 pub(crate) use responses::NATIVE_SEARCH;
@@ -126,30 +129,19 @@ impl Dialect {
         }
     }
 
+    #[allow(dead_code)]
     pub(crate) fn supports(self, delivery: Delivery) -> bool {
-        match delivery {
-            Delivery::Proxy | Delivery::Append => true,
-            Delivery::Native => matches!(self, Self::Anthropic | Self::OpenAiResponses),
-            Delivery::Deferred | Delivery::ProviderSearch => self == Self::Anthropic,
-        }
+        Capabilities::of(Some(self), delivery).is_some()
     }
 
-    /// The most functions that a request may declare.
+    #[allow(dead_code)]
     pub(crate) fn tool_limit(self) -> usize {
-        match self {
-            Self::OpenAiChat => 128,
-            Self::Gemini => 512,
-            Self::Anthropic => 10_000,
-            Self::OpenAiResponses | Self::Bedrock => usize::MAX,
-        }
+        Capabilities::of(Some(self), Delivery::Proxy).map_or(usize::MAX, |can| can.tool_limit)
     }
 
+    #[allow(dead_code)]
     pub(crate) fn beta_headers(self, delivery: Delivery) -> &'static [&'static str] {
-        if (self, delivery) == (Self::Anthropic, Delivery::Native) {
-            &[anthropic::INLINE_TOOLS_BETA]
-        } else {
-            &[]
-        }
+        Capabilities::of(Some(self), delivery).map_or(&[], |can| can.beta_headers)
     }
 
     pub(crate) fn wire(self) -> &'static dyn Wire {

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::call::is_program;
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
+use super::{Declaration, Insertion, Item, ItemCall, Purpose, Reply, Speaker, ToolCall, Wire};
 use crate::json::{self, Fields};
 
 const SEARCH_CALL: &str = "tool_search_call";
@@ -51,7 +51,15 @@ impl Wire for Responses {
                 item.references = names();
             }
             "tool_search_output" => item.references = names(),
-            _ => item.argument_tokens = message.get("arguments").map_or(0, tokens_of),
+            kind => {
+                item.argument_tokens = message.get("arguments").map_or(0, tokens_of);
+                let name = match kind {
+                    "function_call" | CUSTOM_CALL => message.text("name"),
+                    SEARCH_CALL if message.text("execution") == Some("client") => Some(NATIVE_SEARCH),
+                    _ => None,
+                };
+                item.calls.extend(name.map(|name| ItemCall::new(message.text("call_id"), Some(name))));
+            }
         }
         item
     }
