@@ -1,12 +1,21 @@
-use std::fmt::Display;
+use std::fmt::{self, Display};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 /// A failure, with a message that names its cause and an [`ErrorKind`] to branch on.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+///
+/// The message is complete by itself. Where another library's error was the cause,
+/// [`source`](std::error::Error::source) returns that error, for a host that wants its details.
+/// Two errors are equal if their kinds and messages are.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// Only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Source>>>,
 }
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
 
 /// What an [`Error`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +41,12 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), source: None }
+    }
+
+    /// Keeps the error that caused this one. The message must still name the cause.
+    pub(crate) fn with_source(self, source: impl Into<Source>) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(source.into()))), ..self }
     }
 
     /// The failure of a scorer or embedder of your own.
@@ -45,5 +59,25 @@ impl Error {
         self.kind
     }
 }
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for Error {}
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -63,6 +63,7 @@
 mod error;
 mod json;
 pub mod limits;
+mod predict;
 #[cfg(any(feature = "audit", feature = "eval"))]
 mod suite;
 mod text;

@@ -57,10 +57,9 @@ impl RegistryBuilder {
     /// As for `server`, and if the text is not JSON.
     pub fn server_json(self, name: &str, json: &str) -> Result<Self> {
         limits::ensure("the listing", json.len(), limits::CATALOGUE_BYTES, "bytes")?;
-        self.server(
-            name,
-            &json::parse(json).map_err(|cause| server_error(name, &format!("invalid JSON: {cause}")))?,
-        )
+        let listing = json::parse(json)
+            .map_err(|cause| server_error(name, &format!("invalid JSON: {cause}")).with_source(cause))?;
+        self.server(name, &listing)
     }
 
     /// Adds every server in the text of a `tools.json`: `{"servers": [{"name", "description"?, "tools"}]}`.
@@ -70,8 +69,8 @@ impl RegistryBuilder {
     pub fn catalogue_json(mut self, json: &str) -> Result<Self> {
         let invalid = |cause: String| Error::new(ErrorKind::Catalogue, cause);
         limits::ensure("the catalogue", json.len(), limits::CATALOGUE_BYTES, "bytes")?;
-        let catalogue: Value =
-            json::parse(json).map_err(|cause| invalid(format!("the catalogue is invalid JSON: {cause}")))?;
+        let catalogue: Value = json::parse(json)
+            .map_err(|cause| invalid(format!("the catalogue is invalid JSON: {cause}")).with_source(cause))?;
         let servers = catalogue.get("servers").and_then(Value::as_array);
         let servers = servers.ok_or_else(|| invalid("the catalogue has no `servers` array".into()))?;
         for (position, server) in servers.iter().enumerate() {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::request::sentences;
 use crate::registry::Tool;
+use crate::text::bounded::sentences;
 
 /// Fewer repeats than this are chance.
 const MIN_REPEATS: usize = 3;

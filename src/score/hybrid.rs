@@ -2,11 +2,11 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use super::request::Request;
 use super::scorer::checked_scores;
 use super::{IntentScorer, Query, TfIdf};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::ToolRegistry;
+use crate::text::bounded::BoundedText;
 
 /// How much a tool's best clause counts beside the whole request.
 const BEST_CLAUSE: f32 = 0.5;
@@ -63,7 +63,7 @@ impl Hybrid {
     }
 
     /// The clauses that `scorer` is asked about, besides the whole.
-    fn clauses<'a>(&self, scorer: &dyn IntentScorer, request: &'a Request<'_>) -> Vec<&'a str> {
+    fn clauses<'a>(&self, scorer: &dyn IntentScorer, request: &'a BoundedText<'_>) -> Vec<&'a str> {
         let wanted = self.by_clause && TfIdf::within(scorer).is_none();
         wanted.then(|| request.clauses()).filter(|clauses| clauses.len() > 1).unwrap_or_default()
     }
@@ -84,7 +84,7 @@ impl Hybrid {
         }
         let tools = self.lexical.tools();
         let mut scores = checked_scores(scorer, query, tools)?;
-        let request = Request::new(query.text());
+        let request = BoundedText::new(query.text());
         let clauses = self.clauses(scorer, &request);
         if !clauses.is_empty() {
             let mut best = vec![0.0_f32; tools];
@@ -126,7 +126,7 @@ impl IntentScorer for Hybrid {
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        let request = Request::new(text);
+        let request = BoundedText::new(text);
         let mut texts = Vec::new();
         for scorer in &self.scorers {
             let asked = std::iter::once(text).chain(self.clauses(&**scorer, &request));

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use super::learned::Learned;
-use super::request::Request;
 use super::scorer::{Listed, checked_scores};
 use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors};
 use crate::error::{Error, Result};
 use crate::registry::ToolRegistry;
+use crate::text::bounded::BoundedText;
 
 /// The host's scorer, with TF-IDF behind it and learned usage on top. Cheap to clone.
 #[derive(Clone)]
@@ -61,7 +61,7 @@ impl Ranker {
         (&*self.scorer as &dyn std::any::Any).is::<TfIdf>()
     }
 
-    pub(super) fn links(&self) -> &super::links::Links {
+    pub fn links(&self) -> &super::links::Links {
         self.lexical.links()
     }
 
@@ -80,7 +80,7 @@ impl Ranker {
     }
 
     pub fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        self.scorer.texts_to_embed(Request::new(text).text())
+        self.scorer.texts_to_embed(BoundedText::new(text).text())
     }
 }
 
@@ -93,7 +93,7 @@ pub(crate) struct Ranking<'a> {
 
 impl Ranking<'_> {
     pub fn score(&self, text: &str) -> Scores {
-        let request = Request::new(text);
+        let request = BoundedText::new(text);
         let query = self.query(request.text());
         let mut scores = self.unlearned(&query);
         if let Some(learned) = &self.ranker.learned {
@@ -108,7 +108,7 @@ impl Ranking<'_> {
     }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
-        let (ranker, request) = (self.ranker, Request::new(text));
+        let (ranker, request) = (self.ranker, BoundedText::new(text));
         let query = self.query(request.text());
         let of_tool = |scores: &Scores| scores.values.get(tool).copied().unwrap_or_default();
         let unlearned = self.unlearned(&query);

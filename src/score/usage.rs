@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::request::Request;
-use super::words::{self, Kind};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::ToolId;
+use crate::text::bounded::BoundedText;
+use crate::text::words::{self, Kind};
 use crate::{json, limits, text};
 
 const VERSION: u32 = 1;
@@ -78,7 +78,7 @@ impl Usage {
     /// A request that says nothing by itself, such as "yes please", is not kept. A tool that the
     /// gate's registry lacks is ignored until it is there.
     pub fn learn(&mut self, request: &str, tool: impl AsRef<str>) {
-        let request = Request::new(request);
+        let request = BoundedText::new(request);
         let request = kept(&request);
         if tool.as_ref().len() <= ID_BYTES && says_something(request) {
             self.insert(request, tool.as_ref().into());
@@ -87,7 +87,7 @@ impl Usage {
 
     /// Drops a request, given as it was to [`learn`](Self::learn). Returns whether it was kept.
     pub fn forget(&mut self, request: &str) -> bool {
-        self.remove(kept(&Request::new(request))).is_some()
+        self.remove(kept(&BoundedText::new(request))).is_some()
     }
 
     /// The number of requests kept.
@@ -168,7 +168,7 @@ impl fmt::Debug for Usage {
     }
 }
 
-fn kept<'a>(request: &'a Request<'_>) -> &'a str {
+fn kept<'a>(request: &'a BoundedText<'_>) -> &'a str {
     text::head(request.text(), REQUEST_BYTES)
 }
 

@@ -2,14 +2,14 @@
 
 mod general;
 mod overlap;
-mod profile;
+mod purpose;
 mod vocabulary;
 
 use serde::Serialize;
 
 use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::text;
-use profile::Profile;
+use purpose::ToolPurpose;
 
 /// A full sentence may do for a simple tool, even if it only restates the name.
 const THIN_WORDS: usize = 5;
@@ -68,30 +68,30 @@ pub struct Finding {
 /// # Ok::<(), tool_attention::Error>(())
 /// ```
 pub fn lint(registry: &ToolRegistry) -> Lint {
-    let profiles = profile::all(registry);
-    let findings = |check: fn(&Profile<'_>) -> Option<String>| {
-        let finding = |profile: &Profile<'_>| {
-            Some(Finding { reason: check(profile)?, tool: profile.tool.id().clone() })
+    let purposes = purpose::all(registry);
+    let findings = |check: fn(&ToolPurpose<'_>) -> Option<String>| {
+        let finding = |purpose: &ToolPurpose<'_>| {
+            Some(Finding { reason: check(purpose)?, tool: purpose.tool.id().clone() })
         };
-        profiles.iter().filter_map(finding).collect()
+        purposes.iter().filter_map(finding).collect()
     };
     Lint {
-        overlaps: overlap::find(&profiles),
+        overlaps: overlap::find(&purposes),
         thin_descriptions: findings(thin_description),
-        outsized_schemas: findings(|profile| outsized_schema(profile.tool)),
-        general_tools: findings(|profile| profile.general.clone()),
+        outsized_schemas: findings(|purpose| outsized_schema(purpose.tool)),
+        general_tools: findings(|purpose| purpose.general.clone()),
     }
 }
 
-fn thin_description(profile: &Profile<'_>) -> Option<String> {
-    let description = profile.tool.description().trim();
+fn thin_description(purpose: &ToolPurpose<'_>) -> Option<String> {
+    let description = purpose.tool.description().trim();
     if description.is_empty() {
         return Some("it has no description".into());
     }
     let opening = description.lines().next().unwrap_or_default();
     let words = opening.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)).count();
     let is_fragment = words <= 2 && opening == description && description.is_ascii();
-    (is_fragment || (profile.restates_name && words <= THIN_WORDS))
+    (is_fragment || (purpose.restates_name && words <= THIN_WORDS))
         .then(|| format!("\"{}\" says little more than the name", text::excerpt(opening, 80)))
 }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Overlap;
-use super::profile::{Profile, has};
+use super::purpose::{ToolPurpose, has};
 use super::vocabulary::{Action, Term};
 
 /// How many tools are taken from each group of candidates, on either side of a tool's own place in it.
@@ -22,41 +22,41 @@ const SAME: f64 = 0.85;
 /// Shorter descriptions are alike by chance.
 const FEWEST_TERMS: usize = 3;
 
-pub(super) fn find(profiles: &[Profile<'_>]) -> Vec<Overlap> {
-    let weights = Weights::new(profiles);
-    let rare: Vec<_> = profiles.iter().map(|profile| weights.rarest(profile)).collect();
+pub(super) fn find(purposes: &[ToolPurpose<'_>]) -> Vec<Overlap> {
+    let weights = Weights::new(purposes);
+    let rare: Vec<_> = purposes.iter().map(|purpose| weights.rarest(purpose)).collect();
     let mut by_subject = HashMap::<(Option<Action>, Vec<Term>), Vec<usize>>::new();
     let mut by_term = HashMap::<Term, Vec<usize>>::new();
-    for (at, (profile, rare)) in profiles.iter().zip(&rare).enumerate() {
-        by_subject.entry((family(profile), profile.subject.clone())).or_default().push(at);
+    for (at, (purpose, rare)) in purposes.iter().zip(&rare).enumerate() {
+        by_subject.entry((family(purpose), purpose.subject.clone())).or_default().push(at);
         rare.iter().for_each(|term| by_term.entry(*term).or_default().push(at));
     }
 
     let mut found = BTreeMap::new();
-    for (at, (profile, rare)) in profiles.iter().zip(&rare).enumerate() {
-        let subject = &profile.subject;
+    for (at, (purpose, rare)) in purposes.iter().zip(&rare).enumerate() {
+        let subject = &purpose.subject;
         let less = |word: &Term| subject.iter().copied().filter(|term| term != word).collect::<Vec<_>>();
         let subjects = subject.iter().map(less).chain([subject.clone()]);
         let groups = subjects
-            .filter_map(|subject| by_subject.get(&(family(profile), subject)))
+            .filter_map(|subject| by_subject.get(&(family(purpose), subject)))
             .chain(rare.iter().filter_map(|term| by_term.get(term)));
         let mut candidates: Vec<_> = groups.flat_map(|group| around(group, at)).collect();
         candidates.sort_unstable_by_key(|&other| (other.abs_diff(at), other));
         candidates.dedup();
         let judged = candidates.into_iter().filter_map(|other| {
-            Some(((at.min(other), at.max(other)), judge(profile, profiles.get(other)?, &weights)?))
+            Some(((at.min(other), at.max(other)), judge(purpose, purposes.get(other)?, &weights)?))
         });
         found.extend(judged.take(PAIRS_PER_TOOL));
     }
-    let id = |at: usize| profiles.get(at).map(|profile| profile.tool.id().clone());
+    let id = |at: usize| purposes.get(at).map(|purpose| purpose.tool.id().clone());
     let overlap =
         |((a, b), reason): (_, &str)| Some(Overlap { tools: [id(a)?, id(b)?], reason: reason.into() });
     found.into_iter().filter_map(overlap).collect()
 }
 
 /// Only tools of one family can cover each other's action.
-fn family(profile: &Profile<'_>) -> Option<Action> {
-    match profile.action {
+fn family(purpose: &ToolPurpose<'_>) -> Option<Action> {
+    match purpose.action {
         Some(Action::Create | Action::Update | Action::Delete) => Some(Action::Write),
         other => other,
     }
@@ -67,7 +67,7 @@ fn around(group: &[usize], at: usize) -> impl Iterator<Item = usize> {
     group.iter().copied().skip(first).take(2 * NEIGHBOURS + 1).filter(move |&other| other != at)
 }
 
-fn judge(a: &Profile<'_>, b: &Profile<'_>, weights: &Weights) -> Option<&'static str> {
+fn judge(a: &ToolPurpose<'_>, b: &ToolPurpose<'_>, weights: &Weights) -> Option<&'static str> {
     let same_server = a.tool.id().server() == b.tool.id().server();
     if same_server && (a.gives_way_to(b) || b.gives_way_to(a)) {
         return Some("one is deprecated in favour of the other");
@@ -114,7 +114,7 @@ fn judge(a: &Profile<'_>, b: &Profile<'_>, weights: &Weights) -> Option<&'static
 }
 
 /// Whether the name and the description share a word that `other` lacks, as `staged` beside `unstaged`.
-fn is_set_apart(own: &Profile<'_>, other: &Profile<'_>) -> bool {
+fn is_set_apart(own: &ToolPurpose<'_>, other: &ToolPurpose<'_>) -> bool {
     own.subject
         .iter()
         .any(|&term| has(&own.opening, term) && !has(&other.subject, term) && !has(&other.opening, term))
@@ -127,19 +127,19 @@ struct Weights {
 }
 
 impl Weights {
-    fn new(profiles: &[Profile<'_>]) -> Self {
-        let terms = || profiles.iter().flat_map(|profile| &profile.opening);
+    fn new(purposes: &[ToolPurpose<'_>]) -> Self {
+        let terms = || purposes.iter().flat_map(|purpose| &purpose.opening);
         let mut counts = vec![0; terms().max().map_or(0, |last| last + 1)];
         terms().for_each(|&term| counts.get_mut(term).into_iter().for_each(|count| *count += 1));
         // The added tools keep shared words from weighing nothing in a catalogue of two.
-        let square = |&count: &usize| ((profiles.len() + 50) as f64 / (count + 1) as f64).ln_1p().powi(2);
+        let square = |&count: &usize| ((purposes.len() + 50) as f64 / (count + 1) as f64).ln_1p().powi(2);
         Self { squares: counts.iter().map(square).collect(), counts }
     }
 
     /// The rarest terms that some other tool has too.
-    fn rarest(&self, profile: &Profile<'_>) -> Vec<Term> {
+    fn rarest(&self, purpose: &ToolPurpose<'_>) -> Vec<Term> {
         let count = |term: &Term| self.counts.get(*term).copied().unwrap_or_default();
-        let mut shared: Vec<_> = profile.opening.iter().copied().filter(|term| count(term) > 1).collect();
+        let mut shared: Vec<_> = purpose.opening.iter().copied().filter(|term| count(term) > 1).collect();
         shared.sort_by_key(count);
         shared.truncate(RARE_TERMS);
         shared

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use crate::score::words::{self, Kind};
+use crate::text::words::{self, Kind};
 
 pub(super) type Term = usize;
 

@@ -1,6 +1,6 @@
 //! Logistic regression with a penalty on large weights, by Newton's method.
 
-use crate::score::sheet::{chance, weigh};
+use crate::predict::features::{chance, weigh};
 
 const MAX_STEPS: usize = 40;
 /// A step that gains less than this share of the loss is the last.

@@ -13,7 +13,7 @@ pub use self::threshold::Threshold;
 use super::{ExpectedCall, Suite, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
-use crate::score::sheet::{self, RELATIONS, Sheet};
+use crate::predict::features::{self, FeatureMatrix, RELATIONS};
 use crate::score::{Calibration, Conversation};
 
 /// A larger suite is sampled, since more adds time and no accuracy.
@@ -50,7 +50,7 @@ pub struct Calibrator {
 /// The candidates before one request, and which of them were then called.
 struct Moment {
     conversation: usize,
-    sheet: Sheet,
+    matrix: FeatureMatrix,
     labels: Vec<f32>,
 }
 
@@ -135,11 +135,11 @@ impl Calibrator {
             let centres: Vec<_> = priors.iter().map(|prior| prior.centre).collect();
             logistic::fit(&examples, &priors, start.unwrap_or(&centres))
         };
-        let sheets = || moments.iter().map(|(moment, _)| &moment.sheet);
-        let signals = sheets().flat_map(|sheet| &sheet.candidates).map(|candidate| &*candidate.signals);
+        let matrices = || moments.iter().map(|(moment, _)| &moment.matrix);
+        let signals = matrices().flat_map(|matrix| &matrix.candidates).map(|candidate| &*candidate.signals);
         let direct =
-            fit(signals.collect(), sheet::direct_signals().map(|name| self.prior(name)).collect(), start);
-        let relations: Vec<_> = sheets().flat_map(|sheet| sheet.relations(&direct)).collect();
+            fit(signals.collect(), features::direct_signals().map(|name| self.prior(name)).collect(), start);
+        let relations: Vec<_> = matrices().flat_map(|matrix| matrix.relations(&direct)).collect();
         let signals = relations.iter().map(|signals| signals.as_slice());
         let relations = fit(signals.collect(), RELATIONS.map(|name| self.prior(name)).into(), None);
         Ok([direct, relations].concat())
@@ -171,7 +171,7 @@ impl Calibrator {
             }
             // Without evidence, a candidate is unlikely and the second pass changes nothing.
             "base" => Prior { centre: -6.0, penalty: PENALTY / 10.0 },
-            sheet::FIRST_PASS => Prior { centre: 1.0, penalty: PENALTY },
+            features::FIRST_PASS => Prior { centre: 1.0, penalty: PENALTY },
             _ => Prior { centre: 0.0, penalty: PENALTY },
         }
     }
@@ -193,14 +193,14 @@ impl Moment {
         conversation: &Conversation<'_>,
         ahead: &[ExpectedCall],
     ) -> Result<Self> {
-        let sheet = gate.predictor.sheet(&gate.ranker, conversation)?;
-        let mut labels = vec![0.0; sheet.candidates.len()];
+        let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
+        let mut labels = vec![0.0; matrix.candidates.len()];
         for (distance, step) in ahead.iter().enumerate().rev() {
             let label =
-                sheet.position(gate.position(step.tool().as_str())?).and_then(|at| labels.get_mut(at));
+                matrix.position(gate.position(step.tool().as_str())?).and_then(|at| labels.get_mut(at));
             label.into_iter().for_each(|label| *label = if distance == 0 { 1.0 } else { LATER });
         }
-        Ok(Self { conversation: position, sheet, labels })
+        Ok(Self { conversation: position, matrix, labels })
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::registry::{Tool, ToolRegistry};
 use crate::score::description::Boilerplate;
-use crate::score::request::sentences;
+use crate::text::bounded::sentences;
 use crate::{json, text};
 
 /// The cosines that score 0 and 1 unless the host says otherwise. A score is then the

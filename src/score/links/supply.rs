@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::json::{self, Fields};
 use crate::registry::Tool;
-use crate::score::words::content_stems;
 use crate::text;
+use crate::text::words::content_stems;
 
 /// Candidates weighed for one parameter, and parameters for one tool. They keep indexing linear.
 const MAX_CANDIDATES: usize = 32;
@@ -25,14 +25,14 @@ const GETTER: f32 = 0.9;
 
 /// The tools of one server, by what they supply.
 pub(super) struct Suppliers {
-    profiles: Vec<Profile>,
+    outlines: Vec<Outline>,
     /// Tools by the nouns in their names, shortest name first.
     by_noun: HashMap<String, Vec<usize>>,
     signing_in: Vec<usize>,
 }
 
-/// Words here are stems.
-struct Profile {
+/// What a tool's name says that it supplies, and what its schema asks for. Words here are stems.
+struct Outline {
     nouns: Vec<String>,
     /// How surely a tool with this verb returns what its nouns name.
     supplies: f32,
@@ -47,28 +47,28 @@ struct Parameter {
 
 impl Suppliers {
     pub fn of(tools: &[Tool]) -> Self {
-        let profiles: Vec<_> = tools.iter().map(Profile::of).collect();
-        let mut shortest_first: Vec<_> = profiles.iter().enumerate().collect();
-        shortest_first.sort_by_key(|(_, profile)| profile.nouns.len());
+        let outlines: Vec<_> = tools.iter().map(Outline::of).collect();
+        let mut shortest_first: Vec<_> = outlines.iter().enumerate().collect();
+        shortest_first.sort_by_key(|(_, outline)| outline.nouns.len());
         let mut by_noun = HashMap::<_, Vec<_>>::new();
         let mut signing_in = Vec::new();
-        for (tool, profile) in shortest_first {
-            for noun in profile.nouns.iter().collect::<BTreeSet<_>>() {
+        for (tool, outline) in shortest_first {
+            for noun in outline.nouns.iter().collect::<BTreeSet<_>>() {
                 by_noun.entry(noun.clone()).or_default().push(tool);
             }
-            if profile.nouns.iter().any(|noun| matches!(noun.as_str(), "login" | "signin" | "authent")) {
+            if outline.nouns.iter().any(|noun| matches!(noun.as_str(), "login" | "signin" | "authent")) {
                 signing_in.push(tool);
             }
         }
-        Self { profiles, by_noun, signing_in }
+        Self { outlines, by_noun, signing_in }
     }
 
     /// The likeliest suppliers of each of this tool's parameters, with strengths in `0..=1`.
     pub fn of_tool(&self, tool: usize) -> Vec<(usize, f32)> {
-        let Some(profile) = self.profiles.get(tool) else { return Vec::new() };
+        let Some(outline) = self.outlines.get(tool) else { return Vec::new() };
         let mut all = Vec::new();
-        for parameter in &profile.parameters {
-            let mut found = self.candidates(profile, parameter);
+        for parameter in &outline.parameters {
+            let mut found = self.candidates(outline, parameter);
             found.retain(|&(other, _)| other != tool);
             found.sort_by(|a, b| b.1.total_cmp(&a.1));
             let best = found.into_iter().take(SUPPLIERS_PER_PARAMETER);
@@ -77,8 +77,8 @@ impl Suppliers {
         all
     }
 
-    fn candidates(&self, needing: &Profile, parameter: &Parameter) -> Vec<(usize, f32)> {
-        let strays = |other: &Profile| {
+    fn candidates(&self, needing: &Outline, parameter: &Parameter) -> Vec<(usize, f32)> {
+        let strays = |other: &Outline| {
             let known = [&parameter.name, &parameter.about, &needing.nouns];
             other.nouns.iter().filter(|noun| !known.iter().any(|words| words.contains(noun))).count()
         };
@@ -99,15 +99,15 @@ impl Suppliers {
     }
 
     /// A tool that requires the parameter cannot be where it comes from.
-    fn not_needing(&self, tools: &[usize], wanted: &Parameter) -> impl Iterator<Item = (usize, &Profile)> {
-        let profiles =
-            tools.iter().take(MAX_CANDIDATES).filter_map(|&tool| Some((tool, self.profiles.get(tool)?)));
-        profiles
+    fn not_needing(&self, tools: &[usize], wanted: &Parameter) -> impl Iterator<Item = (usize, &Outline)> {
+        let outlines =
+            tools.iter().take(MAX_CANDIDATES).filter_map(|&tool| Some((tool, self.outlines.get(tool)?)));
+        outlines
             .filter(|(_, other)| !other.parameters.iter().any(|own| own.required && own.name == wanted.name))
     }
 }
 
-impl Profile {
+impl Outline {
     fn of(tool: &Tool) -> Self {
         const UNKNOWN_VERB: f32 = 0.4;
         let mut nouns = content_stems(tool.id().name());
@@ -133,7 +133,7 @@ impl Profile {
 
 impl Parameter {
     /// What the value stands for: `channel` for `channel_id`. A bare `id` is of what the tool is about.
-    fn subject<'a>(&'a self, tool: &'a Profile) -> Vec<&'a String> {
+    fn subject<'a>(&'a self, tool: &'a Outline) -> Vec<&'a String> {
         let named: Vec<_> = self.name.iter().filter(|word| !is_identifier(word) && *word != "name").collect();
         if !named.is_empty() {
             return named;
@@ -152,7 +152,7 @@ fn is_identifier(stem: &str) -> bool {
         .contains(&stem)
 }
 
-/// See [`Profile::supplies`].
+/// See [`Outline::supplies`].
 fn verb(stem: &str) -> Option<f32> {
     match stem {
         "search" | "list" | "find" | "lookup" | "resolv" | "queri" => Some(1.0),

@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::fields::{FIELDS, Field};
 use super::vocabulary::Vocabulary;
-use crate::score::english;
-use crate::score::words::{self, Kind};
+use crate::text::english;
+use crate::text::words::{self, Kind};
 
 /// The weighted count at which a term has half of its greatest effect.
 const SATURATION: f32 = 2.0;

@@ -12,11 +12,11 @@ use self::fields::Field;
 use self::index::{Index, IndexBuilder};
 use self::query::Terms;
 use super::links::Links;
-use super::request::Request;
-use super::words::{self, Kind};
 use super::{Hybrid, IntentScorer, Query};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
+use crate::text::bounded::BoundedText;
+use crate::text::words::{self, Kind};
 
 /// Scores by the words that a text shares with a tool. It needs no model, and is the default.
 ///
@@ -89,7 +89,7 @@ impl TfIdf {
             flags
         };
         let mut parts = Vec::new();
-        words::each(Request::new(word).text(), |word, kind| parts.push((word.to_owned(), kind)));
+        words::each(BoundedText::new(word).text(), |word, kind| parts.push((word.to_owned(), kind)));
         let joined: String =
             parts.iter().filter(|(_, kind)| *kind != Kind::Joined).map(|(word, _)| &**word).collect();
         // Filler is indexed only in names, so it is required only where there is nothing else.

@@ -1,8 +1,8 @@
 //! Turns a request's words into the index's terms.
 
 use super::index::Index;
-use crate::score::english;
-use crate::score::words::{self, Kind};
+use crate::text::english;
+use crate::text::words::{self, Kind};
 
 // What each kind of word counts, where an ordinary one counts 1.
 const VAGUE: f32 = 0.6;

@@ -2,8 +2,8 @@
 
 use super::index::Index;
 use super::query::Terms;
-use crate::score::request::Request;
 use crate::score::top::{greatest, larger};
+use crate::text::bounded::BoundedText;
 
 /// Evidence is divided by the text's length to this power. A long text matches more by chance,
 /// but most of its words are not about the tool.
@@ -15,7 +15,7 @@ const HALF: f32 = 0.7;
 
 impl Index {
     pub fn clauses(&self, text: &str) -> Vec<Terms> {
-        Request::new(text).clauses().into_iter().map(|clause| Terms::of(self, clause)).collect()
+        BoundedText::new(text).clauses().into_iter().map(|clause| Terms::of(self, clause)).collect()
     }
 
     /// The evidence for each document, from 0 up.

@@ -8,8 +8,8 @@ use super::general;
 use super::vocabulary::{Action, Term, Vocabulary, mentions};
 use crate::json::Fields;
 use crate::registry::{Tool, ToolRegistry};
-use crate::score::words::{self, Kind};
 use crate::text;
+use crate::text::words::{self, Kind};
 
 /// A description says what the tool does within this many bytes.
 const OPENING_BYTES: usize = 400;
@@ -18,7 +18,7 @@ const NAME_TERMS: usize = 12;
 const FEWEST_FOR_A_HABIT: usize = 5;
 
 /// Each list of terms but `direction` is sorted and has no repeats.
-pub(super) struct Profile<'a> {
+pub(super) struct ToolPurpose<'a> {
     pub tool: &'a Tool,
     pub action: Option<Action>,
     /// The name, less its action and the server's prefix.
@@ -51,9 +51,9 @@ struct Habits {
     is_branded: bool,
 }
 
-pub(super) fn all(registry: &ToolRegistry) -> Vec<Profile<'_>> {
+pub(super) fn all(registry: &ToolRegistry) -> Vec<ToolPurpose<'_>> {
     let mut vocabulary = Vocabulary::new();
-    let mut profiles = Vec::new();
+    let mut purposes = Vec::new();
     for tools in registry.by_server() {
         let names: Vec<_> = tools.iter().map(|tool| vocabulary.identifier(tool.id().name())).collect();
         let openings: Vec<_> = tools
@@ -69,13 +69,13 @@ pub(super) fn all(registry: &ToolRegistry) -> Vec<Profile<'_>> {
             || tools.iter().any(|tool| names_product(tool, server));
         let habits = Habits { prefix, boilerplate, server: server_terms, is_branded };
         for ((tool, name), opening) in tools.iter().zip(names).zip(openings) {
-            profiles.push(Profile::new(tool, name, opening, &habits, &mut vocabulary));
+            purposes.push(ToolPurpose::new(tool, name, opening, &habits, &mut vocabulary));
         }
     }
-    profiles
+    purposes
 }
 
-impl<'a> Profile<'a> {
+impl<'a> ToolPurpose<'a> {
     fn new(
         tool: &'a Tool,
         mut name: Vec<Term>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::predict::sheet::{self, RELATIONS, Sheet};
+use super::features::{self, FeatureMatrix, RELATIONS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{json, limits, text};
 
@@ -107,7 +107,7 @@ impl Calibration {
 
     pub(crate) fn from_fn(mut weight: impl FnMut(&'static str) -> f32) -> Self {
         Self {
-            direct: sheet::direct_signals().map(&mut weight).collect(),
+            direct: features::direct_signals().map(&mut weight).collect(),
             relations: RELATIONS.into_iter().map(weight).collect(),
         }
     }
@@ -126,21 +126,21 @@ impl Calibration {
         Err(Error::new(ErrorKind::Configuration, problem))
     }
 
-    pub(crate) fn chances(&self, sheet: &Sheet) -> Vec<f32> {
-        sheet.chances(&self.direct, &self.relations)
+    pub(crate) fn chances(&self, matrix: &FeatureMatrix) -> Vec<f32> {
+        matrix.chances(&self.direct, &self.relations)
     }
 
     /// What each signal adds to the logarithm of the odds of `tool`, most first, if it is a candidate.
-    pub(super) fn explain(&self, sheet: &Sheet, tool: usize) -> Option<Vec<(String, f32)>> {
-        let at = sheet.position(tool)?;
-        let relations = *sheet.relations(&self.direct).get(at)?;
-        let (_, carried) = self.weights().find(|&(name, _)| name == sheet::FIRST_PASS)?;
-        let direct = sheet.candidates.get(at)?.signals.iter().map(|signal| signal * carried);
+    pub(super) fn explain(&self, matrix: &FeatureMatrix, tool: usize) -> Option<Vec<(String, f32)>> {
+        let at = matrix.position(tool)?;
+        let relations = *matrix.relations(&self.direct).get(at)?;
+        let (_, carried) = self.weights().find(|&(name, _)| name == features::FIRST_PASS)?;
+        let direct = matrix.candidates.get(at)?.signals.iter().map(|signal| signal * carried);
         let parts = self
             .weights()
             .zip(direct.chain(relations))
             .map(|((name, weight), signal)| (name, weight * signal));
-        let parts = parts.filter(|&(name, part)| part != 0.0 && name != sheet::FIRST_PASS);
+        let parts = parts.filter(|&(name, part)| part != 0.0 && name != features::FIRST_PASS);
         let mut parts: Vec<_> = parts.map(|(name, part)| (name.to_owned(), part)).collect();
         parts.sort_by(|a, b| b.1.total_cmp(&a.1));
         Some(parts)
@@ -152,7 +152,7 @@ impl Calibration {
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    sheet::direct_signals().chain(RELATIONS)
+    features::direct_signals().chain(RELATIONS)
 }
 
 impl fmt::Debug for Calibration {
@@ -174,7 +174,7 @@ mod tests {
         ] {
             let calibration = Calibration::from_json(text).unwrap();
             assert_eq!(calibration.to_json(), text.replace('\r', ""));
-            assert!(calibration.weights().any(|(name, weight)| name == sheet::FIRST_PASS && weight > 0.5));
+            assert!(calibration.weights().any(|(name, weight)| name == features::FIRST_PASS && weight > 0.5));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What the lexical scorer knows of English. Other languages rely on term statistics alone.
 
 /// Words that people and tool authors use for the same thing. A word may be in several groups.
-pub(super) const SYNONYMS: &[&str] = &[
+pub(crate) const SYNONYMS: &[&str] = &[
     "create add new make insert generate",
     "delete remove erase drop destroy purge discard clear wipe",
     "update edit modify change alter patch set adjust",
@@ -54,7 +54,7 @@ pub(super) const SYNONYMS: &[&str] = &[
 
 /// Whether `word` is a function word or a pleasantry.
 #[rustfmt::skip]
-pub(super) fn is_filler(word: &str) -> bool {
+pub(crate) fn is_filler(word: &str) -> bool {
     matches!(word,
         "about" | "above" | "additionally" | "after" | "afterwards" | "again" | "against" | "ah" | "all"
         | "almost" | "along" | "already" | "also" | "although" | "always" | "am" | "among" | "an" | "and"
@@ -83,7 +83,7 @@ pub(super) fn is_filler(word: &str) -> bool {
 
 /// Whether `word` is so common in requests that it says little, however few tools have it.
 #[rustfmt::skip]
-pub(super) fn is_vague(word: &str) -> bool {
+pub(crate) fn is_vague(word: &str) -> bool {
     matches!(word,
         "able" | "actually" | "add" | "ahead" | "anyways" | "assist" | "assistance" | "based" | "best"
         | "better" | "certain" | "check" | "come" | "comes" | "create" | "curious" | "current" | "data"
@@ -104,7 +104,7 @@ pub(super) fn is_vague(word: &str) -> bool {
 }
 
 /// The stems that a word of a request hints at, where a tool's word would not hint back.
-pub(super) fn hinted_by(word: &str) -> &'static [&'static str] {
+pub(crate) fn hinted_by(word: &str) -> &'static [&'static str] {
     match word {
         "when" | "today" | "tomorrow" | "yesterday" | "tonight" => &["date", "time"],
         "where" => &["locat", "search"],

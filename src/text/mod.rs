@@ -1,5 +1,9 @@
 //! Measuring, cutting and cleaning text that others wrote.
 
+pub(crate) mod bounded;
+pub(crate) mod english;
+pub(crate) mod words;
+
 use std::borrow::Cow;
 
 /// Estimates tokens without a tokenizer: four ASCII bytes, or four thirds of another character, each.

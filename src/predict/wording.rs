@@ -6,11 +6,11 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::action::Action;
-use crate::score::english;
-use crate::score::words::{self, Kind};
+use crate::text::english;
+use crate::text::words::{self, Kind};
 
-/// How far into a message its opening words reach.
-const OPENING_WORDS: usize = 3;
+/// How many words at the start of a message can agree, decline or ask.
+const FIRST_WORDS: usize = 3;
 /// No word's edges show in these scripts. Each phrase stands before those that it holds.
 #[rustfmt::skip]
 const UNSPACED_THANKS: [&str; 12] = [
@@ -79,7 +79,7 @@ impl Wording {
         let is_go_ahead = |pair: [&str; 2]| {
             matches!(pair, ["do", "it" | "that" | "so"] | ["go", "ahead" | "on" | "for"] | ["please", "do"])
         };
-        self.opening().any(is_assent) || self.pairs().any(is_go_ahead)
+        self.first_words().any(is_assent) || self.pairs().any(is_go_ahead)
     }
 
     /// Whether the text thanks, declines or takes leave, whatever else it does.
@@ -94,14 +94,14 @@ impl Wording {
 
     pub fn declines(&self) -> bool {
         let negates = |word: &String| matches!(word.as_str(), "don" | "dont" | "not" | "never");
-        self.opening().any(is_refusal) || self.words.first().is_some_and(negates)
+        self.first_words().any(is_refusal) || self.words.first().is_some_and(negates)
     }
 
     pub fn asks(&self) -> bool {
         let is_polite_order =
             self.pairs().any(|pair| matches!(pair, ["can" | "could" | "would", "you" | "u"]));
         let opens_question = self.words.first().is_some_and(|word| is_auxiliary(word));
-        !is_polite_order && (self.has_question_mark || opens_question || self.opening().any(is_inquiry))
+        !is_polite_order && (self.has_question_mark || opens_question || self.first_words().any(is_inquiry))
     }
 
     /// Whether an assistant that says this waits for a go-ahead or a detail.
@@ -119,8 +119,8 @@ impl Wording {
         self.has_question_mark || self.pairs().any(is_offer)
     }
 
-    fn opening(&self) -> impl Iterator<Item = &str> {
-        self.words.iter().take(OPENING_WORDS).map(String::as_str)
+    fn first_words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().take(FIRST_WORDS).map(String::as_str)
     }
 
     fn pairs(&self) -> impl Iterator<Item = [&str; 2]> {

@@ -18,9 +18,9 @@ const MAX_CLAUSES: usize = 12;
 const MIN_CLAUSE_WORDS: usize = 3;
 
 /// The part of a text that is worth scoring.
-pub(crate) struct Request<'a>(Cow<'a, str>);
+pub(crate) struct BoundedText<'a>(Cow<'a, str>);
 
-impl<'a> Request<'a> {
+impl<'a> BoundedText<'a> {
     /// People put their question before or after what they paste, so a long text is cut down to
     /// the prose at its two ends. The time taken does not depend on its length.
     pub fn new(text: &'a str) -> Self {
@@ -178,13 +178,13 @@ mod tests {
     #[test]
     fn clauses_end_at_sentences_commas_and_conjunctions() {
         let request =
-            Request::new("Hi! Find salt and pepper, e.g. in v1.2 of the list and then mail it. Thanks");
+            BoundedText::new("Hi! Find salt and pepper, e.g. in v1.2 of the list and then mail it. Thanks");
         assert_eq!(
             request.clauses(),
             ["Hi! Find salt", "and pepper, e.g. in v1.2 of the list", "and then mail it. Thanks"]
         );
         assert_eq!(
-            Request::new("查询明天的天气。给老板发邮件").clauses(),
+            BoundedText::new("查询明天的天气。给老板发邮件").clauses(),
             ["查询明天的天气。", "给老板发邮件"]
         );
     }
@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn the_last_of_many_clauses_stands_alone() {
         let text = format!("{}now mail it", "one two three, ".repeat(40));
-        let request = Request::new(&text);
+        let request = BoundedText::new(&text);
         assert_eq!((request.clauses().len(), request.clauses().pop()), (MAX_CLAUSES, Some("now mail it")));
     }
 
@@ -201,14 +201,14 @@ mod tests {
         let log: String =
             (0..9000).map(|n| format!("worker {n} is idle\n12:00:01 saw {}\n", "x".repeat(n % 90))).collect();
         let text = format!("Look at this.\nWhy so slow?\n{log}File a bug.\nThanks");
-        assert_eq!(Request::new(&text).text(), "Look at this.\nWhy so slow?\nFile a bug.\nThanks");
+        assert_eq!(BoundedText::new(&text).text(), "Look at this.\nWhy so slow?\nFile a bug.\nThanks");
     }
 
     #[test]
     fn any_long_text_is_bounded_and_keeps_something() {
         let essay: String = (0..5000).map(|n| format!("Say {}. ", "ab".repeat(n % 40 + 1))).collect();
         for text in ["天".repeat(1 << 18), "x".repeat(1 << 20), "same line\n".repeat(9999), essay] {
-            assert!((1..=2 * KEPT_BYTES).contains(&Request::new(&text).text().len()));
+            assert!((1..=2 * KEPT_BYTES).contains(&BoundedText::new(&text).text().len()));
         }
     }
 }

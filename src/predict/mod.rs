@@ -1,26 +1,31 @@
 //! Reads a conversation and says which tools it is about to need.
 
 mod action;
-mod cues;
+mod calibration;
+mod context;
+mod conversation;
 mod evidence;
-mod profile;
-mod reading;
-mod scene;
-pub(crate) mod sheet;
+pub(crate) mod features;
 mod signals;
+mod text_scores;
+mod traits;
+mod turns;
 mod values;
-mod view;
+mod wording;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use self::profile::Profile;
-use self::reading::Reading;
-use self::scene::Scene;
-use self::sheet::Sheet;
-use super::{Calibration, Conversation, Ranker, Ranking};
+pub use self::calibration::Calibration;
+use self::context::ScoredContext;
+pub use self::conversation::Conversation;
+pub(crate) use self::conversation::Move;
+use self::features::FeatureMatrix;
+use self::traits::ToolTraits;
+use self::turns::RecentTurns;
 use crate::error::Error;
 use crate::registry::ToolRegistry;
+use crate::score::{self, Ranker, Ranking};
 
 // Without a calibration there are no fitted weights, so context counts by these.
 /// What the fit with a result counts, beside the fit with the request.
@@ -38,7 +43,7 @@ pub(crate) struct Predictor {
     /// The stems of each server's name.
     server_names: Vec<Vec<String>>,
     /// Filled on first use, since most tools of a large catalogue are never candidates.
-    profiles: Vec<OnceLock<Box<Profile>>>,
+    traits: Vec<OnceLock<Box<ToolTraits>>>,
 }
 
 #[derive(Clone)]
@@ -58,9 +63,9 @@ impl Predictor {
             server_ends: registry.server_ends(),
             server_names: registry
                 .by_server()
-                .map(|tools| tools.first().map_or(Vec::new(), |tool| profile::stems(tool.id().server())))
+                .map(|tools| tools.first().map_or(Vec::new(), |tool| traits::stems(tool.id().server())))
                 .collect(),
-            profiles: registry.tools().iter().map(|_| OnceLock::new()).collect(),
+            traits: registry.tools().iter().map(|_| OnceLock::new()).collect(),
         }
     }
 
@@ -72,8 +77,8 @@ impl Predictor {
         conversation: &Conversation<'_>,
         permitted: &[bool],
     ) -> Prediction {
-        let nothing = || vec![0.0; self.profiles.len()];
-        let Some(mut scene) = self.scene(ranking, conversation, permitted) else {
+        let nothing = || vec![0.0; self.traits.len()];
+        let Some(mut context) = self.context(ranking, conversation, permitted) else {
             return Prediction {
                 scores: nothing(),
                 probabilities: calibration.map(|_| nothing()),
@@ -81,26 +86,26 @@ impl Predictor {
             };
         };
         let probabilities = calibration.map(|calibration| {
-            let sheet = Sheet::of(&scene);
+            let matrix = FeatureMatrix::of(&context);
             let mut probabilities = nothing();
             for (candidate, chance) in
-                sheet.candidates.iter().zip(fitting(calibration, &scene).chances(&sheet))
+                matrix.candidates.iter().zip(fitting(calibration, &context).chances(&matrix))
             {
                 probabilities.get_mut(candidate.tool).into_iter().for_each(|slot| *slot = chance);
             }
             probabilities
         });
-        Prediction { probabilities, fallback: scene.fallback.take(), scores: blend(scene) }
+        Prediction { probabilities, fallback: context.fallback.take(), scores: blend(context) }
     }
 
     /// The texts whose vectors [`Self::predict`] will look for.
     pub fn texts_to_embed(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Vec<String> {
-        let reading = Reading::of(&self.registry, conversation, |_| false);
+        let turns = RecentTurns::of(&self.registry, conversation, |_| false);
         let mut texts = Vec::new();
-        if !reading.is_over() {
-            let offer = Some(&reading.offer.text).filter(|text| !text.is_empty());
+        if !turns.is_over() {
+            let offer = Some(&turns.offer.text).filter(|text| !text.is_empty());
             for text in
-                [&reading.request.text].into_iter().chain(offer).flat_map(|text| ranker.texts_to_embed(text))
+                [&turns.request.text].into_iter().chain(offer).flat_map(|text| ranker.texts_to_embed(text))
             {
                 if !texts.contains(&text) {
                     texts.push(text);
@@ -120,8 +125,8 @@ impl Predictor {
         tool: usize,
     ) -> Vec<(String, f32)> {
         let explained = calibration.and_then(|calibration| {
-            let scene = self.scene(ranking, conversation, permitted)?;
-            fitting(calibration, &scene).explain(&Sheet::of(&scene), tool)
+            let context = self.context(ranking, conversation, permitted)?;
+            fitting(calibration, &context).explain(&FeatureMatrix::of(&context), tool)
         });
         explained.unwrap_or_default()
     }
@@ -131,23 +136,23 @@ impl Predictor {
     /// # Errors
     /// If the scorer fails, since TF-IDF's signals would then be taken for its own.
     #[cfg(feature = "eval")]
-    pub fn sheet(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<Sheet, Error> {
-        let permitted = vec![true; self.profiles.len()];
-        let Some(scene) = self.scene(ranker.among(&|_| true), conversation, &permitted) else {
-            return Ok(Sheet::default());
+    pub fn matrix(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<FeatureMatrix, Error> {
+        let permitted = vec![true; self.traits.len()];
+        let Some(context) = self.context(ranker.among(&|_| true), conversation, &permitted) else {
+            return Ok(FeatureMatrix::default());
         };
-        scene.fallback.clone().map_or_else(|| Ok(Sheet::of(&scene)), Err)
+        context.fallback.clone().map_or_else(|| Ok(FeatureMatrix::of(&context)), Err)
     }
 
     /// `None` if the user wants nothing more.
-    fn scene<'a>(
+    fn context<'a>(
         &'a self,
         ranking: Ranking<'a>,
         conversation: &Conversation<'_>,
         permitted: &'a [bool],
-    ) -> Option<Scene<'a>> {
-        let reading = Reading::of(&self.registry, conversation, |tool| permitted.get(tool) == Some(&true));
-        (!reading.is_over()).then(|| Scene::new(self, ranking, reading, permitted))
+    ) -> Option<ScoredContext<'a>> {
+        let turns = RecentTurns::of(&self.registry, conversation, |tool| permitted.get(tool) == Some(&true));
+        (!turns.is_over()).then(|| ScoredContext::new(self, ranking, turns, permitted))
     }
 
     fn server_of(&self, tool: usize) -> usize {
@@ -159,27 +164,29 @@ impl Predictor {
         server.checked_sub(1).and_then(end).unwrap_or_default()..end(server).unwrap_or_default()
     }
 
-    fn profile(&self, tool: usize) -> Option<&Profile> {
+    fn traits(&self, tool: usize) -> Option<&ToolTraits> {
         let definition = self.registry.tools().get(tool)?;
-        Some(self.profiles.get(tool)?.get_or_init(|| Box::new(Profile::of(definition))))
+        Some(self.traits.get(tool)?.get_or_init(|| Box::new(ToolTraits::of(definition))))
     }
 }
 
 /// The weights for the scorer that did the scoring.
-fn fitting(calibration: &Calibration, scene: &Scene<'_>) -> Calibration {
-    if scene.fallback.is_some() { Calibration::tfidf() } else { calibration.clone() }
+fn fitting(calibration: &Calibration, context: &ScoredContext<'_>) -> Calibration {
+    if context.fallback.is_some() { Calibration::tfidf() } else { calibration.clone() }
 }
 
 /// Each tool's best fit with the request, an offer that the user took up, or the latest result.
-fn blend(mut scene: Scene<'_>) -> Vec<f32> {
-    let mut scores = std::mem::take(&mut scene.request).into_scores();
-    for (view, weight) in [(&scene.offer, scene.reading.uptake()), (&scene.result, RESULT)] {
-        if weight * view.best() > 0.0 {
-            (0..).zip(&mut scores).for_each(|(tool, score)| *score = score.max(weight * view.score(tool)));
+fn blend(mut context: ScoredContext<'_>) -> Vec<f32> {
+    let mut scores = std::mem::take(&mut context.request).into_scores();
+    for (scored_text, weight) in [(&context.offer, context.turns.uptake()), (&context.result, RESULT)] {
+        if weight * scored_text.best() > 0.0 {
+            (0..)
+                .zip(&mut scores)
+                .for_each(|(tool, score)| *score = score.max(weight * scored_text.score(tool)));
         }
     }
-    for (leader, lead) in super::top(&scores, LEADERS, |tool| scene.permits(tool)) {
-        for (supplier, strength) in scene.links.of_tool(leader) {
+    for (leader, lead) in score::top(&scores, LEADERS, |tool| context.permits(tool)) {
+        for (supplier, strength) in context.links.of_tool(leader) {
             scores
                 .get_mut(supplier)
                 .into_iter()

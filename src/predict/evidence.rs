@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::cues::Wording;
-use super::profile::{Family, Profile};
-use super::reading::{Call, Reading};
-use super::scene::{PER_SERVER, Scene};
-use super::view::Fit;
+use super::context::{PER_SERVER, ScoredContext};
+use super::text_scores::Fit;
+use super::traits::{Family, ToolTraits};
+use super::turns::{Call, RecentTurns};
+use super::wording::Wording;
 
 /// Numbers are in `0..=1` unless they count something.
 pub(super) struct Evidence<'a> {
     pub tool: usize,
-    pub reading: &'a Reading,
+    pub turns: &'a RecentTurns,
     pub mood: Mood,
-    pub profile: &'a Profile,
+    pub traits: &'a ToolTraits,
     /// The words of its name that say what it acts on.
     pub nouns: Vec<&'a str>,
     pub request: Fit,
@@ -31,7 +31,7 @@ pub(super) struct Evidence<'a> {
     pub server_named: bool,
     pub server_pointed_to: bool,
     /// The tool that was called last, if it is on this one's server.
-    pub previous: Option<&'a Profile>,
+    pub previous: Option<&'a ToolTraits>,
     /// How surely the tool that was called last supplies an argument of this one, and the other way round.
     pub consumes: f32,
     pub supplies_previous: f32,
@@ -63,74 +63,80 @@ pub(super) struct Mood {
 
 impl<'a> Evidence<'a> {
     /// The evidence on each candidate, in order.
-    pub fn by_server(scene: &'a Scene<'_>) -> Vec<Vec<Self>> {
-        let (reading, request) = (&scene.reading, &scene.reading.request.wording);
-        let done = reading.calls.iter().filter(|call| call.turns_ago == 0);
+    pub fn by_server(context: &'a ScoredContext<'_>) -> Vec<Vec<Self>> {
+        let (turns, request) = (&context.turns, &context.turns.request.wording);
+        let done = turns.calls.iter().filter(|call| call.turns_ago == 0);
         let done: BTreeSet<_> = done.map(|call| call.tool).collect();
         let mood = Mood {
-            best: scene.request.best(),
-            served: done.iter().flat_map(|&tool| scene.request.fits(&[tool])).map(|fit| fit.share).sum(),
-            uptake: reading.uptake(),
+            best: context.request.best(),
+            served: done.iter().flat_map(|&tool| context.request.fits(&[tool])).map(|fit| fit.share).sum(),
+            uptake: turns.uptake(),
             brevity: request.brevity(),
             asks: request.asks(),
             winds_down: request.winds_down(),
         };
-        let server_of = |tool: &usize| scene.predictor.server_of(*tool);
-        let candidates = scene.candidates();
+        let server_of = |tool: &usize| context.predictor.server_of(*tool);
+        let candidates = context.candidates();
         let by_server = candidates.chunk_by(|a, b| server_of(a) == server_of(b));
-        by_server.filter_map(|tools| Self::on_server(scene, mood, server_of(tools.first()?), tools)).collect()
+        by_server
+            .filter_map(|tools| Self::on_server(context, mood, server_of(tools.first()?), tools))
+            .collect()
     }
 
-    fn on_server(scene: &'a Scene<'_>, mood: Mood, server: usize, tools: &[usize]) -> Option<Vec<Self>> {
-        let (reading, predictor) = (&scene.reading, scene.predictor);
+    fn on_server(
+        context: &'a ScoredContext<'_>,
+        mood: Mood,
+        server: usize,
+        tools: &[usize],
+    ) -> Option<Vec<Self>> {
+        let (turns, predictor) = (&context.turns, context.predictor);
         let members = predictor.tools_of(server);
-        let permitted = members.clone().filter(|&tool| scene.permits(tool));
+        let permitted = members.clone().filter(|&tool| context.permits(tool));
         let sample = permitted.clone().take(PER_SERVER);
-        let profiles: Vec<_> = sample.clone().filter_map(|tool| predictor.profile(tool)).collect();
-        let family = Family::of(predictor.server_names.get(server)?, &profiles);
+        let traits: Vec<_> = sample.clone().filter_map(|tool| predictor.traits(tool)).collect();
+        let family = Family::of(predictor.server_names.get(server)?, &traits);
         let names_server = |wording: &Wording| family.names.iter().any(|name| wording.has(name));
         let siblings = permitted.count();
 
-        let calls: Vec<_> =
-            reading.calls.iter().filter(|call| members.contains(&call.tool)).copied().collect();
+        let calls: Vec<_> = turns.calls.iter().filter(|call| members.contains(&call.tool)).copied().collect();
         let call_of = |tool| calls.iter().find(|call| call.tool == tool).copied();
-        let used = calls.iter().filter_map(|call| predictor.profile(call.tool));
-        let known: BTreeSet<_> = used.flat_map(Profile::required).collect();
-        let last = reading.calls.first().map(|call| call.tool).filter(|tool| members.contains(tool));
+        let used = calls.iter().filter_map(|call| predictor.traits(call.tool));
+        let known: BTreeSet<_> = used.flat_map(ToolTraits::required).collect();
+        let last = turns.calls.first().map(|call| call.tool).filter(|tool| members.contains(tool));
 
         let mut dependants = vec![0.0; tools.len()];
-        for (supplier, strength) in sample.flat_map(|tool| scene.links.of_tool(tool)) {
+        for (supplier, strength) in sample.flat_map(|tool| context.links.of_tool(tool)) {
             let sum = tools.binary_search(&supplier).ok().and_then(|at| dependants.get_mut(at));
             sum.into_iter().for_each(|sum| *sum += strength);
         }
-        let words = scene.words.as_ref().unwrap_or(&scene.request);
+        let words = context.words.as_ref().unwrap_or(&context.request);
         let fits = [
-            &scene.request,
+            &context.request,
             words,
-            &scene.offer,
-            &scene.reply,
-            &scene.earlier,
-            &scene.result,
-            &scene.rest,
-            &scene.values,
+            &context.offer,
+            &context.reply,
+            &context.earlier,
+            &context.result,
+            &context.rest,
+            &context.values,
         ]
-        .map(|view| view.fits(tools));
+        .map(|scored_text| scored_text.fits(tools));
 
         let evidence = |(at, (&tool, dependants)): (usize, (&usize, f32))| {
-            let profile = predictor.profile(tool)?;
-            let nouns = family.nouns(profile);
+            let traits = predictor.traits(tool)?;
+            let nouns = family.nouns(traits);
             let [request, words, offer, reply, earlier, result, rest, values] =
                 fits.each_ref().map(|fits| fits.get(at).copied().unwrap_or_default());
-            let arguments_known = profile.required().iter().filter(|name| known.contains(name)).count();
-            let missing = scene
+            let arguments_known = traits.required().iter().filter(|name| known.contains(name)).count();
+            let missing = context
                 .links
                 .of_tool(tool)
-                .filter(|&(other, _)| scene.permits(other) && call_of(other).is_none());
+                .filter(|&(other, _)| context.permits(other) && call_of(other).is_none());
             Some(Self {
                 tool,
-                reading,
+                turns,
                 mood,
-                profile,
+                traits,
                 request,
                 words,
                 offer,
@@ -141,17 +147,17 @@ impl<'a> Evidence<'a> {
                 values,
                 called: call_of(tool),
                 server_called: calls.first().copied(),
-                server_named: names_server(&reading.request.wording) || names_server(&reading.offer.wording),
-                server_pointed_to: names_server(&reading.result.wording),
-                previous: last.and_then(|tool| predictor.profile(tool)),
-                consumes: scene.consumes(tool),
-                supplies_previous: last.map_or(0.0, |last| scene.link(last, tool)),
+                server_named: names_server(&turns.request.wording) || names_server(&turns.offer.wording),
+                server_pointed_to: names_server(&turns.result.wording),
+                previous: last.and_then(|tool| predictor.traits(tool)),
+                consumes: context.consumes(tool),
+                supplies_previous: last.map_or(0.0, |last| context.link(last, tool)),
                 waiting: missing.map(|(_, strength)| strength).fold(0.0, f32::max),
-                arguments_known: arguments_known as f32 / profile.required().len().max(1) as f32,
+                arguments_known: arguments_known as f32 / traits.required().len().max(1) as f32,
                 siblings,
                 dependants,
                 centrality: family.centrality(&nouns),
-                bulk: profile.tool.tokens() as f32 / family.mean_tokens.max(1.0),
+                bulk: traits.tool.tokens() as f32 / family.mean_tokens.max(1.0),
                 nouns,
             })
         };

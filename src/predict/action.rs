@@ -16,7 +16,9 @@ impl Action {
         Some(match stem {
             "search" | "find" | "queri" | "lookup" | "resolv" => Self::Search,
             "list" => Self::List,
-            "get" | "read" | "fetch" | "retriev" | "view" | "show" | "describ" | "return" => Self::Read,
+            "get" | "read" | "fetch" | "retriev" | "scored_text" | "show" | "describ" | "return" => {
+                Self::Read
+            }
             "creat" | "add" | "post" | "send" | "insert" | "write" | "new" => Self::Create,
             "updat" | "edit" | "set" | "patch" | "move" | "renam" | "modifi" | "chang" => Self::Change,
             "delet" | "remov" | "drop" | "cancel" | "clear" | "stop" | "close" => Self::Delete,

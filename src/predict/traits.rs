@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::action::Action;
 use crate::json::Fields;
 use crate::registry::Tool;
-use crate::score::words;
 use crate::text;
+use crate::text::words;
 
 const MAX_REQUIRED: usize = 16;
 const NAME_BYTES: usize = 128;
@@ -18,7 +18,7 @@ const MIN_PREFIXED: usize = 4;
 
 /// Words here are stems.
 #[derive(Debug)]
-pub(super) struct Profile {
+pub(super) struct ToolTraits {
     pub tool: Tool,
     pub action: Option<Action>,
     /// Whether it leaves things as they are, if that is known.
@@ -28,7 +28,7 @@ pub(super) struct Profile {
     required: OnceLock<Vec<String>>,
 }
 
-impl Profile {
+impl ToolTraits {
     pub fn of(tool: &Tool) -> Self {
         let name = stems(tool.id().name());
         let described = || Action::of_name(stems(tool.summary().split(' ').next()?).first()?);
@@ -57,7 +57,7 @@ pub(super) struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    pub fn of(server: &'a [String], members: &[&'a Profile]) -> Self {
+    pub fn of(server: &'a [String], members: &[&'a ToolTraits]) -> Self {
         let mut uses = BTreeMap::new();
         members
             .iter()
@@ -76,7 +76,7 @@ impl<'a> Family<'a> {
     }
 
     /// The words of a tool's name that are neither its server's nor verbs.
-    pub fn nouns(&self, member: &'a Profile) -> Vec<&'a str> {
+    pub fn nouns(&self, member: &'a ToolTraits) -> Vec<&'a str> {
         let words = member.name.iter().map(String::as_str);
         words.filter(|word| !self.names.contains(word) && Action::of_name(word).is_none()).collect()
     }

@@ -1,11 +1,11 @@
 //! Turns the candidates' signals into probabilities, in two passes. The first weighs each tool
 //! alone. The second lets tools compete, and lets likely ones vouch for those that they need.
 
+use super::context::ScoredContext;
 use super::evidence::Evidence;
-use super::scene::Scene;
 use super::signals::DIRECT;
 
-/// The signals of the second pass, in the order of [`Sheet::relations`].
+/// The signals of the second pass, in the order of [`FeatureMatrix::relations`].
 pub(crate) const RELATIONS: [&str; 7] = [
     "pass.base",
     FIRST_PASS,
@@ -29,7 +29,7 @@ pub(crate) fn direct_signals() -> impl Iterator<Item = &'static str> {
 
 /// The candidates at one moment of a conversation, in the registry's order.
 #[derive(Debug, Default)]
-pub(crate) struct Sheet {
+pub(crate) struct FeatureMatrix {
     pub candidates: Vec<Candidate>,
 }
 
@@ -45,17 +45,17 @@ pub(crate) struct Candidate {
     suppliers: Vec<(usize, f32)>,
 }
 
-impl Sheet {
-    pub(super) fn of(scene: &Scene<'_>) -> Self {
-        let is_pending = |&(tool, _): &(usize, f32)| scene.reading.calls.iter().all(|call| call.tool != tool);
+impl FeatureMatrix {
+    pub(super) fn of(context: &ScoredContext<'_>) -> Self {
+        let is_pending = |&(tool, _): &(usize, f32)| context.turns.calls.iter().all(|call| call.tool != tool);
         let mut candidates = Vec::new();
-        for (server, tools) in Evidence::by_server(scene).iter().enumerate() {
+        for (server, tools) in Evidence::by_server(context).iter().enumerate() {
             candidates.extend(tools.iter().map(|evidence| Candidate {
                 tool: evidence.tool,
                 signals: DIRECT.iter().map(|(_, signal)| signal(evidence)).collect(),
                 server,
                 is_cold: evidence.server_called.is_none(),
-                suppliers: scene.links.of_tool(evidence.tool).filter(is_pending).collect(),
+                suppliers: context.links.of_tool(evidence.tool).filter(is_pending).collect(),
             }));
         }
         Self { candidates }

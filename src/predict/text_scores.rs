@@ -9,7 +9,7 @@ const SHARPNESS: f32 = 8.0;
 
 /// One text's scores, among the permitted tools.
 #[derive(Debug, Default)]
-pub(super) struct View {
+pub(super) struct TextScores {
     scores: Vec<f32>,
     /// Best first.
     leaders: Vec<(usize, f32)>,
@@ -32,11 +32,11 @@ pub(super) struct Fit {
     pub local: f32,
 }
 
-impl View {
+impl TextScores {
     pub fn new(scores: Vec<f32>, permitted: impl Fn(usize) -> bool) -> Self {
-        let mut view = Self { leaders: top(&scores, RANKED, permitted), scores, total_odds: 0.0 };
-        view.total_odds = view.leaders.iter().map(|&(_, score)| view.odds(score)).sum();
-        view
+        let mut scored_text = Self { leaders: top(&scores, RANKED, permitted), scores, total_odds: 0.0 };
+        scored_text.total_odds = scored_text.leaders.iter().map(|&(_, score)| scored_text.odds(score)).sum();
+        scored_text
     }
 
     pub fn best(&self) -> f32 {

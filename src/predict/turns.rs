@@ -1,17 +1,17 @@
 //! The few bounded texts at the end of a conversation that say what comes next.
 
-use super::cues::Wording;
-use super::profile;
+use super::traits;
+use super::wording::Wording;
+use super::{Conversation, Move};
 use crate::registry::ToolRegistry;
-use crate::score::request::{self, Request};
-use crate::score::{Conversation, Move};
+use crate::text::bounded::{self, BoundedText};
 
 /// How many moves are read before the request, and how many after it.
 const MOVES: usize = 24;
 /// How many of a reply's last sentences may hold its offer.
 const CLOSING_SENTENCES: usize = 3;
 
-/// The [uptake](Reading::uptake) above which the offer says more than the request.
+/// The [uptake](RecentTurns::uptake) above which the offer says more than the request.
 const TAKEN_UP: f32 = 0.55;
 
 /// A bounded text and its words.
@@ -30,7 +30,7 @@ pub(super) struct Call {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Reading {
+pub(super) struct RecentTurns {
     /// The user's latest words.
     pub request: Passage,
     /// The user's words before those.
@@ -50,12 +50,12 @@ pub(super) struct Reading {
 
 impl Passage {
     fn new(text: &str) -> Self {
-        let text = Request::new(text).text().to_owned();
+        let text = BoundedText::new(text).text().to_owned();
         Self { wording: Wording::of(&text), text }
     }
 }
 
-impl Reading {
+impl RecentTurns {
     /// Calls of tools that are not `permitted` count as calls of the host's own.
     pub fn of(
         registry: &ToolRegistry,
@@ -83,14 +83,14 @@ impl Reading {
 
         let previous_turn = before().take_while(|step| !matches!(step, Move::User(_)));
         let reply = Passage::new(previous_turn.filter_map(said).next().unwrap_or_default());
-        let closing = request::sentences(&reply.text).into_iter().rev().take(CLOSING_SENTENCES);
+        let closing = bounded::sentences(&reply.text).into_iter().rev().take(CLOSING_SENTENCES);
         let offer = closing.map(Passage::new).find(|sentence| sentence.wording.offers()).unwrap_or_default();
         let result = since().find_map(returned);
         let news = [result, since().find_map(said)].into_iter().flatten();
-        let news: Vec<_> = news.map(|text| Request::new(text).text().to_owned()).collect();
+        let news: Vec<_> = news.map(|text| BoundedText::new(text).text().to_owned()).collect();
         let request = Passage::new(conversation.request());
         Self {
-            clauses: Request::new(&request.text).clauses().len(),
+            clauses: BoundedText::new(&request.text).clauses().len(),
             request,
             earlier: Passage::new(before().find_map(asked_for).unwrap_or_default()),
             reply,
@@ -113,7 +113,7 @@ impl Reading {
         let done = self.calls.iter().filter(|call| call.turns_ago == 0);
         let done = done.filter_map(|call| registry.tools().get(call.tool));
         let stems =
-            done.flat_map(|tool| [tool.id().as_str(), tool.summary()]).flat_map(profile::stems).collect();
+            done.flat_map(|tool| [tool.id().as_str(), tool.summary()]).flat_map(traits::stems).collect();
         if self.under_way { self.request.wording.without(&stems) } else { String::new() }
     }
 

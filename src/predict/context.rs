@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::reading::Reading;
-use super::view::View;
+use super::text_scores::TextScores;
+use super::turns::RecentTurns;
 use super::{Predictor, values};
 use crate::error::Error;
 use crate::score::links::Links;
@@ -17,63 +17,62 @@ const NAMED_SERVERS: usize = 2;
 pub(super) const PER_SERVER: usize = 64;
 
 /// A conversation's end, scored against the catalogue.
-pub(super) struct Scene<'a> {
-    pub reading: Reading,
-    pub request: View,
+pub(super) struct ScoredContext<'a> {
+    pub turns: RecentTurns,
+    pub request: TextScores,
     /// The request by TF-IDF, unless that is what scored it anyway.
-    pub words: Option<View>,
-    pub offer: View,
-    pub reply: View,
-    pub earlier: View,
-    pub result: View,
-    /// See [`Reading::rest`].
-    pub rest: View,
+    pub words: Option<TextScores>,
+    pub offer: TextScores,
+    pub reply: TextScores,
+    pub earlier: TextScores,
+    pub result: TextScores,
+    /// See [`RecentTurns::rest`].
+    pub rest: TextScores,
     /// The kinds of value in the request, an offer that it took up, and the result.
-    pub values: View,
+    pub values: TextScores,
     pub fallback: Option<Error>,
     pub links: &'a Links,
     pub predictor: &'a Predictor,
     permitted: &'a [bool],
 }
 
-impl<'a> Scene<'a> {
+impl<'a> ScoredContext<'a> {
     pub fn new(
         predictor: &'a Predictor,
         ranking: Ranking<'a>,
-        reading: Reading,
+        turns: RecentTurns,
         permitted: &'a [bool],
     ) -> Self {
-        let view = |scores| View::new(scores, |tool| permitted.get(tool) == Some(&true));
-        let lexical =
-            |text: &str| if text.is_empty() { View::default() } else { view(ranking.lexical_scores(text)) };
-        let scored = ranking.score(&reading.request.text);
-        let (request, mut fallback) = (view(scored.values), scored.fallback);
-        let offer = if reading.offer.text.is_empty() || fallback.is_some() {
-            lexical(&reading.offer.text)
-        } else {
-            let scored = ranking.score(&reading.offer.text);
-            fallback = scored.fallback;
-            view(scored.values)
+        let scored_text = |scores| TextScores::new(scores, |tool| permitted.get(tool) == Some(&true));
+        let lexical = |text: &str| {
+            if text.is_empty() { TextScores::default() } else { scored_text(ranking.lexical_scores(text)) }
         };
-        let words = (!ranking.ranker.is_lexical()).then(|| lexical(&reading.request.text));
+        let scored = ranking.score(&turns.request.text);
+        let (request, mut fallback) = (scored_text(scored.values), scored.fallback);
+        let offer = if turns.offer.text.is_empty() || fallback.is_some() {
+            lexical(&turns.offer.text)
+        } else {
+            let scored = ranking.score(&turns.offer.text);
+            fallback = scored.fallback;
+            scored_text(scored.values)
+        };
+        let words = (!ranking.ranker.is_lexical()).then(|| lexical(&turns.request.text));
         // After a failure, every score must be on TF-IDF's scale.
         let (request, words) = match words {
             Some(words) if fallback.is_some() => (words, None),
             words => (request, words),
         };
-        let offered = if reading.uptake() > 0.0 { reading.offer.text.as_str() } else { "" };
+        let offered = if turns.uptake() > 0.0 { turns.offer.text.as_str() } else { "" };
         Self {
-            values: lexical(&values::kinds(
-                &[&reading.request.text, offered, &reading.result.text].join(" "),
-            )),
+            values: lexical(&values::kinds(&[&turns.request.text, offered, &turns.result.text].join(" "))),
             request,
             words,
             offer,
-            reply: lexical(&reading.reply.text),
-            earlier: lexical(&reading.earlier.text),
-            result: lexical(&reading.result.text),
-            rest: lexical(&reading.rest(&predictor.registry)),
-            reading,
+            reply: lexical(&turns.reply.text),
+            earlier: lexical(&turns.earlier.text),
+            result: lexical(&turns.result.text),
+            rest: lexical(&turns.rest(&predictor.registry)),
+            turns,
             fallback,
             links: ranking.ranker.links(),
             predictor,
@@ -87,10 +86,15 @@ impl<'a> Scene<'a> {
 
     /// The permitted tools that are worth weighing, in order.
     pub fn candidates(&self) -> Vec<usize> {
-        let context = [&self.offer, &self.reply, &self.earlier, &self.result, &self.rest, &self.values];
+        let other_texts = [&self.offer, &self.reply, &self.earlier, &self.result, &self.rest, &self.values];
         let mut tools: BTreeSet<_> = self.request.leaders(BY_REQUEST).collect();
-        tools.extend(context.into_iter().chain(&self.words).flat_map(|view| view.leaders(BY_CONTEXT)));
-        tools.extend(self.reading.calls.iter().map(|call| call.tool));
+        tools.extend(
+            other_texts
+                .into_iter()
+                .chain(&self.words)
+                .flat_map(|scored_text| scored_text.leaders(BY_CONTEXT)),
+        );
+        tools.extend(self.turns.calls.iter().map(|call| call.tool));
         for server in self.servers_in_play().into_iter().map(|server| self.predictor.tools_of(server)) {
             let promise =
                 |tool| 1.0 + self.request.score(tool) + self.offer.score(tool) + self.consumes(tool);
@@ -98,15 +102,16 @@ impl<'a> Scene<'a> {
             let best = top(&promises, PER_SERVER, |at| self.permits(server.start + at));
             tools.extend(best.into_iter().map(|(at, _)| server.start + at));
         }
-        let leaders =
-            [&self.request, &self.offer, &self.values].into_iter().flat_map(|view| view.leaders(BY_CONTEXT));
+        let leaders = [&self.request, &self.offer, &self.values]
+            .into_iter()
+            .flat_map(|scored_text| scored_text.leaders(BY_CONTEXT));
         tools.extend(leaders.flat_map(|tool| self.links.of_tool(tool)).map(|(supplier, _)| supplier));
         tools.into_iter().filter(|&tool| self.permits(tool)).collect()
     }
 
     /// How surely the tool that was called last supplies an argument of `tool`.
     pub fn consumes(&self, tool: usize) -> f32 {
-        self.reading.calls.first().map_or(0.0, |last| self.link(tool, last.tool))
+        self.turns.calls.first().map_or(0.0, |last| self.link(tool, last.tool))
     }
 
     pub fn link(&self, tool: usize, supplier: usize) -> f32 {
@@ -116,19 +121,21 @@ impl<'a> Scene<'a> {
     /// The servers that were used last, are named, or have the best fit. Any of their tools may be wanted.
     fn servers_in_play(&self) -> BTreeSet<usize> {
         let mut servers = BTreeSet::new();
-        for call in &self.reading.calls {
+        for call in &self.turns.calls {
             if servers.len() < RECENT_SERVERS {
                 servers.insert(self.predictor.server_of(call.tool));
             }
         }
         let is_said =
-            |word: &String| self.reading.request.wording.has(word) || self.reading.result.wording.has(word);
+            |word: &String| self.turns.request.wording.has(word) || self.turns.result.wording.has(word);
         let named = self.predictor.server_names.iter().enumerate().filter(|&(server, name)| {
             name.first().is_some_and(is_said)
                 && self.predictor.tools_of(server).any(|tool| self.permits(tool))
         });
         servers.extend(named.map(|(server, _)| server).take(NAMED_SERVERS));
-        let best = [&self.request, &self.offer, &self.values].into_iter().flat_map(|view| view.leaders(1));
+        let best = [&self.request, &self.offer, &self.values]
+            .into_iter()
+            .flat_map(|scored_text| scored_text.leaders(1));
         servers.extend(best.map(|tool| self.predictor.server_of(tool)));
         servers
     }

@@ -2,11 +2,11 @@
 //! whose meaning changes needs a new one. The part before the dot is the signal's family.
 
 use super::action::Action;
-use super::cues::Wording;
 use super::evidence::Evidence;
-use super::profile::Profile;
-use super::reading::Call;
-use super::view::Fit;
+use super::text_scores::Fit;
+use super::traits::ToolTraits;
+use super::turns::Call;
+use super::wording::Wording;
 
 type Signal = (&'static str, fn(&Evidence<'_>) -> f32);
 
@@ -26,12 +26,12 @@ pub(super) const DIRECT: &[Signal] = &[
     ("request.words_place", |e| e.words.place),
     ("request.set_aside", |e| e.request.relative * e.mood.uptake),
 
-    ("names.nouns", |e| e.nouns_in(&e.reading.request.wording)),
+    ("names.nouns", |e| e.nouns_in(&e.turns.request.wording)),
     ("names.unsaid", |e| size(e.unsaid_nouns())),
     ("names.server", |e| flag(e.server_named)),
     ("names.server_general", |e| flag(e.server_named && e.nouns.is_empty()) * e.enters()),
-    ("names.server_lookup", |e| flag(e.server_named && looks_up(e.profile)) * e.enters()),
-    ("names.action", |e| flag(e.profile.action.is_some_and(|own| e.reading.wish().actions.contains(&own)))),
+    ("names.server_lookup", |e| flag(e.server_named && looks_up(e.traits)) * e.enters()),
+    ("names.action", |e| flag(e.traits.action.is_some_and(|own| e.turns.wish().actions.contains(&own)))),
     ("names.other_action", |e| flag(e.does_something_else())),
 
     ("values.score", |e| e.values.relative),
@@ -46,10 +46,10 @@ pub(super) const DIRECT: &[Signal] = &[
     ("offer.taken", |e| e.offer.relative * e.mood.uptake),
     ("offer.taken_share", |e| e.offer.share.sqrt() * e.mood.uptake),
     ("offer.taken_clear", |e| clarity(e.offer) * e.mood.uptake),
-    ("offer.taken_nouns", |e| e.nouns_in(&e.reading.offer.wording) * e.mood.uptake),
+    ("offer.taken_nouns", |e| e.nouns_in(&e.turns.offer.wording) * e.mood.uptake),
     ("offer.taken_local", |e| e.offer.local * e.mood.uptake * e.stays()),
     ("offer.uptake", |e| e.mood.uptake),
-    ("offer.taken_reader", |e| e.mood.uptake * flag(!e.mood.asks && e.profile.reads == Some(true))),
+    ("offer.taken_reader", |e| e.mood.uptake * flag(!e.mood.asks && e.traits.reads == Some(true))),
 
     ("topic.reply", |e| e.reply.score),
     ("topic.reply_server", |e| e.reply.server),
@@ -59,7 +59,7 @@ pub(super) const DIRECT: &[Signal] = &[
     ("result.score", |e| e.result.score),
     ("result.share", |e| e.result.share.sqrt()),
     ("result.clear", |e| clarity(e.result) * e.enters()),
-    ("result.nouns", |e| e.nouns_in(&e.reading.result.wording) * e.enters()),
+    ("result.nouns", |e| e.nouns_in(&e.turns.result.wording) * e.enters()),
     ("result.server", |e| flag(e.server_pointed_to && e.previous.is_none())),
 
     ("history.called_now", |e| flag(is_current(e.called))),
@@ -73,29 +73,29 @@ pub(super) const DIRECT: &[Signal] = &[
     ("history.server_last_best", |e| e.stays() * e.mood.best),
     ("history.server_last_leads", |e| e.stays() * e.request.server),
     ("history.server_last_brief", |e| e.stays() * e.mood.brevity),
-    ("history.any", |e| flag(!e.reading.calls.is_empty())),
+    ("history.any", |e| flag(!e.turns.calls.is_empty())),
     ("history.arguments_known", |e| e.arguments_known),
 
     ("links.consumes", |e| e.consumes),
-    ("links.consumes_now", |e| e.consumes * flag(e.reading.under_way)),
+    ("links.consumes_now", |e| e.consumes * flag(e.turns.under_way)),
     ("links.supplies_previous", |e| e.supplies_previous),
     ("links.waiting", |e| e.waiting),
     ("links.entry", |e| e.dependants.ln_1p() * e.enters() * e.request.server),
 
-    ("progress.under_way", |e| flag(e.reading.under_way)),
+    ("progress.under_way", |e| flag(e.turns.under_way)),
     ("progress.served", |e| e.mood.served.sqrt()),
     ("progress.rest", |e| e.rest.score),
     ("progress.rest_clear", |e| clarity(e.rest)),
-    ("progress.rest_of_several", |e| clarity(e.rest) * flag(e.reading.clauses > 1)),
-    ("progress.clauses", |e| flag(e.reading.under_way) * size(e.reading.clauses)),
-    ("progress.brief", |e| flag(e.reading.under_way) * e.mood.brevity),
-    ("progress.looked_up", |e| flag(e.reading.under_way && e.previous.is_some_and(looks_up))),
+    ("progress.rest_of_several", |e| clarity(e.rest) * flag(e.turns.clauses > 1)),
+    ("progress.clauses", |e| flag(e.turns.under_way) * size(e.turns.clauses)),
+    ("progress.brief", |e| flag(e.turns.under_way) * e.mood.brevity),
+    ("progress.looked_up", |e| flag(e.turns.under_way && e.previous.is_some_and(looks_up))),
 
     ("mood.brief", |e| e.mood.brevity),
     ("mood.winds_down", |e| flag(e.mood.winds_down)),
     ("mood.asks", |e| flag(e.mood.asks)),
-    ("mood.asks_writer", |e| flag(e.mood.asks && e.profile.reads == Some(false))),
-    ("mood.orders_reader", |e| flag(!e.mood.asks && e.profile.reads == Some(true))),
+    ("mood.asks_writer", |e| flag(e.mood.asks && e.traits.reads == Some(false))),
+    ("mood.orders_reader", |e| flag(!e.mood.asks && e.traits.reads == Some(true))),
 
     ("kind.searches", |e| e.does(Action::Search)),
     ("kind.lists", |e| e.does(Action::List)),
@@ -103,7 +103,7 @@ pub(super) const DIRECT: &[Signal] = &[
     ("kind.creates", |e| e.does(Action::Create)),
     ("kind.changes", |e| e.does(Action::Change)),
     ("kind.deletes", |e| e.does(Action::Delete)),
-    ("kind.writes", |e| flag(e.profile.reads == Some(false))),
+    ("kind.writes", |e| flag(e.traits.reads == Some(false))),
     ("kind.nouns", |e| size(e.nouns.len())),
     ("kind.general", |e| flag(e.nouns.is_empty())),
     ("kind.central", |e| size(e.centrality)),
@@ -123,13 +123,13 @@ impl Evidence<'_> {
     }
 
     fn does(&self, action: Action) -> f32 {
-        flag(self.profile.action == Some(action))
+        flag(self.traits.action == Some(action))
     }
 
     /// Whether it changes things in a way that none of the verbs of the wish asks for.
     fn does_something_else(&self) -> bool {
-        let wished = &self.reading.wish().actions;
-        self.profile.action.is_some_and(|own| !own.reads() && !wished.is_empty() && !wished.contains(&own))
+        let wished = &self.turns.wish().actions;
+        self.traits.action.is_some_and(|own| !own.reads() && !wished.is_empty() && !wished.contains(&own))
     }
 
     fn nouns_in(&self, wording: &Wording) -> f32 {
@@ -138,8 +138,8 @@ impl Evidence<'_> {
 
     /// How many of its nouns are nowhere in the end of the conversation.
     fn unsaid_nouns(&self) -> usize {
-        let reading = self.reading;
-        let passages = [&reading.request, &reading.reply, &reading.earlier, &reading.result];
+        let turns = self.turns;
+        let passages = [&turns.request, &turns.reply, &turns.earlier, &turns.result];
         self.nouns.iter().filter(|noun| !passages.iter().any(|passage| passage.wording.has(noun))).count()
     }
 }
@@ -162,6 +162,6 @@ fn is_current(call: Option<Call>) -> bool {
     call.is_some_and(|call| call.turns_ago == 0)
 }
 
-fn looks_up(profile: &Profile) -> bool {
-    matches!(profile.action, Some(Action::Search | Action::List))
+fn looks_up(traits: &ToolTraits) -> bool {
+    matches!(traits.action, Some(Action::Search | Action::List))
 }
