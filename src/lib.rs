@@ -76,10 +76,10 @@ pub mod event;
 pub mod gate;
 pub mod loader;
 pub mod registry;
+mod render;
 pub mod score;
 #[cfg(feature = "script")]
 pub mod script;
-pub mod stub;
 pub mod wire;
 
 pub use error::{Error, ErrorKind};
@@ -87,6 +87,7 @@ pub use event::Outcome;
 pub use gate::{Agent, Gate};
 pub use loader::{Call, LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
+pub use render::stub;
 pub use score::IntentScorer;
 pub use wire::{Delivery, Dialect, Reply, ToolCall};
 

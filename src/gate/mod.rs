@@ -13,6 +13,7 @@ mod precondition;
 pub(crate) mod reach;
 mod select;
 mod settings;
+pub(crate) mod signatures;
 mod situation;
 
 use std::collections::BTreeMap;

@@ -4,7 +4,6 @@ mod builder;
 mod id;
 mod import;
 pub(crate) mod schema;
-pub(crate) mod summary;
 mod tool;
 
 use std::collections::BTreeMap;
@@ -21,6 +20,7 @@ pub(crate) use import::body as definition_body;
 pub use tool::Tool;
 
 use crate::error::Result;
+pub(crate) use crate::render::summary;
 use crate::text;
 
 /// An immutable catalogue of tools, ordered by id. Cheap to clone and to share.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{ToolId, import, schema, summary};
 use crate::json::{self, Fields};
-use crate::{limits, text};
+use crate::{limits, render, text};
 
 /// Tokens that a provider's framing adds to a name, a description and a schema.
 const FRAMING_TOKENS: usize = 10;
@@ -31,6 +31,7 @@ struct Imported {
     hash: [u8; 32],
     tokens: usize,
     hints: Hints,
+    rendered: render::Cache,
 }
 
 /// What the host adds to a server's definition.
@@ -80,6 +81,7 @@ impl Tool {
             description: description.into(),
             schema: schema.into(),
             definition: whole.into(),
+            rendered: render::Cache::default(),
         };
         Ok(Self { imported: Arc::new(imported), notes: None })
     }
@@ -151,6 +153,10 @@ impl Tool {
 
     pub(crate) fn host_summary(&self) -> Option<&str> {
         self.notes.as_ref()?.summary.as_deref()
+    }
+
+    pub(crate) fn render_cache(&self) -> &render::Cache {
+        &self.imported.rendered
     }
 
     pub(crate) fn schema_json(&self) -> &str {

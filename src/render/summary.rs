@@ -1,3 +1,5 @@
+//! A description cut down to one line.
+
 use crate::text;
 
 const MAX_TOKENS: usize = 60;
@@ -28,7 +30,7 @@ fn is_unfinished(opening: &str, description: &str) -> bool {
 }
 
 /// `summary` on one line, cut at a word if it is too long.
-pub(super) fn fit(summary: &str) -> String {
+pub(crate) fn fit(summary: &str) -> String {
     let line = text::inline(text::head(summary, 16 * MAX_TOKENS));
     if text::tokens(&line) <= MAX_TOKENS {
         return line;
