@@ -3,6 +3,7 @@
 #[cfg(feature = "load-dynamic")]
 mod hybrid;
 mod measure;
+mod policy;
 #[path = "../synthetic/mod.rs"]
 mod synthetic;
 
@@ -45,6 +46,7 @@ struct Cli {
 enum Part {
     History,
     Threads,
+    Policy,
     Suite,
     Growth,
 }
@@ -62,6 +64,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     if wanted(Part::Threads) {
         threads(&gate);
+    }
+    if wanted(Part::Policy) {
+        policy::rows(&gate);
     }
     if let Some(suite) = cli.suite.as_ref().filter(|_| wanted(Part::Suite)) {
         memory(suite)?;

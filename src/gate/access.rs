@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::compiled::{Grant, Terms};
+use super::memo::Memo;
+use super::obstacle::NAMED_TOOLS;
 use super::{Agent, Gate, Precondition, Reason, Role, Situation, pattern};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Presence, Tool, ToolId};
-use crate::text;
-
-const NAMED_PREREQUISITES: usize = 3;
 
 /// What a conversation adds to the host's [`Agent`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,26 +47,38 @@ impl From<Denial> for Reason {
 pub(crate) struct Access<'a> {
     pub gate: &'a Gate,
     pub agent: &'a Agent,
-    facts: &'a Facts,
-    role: Option<(&'a Role, &'a [bool])>,
+    pub(super) facts: &'a Facts,
+    role: Option<(&'a Role, &'a Grant)>,
+    /// For each of the policy's terms, whether the agent has the scopes.
+    scopes_met: Memo,
+    /// For each of the policy's terms without a predicate, whether the preconditions hold.
+    preconditions_met: Memo,
+    /// For each leaf of the policy's preconditions that is no predicate, whether it holds.
+    leaves_met: Memo,
 }
 
 impl<'a> Access<'a> {
     /// Fails if the agent's role does not fit the policy, so that a typo grants nothing.
     pub fn new(gate: &'a Gate, agent: &'a Agent, facts: &'a Facts) -> Result<Self> {
         let policy = &gate.policy;
-        let role = agent.role.as_ref().and_then(|name| {
-            Some((policy.source.roles.as_ref()?.get(name)?, policy.grants.get(name)?.as_slice()))
-        });
+        let role = agent.role.as_ref().and_then(|name| policy.role(name));
         if role.is_none() && (agent.role.is_some() || policy.source.roles.is_some()) {
             let has = agent.role.as_ref().map_or("no role".into(), |role| format!("the role `{role}`"));
-            let known: Vec<_> = policy.grants.keys().collect();
+            let known: Vec<_> = policy.source.roles.iter().flatten().map(|(name, _)| name).collect();
             return Err(Error::new(
                 ErrorKind::Policy,
                 format!("the agent has {has}, but the policy's roles are {known:?}"),
             ));
         }
-        Ok(Self { gate, agent, facts, role })
+        Ok(Self {
+            gate,
+            agent,
+            facts,
+            role,
+            scopes_met: Memo::new(policy.terms.len()),
+            preconditions_met: Memo::new(policy.terms.len()),
+            leaves_met: Memo::new(policy.leaves_before.last().copied().unwrap_or_default()),
+        })
     }
 
     pub fn tools(&self) -> &'a [Tool] {
@@ -75,10 +87,10 @@ impl<'a> Access<'a> {
 
     /// Whether the tool may be loaded and run now.
     pub fn check(&self, tool: usize) -> Result<(), Denial> {
-        let (Some(found), Some(terms)) = (self.tools().get(tool), self.gate.policy.tools.get(tool)) else {
+        let (Some(found), Some(terms)) = (self.tools().get(tool), self.terms(tool)) else {
             return Err(Denial::OutOfScope);
         };
-        if !self.is_granted(tool) || self.missing_scope(tool).is_some() {
+        if !self.is_granted(tool) || !self.has_scopes(terms) {
             Err(Denial::OutOfScope)
         } else if terms.held_back {
             Err(Denial::HeldBack)
@@ -86,7 +98,7 @@ impl<'a> Access<'a> {
             && self.gate.registry.presence(found.id().server()) != Presence::Connected
         {
             Err(Denial::Unavailable)
-        } else if self.unmet(tool).is_some() {
+        } else if !self.meets_preconditions(tool, terms) {
             Err(Denial::PreconditionUnmet)
         } else {
             Ok(())
@@ -109,21 +121,20 @@ impl<'a> Access<'a> {
 
     /// Whether the role and scopes would reach a tool with this id, which need not be in the registry.
     pub fn reaches(&self, id: &ToolId) -> bool {
-        let any_matches =
-            |patterns: &[String]| patterns.iter().any(|pattern| pattern::matches(pattern, id.as_str()));
+        let any_matches = |patterns: &[String]| pattern::any_matches(patterns, id.as_str());
         let mut rules = self.gate.policy().rules.iter().filter(|rule| any_matches(&rule.tools));
         self.role.is_none_or(|(role, _)| any_matches(&role.allow) && !any_matches(&role.deny))
             && rules.all(|rule| rule.scopes.iter().all(|scope| self.has_scope(scope)))
     }
 
     pub fn is_pinned(&self, tool: usize) -> bool {
-        self.gate.policy.tools.get(tool).is_some_and(|terms| terms.pinned)
+        self.terms(tool).is_some_and(|terms| terms.pinned)
     }
 
     /// Whether a rule says that the model must read the tool's full definition before it calls the tool.
     #[allow(dead_code, reason = "the loader asks once it lets calls run from signatures")]
     pub fn must_be_read_first(&self, tool: usize) -> bool {
-        self.gate.policy.rules_of(tool).any(|rule| rule.read_first)
+        self.terms(tool).is_some_and(|terms| terms.read_first)
     }
 
     /// The allowed companions of `tools`, and theirs in turn, without `tools` themselves.
@@ -133,7 +144,7 @@ impl<'a> Access<'a> {
         let mut seen: HashSet<usize> = all.iter().copied().collect();
         let mut followed_rules = HashSet::new();
         let mut next = 0;
-        while let Some(terms) = all.get(next).and_then(|&tool| policy.tools.get(tool)) {
+        while let Some(terms) = all.get(next).and_then(|&tool| self.terms(tool)) {
             let rules = terms.rules.iter().filter(|&&rule| followed_rules.insert(rule));
             let named = rules.filter_map(|&rule| policy.companions.get(rule)).flatten().copied();
             all.extend(named.filter(|&tool| seen.insert(tool) && self.allows(tool)));
@@ -145,24 +156,24 @@ impl<'a> Access<'a> {
     /// The allowed tools whose success the tool still waits for. A wide pattern gives only its first few.
     pub fn prerequisites(&self, tool: usize) -> Vec<usize> {
         let Some((condition, None)) = self.unmet(tool) else { return Vec::new() };
-        let is_open = |pattern: &&str| !is_among(pattern, &self.facts.succeeded);
+        let is_open = |pattern: &&str| pattern::among(pattern, &self.facts.succeeded).next().is_none();
         let open = condition.awaited(false).into_iter().filter(is_open);
         let named = open.flat_map(|pattern| pattern::positions(pattern, &self.gate.registry));
-        named.filter(|&tool| self.allows(tool)).take(NAMED_PREREQUISITES).collect()
+        named.filter(|&tool| self.allows(tool)).take(NAMED_TOOLS).collect()
     }
 
-    /// What the tool waits for, in words for the model. It names no tool that the model may not know of.
+    /// What the tool waits for, to follow the word "needs".
     pub fn awaited(&self, tool: usize) -> String {
-        match self.unmet(tool) {
-            Some((condition, None)) => self.describe(condition),
-            _ => "a check that cannot be made at present".into(),
-        }
+        self.obstacle(tool).clause.trim_start_matches("needs ").to_owned()
     }
 
     /// Why the tool is denied, in words for the host.
     pub fn cause(&self, tool: usize) -> Option<String> {
         Some(match self.check(tool).err()? {
-            Denial::OutOfScope => match self.missing_scope(tool).filter(|_| self.is_granted(tool)) {
+            Denial::OutOfScope => match self
+                .missing_scope(self.terms(tool)?)
+                .filter(|_| self.is_granted(tool))
+            {
                 Some(scope) => format!("it requires the scope `{scope}`"),
                 None => {
                     format!("the role `{}` is not granted it", self.agent.role.as_deref().unwrap_or_default())
@@ -179,8 +190,12 @@ impl<'a> Access<'a> {
         })
     }
 
+    pub(super) fn terms(&self, tool: usize) -> Option<&'a Terms> {
+        self.gate.policy.terms_of(tool)
+    }
+
     fn is_granted(&self, tool: usize) -> bool {
-        self.role.is_none_or(|(_, granted)| granted.get(tool) == Some(&true))
+        self.role.is_none_or(|(_, grant)| grant.contains(tool))
     }
 
     pub fn has_scope(&self, scope: &str) -> bool {
@@ -188,72 +203,89 @@ impl<'a> Access<'a> {
             && self.facts.scope_ceiling.as_ref().is_none_or(|ceiling| ceiling.contains(scope))
     }
 
-    fn missing_scope(&self, tool: usize) -> Option<&'a String> {
-        self.gate.policy.rules_of(tool).flat_map(|rule| &rule.scopes).find(|scope| !self.has_scope(scope))
+    fn has_scopes(&self, terms: &'a Terms) -> bool {
+        terms.rules.is_empty() || self.scopes_met.answer(terms.number, || self.missing_scope(terms).is_none())
+    }
+
+    fn missing_scope(&self, terms: &'a Terms) -> Option<&'a String> {
+        self.gate.policy.rules_in(terms).flat_map(|rule| &rule.scopes).find(|scope| !self.has_scope(scope))
+    }
+
+    fn meets_preconditions(&self, tool: usize, terms: &Terms) -> bool {
+        let all_hold = || self.unmet(tool).is_none();
+        terms.rules.is_empty()
+            || if terms.has_predicate {
+                all_hold()
+            } else {
+                self.preconditions_met.answer(terms.number, all_hold)
+            }
+    }
+
+    /// The tool's preconditions, each with the number of its first leaf.
+    pub(super) fn preconditions(&self, tool: usize) -> impl Iterator<Item = (&'a Precondition, usize)> {
+        let policy = &self.gate.policy;
+        self.terms(tool).into_iter().flat_map(|terms| &terms.rules).filter_map(move |&rule| {
+            Some((policy.source.rules.get(rule)?.precondition.as_ref()?, *policy.leaves_before.get(rule)?))
+        })
     }
 
     /// The first precondition that does not hold, and the failure if it could not be evaluated.
     fn unmet(&self, tool: usize) -> Option<(&'a Precondition, Option<String>)> {
-        let mut conditions = self.gate.policy.rules_of(tool).filter_map(|rule| rule.precondition.as_ref());
-        conditions.find_map(|condition| match self.holds(condition, self.tools().get(tool)?, false) {
-            Ok(true) => None,
-            outcome => Some((condition, outcome.err())),
+        self.preconditions(tool).find_map(|(condition, mut leaf)| {
+            match self.holds(condition, tool, false, &mut leaf) {
+                Ok(true) => None,
+                outcome => Some((condition, outcome.err())),
+            }
         })
     }
 
     /// Every part is evaluated, so that a failing one withholds the tool wherever it stands.
-    fn holds(&self, condition: &Precondition, tool: &Tool, negated: bool) -> Result<bool, String> {
-        let each = |parts: &[Precondition]| {
-            parts.iter().map(|part| self.holds(part, tool, negated)).collect::<Result<Vec<_>, _>>()
-        };
-        Ok(match condition {
-            Precondition::Succeeded(pattern) => {
-                is_among(pattern, &self.facts.succeeded)
-                    || (negated && is_among(pattern, &self.facts.succeeded_elsewhere))
-            }
-            Precondition::Milestone(name) => self.agent.has_reached(name),
-            Precondition::All(parts) => !each(parts)?.contains(&false),
-            Precondition::Any(parts) => each(parts)?.contains(&true),
-            Precondition::Not(inner) => !self.holds(inner, tool, !negated)?,
-            Precondition::Custom(name) => {
-                let predicate = self
-                    .gate
-                    .predicates
-                    .get(name)
-                    .ok_or_else(|| format!("there is no predicate `{name}`"))?;
-                predicate(&Situation { access: self, tool })
-                    .map_err(|cause| format!("the predicate `{name}` failed: {cause}"))?
-            }
-        })
-    }
-
-    fn describe(&self, condition: &Precondition) -> String {
-        let joined = |parts: &[Precondition], word| {
-            format!("({})", parts.iter().map(|part| self.describe(part)).collect::<Vec<_>>().join(word))
-        };
+    /// `next_leaf` counts the leaves as they are passed.
+    fn holds(
+        &self,
+        condition: &Precondition,
+        tool: usize,
+        negated: bool,
+        next_leaf: &mut usize,
+    ) -> Result<bool, String> {
         match condition {
-            Precondition::Succeeded(pattern) => {
-                let known =
-                    pattern::positions(pattern, &self.gate.registry).filter(|&tool| self.may_name(tool));
-                let names: Vec<_> = known
-                    .take(NAMED_PREREQUISITES)
-                    .filter_map(|tool| self.tools().get(tool))
-                    .map(Tool::wire_name)
-                    .collect();
-                if names.is_empty() {
-                    "an earlier step".into()
-                } else {
-                    format!("a successful call of {}", names.join(" or "))
+            Precondition::All(parts) => {
+                parts.iter().try_fold(true, |all, part| Ok(all & self.holds(part, tool, negated, next_leaf)?))
+            }
+            Precondition::Any(parts) => parts
+                .iter()
+                .try_fold(false, |any, part| Ok(any | self.holds(part, tool, negated, next_leaf)?)),
+            Precondition::Not(inner) => Ok(!self.holds(inner, tool, !negated, next_leaf)?),
+            leaf => {
+                let number = std::mem::replace(next_leaf, *next_leaf + 1);
+                let work_out = || self.leaf_holds(leaf, tool, negated);
+                match leaf {
+                    Precondition::Custom(_) => work_out(),
+                    _ => Ok(self.leaves_met.answer(number, || work_out() == Ok(true))),
                 }
             }
-            Precondition::Milestone(name) | Precondition::Custom(name) => format!("`{}`", text::inline(name)),
-            Precondition::All(parts) => joined(parts, " and "),
-            Precondition::Any(parts) => joined(parts, " or "),
-            Precondition::Not(inner) => format!("the absence of {}", self.describe(inner)),
         }
     }
-}
 
-fn is_among(pattern: &str, ids: &BTreeSet<ToolId>) -> bool {
-    ids.iter().any(|id| pattern::matches(pattern, id.as_str()))
+    /// Whether a condition that is no combination of others holds. Only a predicate can fail.
+    pub(super) fn leaf_holds(&self, leaf: &Precondition, tool: usize, negated: bool) -> Result<bool, String> {
+        match leaf {
+            Precondition::Succeeded(pattern) => {
+                let is_among = |ids| pattern::among(pattern, ids).next().is_some();
+                Ok(is_among(&self.facts.succeeded) || (negated && is_among(&self.facts.succeeded_elsewhere)))
+            }
+            Precondition::Milestone(name) => Ok(self.agent.has_reached(name)),
+            Precondition::Custom(name) => {
+                let predicate = self.gate.callbacks.predicates.get(name);
+                let (predicate, tool) = predicate
+                    .zip(self.tools().get(tool))
+                    .ok_or_else(|| format!("there is no predicate `{name}`"))?;
+                predicate(&Situation { access: self, tool })
+                    .map_err(|cause| format!("the predicate `{name}` failed: {cause}"))
+            }
+            Precondition::All(_) | Precondition::Any(_) | Precondition::Not(_) => {
+                Err("a combination of preconditions is no leaf".into())
+            }
+        }
+    }
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Gate, Policy, Predicates, Settings, Situation};
+use super::{Callbacks, Gate, Judgement, Policy, ProposedCall, Settings, Situation};
 use crate::error::Result;
 use crate::registry::ToolRegistry;
 use crate::score::{Calibration, IntentScorer, Ranker};
@@ -14,7 +14,7 @@ pub struct GateBuilder {
     calibration: Option<Calibration>,
     policy: Policy,
     settings: Settings,
-    predicates: Predicates,
+    callbacks: Callbacks,
 }
 
 impl GateBuilder {
@@ -25,7 +25,7 @@ impl GateBuilder {
             calibration: None,
             policy: Policy::new(),
             settings: Settings::new(),
-            predicates: Predicates::new(),
+            callbacks: Callbacks::default(),
         }
     }
 
@@ -60,16 +60,41 @@ impl GateBuilder {
         name: impl Into<String>,
         predicate: impl Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync + 'static,
     ) -> Self {
-        self.predicates.insert(name.into(), Arc::new(predicate));
+        self.callbacks.predicates.insert(name.into(), Arc::new(predicate));
+        self
+    }
+
+    /// Has `check` judge each call that no call rule refuses, and again at its approval. It can only tighten what the
+    /// policy says, and an error refuses the call. Events and approvals know the check by `name`.
+    ///
+    /// ```
+    /// use tool_attention::gate::Judgement;
+    /// use tool_attention::{Gate, ToolRegistry};
+    ///
+    /// let gate = Gate::builder(ToolRegistry::default())
+    ///     .call_check("no-keys", |call| {
+    ///         let has_key = call.arguments().to_string().contains("PRIVATE KEY");
+    ///         Ok(if has_key { Judgement::Refuse("Leave the private key out.".into()) } else { Judgement::Run })
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), tool_attention::Error>(())
+    /// ```
+    pub fn call_check(
+        mut self,
+        name: impl Into<String>,
+        check: impl Fn(&ProposedCall<'_>) -> Result<Judgement, Box<dyn std::error::Error>> + Send + Sync + 'static,
+    ) -> Self {
+        self.callbacks.call_checks.insert(name.into(), Arc::new(check));
         self
     }
 
     /// Indexes the registry.
     ///
     /// # Errors
-    /// If the scorer cannot index it, a setting is out of range, or the policy names a predicate that was not given.
+    /// If the scorer cannot index it, a setting is out of range, a call rule makes no sense, or the policy names a
+    /// predicate that was not given.
     pub fn build(self) -> Result<Gate> {
-        super::ensure_predicates(&self.policy, &self.predicates)?;
+        self.callbacks.ensure_usable(&self.policy)?;
         let ranker = match &self.scorer {
             Some(scorer) => Ranker::new(&self.registry, scorer.as_ref())?,
             None => Ranker::lexical(&self.registry),
@@ -79,7 +104,7 @@ impl GateBuilder {
         Ok(Gate {
             calibration: calibration.map(Arc::new),
             settings: self.settings,
-            predicates: Arc::new(self.predicates),
+            callbacks: Arc::new(self.callbacks),
             ..Gate::assemble(self.registry, ranker, self.policy)
         })
     }

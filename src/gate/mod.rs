@@ -4,8 +4,15 @@ mod access;
 mod agent;
 pub(crate) mod arguments;
 mod builder;
+#[allow(dead_code, unused_imports, reason = "the loader does not ask yet")]
+pub(crate) mod call_rules;
+mod callbacks;
 mod compiled;
 mod decision;
+mod diagnostics;
+mod memo;
+#[allow(dead_code, reason = "the loader does not ask yet")]
+mod obstacle;
 pub(crate) mod pattern;
 mod policy;
 mod precondition;
@@ -16,13 +23,14 @@ mod settings;
 pub(crate) mod signatures;
 mod situation;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use access::{Access, Denial, Facts};
 pub use agent::Agent;
 pub use builder::GateBuilder;
+pub use call_rules::{CallRule, Condition, Judgement, ProposedCall};
+use callbacks::Callbacks;
 use compiled::CompiledPolicy;
 pub use decision::{Decision, Explanation, Reason};
 pub use policy::{Policy, Risk, Role, Rule};
@@ -36,9 +44,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Diagnostic, Presence, Tool, ToolRegistry};
 use crate::score::{self, Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
 use crate::text;
-
-type Predicate = dyn Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
-type Predicates = BTreeMap<String, Arc<Predicate>>;
 
 /// A registry, a scorer and a policy. Immutable, cheap to clone, and shared by all conversations.
 ///
@@ -69,7 +74,7 @@ pub struct Gate {
     pub(crate) calibration: Option<Arc<Calibration>>,
     pub(crate) settings: Settings,
     policy: Arc<CompiledPolicy>,
-    predicates: Arc<Predicates>,
+    callbacks: Arc<Callbacks>,
     /// For each tool, compiled at its first call.
     checkers: Arc<[OnceLock<Box<arguments::Checker>>]>,
     /// Saves a look-up for each tool while every server is up.
@@ -94,7 +99,7 @@ impl Gate {
             calibration: ranker.calibration().map(Arc::new),
             settings: Settings::new(),
             policy: Arc::new(CompiledPolicy::new(policy, &registry)),
-            predicates: Arc::default(),
+            callbacks: Arc::default(),
             checkers: registry.tools().iter().map(|_| OnceLock::new()).collect(),
             has_absent_tools: registry
                 .tools()
@@ -114,7 +119,7 @@ impl Gate {
         Ok(Self {
             calibration: self.calibration.clone(),
             settings: self.settings.clone(),
-            predicates: self.predicates.clone(),
+            callbacks: self.callbacks.clone(),
             ..Self::assemble(registry, ranker, self.policy().clone())
         })
     }
@@ -122,9 +127,9 @@ impl Gate {
     /// This gate under another policy, without indexing again.
     ///
     /// # Errors
-    /// If the policy names a predicate that the gate lacks.
+    /// If a call rule makes no sense, or the policy names a predicate that the gate lacks.
     pub fn with_policy(&self, policy: Policy) -> Result<Self> {
-        ensure_predicates(&policy, &self.predicates)?;
+        self.callbacks.ensure_usable(&policy)?;
         Ok(Self { policy: Arc::new(CompiledPolicy::new(policy, &self.registry)), ..self.clone() })
     }
 
@@ -165,14 +170,15 @@ impl Gate {
         &self.policy.source
     }
 
-    /// Patterns that match no tool, tools that no role can reach, and tools that are held back.
+    /// Patterns that match no tool, call rules on arguments that a tool does not have, tools that no role can reach,
+    /// and tools that are held back. They are worked out at the first call.
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        &self.policy.diagnostics
+        self.policy.diagnostics()
     }
 
     /// The risk of the tool with this id, from the policy or from its server's annotations.
     pub fn risk(&self, id: impl AsRef<str>) -> Risk {
-        let terms = self.registry.position(id.as_ref()).and_then(|tool| self.policy.tools.get(tool));
+        let terms = self.registry.position(id.as_ref()).and_then(|tool| self.policy.terms_of(tool));
         terms.map_or(Risk::Unknown, |terms| terms.risk)
     }
 
@@ -257,15 +263,4 @@ fn unknown_tool(id: &str) -> Error {
         ErrorKind::NotFound,
         format!("the registry has no tool `{}`; ids are `server/tool`", text::excerpt(id, 200)),
     )
-}
-
-fn ensure_predicates(policy: &Policy, predicates: &Predicates) -> Result<()> {
-    let mut leaves = policy.rules.iter().flat_map(|rule| &rule.precondition).flat_map(Precondition::leaves);
-    leaves.try_for_each(|leaf| match leaf {
-        Precondition::Custom(name) if !predicates.contains_key(name) => Err(Error::new(
-            ErrorKind::Policy,
-            format!("the policy names the predicate `{name}`; define it with `GateBuilder::predicate`"),
-        )),
-        _ => Ok(()),
-    })
 }

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Precondition;
+use super::call_rules::{self, HOST_SERVER};
+use super::{CallRule, Precondition};
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::Tool;
+use crate::registry::{Tool, ToolId};
 use crate::{json, limits};
 
 const FORMAT: u32 = 1;
@@ -49,6 +50,12 @@ pub struct Policy {
     /// What tools require and carry. All rules that match a tool apply to it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) rules: Vec<Rule>,
+    /// Which calls are refused, need confirmation or are spared it. The strictest rule that applies decides.
+    #[serde(deserialize_with = "call_rules::deserialize_list", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) call_rules: Vec<CallRule>,
+    /// The host's own tools that call rules apply to, by name. A rule names each as `host/NAME`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) host_tools: BTreeSet<String>,
     /// Servers whose MCP annotations may lower a tool's risk.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) trusted_servers: BTreeSet<String>,
@@ -127,6 +134,8 @@ impl Default for Policy {
             version: FORMAT,
             roles: None,
             rules: Vec::new(),
+            call_rules: Vec::new(),
+            host_tools: BTreeSet::new(),
             trusted_servers: BTreeSet::new(),
             confirm_unknown_risk: false,
             hashes: BTreeMap::new(),
@@ -167,6 +176,23 @@ impl Policy {
     pub fn rule(mut self, rule: Rule) -> Self {
         self.rules.push(rule);
         self
+    }
+
+    /// Adds a call rule. The order of call rules does not matter.
+    pub fn call_rule(mut self, rule: CallRule) -> Self {
+        self.call_rules.push(rule);
+        self
+    }
+
+    /// Puts one of the host's own tools under the call rules and call checks, with the id `host/NAME`.
+    /// Its calls then get the verdicts of any other tool's, and no longer [`Pass`](crate::Verdict::Pass).
+    pub fn host_tool(mut self, name: impl Into<String>) -> Self {
+        self.host_tools.insert(name.into());
+        self
+    }
+
+    pub(super) fn host_tool_ids(&self) -> impl Iterator<Item = ToolId> {
+        self.host_tools.iter().map(|name| ToolId::new(HOST_SERVER, name))
     }
 
     /// Believes the MCP annotations of the servers that match. Those of others can only raise a tool's risk.

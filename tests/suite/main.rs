@@ -5,6 +5,7 @@ mod arguments;
 mod audit;
 #[cfg(feature = "eval")]
 mod calibrating;
+mod call_rules;
 mod calls;
 mod confirmations;
 mod dialects;

@@ -1,0 +1,151 @@
+//! What the call rules, the risk and the host's checks together say of one call.
+
+use serde_json::Value;
+
+use super::requirement::{Context, Shortfall};
+use super::rule::Effect;
+use super::{CallRule, Charge, CompiledRule, Judgement, ProposedCall, Tally};
+use crate::gate::{Access, Risk};
+use crate::registry::ToolId;
+use crate::text;
+
+/// A call of a tool that the agent may use.
+pub(crate) struct Subject<'a> {
+    pub tool: &'a ToolId,
+    /// The tool's position in the registry. `None` for one of the host's own.
+    pub position: Option<usize>,
+    /// What the model calls the tool.
+    pub name: &'a str,
+    /// After any repair.
+    pub arguments: &'a Value,
+}
+
+/// Why a call is refused.
+#[derive(Debug)]
+pub(crate) struct Objection {
+    /// The name of the call rule or call check.
+    pub rule: String,
+    /// For the model.
+    pub message: String,
+    /// The error of a call check that failed, which the model does not read.
+    pub failure: Option<String>,
+}
+
+/// One reason to ask a person.
+#[derive(Debug)]
+pub(crate) struct Question<'a> {
+    /// The name of the call rule or call check. `None` if the tool's risk asks.
+    pub rule: Option<&'a str>,
+    /// For the person.
+    pub message: String,
+    /// The arguments by whose values the rule has an approval remembered.
+    pub remember: Option<&'a [String]>,
+}
+
+impl Subject<'_> {
+    pub(super) fn risk(&self, access: &Access<'_>) -> Risk {
+        self.position.and_then(|tool| access.terms(tool)).map_or(Risk::Unknown, |terms| terms.risk)
+    }
+}
+
+impl<'a> Access<'a> {
+    /// The reasons to ask a person before the call runs, or why it must not. Neither depends on the order of the rules.
+    pub fn judge(&self, call: &Subject<'_>, earlier: &Tally) -> Result<Vec<Question<'a>>, Objection> {
+        let (mut refusals, mut questions, mut is_waived) = (Vec::new(), Vec::new(), false);
+        for (rule, compiled) in self.call_rules(call) {
+            match (rule.then, compiled.requirement.evaluate(&Context { access: self, call, earlier, rule })) {
+                (Effect::Waive, outcome) => is_waived |= outcome.is_ok(),
+                (_, Ok(())) => {}
+                (Effect::Confirm, Err(shortfall)) if !shortfall.is_doubt => {
+                    questions.push(question(rule, &shortfall))
+                }
+                (_, Err(shortfall)) => refusals.push((rule, shortfall)),
+            }
+        }
+        // A refusal that no retry can lift spares the model a try.
+        if let Some((rule, shortfall)) =
+            refusals.iter().min_by_key(|(rule, shortfall)| (shortfall.is_mendable, &rule.name))
+        {
+            return Err(objection(rule, shortfall, call.name));
+        }
+        for (name, check) in &self.gate.callbacks.call_checks {
+            let objection = |message, failure| Objection { rule: name.clone(), message, failure };
+            match check(&ProposedCall { access: self, call, earlier }) {
+                Ok(Judgement::Run) => {}
+                Ok(Judgement::Confirm(message)) => {
+                    questions.push(Question { rule: Some(name), message, remember: None })
+                }
+                Ok(Judgement::Refuse(message)) => return Err(objection(refusal(call.name, &message), None)),
+                Err(failure) => {
+                    let message = refusal(call.name, "It could not be checked. Trying again later may help.");
+                    return Err(objection(message, Some(failure.to_string())));
+                }
+            }
+        }
+        questions.extend(self.question_of_risk(call).filter(|_| !is_waived));
+        questions.sort_by_key(|question| question.rule);
+        Ok(questions)
+    }
+
+    /// What the call adds to the conversation's counts and totals, if it is let through.
+    pub fn charge(&self, call: &Subject<'_>) -> Charge {
+        Charge::new(call, self.call_rules(call).flat_map(|(_, compiled)| &compiled.totals))
+    }
+
+    fn call_rules(&self, call: &Subject<'_>) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {
+        let policy = &self.gate.policy;
+        let of_catalogue_tool =
+            call.position.and_then(|tool| self.terms(tool)).into_iter().flat_map(|terms| &terms.call_rules);
+        let rule = move |&rule: &usize| policy.source.call_rules.get(rule).zip(policy.call_rules.get(rule));
+        let all_rules =
+            call.position.is_none().then(|| policy.source.call_rules.iter().zip(&policy.call_rules));
+        let of_host_tool =
+            all_rules.into_iter().flatten().filter(|(rule, _)| rule.covers(call.tool.as_str()));
+        of_catalogue_tool.filter_map(rule).chain(of_host_tool)
+    }
+
+    fn question_of_risk(&self, call: &Subject<'_>) -> Option<Question<'a>> {
+        let message = match call.risk(self) {
+            Risk::Irreversible => "This call cannot be undone.",
+            Risk::Unknown if self.gate.policy().confirm_unknown_risk => {
+                "It is not known what this call can change."
+            }
+            _ => return None,
+        };
+        Some(Question { rule: None, message: message.into(), remember: None })
+    }
+}
+
+fn question<'a>(rule: &'a CallRule, shortfall: &Shortfall) -> Question<'a> {
+    let message = rule
+        .message
+        .clone()
+        .unwrap_or_else(|| format!("The rule `{}` asks for confirmation{}", rule.name, ending(shortfall)));
+    Question { rule: Some(&rule.name), message, remember: rule.remember.as_deref() }
+}
+
+fn objection(rule: &CallRule, shortfall: &Shortfall, tool: &str) -> Objection {
+    let advice = if shortfall.is_mendable {
+        "A call with other arguments may be allowed."
+    } else {
+        "Do not try again."
+    };
+    let plain =
+        || text::inline(&format!("The rule `{}` forbids it{} {advice}", rule.name, ending(shortfall)));
+    // The message of a rule that confirms is written for a person.
+    let explanation = match rule.message.as_ref().filter(|_| rule.then == Effect::Refuse) {
+        Some(message) if shortfall.is_doubt => format!("{message} {}", plain()),
+        Some(message) => message.clone(),
+        None => plain(),
+    };
+    Objection { rule: rule.name.clone(), message: refusal(tool, &explanation), failure: None }
+}
+
+/// Ends a sentence with the reasons, if there are any.
+fn ending(shortfall: &Shortfall) -> String {
+    if shortfall.reasons.is_empty() { ".".into() } else { format!(": {}.", shortfall.reasons.join(", and ")) }
+}
+
+fn refusal(tool: &str, explanation: &str) -> String {
+    format!("This call of {tool} was refused, so nothing ran. {explanation}").trim_end().to_owned()
+}

@@ -1,0 +1,40 @@
+//! Rules on single calls: their language, and its evaluation over the arguments, the agent and the earlier calls.
+//!
+//! A [`CallRule`] and its [`Condition`]s are what the operator writes. They compile into a [`Requirement`] that is
+//! met exactly when the rule is lenient, so that whatever is unclear can always count as not met.
+//!
+//! [`Requirement`]: requirement::Requirement
+
+mod amount;
+mod argument;
+mod compile;
+mod condition;
+mod host_check;
+mod judge;
+mod network;
+mod path;
+mod requirement;
+mod rule;
+mod tally;
+mod value_test;
+
+pub(super) use argument::ArgumentPath;
+pub(crate) use argument::unambiguous_field;
+pub(super) use compile::{CompiledRule, deserialize_list, validate};
+pub use condition::Condition;
+pub use host_check::{Judgement, ProposedCall};
+pub(crate) use judge::{Objection, Question, Subject};
+pub use rule::CallRule;
+pub(crate) use tally::{Charge, Tally};
+
+/// Stands for the server in the ids of the host's own tools.
+pub(crate) const HOST_SERVER: &str = "host";
+
+/// How a value compares with what a rule lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Match {
+    No,
+    /// It depends on the server, as with a name in another case. This satisfies neither a test nor its negation.
+    Perhaps,
+    Yes,
+}

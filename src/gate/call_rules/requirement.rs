@@ -1,0 +1,170 @@
+//! A rule's conditions in the form that is evaluated.
+
+use super::amount::Amount;
+use super::argument::{ArgumentPath, Doubt};
+use super::value_test::{Ceiling, ValueTest};
+use super::{CallRule, Match, Subject, Tally};
+use crate::gate::Access;
+
+/// What a call must meet for a rule to be lenient: not to refuse, not to ask, or to waive. Negations are
+/// pushed down to the tests. A further earlier call, or a scope less, never helps to meet it.
+#[derive(Clone, Debug)]
+pub(super) enum Requirement {
+    All(Vec<Self>),
+    Any(Vec<Self>),
+    /// Every value of the argument gives the `wanted` result.
+    Argument {
+        path: ArgumentPath,
+        is_optional: bool,
+        test: ValueTest,
+        wanted: Match,
+    },
+    Total {
+        path: ArgumentPath,
+        is_optional: bool,
+        ceiling: Ceiling,
+    },
+    CallsAtMost(u32),
+    NotCalled(String),
+    Scope(String),
+}
+
+/// How a call falls short of a requirement.
+#[derive(Debug)]
+pub(super) struct Shortfall {
+    /// Whether the call could not be judged, as opposed to being judged and found wanting.
+    pub is_doubt: bool,
+    /// Whether other arguments could meet the requirement.
+    pub is_mendable: bool,
+    /// Clauses for the model or a person. There are none if the rule has no condition.
+    pub reasons: Vec<String>,
+}
+
+/// All that a requirement is evaluated against.
+pub(super) struct Context<'a> {
+    pub access: &'a Access<'a>,
+    pub call: &'a Subject<'a>,
+    pub earlier: &'a Tally,
+    pub rule: &'a CallRule,
+}
+
+const MISSING: &str = "is missing or empty";
+
+impl Shortfall {
+    fn lasting(reason: String) -> Self {
+        Self { is_doubt: false, is_mendable: false, reasons: vec![reason] }
+    }
+
+    fn mendable(reason: String) -> Self {
+        Self { is_mendable: true, ..Self::lasting(reason) }
+    }
+
+    fn doubt(path: &ArgumentPath, doubt: &str) -> Self {
+        Self { is_doubt: true, ..Self::mendable(format!("`{}` {doubt}", path.as_str())) }
+    }
+
+    fn combine(parts: Vec<Self>, needs_all: bool) -> Self {
+        let is_doubt = parts.iter().any(|part| part.is_doubt);
+        let mendable = parts.iter().filter(|part| part.is_mendable).count();
+        let is_mendable = if needs_all { mendable == parts.len() } else { mendable > 0 };
+        let mut clauses: Vec<_> = parts.into_iter().map(|part| part.reasons.join(", and ")).collect();
+        clauses.dedup();
+        let reasons = if needs_all || clauses.is_empty() { clauses } else { vec![clauses.join(", or ")] };
+        Self { is_doubt, is_mendable, reasons }
+    }
+}
+
+impl Requirement {
+    pub fn evaluate(&self, context: &Context<'_>) -> Result<(), Shortfall> {
+        match self {
+            Self::All(parts) => {
+                let unmet: Vec<_> = parts.iter().filter_map(|part| part.evaluate(context).err()).collect();
+                if unmet.is_empty() { Ok(()) } else { Err(Shortfall::combine(unmet, true)) }
+            }
+            Self::Any(parts) => match parts.iter().map(|part| part.evaluate(context).err()).collect() {
+                Some(unmet) => Err(Shortfall::combine(unmet, false)),
+                None => Ok(()),
+            },
+            Self::Argument { path, is_optional, test, wanted } => {
+                let mut all_fit = true;
+                let has_gap = path.visit(context.call.arguments, &mut |value| {
+                    all_fit &= test.apply(value, context.access.agent)? == *wanted;
+                    Ok(())
+                });
+                ensure_given(path, *is_optional, has_gap.map(|has_gap| ((), has_gap)))?;
+                let must = if *wanted == Match::Yes { "must be" } else { "must not be" };
+                if all_fit {
+                    Ok(())
+                } else {
+                    Err(Shortfall::mendable(format!("`{}` {must} {test}", path.as_str())))
+                }
+            }
+            Self::Total { path, is_optional, ceiling } => {
+                let amount = ensure_given(path, *is_optional, path.sum(context.call.arguments))?;
+                stays_within(*ceiling, amount, path, context)
+            }
+            Self::CallsAtMost(limit) if context.earlier.calls_under(context.rule) < u64::from(*limit) => {
+                Ok(())
+            }
+            Self::CallsAtMost(limit) => {
+                let calls = if *limit == 1 { "call" } else { "calls" };
+                Err(Shortfall::lasting(format!(
+                    "this conversation has reached its limit of {limit} such {calls}"
+                )))
+            }
+            Self::NotCalled(tools) => {
+                let mut called = context.earlier.called(tools).peekable();
+                if called.peek().is_none() {
+                    return Ok(());
+                }
+                let name = context.access.name_of_first(called).unwrap_or_else(|| "a certain tool".into());
+                Err(Shortfall::lasting(format!("{name} has been called in this conversation")))
+            }
+            Self::Scope(scope) if context.access.has_scope(scope) => Ok(()),
+            Self::Scope(scope) => Err(Shortfall::lasting(format!("the agent needs the scope `{scope}`"))),
+        }
+    }
+
+    /// The requirements that are no combination of others.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::leaves).collect(),
+            leaf => vec![leaf],
+        }
+    }
+}
+
+/// What was read of an argument, unless that is in doubt or has a gap that the rule does not allow.
+fn ensure_given<T>(
+    path: &ArgumentPath,
+    is_optional: bool,
+    read: Result<(T, bool), Doubt>,
+) -> Result<T, Shortfall> {
+    match read {
+        Ok((_, true)) if !is_optional => Err(Shortfall::doubt(path, MISSING)),
+        Ok((read, _)) => Ok(read),
+        Err(doubt) => Err(Shortfall::doubt(path, &doubt)),
+    }
+}
+
+fn stays_within(
+    ceiling: Ceiling,
+    amount: Amount,
+    path: &ArgumentPath,
+    context: &Context<'_>,
+) -> Result<(), Shortfall> {
+    let name = path.as_str();
+    let Some(used) = context.earlier.total_under(context.rule, path) else {
+        let reason = format!("the total of `{name}` over this conversation's earlier calls is not known");
+        return Err(Shortfall { is_doubt: true, ..Shortfall::lasting(reason) });
+    };
+    if used.checked_add(amount).is_some_and(|total| ceiling.admits(total)) {
+        return Ok(());
+    }
+    let limit = format!("the total of `{name}` in this conversation must be {ceiling}");
+    Err(match ceiling.after(used) {
+        _ if used == Amount::ZERO => Shortfall::mendable(limit),
+        Some(left) => Shortfall::mendable(format!("{limit}, and {used} is used, so `{name}` must be {left}")),
+        None => Shortfall::lasting(format!("{limit}, and all of that is used")),
+    })
+}

@@ -1,0 +1,3 @@
+//! Rules on single calls.
+
+mod language;
