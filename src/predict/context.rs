@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::Predictor;
 use super::text_scores::TextScores;
 use super::turns::RecentTurns;
-use super::{Predictor, values};
 use crate::error::Error;
 use crate::score::links::Links;
 use crate::score::{Ranking, top};
+use crate::text::values::{self, Shape};
 
 // These bound the candidates, so that the work on signals does not grow with the catalogue.
 const BY_REQUEST: usize = 32;
@@ -64,7 +65,7 @@ impl<'a> ScoredContext<'a> {
         };
         let offered = if turns.uptake() > 0.0 { turns.offer.text.as_str() } else { "" };
         Self {
-            values: lexical(&values::kinds(&[&turns.request.text, offered, &turns.result.text].join(" "))),
+            values: lexical(&value_words(&[&turns.request.text, offered, &turns.result.text].join(" "))),
             request,
             words,
             offer,
@@ -139,4 +140,20 @@ impl<'a> ScoredContext<'a> {
         servers.extend(best.map(|tool| self.predictor.server_of(tool)));
         servers
     }
+}
+
+/// The words by which definitions ask for the kinds of value that `text` has, each kind once.
+fn value_words(text: &str) -> String {
+    let words = values::shapes(text).filter_map(|shape| match shape {
+        Shape::Url => Some("url"),
+        Shape::Email => Some("email"),
+        Shape::FilePath | Shape::Directory => Some("path"),
+        // Many tools mention files, so a bare name points to no server.
+        Shape::FileName => None,
+        Shape::IssueKey => Some("issue key"),
+        Shape::Repository => Some("owner repo"),
+        Shape::Channel => Some("channel"),
+        Shape::Commit => Some("commit sha"),
+    });
+    words.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
 }

@@ -7,6 +7,7 @@ use super::text_scores::Fit;
 use super::traits::{Family, ToolTraits};
 use super::turns::{Call, RecentTurns};
 use super::wording::Wording;
+use crate::score::update;
 
 /// Numbers are in `0..=1` unless they count something.
 pub(super) struct Evidence<'a> {
@@ -106,8 +107,9 @@ impl<'a> Evidence<'a> {
 
         let mut dependants = vec![0.0; tools.len()];
         for (supplier, strength) in sample.flat_map(|tool| context.links.of_tool(tool)) {
-            let sum = tools.binary_search(&supplier).ok().and_then(|at| dependants.get_mut(at));
-            sum.into_iter().for_each(|sum| *sum += strength);
+            if let Ok(at) = tools.binary_search(&supplier) {
+                update(&mut dependants, at, |sum| *sum += strength);
+            }
         }
         let words = context.words.as_ref().unwrap_or(&context.request);
         let fits = [

@@ -4,6 +4,7 @@
 use super::context::ScoredContext;
 use super::evidence::Evidence;
 use super::signals::DIRECT;
+use crate::score::update;
 
 /// The signals of the second pass, in the order of [`FeatureMatrix::relations`].
 pub(crate) const RELATIONS: [&str; 7] = [
@@ -75,10 +76,11 @@ impl FeatureMatrix {
         let mut servers = vec![0.0; self.candidates.last().map_or(0, |last| last.server + 1)];
         let mut demands = vec![0.0_f32; chances.len()];
         for (candidate, chance) in self.candidates.iter().zip(&chances) {
-            servers.get_mut(candidate.server).into_iter().for_each(|sum| *sum += chance);
+            update(&mut servers, candidate.server, |sum| *sum += chance);
             for &(supplier, strength) in &candidate.suppliers {
-                let demand = self.position(supplier).and_then(|at| demands.get_mut(at));
-                demand.into_iter().for_each(|demand| *demand += chance * strength);
+                if let Some(at) = self.position(supplier) {
+                    update(&mut demands, at, |demand| *demand += chance * strength);
+                }
             }
         }
         let rows = self.candidates.iter().zip(odds).zip(chances).zip(demands);

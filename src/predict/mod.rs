@@ -1,6 +1,5 @@
 //! Reads a conversation and says which tools it is about to need.
 
-mod action;
 mod calibration;
 mod context;
 mod conversation;
@@ -10,7 +9,6 @@ mod signals;
 mod text_scores;
 mod traits;
 mod turns;
-mod values;
 mod wording;
 
 use std::ops::Range;
@@ -91,7 +89,7 @@ impl Predictor {
             for (candidate, chance) in
                 matrix.candidates.iter().zip(fitting(calibration, &context).chances(&matrix))
             {
-                probabilities.get_mut(candidate.tool).into_iter().for_each(|slot| *slot = chance);
+                score::update(&mut probabilities, candidate.tool, |slot| *slot = chance);
             }
             probabilities
         });
@@ -187,10 +185,7 @@ fn blend(mut context: ScoredContext<'_>) -> Vec<f32> {
     }
     for (leader, lead) in score::top(&scores, LEADERS, |tool| context.permits(tool)) {
         for (supplier, strength) in context.links.of_tool(leader) {
-            scores
-                .get_mut(supplier)
-                .into_iter()
-                .for_each(|score| *score = score.max(SUPPLIER * strength * lead));
+            score::update(&mut scores, supplier, |score| *score = score.max(SUPPLIER * strength * lead));
         }
     }
     scores

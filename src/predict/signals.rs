@@ -1,12 +1,12 @@
 //! The numbers that a calibration weighs. Saved calibrations refer to them by name, so a signal
 //! whose meaning changes needs a new one. The part before the dot is the signal's family.
 
-use super::action::Action;
 use super::evidence::Evidence;
 use super::text_scores::Fit;
 use super::traits::ToolTraits;
 use super::turns::Call;
 use super::wording::Wording;
+use crate::text::verbs::Action;
 
 type Signal = (&'static str, fn(&Evidence<'_>) -> f32);
 
@@ -99,9 +99,9 @@ pub(super) const DIRECT: &[Signal] = &[
 
     ("kind.searches", |e| e.does(Action::Search)),
     ("kind.lists", |e| e.does(Action::List)),
-    ("kind.reads", |e| e.does(Action::Read)),
+    ("kind.reads", |e| e.does(Action::Get)),
     ("kind.creates", |e| e.does(Action::Create)),
-    ("kind.changes", |e| e.does(Action::Change)),
+    ("kind.changes", |e| e.does(Action::Update)),
     ("kind.deletes", |e| e.does(Action::Delete)),
     ("kind.writes", |e| flag(e.traits.reads == Some(false))),
     ("kind.nouns", |e| size(e.nouns.len())),

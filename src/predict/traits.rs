@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::action::Action;
 use crate::json::Fields;
 use crate::registry::Tool;
 use crate::text;
+use crate::text::verbs::Action;
 use crate::text::words;
 
 const MAX_REQUIRED: usize = 16;
@@ -31,8 +31,8 @@ pub(super) struct ToolTraits {
 impl ToolTraits {
     pub fn of(tool: &Tool) -> Self {
         let name = stems(tool.id().name());
-        let described = || Action::of_name(stems(tool.summary().split(' ').next()?).first()?);
-        let action = name.iter().find_map(|word| Action::of_name(word)).or_else(described);
+        let described = || action_of(stems(tool.summary().split(' ').next()?).first()?);
+        let action = name.iter().find_map(|word| action_of(word)).or_else(described);
         let reads = tool.hints().read_only.or(action.map(Action::reads));
         Self { tool: tool.clone(), action, reads, name, required: OnceLock::new() }
     }
@@ -67,7 +67,7 @@ impl<'a> Family<'a> {
         let least = MIN_PREFIXED.max(members.len() / 2);
         let is_prefix = |word: &&str| {
             uses.get(word).is_some_and(|&uses| uses >= least)
-                && Action::of_name(word).is_none()
+                && action_of(word).is_none()
                 && starts().filter(|start| start == word).count() >= least
         };
         let names = server.iter().map(String::as_str).chain(starts().find(is_prefix)).collect();
@@ -78,12 +78,25 @@ impl<'a> Family<'a> {
     /// The words of a tool's name that are neither its server's nor verbs.
     pub fn nouns(&self, member: &'a ToolTraits) -> Vec<&'a str> {
         let words = member.name.iter().map(String::as_str);
-        words.filter(|word| !self.names.contains(word) && Action::of_name(word).is_none()).collect()
+        words.filter(|word| !self.names.contains(word) && action_of(word).is_none()).collect()
     }
 
     /// How many names share the rarest of `nouns`. Everyday tools act on what their server is about.
     pub fn centrality(&self, nouns: &[&str]) -> usize {
         nouns.iter().map(|noun| self.uses.get(noun).copied().unwrap_or_default()).min().unwrap_or_default()
+    }
+}
+
+fn action_of(stem: &str) -> Option<Action> {
+    Action::of_name(stem).and_then(weighed)
+}
+
+/// The one of the six actions that have signals which `action` counts as, if any.
+pub(super) fn weighed(action: Action) -> Option<Action> {
+    match action {
+        Action::Write | Action::Send => Some(Action::Create),
+        Action::Run | Action::Calculate | Action::Start => None,
+        _ => Some(action),
     }
 }
 

@@ -5,8 +5,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::action::Action;
+use super::traits::weighed;
 use crate::text::english;
+use crate::text::verbs::Action;
 use crate::text::words::{self, Kind};
 
 /// How many words at the start of a message can agree, decline or ask.
@@ -53,7 +54,7 @@ impl Wording {
             wording.content += content;
             wording.subject += if comes_with_thanks(word) { 0.0 } else { content };
             let stem = words::stem(word);
-            wording.actions.extend(Action::of_speech(&stem));
+            wording.actions.extend(Action::of_request(&stem).and_then(weighed));
             wording.stems.insert(stem.into_owned());
             wording.words.push(word.to_owned());
         });

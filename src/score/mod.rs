@@ -10,6 +10,7 @@ mod learned;
 pub(crate) mod links;
 #[cfg(feature = "onnx")]
 mod onnx;
+mod positions;
 mod ranker;
 mod scorer;
 mod tfidf;
@@ -24,6 +25,7 @@ pub use hub::Hub;
 pub use hybrid::Hybrid;
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
+pub(crate) use positions::update;
 pub(crate) use ranker::{Ranker, Ranking};
 pub use scorer::{IntentScorer, Query};
 pub use tfidf::TfIdf;

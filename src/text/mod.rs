@@ -2,6 +2,8 @@
 
 pub(crate) mod bounded;
 pub(crate) mod english;
+pub(crate) mod values;
+pub(crate) mod verbs;
 pub(crate) mod words;
 
 use std::borrow::Cow;

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Overlap;
 use super::purpose::{ToolPurpose, has};
-use super::vocabulary::{Action, Term};
+use super::vocabulary::Term;
+use crate::text::verbs::Action;
 
 /// How many tools are taken from each group of candidates, on either side of a tool's own place in it.
 const NEIGHBOURS: usize = 8;

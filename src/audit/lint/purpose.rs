@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::general;
-use super::vocabulary::{Action, Term, Vocabulary, mentions};
+use super::vocabulary::{Term, Vocabulary, action_of, mentions};
 use crate::json::Fields;
 use crate::registry::{Tool, ToolRegistry};
 use crate::text;
+use crate::text::verbs::Action;
 use crate::text::words::{self, Kind};
 
 /// A description says what the tool does within this many bytes.
@@ -85,7 +86,7 @@ impl<'a> ToolPurpose<'a> {
     ) -> Self {
         opening.retain(|term| !has(&habits.boilerplate, *term) || name.contains(term));
         let is_news =
-            |term: &Term| !name.contains(term) && !has(&habits.server, *term) && Action::of(*term).is_none();
+            |term: &Term| !name.contains(term) && !has(&habits.server, *term) && action_of(*term).is_none();
         let restates_name = tool.description().len() < OPENING_BYTES && !opening.iter().any(is_news);
 
         let is_brand = |term: &Term| habits.is_branded && has(&habits.server, *term);
@@ -98,8 +99,8 @@ impl<'a> ToolPurpose<'a> {
         opening.extend(vocabulary.identifier(tool.summary()).into_iter().filter(|term| name.contains(term)));
         // The verb opens or closes a name. In `cancel_search_job` it is neither.
         let ends = [0, name.len().saturating_sub(1)];
-        let verb = ends.into_iter().find(|&at| name.get(at).copied().and_then(Action::of).is_some());
-        let action = verb.map(|at| name.remove(at)).or(opening.first().copied()).and_then(Action::of);
+        let verb = ends.into_iter().find(|&at| name.get(at).copied().and_then(action_of).is_some());
+        let action = verb.map(|at| name.remove(at)).or(opening.first().copied()).and_then(action_of);
         name.truncate(NAME_TERMS);
 
         let schema = tool.input_schema();
@@ -128,7 +129,7 @@ impl<'a> ToolPurpose<'a> {
 
     /// Whether this tool's action takes in `other`'s, as a `write` that says that it creates.
     pub fn covers(&self, other: &Self) -> bool {
-        let says = |action| self.opening.iter().any(|&term| Action::of(term) == Some(action));
+        let says = |action| self.opening.iter().any(|&term| action_of(term) == Some(action));
         match (self.action, other.action) {
             (Some(Action::Write), Some(change @ (Action::Create | Action::Update | Action::Delete))) => {
                 says(change)
@@ -150,7 +151,7 @@ fn habitual(lists: impl ExactSizeIterator<Item = Vec<Term>>) -> Vec<Term> {
     let needed = (lists.len() * 9).div_ceil(10).max(FEWEST_FOR_A_HABIT);
     let mut counts = HashMap::<Term, usize>::new();
     lists.flat_map(set).for_each(|term| *counts.entry(term).or_default() += 1);
-    let common = counts.into_iter().filter(|&(term, count)| count >= needed && Action::of(term).is_none());
+    let common = counts.into_iter().filter(|&(term, count)| count >= needed && action_of(term).is_none());
     set(common.map(|(term, _)| term).collect())
 }
 

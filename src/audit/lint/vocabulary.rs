@@ -4,39 +4,16 @@
 
 use std::collections::HashMap;
 
+use crate::text::verbs::{self, Action, Sense};
 use crate::text::words::{self, Kind};
 
 pub(super) type Term = usize;
 
-/// What a tool does to its subject.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Action {
-    Get,
-    List,
-    Search,
-    Create,
-    Update,
-    Delete,
-    /// Any change. The description says which.
-    Write,
-    Send,
-    Run,
-    Calculate,
-}
-
 /// An action's term is its position here.
-const ACTIONS: [(Action, &str); 10] = [
-    (Action::Get, "get fetch retrieve read show view obtain return"),
-    (Action::List, "list enumerate"),
-    (Action::Search, "search find lookup look query locate"),
-    (Action::Create, "create add insert make"),
-    (Action::Update, "update edit modify change patch set"),
-    (Action::Delete, "delete remove erase destroy"),
-    (Action::Write, "write save upsert manage"),
-    (Action::Send, "send post"),
-    (Action::Run, "run execute exec invoke"),
-    (Action::Calculate, "calculate compute calc"),
-];
+const ACTIONS: [Action; 10] = {
+    use Action::{Calculate, Create, Delete, Get, List, Run, Search, Send, Update, Write};
+    [Get, List, Search, Create, Update, Delete, Write, Send, Run, Calculate]
+};
 
 /// The first of the subjects. It means something in a name, and nothing in prose.
 const INFORMATION: Term = ACTIONS.len();
@@ -73,7 +50,7 @@ pub(super) struct Vocabulary {
 
 impl Vocabulary {
     pub fn new() -> Self {
-        let groups = ACTIONS.iter().map(|(_, group)| *group).chain(SUBJECTS).zip((0..).map(Some));
+        let groups = SUBJECTS.into_iter().zip((INFORMATION..).map(Some));
         let stems = groups.chain([(EMPTY, None)]).flat_map(|(group, term)| {
             group.split(' ').map(move |word| (words::stem(word).into_owned(), term))
         });
@@ -111,10 +88,11 @@ impl Vocabulary {
         if let Some(&term) = self.words.get(word) {
             return term;
         }
-        let unused = self.stems.len();
+        let unused = ACTIONS.len() + self.stems.len();
         // `news` and `settings` are subjects, though their stems are not.
         let stem = if matches!(word, "news" | "settings") { word.into() } else { words::stem(word) };
-        let term = *self.stems.entry(stem.into_owned()).or_insert(Some(unused));
+        let term =
+            action_term(&stem).or_else(|| *self.stems.entry(stem.into_owned()).or_insert(Some(unused)));
         self.words.insert(word.to_owned(), term);
         term
     }
@@ -124,10 +102,14 @@ fn is_number(word: &str) -> bool {
     word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl Action {
-    pub fn of(term: Term) -> Option<Self> {
-        ACTIONS.get(term).map(|(action, _)| *action)
-    }
+pub(super) fn action_of(term: Term) -> Option<Action> {
+    ACTIONS.get(term).copied()
+}
+
+/// The term of the action that `stem` is an exact word for.
+fn action_term(stem: &str) -> Option<Term> {
+    let (action, _) = verbs::meaning(stem).filter(|&(_, sense)| sense == Sense::Exact)?;
+    ACTIONS.iter().position(|&listed| listed == action)
 }
 
 /// Whether `text` has one of the words in `list`.

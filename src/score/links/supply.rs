@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::json::{self, Fields};
 use crate::registry::Tool;
 use crate::text;
+use crate::text::verbs::Action;
 use crate::text::words::content_stems;
 
 /// Candidates weighed for one parameter, and parameters for one tool. They keep indexing linear.
@@ -22,6 +23,7 @@ const OPTIONAL: f32 = 0.4;
 /// The factor for each word by which a supplier's name strays from what is needed.
 const STRAY_WORD: f32 = 0.5;
 const GETTER: f32 = 0.9;
+const CREATOR: f32 = 0.6;
 
 /// The tools of one server, by what they supply.
 pub(super) struct Suppliers {
@@ -154,11 +156,12 @@ fn is_identifier(stem: &str) -> bool {
 
 /// See [`Outline::supplies`].
 fn verb(stem: &str) -> Option<f32> {
-    match stem {
-        "search" | "list" | "find" | "lookup" | "resolv" | "queri" => Some(1.0),
-        "get" | "fetch" | "retriev" | "read" | "view" | "show" => Some(GETTER),
-        "creat" | "open" | "start" | "new" => Some(0.6),
-        "delet" | "remov" | "updat" | "set" | "edit" | "cancel" | "drop" | "close" | "stop" => Some(0.0),
-        _ => None,
+    match Action::of_name(stem)? {
+        Action::Search | Action::List => Some(1.0),
+        Action::Get => Some(GETTER),
+        Action::Create | Action::Start => Some(CREATOR),
+        Action::Update | Action::Delete => Some(0.0),
+        // These are as often a name's subject, as in `list_posts` and `get_run`.
+        Action::Write | Action::Send | Action::Run | Action::Calculate => None,
     }
 }

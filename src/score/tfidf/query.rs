@@ -2,6 +2,7 @@
 
 use super::index::Index;
 use crate::text::english;
+use crate::text::values::{self, Shape};
 use crate::text::words::{self, Kind};
 
 // What each kind of word counts, where an ordinary one counts 1.
@@ -47,8 +48,7 @@ impl Terms {
                 terms.add_relatives(index, &stem, place, weight * PREFIX);
             }
         });
-        let has_shape = |word: &&str| word.bytes().any(|byte| matches!(byte, b'.' | b'/'));
-        for implied in text.split_ascii_whitespace().filter(has_shape).flat_map(implied_by) {
+        for implied in values::shapes(text).flat_map(implied_by) {
             terms.add(index.vocabulary.find(implied), IMPLIED);
         }
         terms.settle()
@@ -86,20 +86,13 @@ impl Terms {
     }
 }
 
-/// The stems that a value implies by its shape: `notes.txt` is a file, though it does not say so.
-fn implied_by(word: &str) -> &'static [&'static str] {
-    let word =
-        word.trim_start_matches(['"', '\'', '`', '(', '<']).trim_end_matches(|c: char| !c.is_alphanumeric());
-    let starts = |starts: &[&str]| starts.iter().any(|start| word.starts_with(start));
-    let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let has_extension =
-        (2..=4).contains(&extension.len()) && extension.bytes().all(|b| b.is_ascii_lowercase());
-    match extension {
-        _ if starts(&["http://", "https://", "www."]) => &["url"],
-        _ if has_extension && word.contains('@') => &["email"],
-        "com" | "org" | "net" | "io" => &["url"],
-        _ if has_extension => &["file", "path"],
-        _ if starts(&["/", "~/", "./"]) => &["directori", "path"],
-        _ => &[],
+/// The stems that a value implies. The predictor weighs the other shapes, which say more about the server than the tool.
+fn implied_by(shape: Shape) -> &'static [&'static str] {
+    match shape {
+        Shape::Url => &["url"],
+        Shape::Email => &["email"],
+        Shape::FileName | Shape::FilePath => &["file", "path"],
+        Shape::Directory => &["directori", "path"],
+        Shape::IssueKey | Shape::Repository | Shape::Channel | Shape::Commit => &[],
     }
 }
