@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Map, Value, json};
 use tool_attention::eval::{Measures, Replay, Suite, Turn};
-use tool_attention::gate::{Policy, Rule, Settings};
+use tool_attention::gate::{CostModel, Policy, Rule, Settings};
 use tool_attention::loader::Recording;
 use tool_attention::{Agent, Delivery, Dialect, Gate, LazyLoader, ToolId};
 
@@ -27,12 +27,34 @@ pub struct Args {
     /// What a round trip is worth to the gate, in tokens.
     #[arg(long)]
     miss_cost: Option<f32>,
+    /// The price of a cached token, as a multiple of the plain price.
+    #[arg(long, default_value = "0.1", value_name = "PRICE", allow_negative_numbers = true)]
+    cache_read: f64,
+    /// The price of a token that is not yet cached.
+    #[arg(long, default_value = "1.25", value_name = "PRICE", allow_negative_numbers = true)]
+    cache_write: f64,
+    /// Let each conversation pay to cache its opening.
+    #[arg(long)]
+    cold_cache: bool,
+    /// The requests that the gate should expect in a conversation.
+    #[arg(long, default_value = "10", value_name = "N")]
+    expected_requests: usize,
+    /// Replay only the gate, and none of the baselines.
+    #[arg(long)]
+    gate_only: bool,
     /// Write the gate's request bodies here, one a line.
     #[arg(long, value_name = "FILE")]
     requests: Option<PathBuf>,
     /// Write the gate's events here, one a line.
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
+}
+
+impl Args {
+    fn cost_model(&self) -> CostModel {
+        let prices = CostModel::new().cache_read(self.cache_read).cache_write(self.cache_write);
+        prices.cold_cache(self.cold_cache).requests(self.expected_requests)
+    }
 }
 
 /// Declares each tool's dependencies as its companions.
@@ -44,7 +66,9 @@ pub fn companions(suite: &Suite) -> Policy {
 
 pub fn run(args: &Args, suite: &Suite, gate: &Gate, as_json: bool) -> Result<(), Box<dyn Error>> {
     let mut strategies = vec![("gate", replay_gate(args, suite, gate)?)];
-    strategies.extend(baselines(args, suite, gate)?);
+    if !args.gate_only {
+        strategies.extend(baselines(args, suite, gate)?);
+    }
     if as_json {
         let by_name: Map<_, _> =
             strategies.into_iter().map(|(name, measures)| (name.into(), json!(measures))).collect();
@@ -67,10 +91,11 @@ pub fn run(args: &Args, suite: &Suite, gate: &Gate, as_json: bool) -> Result<(),
 }
 
 fn replay_gate(args: &Args, suite: &Suite, gate: &Gate) -> Result<Measures, Box<dyn Error>> {
-    let mut gate = gate.with_policy(companions(suite))?;
+    let mut settings = Settings::new().cost_model(args.cost_model());
     if let Some(cost) = args.miss_cost {
-        gate = gate.with_settings(Settings::new().miss_cost(cost))?;
+        settings = settings.miss_cost(cost);
     }
+    let gate = gate.with_policy(companions(suite))?.with_settings(settings)?;
     let (mut requests, mut events) = (String::new(), String::new());
     let mut loader = LazyLoader::builder(args.dialect).delivery(args.delivery);
     let mut replay = Replay::new(suite).chain(args.chain.get());
@@ -106,7 +131,7 @@ fn baselines(
 ) -> Result<[(&'static str, Measures); 5], Box<dyn Error>> {
     let agent = Agent::new();
     let loader = LazyLoader::builder(args.dialect).loaded_token_cap(usize::MAX).build()?;
-    let replay = || Replay::new(suite).chain(args.chain.get());
+    let replay = || Replay::new(suite).chain(args.chain.get()).cost_model(args.cost_model());
     let top_ten = |turn: &Turn, threshold: f32| -> Vec<ToolId> {
         let best = gate.rank(&agent, turn.user(), 10).into_iter();
         best.filter(|(_, score)| *score >= threshold).map(|(tool, _)| tool.id().clone()).collect()

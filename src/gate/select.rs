@@ -122,7 +122,8 @@ impl Access<'_> {
         );
         let briefs = gate.registry.briefs();
         let sizes = briefs.iter().zip(&allowed).filter(|(_, allowed)| **allowed);
-        let cut = gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens));
+        let cut =
+            gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens), false);
 
         // A tool that passes the tests has its merit here, and any other has zero.
         let mut merits = Vec::with_capacity(checks.len());

@@ -1,9 +1,22 @@
+use super::CostModel;
 use crate::error::{Error, ErrorKind, Result};
+use crate::render::index::Budget;
 
 /// The default miss cost is this part of the permitted definitions, within [`MISS_COSTS`]. Gating
 /// a small catalogue saves little, so there is less to spend on loading ahead.
 const MISS_COST_PART: usize = 9;
 const MISS_COSTS: (usize, usize) = (2_000, 7_000);
+/// With signatures few calls are left to miss and definitions are shorter, so a miss is worth more of them.
+const MISS_COST_WITH_SIGNATURES: f32 = 1.75;
+/// The default index is this part of the permitted definitions, within [`INDEX_TOKENS`].
+const INDEX_PART: usize = 8;
+const INDEX_TOKENS: (usize, usize) = (1_000, 5_000);
+/// Where signatures are not in the index, a request loads about this many tokens of them, and this share of
+/// requests still miss. Both are rounded from replays.
+const AHEAD_TOKENS: f64 = 250.0;
+const AHEAD_MISSES: f64 = 0.025;
+/// However cheap the cache, an index takes room in the context.
+const SIGNATURE_INDEX_TOKENS: usize = 20_000;
 const THRESHOLD: f32 = 0.2;
 const TOP_K_BY_VALUE: usize = 16;
 const TOP_K_BY_THRESHOLD: usize = 5;
@@ -25,6 +38,7 @@ pub struct Settings {
     miss_cost: Option<f32>,
     threshold: Option<f32>,
     top_k: Option<usize>,
+    pub(crate) cost_model: CostModel,
     pub(super) token_budget: usize,
     pub(crate) index_budget: Option<usize>,
     pub(crate) whole_catalogue_budget: usize,
@@ -44,6 +58,7 @@ impl Default for Settings {
             miss_cost: None,
             threshold: None,
             top_k: None,
+            cost_model: CostModel::new(),
             token_budget: 8_000,
             index_budget: None,
             whole_catalogue_budget: 4_000,
@@ -69,9 +84,16 @@ impl Settings {
 
     /// What avoiding one extra round trip is worth, in tokens of definitions. A tool is loaded when this,
     /// times the chance that it is needed, exceeds its tokens. Raise it for fewer searches and a larger bill.
-    /// The default is a ninth of the permitted definitions, between 2,000 and 7,000.
+    /// The default is a ninth of the permitted definitions, between 2,000 and 7,000, and 1.75 times that with signatures.
     pub fn miss_cost(mut self, tokens: f32) -> Self {
         self.miss_cost = Some(tokens);
+        self
+    }
+
+    /// Sets the prices and the length of conversation to plan for. Where they make a loaded token dearer than
+    /// the defaults do, fewer tools are loaded ahead. With signatures they also decide the size of the index.
+    pub fn cost_model(mut self, model: CostModel) -> Self {
+        self.cost_model = model;
         self
     }
 
@@ -95,6 +117,7 @@ impl Settings {
 
     /// The most that the index of tools takes. It has summaries, names or only servers, whichever fits.
     /// The default is an eighth of the permitted definitions, between 1,000 and 5,000.
+    /// With signatures, the index has all of them where that is cheaper than loading them ahead, by default up to 20,000.
     pub fn index_budget(mut self, tokens: usize) -> Self {
         self.index_budget = Some(tokens);
         self
@@ -111,17 +134,50 @@ impl Settings {
         self.top_k != Some(0)
     }
 
+    /// The tokens for an index without signatures, of tools whose definitions have `catalogue_tokens`.
+    pub(crate) fn plain_index_budget(&self, catalogue_tokens: usize) -> usize {
+        self.index_budget.unwrap_or((catalogue_tokens / INDEX_PART).clamp(INDEX_TOKENS.0, INDEX_TOKENS.1))
+    }
+
+    /// Signatures may add as much to the index as it would cost to load them ahead and to miss some.
+    #[allow(dead_code, reason = "the loader does not use signatures yet")]
+    pub(crate) fn signature_index_budget(&self, catalogue_tokens: usize) -> Budget {
+        let costs = &self.cost_model;
+        let miss = self.miss_in_tokens([catalogue_tokens].into_iter(), true);
+        let per_request = (AHEAD_TOKENS + AHEAD_MISSES * f64::from(miss)) * costs.of_entry_token();
+        Budget {
+            // Names are longer here, since each has its server's.
+            names: self.index_budget.unwrap_or(self.plain_index_budget(2 * catalogue_tokens)),
+            signatures_extra: (per_request * costs.requests as f64 / costs.of_index_token()) as usize,
+            most: self.index_budget.unwrap_or(SIGNATURE_INDEX_TOKENS),
+        }
+    }
+
     /// `permitted` gives the tokens of each tool that the agent may use.
-    pub(super) fn cut(&self, calibrated: bool, permitted: impl Iterator<Item = usize>) -> Cut {
+    pub(super) fn cut(
+        &self,
+        calibrated: bool,
+        permitted: impl Iterator<Item = usize>,
+        signatures: bool,
+    ) -> Cut {
         let by_value = calibrated && (self.miss_cost.is_some() || self.threshold.is_none());
         Cut {
-            miss_cost: by_value.then(|| self.miss_cost.unwrap_or_else(|| default_miss_cost(permitted))),
+            miss_cost: by_value.then(|| self.miss_in_tokens(permitted, signatures)),
             threshold: self.threshold.or((!by_value).then_some(THRESHOLD)),
             top_k: self.top_k.unwrap_or(if by_value { TOP_K_BY_VALUE } else { TOP_K_BY_THRESHOLD }),
         }
     }
 
+    /// The miss cost counts tokens at the default prices, so it buys fewer of them where they are dearer.
+    fn miss_in_tokens(&self, permitted: impl Iterator<Item = usize>, signatures: bool) -> f32 {
+        let by_default =
+            || default_miss_cost(permitted) * if signatures { MISS_COST_WITH_SIGNATURES } else { 1.0 };
+        let exchange = CostModel::new().of_entry_token() / self.cost_model.of_entry_token();
+        self.miss_cost.unwrap_or_else(by_default) * exchange as f32
+    }
+
     pub(super) fn validate(&self, calibrated: bool) -> Result<()> {
+        self.cost_model.validate()?;
         let problem = match (self.threshold, self.miss_cost) {
             (Some(threshold), _) if !(0.0..=1.0).contains(&threshold) => {
                 format!("the threshold is {threshold}, but scores lie in 0..=1")

@@ -8,6 +8,8 @@ use crate::text;
 
 /// How much of a description is read.
 const DESCRIPTION_BYTES: usize = 400;
+/// After these words a description turns to exceptions, examples and inner values, whose formats would mislead.
+const DIGRESSIONS: [&str; 8] = [" not ", "n't ", ". for ", ". if ", ". use ", ". each ", " or a ", "\n"];
 const TEMPLATE_BYTES: usize = 40;
 /// How far after the word "format" its template may start, as in "format of 'City, Country'".
 const TEMPLATE_DISTANCE: usize = 8;
@@ -23,7 +25,7 @@ const UNITS: [(&str, &str); 7] = [
     ("in days", "days"),
     ("in cents", "cents"),
 ];
-const ENCODINGS: [(&str, &str); 12] = [
+const ENCODINGS: [(&str, &str); 11] = [
     ("iso 8601", "ISO 8601"),
     ("iso-8601", "ISO 8601"),
     ("iso8601", "ISO 8601"),
@@ -35,14 +37,15 @@ const ENCODINGS: [(&str, &str); 12] = [
     ("json object", "JSON"),
     ("comma-separated", "comma-separated"),
     ("comma separated", "comma-separated"),
-    ("base64", "base64"),
 ];
 
 /// The hint for a value of the type `shown`, whose schema is `node`. There is none if the key says as much.
 pub(super) fn of(key: &str, node: &Node, shown: &Kind) -> Option<String> {
     let description = text::head(node.description.as_deref().unwrap_or_default(), DESCRIPTION_BYTES);
     // ASCII only, so that positions in it are positions in the description.
-    let lower = description.to_ascii_lowercase();
+    let mut lower = description.to_ascii_lowercase();
+    lower.truncate(DIGRESSIONS.iter().filter_map(|words| lower.find(words)).min().unwrap_or(lower.len()));
+    let description = text::head(description, lower.len());
     let mentioned = |phrases: &[(&str, &str)]| {
         phrases.iter().find(|(phrase, _)| lower.contains(phrase)).map(|(_, hint)| (*hint).to_owned())
     };

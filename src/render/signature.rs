@@ -13,10 +13,12 @@ use crate::text::{self, words};
 
 /// The bytes that a field may take before its nested fields or last choices are left out.
 const REQUIRED_FIELD_BYTES: usize = 400;
-const OPTIONAL_FIELD_BYTES: usize = 120;
+const OPTIONAL_FIELD_BYTES: usize = 90;
 /// The bytes of an object's fields past which the optional ones, and then the required ones, are left out.
-const OPTIONAL_FIELDS_END: usize = 600;
+const OPTIONAL_FIELDS_END: usize = 400;
 const REQUIRED_FIELDS_END: usize = 1_200;
+/// What is shown of choices that do not all fit. A few tell their form, and more would still not be all.
+const SAMPLE_BYTES: usize = 16;
 const DEFAULT_BYTES: usize = 24;
 /// These two bound the work on a schema whose references multiply or recurse.
 const DEPTH: usize = 12;
@@ -187,7 +189,8 @@ fn shortened(kind: Kind, bytes: usize) -> Kind {
         Kind::Array(items) => Kind::Array(Box::new(shortened(items.kind, bytes).into())),
         Kind::Object(_) => Kind::OmittedObject,
         Kind::Union(members) => {
-            let mut room = bytes;
+            let has_only_literals = members.iter().all(|member| matches!(member.kind, Kind::Literal(_)));
+            let mut room = if has_only_literals { SAMPLE_BYTES } else { bytes };
             distinct(members.into_iter().map(|member| {
                 let is_object = matches!(member.kind, Kind::Object(_));
                 let kind = if is_object { Kind::OmittedObject } else { member.kind };

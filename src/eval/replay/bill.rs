@@ -1,9 +1,8 @@
 //! The cost model: what a provider with a prompt cache charges for a series of requests.
 
+use crate::gate::CostModel;
 use crate::wire::Digest;
 
-const CACHED_RATE: f64 = 0.1;
-const WRITE_RATE: f64 = 1.25;
 pub(super) const SYSTEM_TOKENS: usize = 2_000;
 /// For one call and its result together.
 pub(super) const STEP_TOKENS: usize = 500;
@@ -30,9 +29,10 @@ pub(super) const SYSTEM: Segment = Segment { digest: Digest(0), tokens: SYSTEM_T
 #[derive(Default)]
 pub(super) struct Bill {
     previous: Vec<Segment>,
-    /// The start that the first requests of all conversations share, which is cached before any of them.
+    /// The start that the first requests of all conversations share, which a warm cache holds before any of them.
     opening: Option<Vec<Segment>>,
-    charged: f64,
+    read_tokens: usize,
+    written_tokens: usize,
     pub conversations: usize,
     pub requests: usize,
     pub tool_tokens: usize,
@@ -54,7 +54,8 @@ impl Bill {
         }
         let (cached, all) = (tokens(shared(&request, &self.previous)), tokens(&request));
         let of = |part| tokens(request.iter().filter(|segment| segment.part == part));
-        self.charged += CACHED_RATE * cached as f64 + WRITE_RATE * (all - cached) as f64;
+        self.read_tokens += cached;
+        self.written_tokens += all - cached;
         self.requests += 1;
         self.tool_tokens += of(Part::Tools);
         self.utilisation_sum += of(Part::Task) as f64 / all as f64;
@@ -62,9 +63,11 @@ impl Bill {
     }
 
     /// Billed input, in tokens at the uncached price.
-    pub fn billed(&self) -> f64 {
-        let opening = tokens(self.opening.iter().flatten());
-        self.charged - (WRITE_RATE - CACHED_RATE) * (opening * self.conversations) as f64
+    pub fn billed(&self, costs: &CostModel) -> f64 {
+        let opening = if costs.cold_cache { 0 } else { tokens(self.opening.iter().flatten()) };
+        let warm = opening * self.conversations;
+        costs.cache_read * (self.read_tokens + warm) as f64
+            + costs.cache_write * self.written_tokens.saturating_sub(warm) as f64
     }
 }
 
@@ -96,12 +99,21 @@ mod tests {
         let (question, step) = (segment(3, 100, Part::Task), segment(4, 500, Part::Task));
         let mut bill = Bill::default();
         bill.charge(vec![tool, SYSTEM, question]);
-        assert!((bill.billed() - (300.0 + 125.0)).abs() < 1e-6);
+        assert!((bill.billed(&CostModel::new()) - (300.0 + 125.0)).abs() < 1e-6);
         bill.charge(vec![tool, SYSTEM, question, step]);
-        assert!((bill.billed() - (425.0 + 310.0 + 625.0)).abs() < 1e-6);
+        assert!((bill.billed(&CostModel::new()) - (425.0 + 310.0 + 625.0)).abs() < 1e-6);
         bill.charge(vec![tool, other, SYSTEM, question, step]);
-        assert!((bill.billed() - (1_360.0 + 100.0 + 4_500.0)).abs() < 1e-6);
+        assert!((bill.billed(&CostModel::new()) - (1_360.0 + 100.0 + 4_500.0)).abs() < 1e-6);
         assert_eq!(bill.tool_tokens, 4_000);
+    }
+
+    #[test]
+    fn a_cold_cache_and_other_prices_change_the_bill() {
+        let mut bill = Bill::default();
+        bill.charge(vec![segment(1, 1_000, Part::Tools), SYSTEM, segment(2, 100, Part::Task)]);
+        let costs = CostModel::new().cache_read(0.02).cache_write(1.0);
+        assert!((bill.billed(&costs) - (60.0 + 100.0)).abs() < 1e-6);
+        assert!((bill.billed(&costs.cold_cache(true)) - 3_100.0).abs() < 1e-6);
     }
 
     #[test]
@@ -111,6 +123,6 @@ mod tests {
             bill.begin_conversation();
             bill.charge(vec![segment(id, 1_000, Part::Tools), SYSTEM]);
         }
-        assert!((bill.billed() - 2.0 * 3_750.0).abs() < 1e-6);
+        assert!((bill.billed(&CostModel::new()) - 2.0 * 3_750.0).abs() < 1e-6);
     }
 }

@@ -13,7 +13,7 @@ use self::bill::{Bill, Part, REPLY_TOKENS, STEP_TOKENS, SYSTEM, Segment};
 use super::{Suite, Task, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
-use crate::gate::{Agent, Gate};
+use crate::gate::{Agent, CostModel, Gate};
 use crate::json;
 use crate::loader::LazyLoader;
 use crate::registry::{Tool, ToolId};
@@ -24,7 +24,7 @@ use crate::wire::Digest;
 /// There is a request after each message of the user's and after each result. The model calls exactly the suite's
 /// steps. For a tool that is not loaded it first sends `select:`, and before that the user's text if the name is
 /// nowhere in the prompt. Tokens are o200k, with the system text as 2,000, a step as 500 and a reply as 80.
-/// Input that repeats the start of the previous request is billed at 0.1, and the rest at 1.25.
+/// Input that repeats the start of the previous request is billed as a cache read, and the rest as a write.
 ///
 /// ```
 /// use tool_attention::eval::{Replay, Suite};
@@ -43,6 +43,7 @@ use crate::wire::Digest;
 pub struct Replay<'a> {
     suite: &'a Suite,
     chain: usize,
+    cost_model: Option<CostModel>,
     prefetch: Option<Box<Choose<'a>>>,
     on_request: Option<Box<OnRequest<'a>>>,
     on_events: Option<Box<OnEvents<'a>>>,
@@ -82,12 +83,19 @@ struct Tally {
 impl<'a> Replay<'a> {
     /// A replay of each of the suite's conversations on its own.
     pub fn new(suite: &'a Suite) -> Self {
-        Self { suite, chain: 1, prefetch: None, on_request: None, on_events: None }
+        Self { suite, chain: 1, cost_model: None, prefetch: None, on_request: None, on_events: None }
     }
 
     /// Joins each run of this many conversations into one.
     pub fn chain(mut self, conversations: usize) -> Self {
         self.chain = conversations.max(1);
+        self
+    }
+
+    /// Bills by this model. Otherwise a replay bills by the [gate's own](crate::gate::Settings::cost_model),
+    /// and one without a gate by the default.
+    pub fn cost_model(mut self, model: CostModel) -> Self {
+        self.cost_model = Some(model);
         self
     }
 
@@ -126,6 +134,7 @@ impl<'a> Replay<'a> {
     pub fn run_in_turn(mut self, gates: &[Gate], agent: &Agent, loader: &LazyLoader) -> Result<Measures> {
         let gate =
             gates.first().ok_or_else(|| Error::new(ErrorKind::Configuration, "a replay needs a gate"))?;
+        self.cost_model.get_or_insert(gate.settings.cost_model).validate()?;
         let dialect = loader.replayable_dialect();
         let dialect = dialect.ok_or_else(|| {
             Error::new(
@@ -208,10 +217,11 @@ impl<'a> Replay<'a> {
 
     fn measures(&self, tally: &Tally) -> Measures {
         let everything = self.ungated(|_| Vec::new(), true).bill;
+        let costs = self.cost_model.unwrap_or_default();
         let per = |amount: f64, count: usize| amount / count.max(1) as f64;
         Measures {
             ready: if tally.steps == 0 { 1.0 } else { per(tally.ready as f64, tally.steps) },
-            billed_ratio: tally.bill.billed() / everything.billed().max(1.0),
+            billed_ratio: tally.bill.billed(&costs) / everything.billed(&costs).max(1.0),
             tool_token_ratio: per(tally.bill.tool_tokens as f64, everything.tool_tokens),
             extra_requests_per_turn: per(tally.extra_requests as f64, tally.turns),
             tools_tax: per(tally.bill.tool_tokens as f64, tally.bill.conversations),

@@ -55,6 +55,7 @@ fn a_signature_shows_types_choices_surprising_defaults_and_formats() {
         ),
         (json!({"type": "string", "description": "In the format 'Town, Land'."}), r#"x? ("Town, Land")"#),
         (json!({"type": "string", "description": "The format, such as 'text'."}), "x?"),
+        (json!({"type": "string", "description": "Plain text, and not a JSON string."}), "x?"),
         (json!({"type": "number", "description": "How long to wait, in seconds."}), "x?:num (seconds)"),
     ] {
         assert_eq!(with_parameter(schema, false).signature_line(), format!("s__get_item({shown})"));
