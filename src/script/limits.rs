@@ -9,10 +9,11 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Time for which the script's own code runs, in all. Waiting for tools and people does not count.
-    /// The default is 2 seconds.
+    /// Time for running the script's code and checking its calls, in all. Waiting for tools and people does
+    /// not count. The default is 2 seconds.
     pub time: Duration,
-    /// Bytes of the engine's heap, and again of the arguments that wait to be checked. The default is 64 MiB.
+    /// Bytes of the engine's heap, and again of the arguments or results that wait between the script and
+    /// the host. The default is 64 MiB.
     pub memory_bytes: usize,
     /// Bytes of stack, from 64 KiB to 16 MiB. The default is 1 MiB.
     pub stack_bytes: usize,

@@ -1,19 +1,26 @@
 //! A sandbox for the JavaScript that a model passes to `run_script`.
 //!
 //! The host still runs every tool. A [`Script`] hands out calls that have passed the same check as direct
-//! ones, and goes on when it has their results.
+//! ones, and goes on when it has their results. [`Workers`] runs each script in a process that can be killed,
+//! and is the way to run scripts that you do not trust.
 
 mod engine;
 mod limits;
+mod meter;
 mod report;
 mod sandbox;
+mod session;
 mod source;
+mod turn;
+mod worker;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 pub use limits::Limits;
+pub use worker::Workers;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
@@ -23,11 +30,11 @@ use crate::loader::{Call, LazyLoader, Verdict};
 use crate::registry::ToolId;
 use crate::stub::typescript;
 use crate::wire::{Reply, ToolCall};
-use report::Ran;
-use sandbox::{Answer, Fault, Request, Sandbox};
+use sandbox::Sandbox;
+use turn::{Answer, Fault, Request, Resume};
 
 /// One run of a model's script. It is `Send`, so an async host can hold it across an `.await`.
-/// Dropping it stops the script.
+/// Dropping it stops the script. [`Workers::script`] makes one that runs in a process of its own.
 ///
 /// ```
 /// use serde_json::json;
@@ -62,7 +69,12 @@ use sandbox::{Answer, Fault, Request, Sandbox};
 pub struct Script {
     call: ToolCall,
     limits: Limits,
+    /// Without these, the engine runs on a thread.
+    workers: Option<Workers>,
     sandbox: Option<Sandbox>,
+    time_left: Duration,
+    /// Why the script ends, once the calls that are with the host have been recorded.
+    fault: Option<Fault>,
     /// Calls that the script has started and the gate has not seen.
     queue: VecDeque<Request>,
     /// Calls that the host is running, by id.
@@ -70,7 +82,8 @@ pub struct Script {
     confirming: Option<Confirming>,
     /// The script gets these only once `queue` is empty, so their timing says nothing about the catalogue.
     answers: Vec<Answer>,
-    ran: Vec<Ran>,
+    answer_bytes: usize,
+    calls: report::Calls,
     /// Refusals that carry a stub. The model must see them even if the script catches them.
     stubs: BTreeMap<Vec<ToolId>, String>,
     reply: Option<Reply>,
@@ -80,7 +93,7 @@ pub struct Script {
 struct Running {
     number: usize,
     call: Call,
-    result: Option<(Outcome, Result<Value, String>)>,
+    outcome: Option<Outcome>,
 }
 
 #[derive(Debug)]
@@ -105,16 +118,24 @@ pub enum Progress {
 
 impl Script {
     /// The script in the `code` argument of a `run_script` call. Nothing runs before [`advance`](Self::advance).
+    ///
+    /// The engine runs on a thread of this process, and a thread cannot be killed. A script can keep that thread
+    /// busy, or its heap alive, after its limits, and a crash of the engine is a crash of the host.
+    /// [`Workers::script`] has none of these weaknesses.
     pub fn new(call: &ToolCall, limits: Limits) -> Self {
         Self {
             call: call.clone(),
             limits: limits.enforceable(),
+            workers: None,
             sandbox: None,
+            time_left: limits.time,
+            fault: None,
             queue: VecDeque::new(),
             running: BTreeMap::new(),
             confirming: None,
             answers: Vec::new(),
-            ran: Vec::new(),
+            answer_bytes: 0,
+            calls: report::Calls::default(),
             stubs: BTreeMap::new(),
             reply: None,
         }
@@ -123,11 +144,13 @@ impl Script {
     /// Records what the host has answered, and runs the script until it needs the host again.
     ///
     /// Each call is checked now, against the `gate` and `agent` given here. A refusal is an exception in the
-    /// script. This blocks while the script computes, for at most [`Limits::time`] over all calls.
+    /// script. This blocks while the script computes and its calls are checked, for at most [`Limits::time`]
+    /// over all calls. A check that has begun is finished, and the start of a worker does not count.
     ///
     /// # Errors
     /// [`ErrorKind::NotFound`] if a call that was handed out has no answer yet, or if `loader` is not the
-    /// one that checked it. The script's own failures are not errors, but a [`Reply`] for the model.
+    /// one that checked it. [`ErrorKind::Configuration`] if a worker process does not start, in which case
+    /// nothing has run and you may try again. The script's own failures are not errors, but a [`Reply`] for the model.
     pub fn advance(&mut self, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) -> Result<Progress> {
         self.record_results(loader)?;
         if let Some(Confirming { number, call, decision: Some(decision) }) = &self.confirming {
@@ -140,9 +163,8 @@ impl Script {
             self.follow(number, verdict);
         }
         loop {
-            while let Some(Request { number, name, arguments }) = self.next_request(gate) {
-                let call = ToolCall::new(format!("{}.{number}", self.call.id()), name, arguments);
-                self.follow(number, loader.check(gate, agent, &call.within(&self.call)));
+            while let Some(request) = self.next_request(gate) {
+                self.timed(|script| script.check(&request, loader, gate, agent));
             }
             if !self.running.is_empty() {
                 let mut running: Vec<_> = self.running.values().collect();
@@ -155,15 +177,18 @@ impl Script {
             if let Some(reply) = &self.reply {
                 return Ok(Progress::Done(reply.clone()));
             }
-            match self.turn() {
-                Ok(requests) if requests.is_empty() => self.finish(None),
-                Ok(requests) => self.queue = requests.into(),
-                Err(fault) => self.finish(Some(&fault)),
+            match &self.sandbox {
+                _ if self.fault.is_some() => self.finish(),
+                None => self.start()?,
+                Some(_) => self.take_turn(),
             }
         }
     }
 
     /// Gives a call its result: the value that the script receives, or the message of its exception.
+    ///
+    /// Results count against [`Limits::memory_bytes`] from now on, and past it they are dropped. So answer each
+    /// call as it ends, and a large batch never piles up in your memory.
     ///
     /// For an MCP tool, pass `structuredContent` if there is any, since the stub promises that type.
     ///
@@ -182,8 +207,13 @@ impl Script {
     }
 
     fn settle(&mut self, call: &Call, outcome: Outcome, result: Result<Value, String>) -> Result<()> {
-        let running = self.running.get_mut(call.id()).filter(|running| running.result.is_none());
-        running.ok_or_else(|| not_waiting(call, "a result"))?.result = Some((outcome, result));
+        let running = self.running.get_mut(call.id()).filter(|running| running.outcome.is_none());
+        let running = running.ok_or_else(|| not_waiting(call, "a result"))?;
+        running.outcome = Some(outcome);
+        let number = running.number;
+        if self.fault.is_none() {
+            self.timed(|script| script.hold(number, result.and_then(|value| script.encode(&value))));
+        }
         Ok(())
     }
 
@@ -210,7 +240,7 @@ impl Script {
     }
 
     fn record_results(&mut self, loader: &mut LazyLoader) -> Result<()> {
-        if let Some((id, _)) = self.running.iter().find(|(_, running)| running.result.is_none()) {
+        if let Some((id, _)) = self.running.iter().find(|(_, running)| running.outcome.is_none()) {
             return Err(Error::new(
                 ErrorKind::NotFound,
                 format!("the script's call `{id}` has no answer yet"),
@@ -220,22 +250,47 @@ impl Script {
             self.running.values().map(|running| (running.number, running.call.id().to_owned())).collect();
         answered.sort_unstable();
         for (_, id) in answered {
-            if let Some((outcome, _)) = self.running.get(&id).and_then(|running| running.result.as_ref()) {
+            if let Some(Running { call, outcome: Some(outcome), .. }) = self.running.get(&id) {
                 loader.record(&id, *outcome)?;
+                self.calls.note_run(call, *outcome);
             }
-            if let Some(Running { number, call, result: Some((outcome, result)) }) = self.running.remove(&id)
-            {
-                self.ran.push(Ran::new(&call, outcome));
-                self.answers.push((number, result.and_then(|value| self.encode(&value))));
-            }
+            self.running.remove(&id);
         }
         Ok(())
+    }
+
+    /// Does work for the script, out of the script's time.
+    fn timed(&mut self, work: impl FnOnce(&mut Self)) {
+        let started = Instant::now();
+        work(self);
+        self.time_left = self.time_left.saturating_sub(started.elapsed());
+        if self.time_left.is_zero() {
+            self.fail(Fault::Time);
+        }
+    }
+
+    /// Ends the script, and lets go of all that it had started or was about to receive.
+    fn fail(&mut self, fault: Fault) {
+        self.fault.get_or_insert(fault);
+        self.queue.clear();
+        self.answers.clear();
+    }
+
+    /// Keeps an answer for the script's next turn.
+    fn hold(&mut self, number: usize, answer: Result<String, String>) {
+        self.answer_bytes += answer.as_ref().unwrap_or_else(|message| message).len();
+        self.answers.push((number, answer));
+        if self.answer_bytes > self.limits.memory_bytes {
+            self.fail(Fault::Results);
+        }
     }
 
     fn encode(&self, result: &Value) -> Result<String, String> {
         json::ensure_bounded("The call ran, but its result", result, self.limits.memory_bytes)
             .map_err(|error| error.to_string())?;
-        Ok(json::canonical(result))
+        let mut text = json::canonical(result);
+        text.shrink_to_fit();
+        Ok(text)
     }
 
     /// The next call, if it may start now. A call with effects starts alone, after all that came before it.
@@ -248,48 +303,72 @@ impl Script {
         may_start.then(|| self.queue.pop_front())?
     }
 
+    fn check(&mut self, request: &Request, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) {
+        // A sound engine sends only JSON.
+        let Ok(arguments) = serde_json::from_str(&request.arguments) else { return self.fail(Fault::Crash) };
+        let call = ToolCall::new(format!("{}.{}", self.call.id(), request.number), &request.name, arguments);
+        self.follow(request.number, loader.check(gate, agent, &call.within(&self.call)));
+    }
+
     fn follow(&mut self, number: usize, verdict: Verdict) {
         match verdict {
             Verdict::Run(call) => {
-                self.running.insert(call.id().to_owned(), Running { number, call, result: None });
+                self.running.insert(call.id().to_owned(), Running { number, call, outcome: None });
             }
             Verdict::Confirm(call) => self.confirming = Some(Confirming { number, call, decision: None }),
-            Verdict::Reply(reply) if reply.loaded().is_empty() => {
-                self.answers.push((number, Err(reply.text)))
-            }
+            Verdict::Reply(reply) if reply.loaded().is_empty() => self.refuse(number, reply.text),
             Verdict::Reply(reply) => {
                 let name = typescript::identifier(&reply.address.name);
-                let cause = format!("{name} did not run. Read its stub, which follows this output.");
-                self.answers.push((number, Err(cause)));
+                self.refuse(number, format!("{name} did not run. Read its stub, which follows this output."));
                 self.stubs.entry(reply.loaded).or_insert(reply.text);
             }
             // The gate has not ruled on the host's own tools, so a script cannot reach them.
             Verdict::Pass(call) => {
-                self.answers.push((
+                self.refuse(
                     number,
-                    Err(format!("{} can only be called directly, not from a script.", call.name())),
-                ));
+                    format!("{} can only be called directly, not from a script.", call.name()),
+                );
             }
         }
     }
 
-    fn turn(&mut self) -> sandbox::Turn {
-        let sandbox = match &mut self.sandbox {
-            Some(sandbox) => sandbox,
-            None => self.sandbox.insert(Sandbox::new(code(&self.call)?, self.limits)?),
-        };
-        self.answers.sort_by_key(|(number, _)| *number);
-        sandbox.turn(std::mem::take(&mut self.answers))
+    fn refuse(&mut self, number: usize, cause: String) {
+        self.calls.note_refusal(&cause);
+        self.hold(number, Err(cause));
     }
 
-    fn finish(&mut self, fault: Option<&Fault>) {
-        let output = self.sandbox.take().map(Sandbox::into_output).unwrap_or_default();
-        let mut reply = match fault {
-            None => {
-                self.call.reply(report::success(output, &code(&self.call).unwrap_or_default(), &self.ran))
-            }
-            Some(fault) => self.call.fail(report::failure(&output, fault, &self.limits, &self.ran)),
+    fn start(&mut self) -> Result<()> {
+        let sandbox = match (code(&self.call), &self.workers) {
+            (Ok(code), Some(workers)) => Ok(workers.start(code, self.limits)?),
+            (code, _) => code.and_then(|code| Sandbox::on_thread(code, self.limits)),
         };
+        match sandbox {
+            Ok(sandbox) => self.sandbox = Some(sandbox),
+            Err(fault) => self.fail(fault),
+        }
+        Ok(())
+    }
+
+    fn take_turn(&mut self) {
+        let Some(sandbox) = &mut self.sandbox else { return };
+        let mut answers = std::mem::take(&mut self.answers);
+        answers.sort_by_key(|(number, _)| *number);
+        self.answer_bytes = 0;
+        let resume = Resume { answers, had_effects: self.calls.had_effects() };
+        match sandbox.turn(resume, &mut self.time_left) {
+            Ok(requests) if requests.is_empty() => self.finish(),
+            Ok(requests) => self.queue = requests.into(),
+            Err(fault) => self.fail(fault),
+        }
+    }
+
+    fn finish(&mut self) {
+        let output = self.sandbox.take().map(Sandbox::into_output).unwrap_or_default();
+        let text = match &self.fault {
+            None => report::completion(output, &code(&self.call).unwrap_or_default(), &self.calls),
+            Some(fault) => Err(report::failure(&output, fault, &self.limits, &self.calls)),
+        };
+        let mut reply = text.map_or_else(|text| self.call.fail(text), |text| self.call.reply(text));
         for (tools, text) in std::mem::take(&mut self.stubs) {
             reply.text.extend(["\n", &text]);
             reply.loaded.extend(tools);

@@ -3,6 +3,19 @@
 (enqueue, write) => {
   const { parse, stringify, rawJSON } = JSON;
 
+  // QuickJS lets one built-in iterator call the next without looking at the stack, so a long chain of
+  // them would overflow it and abort the process. It does look before it calls a function like these.
+  const { apply } = Reflect;
+  for (const wrapper of [[].values().drop(0), Iterator.from({ next() {} })]) {
+    const prototype = Object.getPrototypeOf(wrapper);
+    for (const name of ["next", "return"]) {
+      const builtIn = prototype[name];
+      prototype[name] = function (...values) {
+        return apply(builtIn, this, values);
+      };
+    }
+  }
+
   BigInt.prototype.toJSON = function () {
     return rawJSON(String(this));
   };
@@ -59,15 +72,47 @@
       waiting.set(enqueue(name, stringify(args ?? {}, sendable)), { resolve, reject, error });
     });
   };
+  const tools = {};
+  const bind = (identifier, name) => {
+    globalThis[identifier] = tools[identifier] = tool(name);
+    // Other runners keep tools in an object with one of these names, and models write for them too.
+    globalThis.tools = globalThis.functions = globalThis.codemode = globalThis.mcp = tools;
+  };
   const settle = (number, succeeded, text) => {
     const { resolve, reject, error } = waiting.get(number);
     waiting.delete(number);
     if (succeeded) resolve(parseExactly(text));
     else reject(Object.assign(error, { name: "ToolError", message: text }));
   };
-  const start = async (script) => {
-    const result = await script();
-    if (result !== undefined) log(result);
+
+  // The value of the script's last expression, or a function that the script returned.
+  let last;
+  let hasAnswered = false;
+  const answer = (value) => {
+    if (value === undefined) return;
+    hasAnswered = true;
+    log(value);
   };
-  return { tool, settle, start, show };
+  const start = async (script) => {
+    const result = await script((value) => (last = value));
+    if (typeof result === "function") last = result;
+    else answer(result);
+  };
+  // Runs once the script has nothing left to do. Resolves to whether the script gave an answer.
+  const finish = async (showsLast, hasCalled, hasPrinted) => {
+    if (hasAnswered) return true;
+    if (typeof last !== "function") {
+      if (showsLast) answer((await last) ?? undefined);
+    } else if (Object.values(tools).includes(last)) {
+      throw "it ends with a tool that it never calls.";
+    } else if (!hasCalled && !(hasPrinted && last.name)) {
+      // The script has done nothing yet, so this function is the script.
+      if (last.length) throw "it ends with a function that takes parameters, and never calls it.";
+      answer(await last());
+    } else if (!last.name) {
+      log("Note: the script ends with a function that it never calls.");
+    }
+    return hasAnswered;
+  };
+  return { bind, settle, start, finish, show };
 };

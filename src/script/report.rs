@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Limits;
-use super::sandbox::Fault;
+use super::turn::Fault;
+use super::{Limits, source};
 use crate::event::Outcome;
 use crate::loader::Call;
 use crate::stub::typescript;
@@ -12,42 +12,75 @@ use crate::{json, text};
 /// How many calls with effects a failure lists one by one. Earlier ones, and reads, are counted.
 const LISTED_CALLS: usize = 50;
 const ARGUMENT_BYTES: usize = 200;
+const REFUSAL_BYTES: usize = 1_000;
 
 /// A call that the host has run.
 #[derive(Debug)]
-pub(super) struct Ran {
+struct Ran {
     name: String,
     /// Kept only for calls with effects, which the model must not repeat by mistake.
     arguments: Option<String>,
     outcome: Outcome,
 }
 
-impl Ran {
-    pub fn new(call: &Call, outcome: Outcome) -> Self {
+/// What became of a script's calls.
+#[derive(Debug, Default)]
+pub(super) struct Calls {
+    ran: Vec<Ran>,
+    had_effects: bool,
+    refused: usize,
+    first_refusal: Option<String>,
+}
+
+impl Calls {
+    pub fn note_run(&mut self, call: &Call, outcome: Outcome) {
         let arguments = || text::excerpt(&json::canonical(call.arguments()), ARGUMENT_BYTES).into_owned();
         let name = typescript::identifier(&call.tool().wire_name());
-        Self { name, arguments: (!call.is_parallel_safe()).then(arguments), outcome }
+        self.ran.push(Ran { name, arguments: (!call.is_parallel_safe()).then(arguments), outcome });
+        self.had_effects |= !call.is_parallel_safe();
+    }
+
+    pub fn note_refusal(&mut self, text: &str) {
+        self.refused += 1;
+        self.first_refusal.get_or_insert_with(|| text::excerpt(text, REFUSAL_BYTES).into_owned());
+    }
+
+    pub fn had_effects(&self) -> bool {
+        self.had_effects
+    }
+
+    /// A line on the calls that were refused, for an ending that would not otherwise show them.
+    fn refusals(&self) -> String {
+        let line = |first| format!("\nRefused calls: {}. The first was told: {first}", self.refused);
+        self.first_refusal.as_ref().map(line).unwrap_or_default()
     }
 }
 
-pub(super) fn success(mut output: String, code: &str, ran: &[Ran]) -> String {
+/// The reply to a script that ran to its end. It is an error if the script can only have been a mistake.
+pub(super) fn completion(mut output: String, code: &str, calls: &Calls) -> Result<String, String> {
     if output.pop().is_some() {
-        return output;
+        return Ok(output);
     }
-    // After `//`, a literal backslash-n parses, and turns the rest of the script into a comment.
-    let is_one_line = code.contains("\\n") && code.contains("//") && !code.trim().contains('\n');
-    let hint = if is_one_line {
+    let is_hidden = source::is_hidden_by_comment(code);
+    let hint = if is_hidden {
         " Its line breaks are a literal \\n, so a // comment hides all that follows it."
     } else {
         ""
     };
-    format!("The script printed and returned nothing.{hint}\n{}", calls(ran))
+    let text =
+        format!("The script printed and returned nothing.{hint}{}\n{}", calls.refusals(), list(&calls.ran));
+    if is_hidden || calls.ran.is_empty() { Err(text) } else { Ok(text) }
 }
 
-pub(super) fn failure(output: &str, fault: &Fault, limits: &Limits, ran: &[Ran]) -> String {
+pub(super) fn failure(output: &str, fault: &Fault, limits: &Limits, calls: &Calls) -> String {
     let cause = match fault {
-        Fault::Time => format!("it passed the time limit of {:?}.", limits.time),
+        Fault::Time => format!("it passed the time limit of {:?}.{}", limits.time, calls.refusals()),
         Fault::Memory => format!("it passed the memory limit of {} bytes.", limits.memory_bytes),
+        Fault::Results => format!(
+            "it passed the memory limit of {} bytes with the results of its calls. Start fewer calls at once.",
+            limits.memory_bytes
+        ),
+        Fault::Crash => "its engine crashed. Very deep nesting or a lack of memory can cause that.".into(),
         Fault::Stack => {
             format!("it passed the stack limit of {} bytes. Recurse less deeply.", limits.stack_bytes)
         }
@@ -60,10 +93,10 @@ pub(super) fn failure(output: &str, fault: &Fault, limits: &Limits, ran: &[Ran])
         ),
         Fault::Other(words) => words.clone(),
     };
-    format!("{output}The script failed: {cause}\n{}", calls(ran))
+    format!("{output}The script failed: {cause}\n{}", list(&calls.ran))
 }
 
-fn calls(ran: &[Ran]) -> String {
+fn list(ran: &[Ran]) -> String {
     if ran.is_empty() {
         return "No tool call ran.".into();
     }
