@@ -2,14 +2,16 @@
 //!
 //! `cargo bench --features script --bench script`
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 use tool_attention::gate::Policy;
-use tool_attention::script::{Limits, Progress, Script};
+use tool_attention::script::{Limits, Progress, Script, Workers};
 use tool_attention::stub::Language;
 use tool_attention::{Agent, Gate, LazyLoader, Outcome, ToolCall, ToolRegistry, Verdict};
 
-const CALLS: u64 = 200;
+const CALLS: u32 = 200;
+const ROUNDS: usize = 101;
 
 fn gate(tools: usize) -> Gate {
     let tool = |index| {
@@ -32,9 +34,12 @@ fn next(arguments: &Value) -> Value {
     json!({"n": arguments["n"].as_u64().unwrap() + 1})
 }
 
-fn run(gate: &Gate, code: &str, expected: u64) {
+/// Runs a script in a worker, or without `workers` on a thread.
+fn run(workers: Option<&Workers>, gate: &Gate, code: &str, expected: u32) {
     let (mut loader, agent) = (loader(), Agent::new());
-    let mut script = Script::new(&ToolCall::new("s", "run_script", json!({"code": code})), Limits::default());
+    let (call, limits) = (ToolCall::new("s", "run_script", json!({"code": code})), Limits::default());
+    let mut script =
+        workers.map_or_else(|| Script::new(&call, limits), |workers| workers.script(&call, limits));
     loop {
         match script.advance(&mut loader, gate, &agent).unwrap() {
             Progress::Run(calls) => {
@@ -46,40 +51,49 @@ fn run(gate: &Gate, code: &str, expected: u64) {
     }
 }
 
-fn start(criterion: &mut Criterion) {
-    for tools in [10, 10_000] {
-        let gate = gate(tools);
-        criterion.bench_function(&format!("start/{tools} tools"), |bencher| {
-            bencher.iter(|| run(&gate, "return 1", 1))
-        });
+fn call_directly(gate: &Gate) {
+    let (mut loader, agent) = (loader(), Agent::new());
+    for n in 0..CALLS {
+        let call = ToolCall::new(n.to_string(), "count__next0", json!({"n": n}));
+        let Verdict::Run(call) = loader.check(gate, &agent, &call) else { panic!("{call:?} was refused") };
+        assert_eq!(next(call.arguments())["n"], n + 1);
+        loader.record(call.id(), Outcome::Succeeded).unwrap();
     }
 }
 
-/// Each time is for `CALLS` calls and, where there is a script, its start.
-fn calls(criterion: &mut Criterion) {
-    let gate = gate(10);
-    let mut group = criterion.benchmark_group(format!("{CALLS} calls"));
-    group.throughput(Throughput::Elements(CALLS));
-    group.bench_function("direct", |bencher| {
-        bencher.iter(|| {
-            let (mut loader, agent) = (loader(), Agent::new());
-            for n in 0..CALLS {
-                let call = ToolCall::new(n.to_string(), "count__next0", json!({"n": n}));
-                let Verdict::Run(call) = loader.check(&gate, &agent, &call) else {
-                    panic!("{call:?} was refused")
-                };
-                assert_eq!(next(call.arguments())["n"], n + 1);
-                loader.record(call.id(), Outcome::Succeeded).unwrap();
-            }
-        });
+/// Wall time, since most of the work is in another thread or process.
+fn median(work: impl Fn()) -> Duration {
+    let mut times = [(); ROUNDS].map(|()| {
+        let started = Instant::now();
+        work();
+        started.elapsed()
     });
+    times.sort();
+    times[ROUNDS / 2]
+}
+
+fn main() {
+    let workers = Workers::first_in_main().unwrap();
+    let (small, large) = (gate(10), gate(10_000));
     let chain = format!("let n = 0; while (n < {CALLS}) ({{n}} = await count__next0({{n}})); return n");
-    group.bench_function("chain", |bencher| bencher.iter(|| run(&gate, &chain, CALLS)));
     let fan_out = format!(
         "return (await Promise.all(Array.from({{length: {CALLS}}}, (_, n) => count__next0({{n}})))).at(-1).n"
     );
-    group.bench_function("fan-out", |bencher| bencher.iter(|| run(&gate, &fan_out, CALLS)));
+    let (start_target, call_target) = (Duration::from_millis(5), Duration::from_micros(200));
+    println!(
+        "| median of {ROUNDS} | worker | thread | worker / thread | worker / target |\n|---|--:|--:|--:|--:|"
+    );
+    // A call's time includes its share of the script's start and end.
+    for (name, gate, code, count, target) in [
+        ("start and end, 10 tools", &small, "return 1", 1, start_target),
+        ("start and end, 10,000 tools", &large, "return 1", 1, start_target),
+        ("a call in a fan-out", &small, &fan_out, CALLS, call_target),
+        ("a call in a chain", &small, &chain, CALLS, call_target),
+    ] {
+        let [worker, thread] =
+            [Some(&workers), None].map(|workers| median(|| run(workers, gate, code, count)) / count);
+        let [of_thread, of_target] = [thread, target].map(|base| worker.div_duration_f64(base));
+        println!("| {name} | {worker:.1?} | {thread:.1?} | {of_thread:.1} | {of_target:.2} |");
+    }
+    println!("\nA direct call takes {:.1?}.", median(|| call_directly(&small)) / CALLS);
 }
-
-criterion_group!(benches, start, calls);
-criterion_main!(benches);

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use tool_attention::gate::Settings;
+use tool_attention::script::Workers;
 use tool_attention::stub::Language;
 use tool_attention::{Agent, Dialect, Gate, LazyLoader, Outcome, Reply, Verdict};
 
@@ -67,6 +68,7 @@ impl Task {
 }
 
 struct Conversation<'a> {
+    workers: &'a Workers,
     gate: &'a Gate,
     loader: LazyLoader,
     messages: Vec<Value>,
@@ -75,10 +77,10 @@ struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     /// The tool is loaded from the start, so that neither way pays for a search.
-    fn new(gate: &'a Gate, mut loader: LazyLoader, task: &Task) -> Result<Self> {
+    fn new(workers: &'a Workers, gate: &'a Gate, mut loader: LazyLoader, task: &Task) -> Result<Self> {
         loader.prefetch(gate, "orders/get_order")?;
         let messages = vec![json!({"role": "user", "content": task.question})];
-        Ok(Self { gate, loader, messages, bill: Bill::default() })
+        Ok(Self { workers, gate, loader, messages, bill: Bill::default() })
     }
 
     /// One request. `content` makes the model's answer from the tools that the request declares.
@@ -90,7 +92,9 @@ impl<'a> Conversation<'a> {
         let mut replies = Vec::new();
         for call in DIALECT.tool_calls(&answer)? {
             let reply = match self.loader.check(self.gate, &agent, &call) {
-                Verdict::Pass(call) => host::run_script(&mut self.loader, self.gate, &call, false).await?,
+                Verdict::Pass(call) => {
+                    host::run_script(self.workers, &mut self.loader, self.gate, &call, false).await?
+                }
                 Verdict::Run(call) => {
                     let result = shop::run(&call).await?;
                     self.loader.record(call.id(), Outcome::Succeeded)?;
@@ -114,8 +118,8 @@ impl<'a> Conversation<'a> {
     }
 }
 
-async fn directly(gate: &Gate, task: &Task) -> Result<Bill> {
-    let mut conversation = Conversation::new(gate, LazyLoader::new(DIALECT), task)?;
+async fn directly(workers: &Workers, gate: &Gate, task: &Task) -> Result<Bill> {
+    let mut conversation = Conversation::new(workers, gate, LazyLoader::new(DIALECT), task)?;
     for ids in &task.rounds {
         let calls = |tools: &Value| {
             let is_declared =
@@ -135,9 +139,9 @@ async fn directly(gate: &Gate, task: &Task) -> Result<Bill> {
     conversation.finish().await
 }
 
-async fn by_script(gate: &Gate, task: &Task, returns: Returns) -> Result<(Bill, String)> {
+async fn by_script(workers: &Workers, gate: &Gate, task: &Task, returns: Returns) -> Result<(Bill, String)> {
     let loader = LazyLoader::builder(DIALECT).scripts(Language::TypeScript).build()?;
-    let mut conversation = Conversation::new(gate, loader, task)?;
+    let mut conversation = Conversation::new(workers, gate, loader, task)?;
     let returned = if let Returns::Answer = returns { task.answer } else { "orders" };
     let input = json!({"code": format!("{}\nreturn {returned};", task.fetch)});
     let call = json!([{"type": "tool_use", "id": "call_1", "name": "run_script", "input": input}]);
@@ -146,19 +150,24 @@ async fn by_script(gate: &Gate, task: &Task, returns: Returns) -> Result<(Bill, 
 }
 
 /// The fewest calls at which the script's billed input is the lower.
-async fn crossover(gate: &Gate, shape: Shape, returns: Returns) -> Result<String> {
+async fn crossover(workers: &Workers, gate: &Gate, shape: Shape, returns: Returns) -> Result<String> {
     for calls in 1..=LONGEST_SEARCH {
         let task = Task::new(shape, calls);
-        if by_script(gate, &task, returns).await?.0.billed_input < directly(gate, &task).await?.billed_input {
+        if by_script(workers, gate, &task, returns).await?.0.billed_input
+            < directly(workers, gate, &task).await?.billed_input
+        {
             return Ok(calls.to_string());
         }
     }
     Ok(format!("over {LONGEST_SEARCH}"))
 }
 
-pub async fn print(gate: &Gate) -> Result<()> {
+pub async fn print(workers: &Workers, gate: &Gate) -> Result<()> {
     // A stub is shorter than a schema, so each tool that was loaded on a guess would favour the script.
     let gate = &gate.with_settings(Settings::new().top_k(0))?;
+    if !cfg!(feature = "eval") {
+        eprintln!("Tokens are estimated at four bytes each. Add the feature `eval` to count them.");
+    }
     println!(
         "{:<16} {:<7} {:>8} {:>12} {:>7}  script's result",
         "task", "way", "requests", "billed input", "output"
@@ -167,9 +176,9 @@ pub async fn print(gate: &Gate) -> Result<()> {
         [("100-way fan-out", Shape::FanOut, 100), ("12-step chain", Shape::Chain, 12)]
     {
         let task = Task::new(shape, calls);
-        let direct = (directly(gate, &task).await?, String::new());
+        let direct = (directly(workers, gate, &task).await?, String::new());
         for (way, (bill, result)) in
-            [("direct", direct), ("script", by_script(gate, &task, Returns::Answer).await?)]
+            [("direct", direct), ("script", by_script(workers, gate, &task, Returns::Answer).await?)]
         {
             let Bill { requests, billed_input, output, .. } = bill;
             println!(
@@ -183,8 +192,10 @@ pub async fn print(gate: &Gate) -> Result<()> {
     for (label, returns) in
         [("returning only the answer", Returns::Answer), ("returning every result", Returns::EveryResult)]
     {
-        let (fan_out, chain) =
-            (crossover(gate, Shape::FanOut, returns).await?, crossover(gate, Shape::Chain, returns).await?);
+        let (fan_out, chain) = (
+            crossover(workers, gate, Shape::FanOut, returns).await?,
+            crossover(workers, gate, Shape::Chain, returns).await?,
+        );
         println!("{label:<28} {fan_out:>8} {chain:>8}");
     }
     Ok(())

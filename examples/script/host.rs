@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use tokio::task::JoinSet;
-use tool_attention::script::{Limits, Progress, Script};
+use tool_attention::script::{Limits, Progress, Workers};
 use tool_attention::{Agent, Gate, LazyLoader, Reply, ToolCall};
 
 use crate::shop;
@@ -12,12 +12,13 @@ pub type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Runs a `run_script` call. `approves` stands in for the person who is asked about irreversible calls.
 pub async fn run_script(
+    workers: &Workers,
     loader: &mut LazyLoader,
     gate: &Gate,
     run_script: &ToolCall,
     approves: bool,
 ) -> Result<Reply> {
-    let mut script = Script::new(run_script, Limits::default());
+    let mut script = workers.script(run_script, Limits::default());
     loop {
         match script.advance(loader, gate, &Agent::new())? {
             Progress::Run(calls) => {
@@ -25,7 +26,9 @@ pub async fn run_script(
                 for call in calls {
                     running.spawn(async move { (shop::run(&call).await, call) });
                 }
-                for (result, call) in running.join_all().await {
+                // Each is answered as it ends, so that the script's memory limit covers the results.
+                while let Some(ended) = running.join_next().await {
+                    let (result, call) = ended?;
                     script.answer(&call, result)?;
                 }
             }

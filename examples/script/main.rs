@@ -14,6 +14,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use serde_json::json;
+use tool_attention::script::Workers;
 use tool_attention::stub::Language;
 use tool_attention::{LazyLoader, ToolCall, limits};
 
@@ -32,10 +33,8 @@ struct Arguments {
     stubs: bool,
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    // A spawned task moves between threads, as a server's does.
-    match tokio::spawn(run(Arguments::parse())).await.unwrap_or_else(|panic| Err(panic.into())) {
+fn main() -> ExitCode {
+    match Workers::first_in_main().map_err(Into::into).and_then(run_on_tokio) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "{error}");
@@ -44,19 +43,25 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(arguments: Arguments) -> Result<()> {
+#[tokio::main]
+async fn run_on_tokio(workers: Workers) -> Result<()> {
+    // A spawned task moves between threads, as a server's does.
+    tokio::spawn(run(workers, Arguments::parse())).await?
+}
+
+async fn run(workers: Workers, arguments: Arguments) -> Result<()> {
     let gate = shop::gate()?;
     if arguments.stubs {
         let stubs: Vec<_> =
             gate.registry().tools().iter().map(|tool| Language::TypeScript.stub(tool)).collect();
         return Ok(write!(io::stdout(), "{}", stubs.join("\n"))?);
     }
-    let Some(path) = arguments.file else { return compare::print(&gate).await };
+    let Some(path) = arguments.file else { return compare::print(&workers, &gate).await };
     let code = read(&path).map_err(|cause| format!("{}: {cause}", path.display()))?;
     // No model has been shown anything here, so tools run without being loaded first.
     let mut loader = LazyLoader::builder(None).scripts(Language::TypeScript).run_unloaded(true).build()?;
     let call = ToolCall::new("file", "run_script", json!({"code": code}));
-    let reply = host::run_script(&mut loader, &gate, &call, arguments.approve).await?;
+    let reply = host::run_script(&workers, &mut loader, &gate, &call, arguments.approve).await?;
     if reply.is_error() {
         return Err(reply.text().into());
     }

@@ -58,12 +58,9 @@ impl<'a, 'js> Engine<'a, 'js> {
         for (identifier, wire_name) in source::tool_names(&shape.code) {
             self.call::<()>("bind", (identifier, wire_name))?;
         }
-        let had_effects = self.complete(&self.call("start", (script,))?)?;
-
-        // A last value that may be a by-product is shown only if the script would be pointless without it.
-        let shows_last = shape.ends_with_answer || !(self.session.has_printed() || had_effects);
-        let so_far = (shows_last, self.session.has_called(), self.session.has_printed());
-        let finished = self.call("finish", so_far)?;
+        let had_effects = self.complete(&self.call("start", (script, shape.ends_with_answer))?)?;
+        let finished =
+            self.call("finish", (self.session.has_called(), self.session.has_printed(), had_effects))?;
         self.complete(&finished)?;
 
         let has_answered = finished.result::<bool>().is_some_and(|result| result.unwrap_or(false));

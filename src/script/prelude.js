@@ -87,28 +87,33 @@
 
   // The value of the script's last expression, or a function that the script returned.
   let last;
+  let lastIsAnswer = false;
   let hasAnswered = false;
   const answer = (value) => {
     if (value === undefined) return;
     hasAnswered = true;
     log(value);
   };
-  const start = async (script) => {
-    const result = await script((value) => (last = value));
-    if (typeof result === "function") last = result;
+  const start = async (script, endsWithAnswer) => {
+    const result = await script((value) => ([last, lastIsAnswer] = [value, endsWithAnswer]));
+    if (typeof result === "function") [last, lastIsAnswer] = [result, true];
     else answer(result);
   };
   // Runs once the script has nothing left to do. Resolves to whether the script gave an answer.
-  const finish = async (showsLast, hasCalled, hasPrinted) => {
+  const finish = async (hasCalled, hasPrinted, hadEffects) => {
     if (hasAnswered) return true;
     if (typeof last !== "function") {
-      if (showsLast) answer((await last) ?? undefined);
+      // A value that may be a by-product is shown only if the script would be pointless without it.
+      if (lastIsAnswer || !(hasPrinted || hadEffects)) answer((await last) ?? undefined);
+    } else if (!lastIsAnswer) {
+      return false;
     } else if (Object.values(tools).includes(last)) {
       throw "it ends with a tool that it never calls.";
     } else if (!hasCalled && !(hasPrinted && last.name)) {
-      // The script has done nothing yet, so this function is the script.
+      // Nothing shows that this function has run already, so it is the script.
       if (last.length) throw "it ends with a function that takes parameters, and never calls it.";
       answer(await last());
+      return true;
     } else if (!last.name) {
       log("Note: the script ends with a function that it never calls.");
     }

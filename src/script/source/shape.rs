@@ -51,6 +51,7 @@ impl Shape {
             && statements.iter().all(Statement::is_declaration)
             && !is_called_in_comment(&code, entry)
         {
+            ends_with_answer = true;
             rewritten += &format!("\n;{KEEP_LAST}({entry})");
         } else if let Some(last) = statements.last().filter(|last| last.is_expression()) {
             ends_with_answer = is_answer(last, &statements);
@@ -80,11 +81,11 @@ fn is_called_in_comment(code: &str, name: &str) -> bool {
     Tokens::new(code).any(|token| token.kind == Kind::Comment && token.text.contains(&call))
 }
 
-/// Whether an expression calls a function of the script's own, or calls and assigns nothing.
+/// Whether an expression is or calls a function of the script's own, or else calls and assigns nothing.
 fn is_answer(expression: &Statement<'_>, statements: &[Statement<'_>]) -> bool {
     let mut words = expression.tokens().iter().map(|token| token.text).skip_while(|word| *word == "await");
     let Some(first) = words.next() else { return false };
-    matches!(first, "(" | "JSON")
+    matches!(first, "(" | "async" | "function" | "JSON")
         || statements.iter().any(|statement| statement.function_name() == Some(first))
         || (first != "delete" && !words.any(|word| matches!(word, "(" | "=" | "+" | "-")))
 }
@@ -92,7 +93,11 @@ fn is_answer(expression: &Statement<'_>, statements: &[Statement<'_>]) -> bool {
 /// `code` without the words that export its functions, or import tools that are global here.
 fn without_module_syntax(code: &str) -> String {
     let mut plain = code.to_owned();
-    for span in statements(code).iter().rev().filter_map(|statement| module_syntax(code, statement)) {
+    // With more than one `exports`, it is unclear which is the script, or the name is a variable of the script's.
+    let exports_once = Tokens::new(code).filter(|token| token.text == "exports").count() == 1;
+    for span in
+        statements(code).iter().rev().filter_map(|statement| module_syntax(code, statement, exports_once))
+    {
         let removed = code.get(span.clone()).unwrap_or_default();
         // The semicolon keeps what follows from joining the statement before.
         plain.replace_range(span, &format!(";{}", "\n".repeat(removed.matches('\n').count())));
@@ -100,7 +105,7 @@ fn without_module_syntax(code: &str) -> String {
     plain
 }
 
-fn module_syntax(code: &str, statement: &Statement<'_>) -> Option<Range<usize>> {
+fn module_syntax(code: &str, statement: &Statement<'_>, exports_once: bool) -> Option<Range<usize>> {
     let words: Vec<_> = statement.tokens().iter().map(|token| token.text).collect();
     let span = statement.span();
     let inside_braces = || Some(code.get(span.clone())?.split_once('{')?.1.rsplit_once('}')?.0);
@@ -113,11 +118,12 @@ fn module_syntax(code: &str, statement: &Statement<'_>) -> Option<Range<usize>> 
             5
         }
         ["export", "{", "}"] => 3,
+        ["export", "default", ..] => 2,
+        ["export", ..] => 1,
+        _ if !exports_once => return None,
         ["module", ".", "exports", "=", "{", "}"] if names().all(|name| name.chars().all(is_word_part)) => 6,
         ["module", ".", "exports", ".", _, "=", ..] => 6,
         ["module", ".", "exports", "=", ..] | ["exports", ".", _, "=", ..] => 4,
-        ["export", "default", ..] => 2,
-        ["export", ..] => 1,
         _ => return None,
     };
     Some(span.start..statement.tokens().get(length - 1)?.end())

@@ -11,7 +11,7 @@ fn only_what_is_printed_or_returned_comes_back() {
     let code = "await shop__echo({id: 1}); console.log('a', 1, null, [undefined], new Map([['k', new Set([2])]])); return {b: 2}";
     assert_eq!(output(code), "a 1 null [null] {\"k\":[2]}\n{\"b\":2}");
     assert_eq!(output("print('😀'.slice(0, 1))"), "\u{fffd}");
-    assert_eq!(output(""), "The script printed and returned nothing.\nNo tool call ran.");
+    assert_fails(&mut Host::new(), "", "The script printed and returned nothing.\nNo tool call ran.");
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn literal_line_breaks_are_repaired_outside_strings_only() {
 
 #[test]
 fn a_script_that_parses_as_written_is_not_repaired() {
-    assert!(output(r"// note\nreturn 1").contains("a // comment hides all that follows"));
+    assert_fails(&mut Host::new(), r"// note\nreturn 1", "a // comment hides all that follows");
     assert_eq!(output(r"return String.raw`a\nb`"), r"a\nb");
 }
 

@@ -166,3 +166,75 @@ fn the_report_of_a_failure_stays_small() {
 fn a_promise_that_nothing_will_settle_is_an_error() {
     assert_fails(&mut Host::new(), "await new Promise(() => {})", "nothing will settle");
 }
+
+#[test]
+fn a_long_chain_of_built_ins_ends_at_the_stack_limit() {
+    for (link, end) in [
+        ("it.map(x => x)", "it.next()"),
+        ("it.filter(x => x)", "[...it]"),
+        ("it.drop(0)", "it.toArray()"),
+        ("it.take(1)", "it.return()"),
+        ("Iterator.concat(it)", "it.next()"),
+        ("(inner => [1].values().flatMap(() => inner))(it)", "it.next()"),
+        ("Object.setPrototypeOf(Iterator.from(Object.setPrototypeOf(it, plain)), plain)", "it.next()"),
+    ] {
+        let code = format!(
+            "const plain = {{next: Iterator.from({{next() {{}}}}).next}};
+             let it = Iterator.from({{next: () => ({{value: 1}})}});
+             for (let i = 0; i < 30000; i++) it = {link};
+             return {end}"
+        );
+        assert_fails(&mut Host::new(), &code, "it passed the stack limit");
+    }
+    let lazy = "return [1, 2, 3, 4].values().drop(1).map(x => x * 2).take(2).toArray()";
+    assert_eq!(output(lazy), "[4,6]");
+}
+
+#[test]
+fn checking_calls_counts_against_the_time_limit() {
+    let names: Vec<_> = (0..10_000).map(|number| format!("list_orders_{number}")).collect();
+    let mut host = Host::with_tools(
+        &["echo", "list_orders", "refund", "note", "ship", "payroll_run"]
+            .into_iter()
+            .chain(names.iter().map(String::as_str))
+            .collect::<Vec<_>>(),
+    );
+    // Each name differs, so that no check can reuse the work of another.
+    let calls: Vec<_> = (0..300).map(|number| format!("shop__list_ordres_{number}()")).collect();
+    let code = format!("await Promise.all([{}])", calls.join(","));
+    // The limit grows until the script gets as far as its calls, so the machine's speed does not matter.
+    let mut replies = (0..12).map(|power| {
+        host.limits.time = Duration::from_millis(5 << power);
+        host.run(&code).text().to_owned()
+    });
+    let reply = replies.find(|reply| reply.contains("shop__list_ordres_0")).unwrap();
+    assert!(reply.contains("it passed the time limit") && !reply.contains("Refused calls: 300"), "{reply}");
+}
+
+#[test]
+fn results_that_wait_for_the_script_count_against_the_memory_limit() {
+    for (mut host, fails) in [(Host::new(), false), (Host::new(), true), (Host::with_workers(), false)] {
+        host.limits.memory_bytes = 4 << 20;
+        let mut script = host.start(
+            "const reads = Array.from({length: 999}, (_, id) => shop__echo({id}));
+             await Promise.allSettled([...reads, shop__note()])",
+        );
+        let Progress::Run(calls) = host.advance(&mut script) else { panic!() };
+        for call in &calls {
+            let text = "x".repeat(512 << 10);
+            script.answer(call, if fails { Err(text) } else { Ok(text.into()) }).unwrap();
+        }
+        let reply = host.finish(&mut script);
+        let cause = "it passed the memory limit of 4194304 bytes with the results of its calls";
+        assert!(reply.text().contains(cause) && reply.text().ends_with("(999×)"), "{}", reply.text());
+        assert_eq!(host.ran(), "");
+    }
+}
+
+#[test]
+fn results_that_the_script_has_let_go_of_do_not_count() {
+    let mut host = Host::new();
+    host.limits.memory_bytes = 1 << 20;
+    let code = "for (let i = 0; i < 30; i++) await shop__echo({text: 'x'.repeat(50_000)}); return 'done'";
+    assert_eq!(host.run(code).text(), "done");
+}

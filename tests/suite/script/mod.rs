@@ -3,11 +3,15 @@
 mod checks;
 mod language;
 mod limits;
+#[cfg(target_os = "linux")]
+mod processes;
+mod shapes;
+mod workers;
 
 use serde_json::{Value, json};
 use tool_attention::gate::{Policy, Precondition, Risk, Rule};
 use tool_attention::loader::Call;
-use tool_attention::script::{Limits, Progress, Script};
+use tool_attention::script::{Limits, Progress, Script, Workers};
 use tool_attention::stub::Language;
 use tool_attention::{Agent, Gate, LazyLoader, Reply, ToolCall, ToolRegistry};
 
@@ -16,6 +20,7 @@ struct Host {
     agent: Agent,
     loader: LazyLoader,
     limits: Limits,
+    workers: Option<Workers>,
     /// What was handed out, batch by batch.
     batches: Vec<Vec<Call>>,
 }
@@ -23,6 +28,11 @@ struct Host {
 impl Host {
     fn new() -> Self {
         Self::with_tools(&["echo", "broken", "list_orders", "note", "refund", "ship", "payroll_run"])
+    }
+
+    fn with_workers() -> Self {
+        let workers = Workers::in_test("script::workers::a_test_binary_can_be_its_own_worker");
+        Self { workers: Some(workers), ..Self::new() }
     }
 
     fn with_tools(names: &[&str]) -> Self {
@@ -48,12 +58,17 @@ impl Host {
                 .build()
                 .unwrap(),
             limits,
+            workers: None,
             batches: Vec::new(),
         }
     }
 
     fn start(&self, code: &str) -> Script {
-        Script::new(&ToolCall::new("s", "run_script", json!({"code": code})), self.limits)
+        let call = ToolCall::new("s", "run_script", json!({"code": code}));
+        match &self.workers {
+            Some(workers) => workers.script(&call, self.limits),
+            None => Script::new(&call, self.limits),
+        }
     }
 
     fn advance(&mut self, script: &mut Script) -> Progress {
