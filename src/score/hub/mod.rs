@@ -1,5 +1,7 @@
 //! Fetching a model by name.
 
+mod environment;
+
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -15,6 +17,7 @@ use ureq::config::RedirectAuthHeaders;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
+use self::environment::{Environment, Login};
 use super::onnx::folder::{POOLING, TOKENIZER, WEIGHTS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{json, text};
@@ -40,8 +43,8 @@ type Progress = dyn Fn(&str, u64, Option<u64>) + Send + Sync;
 pub struct Hub {
     endpoint: String,
     token: Option<String>,
-    /// `HF_TOKEN`, which is meant for the environment's endpoint alone.
-    ambient_token: Option<String>,
+    /// The user's token is meant for the environment's endpoint alone.
+    login: Login,
     cache: Option<PathBuf>,
     offline: bool,
     revision: String,
@@ -53,33 +56,28 @@ impl Hub {
     /// all-MiniLM-L6-v2, quantised to int8: English, 384 dimensions, 23 MB.
     pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 
-    /// Follows `HF_ENDPOINT`, `HF_TOKEN`, `HF_HOME` and `HF_HUB_OFFLINE`.
+    /// Follows `HF_ENDPOINT`, `HF_HOME`, `HF_HUB_OFFLINE`, and `HF_TOKEN` or `hf auth login`, as `huggingface_hub` does.
     pub fn new() -> Self {
         Self::from_variables(|name| env::var(name).ok())
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let variable = |name| Some(variable(name)?.trim().to_owned()).filter(|value| !value.is_empty());
-        let caches = || {
-            variable("XDG_CACHE_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cache")))
-        };
-        let home = variable("HF_HOME").map(PathBuf::from).or_else(|| Some(caches()?.join("huggingface")));
+        let Environment { endpoint, home, login, offline } = Environment::read(variable);
         Self {
-            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
+            endpoint: endpoint.unwrap_or_else(|| "https://huggingface.co".into()),
             token: None,
-            ambient_token: variable("HF_TOKEN"),
+            login,
             cache: home.map(|home| home.join("tool-attention")),
-            offline: variable("HF_HUB_OFFLINE")
-                .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase())),
+            offline,
             revision: "main".into(),
             weights: None,
             progress: None,
         }
     }
 
-    /// Downloads from a mirror. `HF_TOKEN` is not sent there.
+    /// Downloads from a mirror. The user's own token is not sent there.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
-        Self { endpoint: url.into(), ambient_token: None, ..self }
+        Self { endpoint: url.into(), login: Login::default(), ..self }
     }
 
     /// The access token for a private model. It is sent only over HTTPS or to this machine, and follows no redirect to another host.
@@ -198,7 +196,7 @@ impl Hub {
         Ok(Repository {
             client: config.build().new_agent(),
             url: format!("{endpoint}/{model}/resolve/{}", escape(&self.revision)),
-            token: self.token.clone().or(self.ambient_token.clone()).filter(|_| is_https || is_local),
+            token: self.token.clone().or_else(|| self.login.token()).filter(|_| is_https || is_local),
         })
     }
 
