@@ -20,6 +20,8 @@ pub const NAME_BYTES: usize = 512;
 pub const QUERY_BYTES: usize = 16 << 10;
 /// Bytes of JSON in one call's arguments.
 pub const ARGUMENT_BYTES: usize = 8 * MIB;
+/// Values in one call's arguments or one definition. For the memory that they take, an object counts as 20 and an array as 4.
+pub const VALUES: usize = 2_000_000;
 /// Bytes in a saved loader or a policy.
 pub const SAVED_BYTES: usize = 64 * MIB;
 /// Bytes in one line of an event log.

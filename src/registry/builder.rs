@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::tool::Notes;
 use super::{Brief, Catalogue, Diagnostic, Presence, Server, Tool, ToolId, ToolRegistry, import, summary};
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::{self, Fields};
+use crate::json::{self, Source};
 use crate::{limits, text};
 
 /// Collects servers and their tools into a [`ToolRegistry`]. The order of servers has no effect.
@@ -26,20 +26,25 @@ impl RegistryBuilder {
     ///
     /// `listing` is an MCP `tools/list` result, that result in its JSON-RPC envelope, an array of
     /// either, an array of definitions, or one definition. A definition has MCP's, OpenAI's or
-    /// Anthropic's shape. A bad one is set aside with a [`Diagnostic`], and the rest load.
+    /// Anthropic's shape. A bad one, or one that its server hides from models, is set aside with a [`Diagnostic`], and the rest load.
     ///
     /// # Errors
     /// If `listing` holds no list of tools, `name` is empty or has a slash, or the registry passes a [limit](limits).
-    pub fn server(mut self, name: &str, listing: &Value) -> Result<Self> {
+    pub fn server(self, name: &str, listing: &Value) -> Result<Self> {
+        self.read_server(name, Source::Built(listing))
+    }
+
+    /// Text is built into values one definition at a time, and only within the limits.
+    fn read_server(mut self, name: &str, listing: Source<'_>) -> Result<Self> {
         let definitions = import::definitions(listing).map_err(|cause| server_error(name, &cause))?;
         limits::ensure("the catalogue", self.tools.len() + definitions.len(), limits::TOOLS, "tools")?;
         let mut diagnostics = Vec::new();
         ensure_server_name(name)?;
         for (position, definition) in definitions.into_iter().enumerate() {
             if let Err(cause) = Tool::import(name, definition).and_then(|tool| self.insert(tool)) {
-                let label = import::body(definition).text("name").map_or_else(
+                let label = import::label(definition).map_or_else(
                     || format!("#{}", position + 1),
-                    |name| text::excerpt(name, 100).escape_debug().to_string(),
+                    |name| text::excerpt(&name, 100).escape_debug().to_string(),
                 );
                 diagnostics.push(Diagnostic::new(format!("{name}/{label}"), format!("set aside: {cause}")));
             }
@@ -57,9 +62,10 @@ impl RegistryBuilder {
     /// As for `server`, and if the text is not JSON.
     pub fn server_json(self, name: &str, json: &str) -> Result<Self> {
         limits::ensure("the listing", json.len(), limits::CATALOGUE_BYTES, "bytes")?;
-        let listing = json::parse(json)
+        let json = json::mend_serialised(json);
+        let listing = Source::of_text(&json)
             .map_err(|cause| server_error(name, &format!("invalid JSON: {cause}")).with_source(cause))?;
-        self.server(name, &listing)
+        self.read_server(name, listing)
     }
 
     /// Adds every server in the text of a `tools.json`: `{"servers": [{"name", "description"?, "tools"}]}`.
@@ -69,18 +75,23 @@ impl RegistryBuilder {
     pub fn catalogue_json(mut self, json: &str) -> Result<Self> {
         let invalid = |cause: String| Error::new(ErrorKind::Catalogue, cause);
         limits::ensure("the catalogue", json.len(), limits::CATALOGUE_BYTES, "bytes")?;
-        let catalogue: Value = json::parse(json)
+        let json = json::mend_serialised(json);
+        let catalogue = Source::of_text(&json)
             .map_err(|cause| invalid(format!("the catalogue is invalid JSON: {cause}")).with_source(cause))?;
-        let servers = catalogue.get("servers").and_then(Value::as_array);
+        let [servers] = catalogue.fields(["servers"]);
+        let servers = servers.filter(|servers| servers.is_array());
         let servers = servers.ok_or_else(|| invalid("the catalogue has no `servers` array".into()))?;
-        for (position, server) in servers.iter().enumerate() {
-            let name = server
-                .text("name")
+        for (position, server) in servers.items().enumerate() {
+            let [name, tools, description] = server.fields(["name", "tools", "description"]);
+            let name = name
+                .and_then(Source::string)
                 .ok_or_else(|| invalid(format!("server #{} has no `name`", position + 1)))?;
-            let tools = server.field("tools").ok_or_else(|| server_error(name, "it has no `tools`"))?;
-            self = self.server(name, tools)?;
-            if let Some(description) = server.text("description") {
-                self = self.describe_server(name, description);
+            let tools = tools
+                .filter(|tools| !tools.is_null())
+                .ok_or_else(|| server_error(&name, "it has no `tools`"))?;
+            self = self.read_server(&name, tools)?;
+            if let Some(description) = description.and_then(Source::string) {
+                self = self.describe_server(&name, &description);
             }
         }
         Ok(self)

@@ -1,8 +1,11 @@
 //! Finding the tools in a listing, and the parts in a definition, whoever wrote them.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
-use crate::json::{self, Fields};
+use super::schema;
+use crate::json::{self, Fields, Source};
 use crate::{limits, text};
 
 /// MCP's, Anthropic's, Gemini's and OpenAI's names for the input schema.
@@ -10,39 +13,58 @@ const SCHEMA_KEYS: [&str; 5] =
     ["inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema", "parameters"];
 
 /// The definitions in a `tools/list` result, its envelope, an array of pages or an array of tools.
-pub(super) fn definitions(listing: &Value) -> Result<Vec<&Value>, String> {
-    let entries = listing.as_array().map_or(std::slice::from_ref(listing), Vec::as_slice);
+/// It stops once there are more than a registry may hold.
+pub(super) fn definitions(listing: Source<'_>) -> Result<Vec<Source<'_>>, String> {
     let mut found = Vec::new();
-    for entry in entries {
-        if is_definition(entry) {
+    for entry in listing.items().chain((!listing.is_array()).then_some(listing)) {
+        let [name, function, spec, tools, error, result] =
+            entry.fields(["name", "function", "toolSpec", "tools", "error", "result"]);
+        let [error, result] = [error, result].map(|field| field.filter(|field| !field.is_null()));
+        let is_named = name.is_some()
+            || [function, spec].into_iter().flatten().any(|body| matches!(body.fields(["name"]), [Some(_)]));
+        if is_named && !tools.is_some_and(Source::is_array) {
             found.push(entry);
-        } else if let Some(error) = entry.field("error") {
-            let cause = error.text("message").map_or_else(|| error.to_string(), str::to_owned);
-            return Err(format!("the reply is an error: {}", text::excerpt(&cause, 200)));
-        } else if let Some(page) = page(entry) {
-            found.extend(
-                page.as_array()
-                    .ok_or_else(|| format!("`tools` is {}, not an array", json::type_name(page)))?,
-            );
+        } else if let Some(error) = error {
+            return Err(format!("the reply is an error: {}", text::excerpt(&cause(error), 200)));
+        } else if let Some(page) = page(result.unwrap_or(entry)) {
+            // Go writes an empty list as null.
+            if !page.is_array() && !page.is_null() {
+                return Err(format!("`tools` is {}, not an array", page.type_name()));
+            }
+            found.extend(page.items().take(limits::TOOLS + 1));
         } else if listing.is_array() {
             found.push(entry);
         } else {
-            let found = json::type_name(listing);
+            let found = listing.type_name();
             return Err(format!(
                 "expected an array of tools or an object with `tools`, found {found} without them"
             ));
+        }
+        if found.len() > limits::TOOLS {
+            break;
         }
     }
     Ok(found)
 }
 
-fn page(entry: &Value) -> Option<&Value> {
-    let result = entry.field("result").unwrap_or(entry);
-    ["tools", "functionDeclarations", "function_declarations"].iter().find_map(|key| result.get(key))
+fn page(result: Source<'_>) -> Option<Source<'_>> {
+    result.fields(["tools", "functionDeclarations", "function_declarations"]).into_iter().flatten().next()
 }
 
-fn is_definition(entry: &Value) -> bool {
-    body(entry).get("name").is_some() && !entry.get("tools").is_some_and(Value::is_array)
+fn cause(error: Source<'_>) -> String {
+    let [message] = error.fields(["message"]);
+    match message.and_then(Source::string) {
+        Some(message) => message.into_owned(),
+        None => {
+            error.build("it", limits::DEFINITION_BYTES).map_or_else(|cause| cause, |error| error.to_string())
+        }
+    }
+}
+
+/// The name of a definition that may be too large to build.
+pub(super) fn label(definition: Source<'_>) -> Option<Cow<'_, str>> {
+    let [name, function, spec] = definition.fields(["name", "function", "toolSpec"]);
+    name.or_else(|| function.or(spec)?.fields(["name"]).into_iter().next()?)?.string()
 }
 
 /// The object that holds the name: Chat Completions and Bedrock nest it.
@@ -52,6 +74,7 @@ pub(crate) fn body(definition: &Value) -> &Value {
     nested.filter(|_| definition.get("name").is_none()).unwrap_or(definition)
 }
 
+/// The input schema exactly as it was sent.
 pub(super) fn input_schema(definition: &Value) -> Option<&Value> {
     let schema = SCHEMA_KEYS.iter().find_map(|key| body(definition).field(key))?;
     Some(if definition.get("toolSpec").is_some() { schema.get("json").unwrap_or(schema) } else { schema })
@@ -67,6 +90,9 @@ pub(super) fn name(definition: &Value) -> Result<&str, String> {
         Some(other) => return Err(format!("its `name` is {}, not a string", json::type_name(other))),
     };
     ensure_name(name)?;
+    if name.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("its `name` holds a broken character, so its server would not know it".into());
+    }
     Ok(name)
 }
 
@@ -89,25 +115,49 @@ pub(super) fn description(definition: &Value) -> Result<&str, String> {
     }
 }
 
-/// Refuses what cannot describe an object of arguments.
-pub(super) fn ensure_object_schema(definition: &Value) -> Result<(), String> {
-    let Some(schema) = input_schema(definition) else {
-        return match definition.text("type") {
-            None | Some("function" | "custom") => Ok(()),
-            Some(kind) => Err(format!(
+/// Refuses a tool that its server offers only to an app's interface.
+pub(super) fn ensure_for_model(definition: &Value) -> Result<(), String> {
+    // Python's SDK writes `meta` unless it is told to use aliases.
+    let Some(meta) = definition.field("_meta").or(definition.field("meta")) else { return Ok(()) };
+    let is_for_model =
+        match meta.get("ui").and_then(|ui| ui.field("visibility")).or(meta.field("ui/visibility")) {
+            Some(Value::Array(audiences)) => audiences.iter().any(|audience| audience == "model"),
+            Some(audience) => audience == "model",
+            None => meta.text("openai/visibility") != Some("private"),
+        };
+    if is_for_model { Ok(()) } else { Err("the visibility in its `_meta` hides it from models".into()) }
+}
+
+/// The input schema as standard JSON Schema. Fails on what cannot describe an object of arguments.
+pub(super) fn object_schema(definition: &Value) -> Result<Value, String> {
+    let sent = match (input_schema(definition), definition.text("type")) {
+        (None, None | Some("function" | "custom")) => return Ok(schema::empty_object()),
+        (None, Some(kind)) => {
+            return Err(format!(
                 "its type `{}` is one that a provider defines; leave it in the request's own `tools`",
                 text::excerpt(kind, 80)
-            )),
-        };
+            ));
+        }
+        (Some(sent), _) => sent,
     };
-    if !schema.is_object() {
-        return Err(format!("its input schema is {}, not an object", json::type_name(schema)));
+    let mut schema = match sent {
+        Value::Bool(true) => schema::empty_object(),
+        Value::Array(items) if items.is_empty() => schema::empty_object(),
+        // Java's libraries hold a schema as text, and some servers send it so.
+        Value::String(json) if json.trim_start().starts_with('{') => {
+            let text = Source::of_text(json)
+                .map_err(|cause| format!("its input schema is invalid JSON: {cause}"))?;
+            schema::standardise(text.build("the input schema", limits::DEFINITION_BYTES)?.into_owned())
+        }
+        Value::Object(_) => schema::standardise(sent.clone()),
+        other => return Err(format!("its input schema is {}, not an object", json::type_name(other))),
+    };
+    // Python's word for an object.
+    if schema.text("type") == Some("dict") {
+        json::set(&mut schema, "type", "object");
     }
-    let allows_object = |kind: &Value| {
-        kind == "object"
-            || kind == "OBJECT"
-            || kind.as_array().is_some_and(|any| any.contains(&"object".into()))
-    };
+    let allows_object =
+        |kind: &Value| kind == "object" || kind.as_array().is_some_and(|any| any.contains(&"object".into()));
     if let Some(kind) = schema.field("type").filter(|kind| !allows_object(kind)) {
         return Err(format!(
             "its input schema has type {}, but arguments are an object",
@@ -118,6 +168,6 @@ pub(super) fn ensure_object_schema(definition: &Value) -> Result<(), String> {
         Some(properties) if !properties.is_object() => {
             Err(format!("its `properties` is {}, not an object", json::type_name(properties)))
         }
-        _ => Ok(()),
+        _ => Ok(schema),
     }
 }

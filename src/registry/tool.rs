@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{ToolId, import, schema, summary};
-use crate::json::{self, Fields};
+use crate::json::{self, Fields, Source};
 use crate::{limits, render, text};
 
 /// Tokens that a provider's framing adds to a name, a description and a schema.
@@ -49,18 +49,18 @@ pub(crate) struct Hints {
 }
 
 impl Tool {
-    pub(super) fn import(server: &str, definition: &Value) -> Result<Self, String> {
+    pub(super) fn import(server: &str, source: Source<'_>) -> Result<Self, String> {
+        let definition = &*source.build("the definition", limits::DEFINITION_BYTES)?;
         let id = ToolId::new(server, import::name(definition)?);
-        json::ensure_bounded("the definition", definition, limits::DEFINITION_BYTES)
-            .map_err(|error| error.to_string())?;
-        import::ensure_object_schema(definition)?;
+        import::ensure_for_model(definition)?;
+        let trimmed = schema::trim(import::object_schema(definition)?);
         let description = text::visible(import::description(definition)?);
-        let trimmed = import::input_schema(definition).map_or_else(schema::empty_object, schema::trim);
         let schema = json::canonical(&trimmed);
         if schema.contains("\"$ref\"") {
             schema::ensure_expansion_bounded(&trimmed)?;
         }
         let annotation = |key| definition.get("annotations").and_then(|annotations| annotations.field(key));
+        let hint = |key, in_python| annotation(key).or(annotation(in_python)).and_then(Value::as_bool);
         let title = text::visible(
             definition.text("title").or(annotation("title").and_then(Value::as_str)).unwrap_or_default(),
         );
@@ -72,8 +72,8 @@ impl Tool {
             tokens: FRAMING_TOKENS + text::tokens(&wire_name) + text::tokens(about) + text::tokens(&schema),
             hash: hash(definition),
             hints: Hints {
-                read_only: annotation("readOnlyHint").and_then(Value::as_bool),
-                destructive: annotation("destructiveHint").and_then(Value::as_bool),
+                read_only: hint("readOnlyHint", "read_only_hint"),
+                destructive: hint("destructiveHint", "destructive_hint"),
             },
             id,
             wire_name: wire_name.into(),
@@ -165,14 +165,12 @@ impl Tool {
 
     /// The whole input schema that the server sent, which calls are checked against.
     pub(crate) fn original_schema(&self) -> Value {
-        import::input_schema(&self.definition())
-            .cloned()
-            .map_or_else(schema::empty_object, schema::standardise)
+        import::object_schema(&self.definition()).unwrap_or_else(|_| schema::empty_object())
     }
 
     pub(crate) fn output_schema(&self) -> Option<Value> {
         let definition = self.definition();
-        output_schema(&definition).map(schema::trim)
+        output_schema(&definition).cloned().map(schema::standardise).map(schema::trim)
     }
 
     pub(crate) fn hints(&self) -> Hints {
@@ -183,18 +181,25 @@ impl Tool {
         self.imported.definition.len()
     }
 
-    /// Whether `declaration` is a function with this tool's description, and with its exact name or its parameters.
+    /// Whether `declaration`, whose name reads like this tool's, is a copy of it. Hosts respell names, label
+    /// or shorten descriptions, and adapt schemas, so no one part has to be the same.
     pub(crate) fn is_copied_by(&self, declaration: &Value) -> bool {
-        let parameters = |definition: &Value| -> BTreeSet<String> {
-            let properties =
-                import::input_schema(definition).and_then(|schema| schema.get("properties")?.as_object());
+        let parameters = |schema: &Value| -> BTreeSet<String> {
+            let properties = schema.get("properties").and_then(Value::as_object);
             properties.into_iter().flat_map(|named| named.keys().cloned()).collect()
         };
-        import::ensure_object_schema(declaration)
-            .and_then(|()| import::description(declaration))
-            .is_ok_and(|description| text::visible(description).trim() == self.description().trim())
-            && (import::name(declaration) == Ok(self.id().name())
-                || parameters(declaration) == parameters(&self.definition()))
+        let (Ok(schema), Ok(description)) =
+            (import::object_schema(declaration), import::description(declaration))
+        else {
+            return false;
+        };
+        let (theirs, description) = (parameters(&schema), text::visible(description));
+        let (description, own) = (description.trim(), self.description().trim());
+        let is_described_alike = description == own || (!own.is_empty() && description.contains(own));
+        if theirs == parameters(&self.input_schema()) {
+            return is_described_alike || !theirs.is_empty();
+        }
+        is_described_alike && import::name(declaration) == Ok(self.id().name())
     }
 }
 

@@ -1,9 +1,12 @@
 //! Walking JSON Schemas, and trimming one to what a model can use.
 
+mod standard;
+
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
+pub(super) use self::standard::standardise;
 use crate::json::{self, Fields};
 use crate::{limits, text};
 
@@ -30,16 +33,6 @@ pub(crate) const NESTING: [&str; 16] = [
 const NAMING: [&str; 4] = ["dependencies", "dependentSchemas", "patternProperties", "properties"];
 pub(crate) const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 pub(crate) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
-/// How Gemini's Python SDK writes these keywords.
-const PYTHON_SPELLINGS: [(&str, &str); 7] = [
-    ("any_of", "anyOf"),
-    ("min_items", "minItems"),
-    ("max_items", "maxItems"),
-    ("min_length", "minLength"),
-    ("max_length", "maxLength"),
-    ("min_properties", "minProperties"),
-    ("max_properties", "maxProperties"),
-];
 /// `$ref`s followed in a row, which bounds the stack of whatever walks the schema.
 const REFERENCE_DEPTH: usize = 4 * limits::DEPTH;
 
@@ -121,56 +114,8 @@ pub(crate) fn closure<'a>(
     found
 }
 
-/// Rewrites the OpenAPI forms of Gemini and of generated servers, `"type": "STRING"` and `nullable`, as JSON Schema.
-pub(super) fn standardise(mut schema: Value) -> Value {
-    edit_each(&mut schema, &mut |keywords| {
-        for (python, standard) in PYTHON_SPELLINGS {
-            if let Some(value) = keywords.remove(python) {
-                keywords.entry(standard).or_insert(value);
-            }
-            // The REST API writes counts as strings.
-            let count = keywords.get(standard).and_then(|count| count.as_str()?.parse::<u64>().ok());
-            keywords.extend(count.map(|count| (standard.to_owned(), count.into())));
-        }
-        if let Some(Value::String(kind)) = keywords.get_mut("type") {
-            kind.make_ascii_lowercase();
-        }
-        // Gemini writes the choices of any type as strings.
-        if keywords.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
-            for choice in keywords.get_mut("enum").and_then(Value::as_array_mut).into_iter().flatten() {
-                let number = choice.as_str().and_then(|text| text.parse().ok()).map(Value::Number);
-                *choice = number.unwrap_or_else(|| choice.take());
-            }
-        }
-        if keywords.get("nullable") == Some(&Value::Bool(true)) {
-            keywords.remove("nullable");
-            admit_null(keywords);
-        }
-    });
-    schema
-}
-
-fn admit_null(keywords: &mut Map<String, Value>) {
-    if let Some(kind) = keywords.get_mut("type").filter(|kind| kind.is_string() && **kind != "null") {
-        *kind = json!([kind, "null"]);
-    }
-    if !keywords.contains_key("anyOf") {
-        let parts: Map<_, _> =
-            ["$ref", "allOf", "oneOf"].iter().filter_map(|key| keywords.remove_entry(*key)).collect();
-        keywords.extend((!parts.is_empty()).then(|| ("anyOf".to_owned(), json!([parts]))));
-    }
-    for (key, null) in [("anyOf", json!({"type": "null"})), ("enum", Value::Null)] {
-        let choices = keywords.get_mut(key).and_then(Value::as_array_mut);
-        choices
-            .into_iter()
-            .filter(|choices| !choices.contains(&null))
-            .for_each(|choices| choices.push(null.clone()));
-    }
-}
-
 /// The schema without what says nothing to a model: `$schema`, unreferenced definitions and invisible text.
-pub(super) fn trim(original: &Value) -> Value {
-    let mut schema = standardise(original.clone());
+pub(super) fn trim(mut schema: Value) -> Value {
     drop_unreferenced_definitions(&mut schema);
     edit_each(&mut schema, &mut |keywords| {
         keywords.remove("$schema");

@@ -1,0 +1,132 @@
+//! JSON plumbing that behaves the same with and without serde_json's `preserve_order`.
+
+mod exact;
+mod size;
+mod source;
+mod tokens;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+pub(crate) use self::exact::{Unparsed, parse_arguments};
+pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, weight};
+pub(crate) use self::source::Source;
+pub(crate) use self::tokens::{mend_serialised, tokens};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Parses a file's text, with or without the byte-order mark that Windows editors add.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+}
+
+/// Parses a saved format, first refusing a `version` above `newest`.
+pub(crate) fn parse_versioned<T: DeserializeOwned>(what: &str, text: &str, newest: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let damaged = |cause| Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}"));
+    let Header { version } = parse(text).map_err(damaged)?;
+    ensure_version(what, version, newest)?;
+    parse(text).map_err(damaged)
+}
+
+pub(crate) fn ensure_version(what: &str, version: u32, newest: u32) -> Result<()> {
+    let problem = match version {
+        0 => "formats start at 1".to_owned(),
+        _ if version > newest => format!("this release reads up to {newest}, so upgrade tool-attention"),
+        _ => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Format, format!("{what} has format version {version}; {problem}")))
+}
+
+pub(crate) fn sorted(mut value: Value) -> Value {
+    value.sort_all_objects();
+    value
+}
+
+/// Sets a field of an object. Indexing would panic on any other value.
+pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
+    if let Value::Object(map) = object {
+        map.insert(key.to_owned(), value.into());
+    }
+}
+
+/// Removes a field and keeps the order of the others, which `Map::remove` does not under `preserve_order`.
+pub(crate) fn unset(object: &mut Value, key: &str) {
+    if let Value::Object(map) = object {
+        map.retain(|other, _| other != key);
+    }
+}
+
+pub(crate) fn sorted_entries(map: &Map<String, Value>) -> Vec<(&String, &Value)> {
+    let mut entries: Vec<_> = map.iter().collect();
+    entries.sort_unstable_by_key(|(key, _)| *key);
+    entries
+}
+
+/// Compact JSON with every object's keys in order.
+pub(crate) fn canonical(value: &Value) -> String {
+    struct Sorted<'a>(&'a Value);
+    impl Serialize for Sorted<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            match self.0 {
+                Value::Object(map) => {
+                    serializer.collect_map(sorted_entries(map).into_iter().map(|(k, v)| (k, Sorted(v))))
+                }
+                Value::Array(items) => serializer.collect_seq(items.iter().map(Sorted)),
+                scalar => scalar.serialize(serializer),
+            }
+        }
+    }
+    serde_json::to_string(&Sorted(value)).unwrap_or_default()
+}
+
+/// Lenient field access: a missing or mistyped field reads as empty.
+pub(crate) trait Fields {
+    fn text(&self, key: &str) -> Option<&str>;
+    fn list(&self, key: &str) -> &[Value];
+    /// The field, unless it is absent or null.
+    fn field(&self, key: &str) -> Option<&Value>;
+}
+
+impl Fields for Value {
+    fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    fn field(&self, key: &str) -> Option<&Value> {
+        self.get(key).filter(|value| !value.is_null())
+    }
+}
+
+/// The JSON type of `value`, with its article, for messages.
+pub(crate) fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "an array",
+        Value::Object(_) => "an object",
+    }
+}
+
+/// Saves a value as its JSON text, so that no store can round its numbers.
+pub(crate) mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+    use serde_json::Value;
+
+    pub fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&super::canonical(value))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

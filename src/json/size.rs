@@ -1,0 +1,121 @@
+//! Refusing JSON that is too deep to recurse into or too large to build, without doing either.
+
+use serde_json::Value;
+
+use super::tokens;
+use crate::error::Result;
+use crate::limits;
+
+// What a container counts towards `limits::VALUES`, by the memory that serde_json takes for its first member.
+const OBJECT_WEIGHT: usize = 20;
+const ARRAY_WEIGHT: usize = 4;
+
+#[derive(Default)]
+struct Size {
+    depth: usize,
+    bytes: usize,
+}
+
+impl Size {
+    fn ensure(&self, what: &str, max_bytes: usize) -> Result<()> {
+        limits::ensure(what, self.depth, limits::DEPTH, "or more levels of nesting")?;
+        limits::ensure(what, self.bytes, max_bytes, "or more bytes")
+    }
+}
+
+fn ensure_weight(what: &str, weight: usize) -> Result<()> {
+    limits::ensure(what, weight, limits::VALUES, "or more values, with an object as 20 and an array as 4")
+}
+
+/// Refuses a value that is past the limits.
+pub(crate) fn ensure_bounded(what: &str, value: &Value, max_bytes: usize) -> Result<()> {
+    let mut size = Size::default();
+    let mut open = vec![(value, 1)];
+    while let Some((value, depth)) = open.pop() {
+        size.depth = depth;
+        size.bytes += match value {
+            Value::String(text) => text.len() + 2,
+            Value::Array(items) => items.len() + 1,
+            Value::Object(map) => map.keys().map(|key| key.len() + 4).sum::<usize>() + 1,
+            _ => 1,
+        };
+        size.ensure(what, max_bytes)?;
+        match value {
+            Value::Array(items) => open.extend(items.iter().map(|item| (item, depth + 1))),
+            Value::Object(map) => open.extend(map.values().map(|item| (item, depth + 1))),
+            _ => {}
+        }
+    }
+    ensure_weight(what, weight(value))
+}
+
+/// What a value of bounded depth counts towards [`limits::VALUES`].
+pub(crate) fn weight(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => ARRAY_WEIGHT + items.iter().map(weight).sum::<usize>(),
+        Value::Object(map) => OBJECT_WEIGHT + map.values().map(|item| 1 + weight(item)).sum::<usize>(),
+        _ => 1,
+    }
+}
+
+/// Refuses text whose value [`ensure_bounded`] is sure to refuse. Indentation and escapes do not count against it.
+pub(crate) fn ensure_text_bounded(what: &str, text: &str, max_bytes: usize) -> Result<()> {
+    let (mut size, mut weight) = (Size::default(), 0);
+    for token in tokens(text) {
+        let (bytes, values) = match token {
+            "{" | "[" => {
+                size.depth += 1;
+                (1, if token == "{" { OBJECT_WEIGHT } else { ARRAY_WEIGHT })
+            }
+            "}" | "]" => {
+                size.depth = size.depth.saturating_sub(1);
+                (0, 0)
+            }
+            ":" | "," => (1, 0),
+            // The longest escape writes one byte as six.
+            _ if token.starts_with('"') => {
+                ((token.len() / 6).max(token.len().saturating_sub(5 * token.matches('\\').count())), 1)
+            }
+            _ if token.starts_with(|c: char| c.is_ascii_whitespace()) => continue,
+            _ => (1, 1),
+        };
+        size.bytes += bytes;
+        weight += values;
+        size.ensure(what, max_bytes)?;
+        ensure_weight(what, weight)?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn random_value(random: &mut fastrand::Rng, depth: usize) -> Value {
+        let width = random.usize(..4);
+        match random.usize(..if depth == 0 { 3 } else { 5 }) {
+            0 => json!(random.i64(..)),
+            1 => json!(random.bool()),
+            2 => json!(
+                (0..width)
+                    .map(|_| ['a', '"', '\\', '\u{1}', '天', '\''][random.usize(..6)])
+                    .collect::<String>()
+            ),
+            3 => (0..width).map(|_| random_value(random, depth - 1)).collect(),
+            _ => (0..width).map(|key| (key.to_string(), random_value(random, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn text_is_refused_only_if_its_value_would_be() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let value = random_value(&mut random, 3);
+            let limit = (0..).find(|&limit| ensure_bounded("it", &value, limit).is_ok()).unwrap();
+            assert!(ensure_text_bounded("it", &format!("{value:#}"), limit).is_ok(), "{value}");
+            assert_eq!(tokens(&format!("{value:#}")).collect::<String>(), format!("{value:#}"));
+        }
+    }
+}
