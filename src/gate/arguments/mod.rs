@@ -1,20 +1,38 @@
-//! Checking a call's arguments against the tool's original schema.
+//! Reading a call's arguments as the model meant them, and checking them against the tool's original schema.
 
+mod keys;
+#[cfg(feature = "validate")]
+mod pattern;
 mod repair;
+mod sent;
+mod shape;
+mod spelling;
+mod types;
 #[cfg(feature = "validate")]
 mod validate;
 #[cfg(feature = "validate")]
 mod work;
+mod wrappers;
 
 use serde_json::Value;
 
+use self::repair::Repairer;
+use self::sent::Sent;
 use crate::error::Result;
 use crate::registry::Tool;
-use crate::{json, limits, text};
+use crate::text::verbs::Action;
+use crate::text::words;
+use crate::{json, limits};
+
+const TOO_MUCH_WORK: &str =
+    "the arguments are too large or too deeply nested to be checked against this schema";
 
 /// One tool's schema, ready to check calls.
 pub(super) struct Checker {
+    tool: Tool,
     schema: Value,
+    /// The tool's annotations or its name say that it changes something.
+    writes: bool,
     #[cfg(feature = "validate")]
     validator: Option<validate::Validator>,
 }
@@ -22,7 +40,7 @@ pub(super) struct Checker {
 /// Arguments that a tool may be run with.
 pub(crate) struct Accepted {
     pub arguments: Value,
-    /// JSON pointers to the strings that were converted.
+    /// JSON pointers to what was mended. The empty one stands for the form of the whole.
     pub repairs: Vec<String>,
     pub validated: bool,
 }
@@ -30,7 +48,14 @@ pub(crate) struct Accepted {
 impl Checker {
     pub fn new(tool: &Tool) -> Self {
         let schema = tool.original_schema();
+        let verb = words::content_stems(tool.id().name()).iter().find_map(|stem| Action::of_name(stem));
+        let hints = tool.hints();
         Self {
+            tool: tool.clone(),
+            writes: hints.read_only.map_or_else(
+                || hints.destructive.is_some() || verb.is_some_and(|verb| !verb.reads()),
+                |read_only| !read_only,
+            ),
             #[cfg(feature = "validate")]
             validator: validate::Validator::new(&schema),
             schema,
@@ -38,14 +63,27 @@ impl Checker {
     }
 
     /// Fails with what the model should change.
-    pub fn check(&self, mut arguments: Value) -> Result<Accepted, String> {
-        if let Some(Ok(())) = self.validate(&arguments) {
-            return Ok(Accepted { arguments, repairs: Vec::new(), validated: true });
+    pub fn check(&self, sent: Value) -> Result<Accepted, String> {
+        let Sent { mut object, was_mended } = Sent::read(&sent)?;
+        let mut repairer = Repairer::new(&self.schema, self.writes);
+        if wrappers::unwrap(&self.tool, &repairer.shapes.of(vec![&self.schema]), &mut object)? || was_mended {
+            repairer.repairs.push(String::new());
         }
-        let repairs = repair::convert_strings(&self.schema, &mut arguments);
-        ensure_bounded(&arguments)?;
-        let validated = self.validate(&arguments).transpose()?.is_some();
-        Ok(Accepted { arguments, repairs, validated })
+        let mut arguments = Value::Object(object);
+        repairer.mend_keys(&mut arguments)?;
+        let mut validity = self.validate(&arguments);
+        if validity != Some(Ok(())) {
+            let before = repairer.repairs.len();
+            repairer.mend_types(&mut arguments)?;
+            if repairer.repairs.len() > before {
+                ensure_bounded(&arguments)?;
+                validity = self.validate(&arguments);
+            }
+        }
+        let mut repairs = repairer.repairs;
+        repairs.sort_unstable();
+        repairs.dedup();
+        Ok(Accepted { arguments, repairs, validated: validity.transpose()?.is_some() })
     }
 
     #[cfg(feature = "validate")]
@@ -61,20 +99,7 @@ impl Checker {
 
 /// Arguments as an object, whether the model sent one, the JSON text of one, or nothing.
 pub(crate) fn as_object(sent: &Value) -> Result<Value, String> {
-    ensure_bounded(sent)?;
-    let value = match sent {
-        Value::String(json) if json.trim().is_empty() => Value::Null,
-        Value::String(json) => serde_json::from_str(json).map_err(|cause| {
-            format!("the arguments are not valid JSON: {}", text::inline(&cause.to_string()))
-        })?,
-        other => other.clone(),
-    };
-    ensure_bounded(&value)?;
-    match value {
-        Value::Null => Ok(Value::Object(serde_json::Map::new())),
-        Value::Object(_) => Ok(value),
-        other => Err(format!("the arguments are {}, but must be an object", json::type_name(&other))),
-    }
+    Sent::read(sent).map(|sent| sent.object.into())
 }
 
 fn ensure_bounded(arguments: &Value) -> Result<(), String> {

@@ -1,184 +1,150 @@
-//! Turning `"3"` into `3`, where the schema admits no string and the conversion loses nothing.
+//! Walking the arguments beside their schema, to mend keys and types at every depth.
 
-use std::collections::HashMap;
+use serde_json::{Map, Value};
 
-use serde_json::Value;
+use super::shape::{OtherKeys, Shape, Shapes};
+use super::{keys, types};
+use crate::{limits, text};
 
-use crate::json::Fields;
-use crate::limits;
-use crate::registry::schema;
-
-/// A set of JSON types.
-type Types = u8;
-const STRING: Types = 1;
-const INTEGER: Types = 2;
-const FRACTION: Types = 4;
-const BOOLEAN: Types = 8;
-const ARRAY: Types = 16;
-const OBJECT: Types = 32;
-const ANY: Types = Types::MAX;
-
-/// An `f64` holds every decimal of this many digits.
-const EXACT_DIGITS: usize = 15;
-/// Schemas visited for one call. Past it, what is left stays as the model sent it.
+/// Schemas and keys that are read for one call.
 const STEPS: usize = 4_000_000;
+/// What comparing the spellings of two keys costs.
+const STEPS_PER_COMPARISON: usize = 20;
 
-/// Returns the sorted JSON pointers of the values that it converted.
-pub(super) fn convert_strings(root: &Value, arguments: &mut Value) -> Vec<String> {
-    let mut repairer =
-        Repairer { root, admitted: HashMap::new(), steps: 0, path: Vec::new(), repairs: Vec::new() };
-    repairer.visit(vec![root], arguments);
-    repairer.repairs.sort_unstable();
-    repairer.repairs
-}
-
-struct Repairer<'a> {
+pub(super) struct Repairer<'a> {
     root: &'a Value,
-    admitted: HashMap<*const Value, Types>,
-    steps: usize,
-    path: Vec<String>,
-    repairs: Vec<String>,
+    pub shapes: Shapes<'a>,
+    /// See [`keys::respell`].
+    is_strict: bool,
+    converts: bool,
+    path: String,
+    /// JSON pointers to what was changed.
+    pub repairs: Vec<String>,
 }
 
 impl<'a> Repairer<'a> {
-    /// `schemas` are all that may describe `value`. One that admits a string is enough to leave a string alone.
-    fn visit(&mut self, schemas: Vec<&'a Value>, value: &mut Value) {
-        if schemas.is_empty() || self.steps > STEPS || self.path.len() > limits::DEPTH {
-            return;
+    pub fn new(root: &'a Value, is_strict: bool) -> Self {
+        Self {
+            root,
+            shapes: Shapes::new(root),
+            is_strict,
+            converts: false,
+            path: String::new(),
+            repairs: Vec::new(),
         }
-        if let Value::String(text) = value {
-            let admitted = schemas.iter().fold(0, |types, schema| types | self.admits(schema, limits::DEPTH));
-            let converted = if admitted & STRING == 0 { parse_exactly(text) } else { None };
-            let Some(converted) = converted.filter(|converted| type_of(converted) & admitted != 0) else {
-                return;
-            };
-            *value = converted;
-            self.repairs.push(self.path.concat());
+    }
+
+    /// Respells keys. An open schema admits a misspelt one, so valid arguments need this too.
+    pub fn mend_keys(&mut self, arguments: &mut Value) -> Result<(), String> {
+        self.visit(vec![self.root], arguments, 0)
+    }
+
+    /// Also converts what the schema does not admit.
+    pub fn mend_types(&mut self, arguments: &mut Value) -> Result<(), String> {
+        self.converts = true;
+        self.mend_keys(arguments)
+    }
+
+    /// `schemas` are all that may describe `value`. One that admits it is enough to leave it alone.
+    fn visit(&mut self, schemas: Vec<&'a Value>, value: &mut Value, depth: usize) -> Result<(), String> {
+        if schemas.is_empty() || depth > limits::DEPTH || !self.is_worth_visiting(value) {
+            return Ok(());
         }
-        let inner: Vec<(String, Option<usize>, &mut Value)> = match value {
-            Value::Object(map) => {
-                let mut entries: Vec<_> =
-                    map.iter_mut().map(|(key, item)| (key.clone(), None, item)).collect();
-                entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-                entries
+        let shape = self.shapes.of(schemas);
+        if self.converts {
+            self.charge(shape.choices.len() / 16)?;
+            // A list is made of a lone item only once, though a schema may ask for lists within lists.
+            let is_listed_already =
+                |converted: &Value| converted.get(0) == Some(value) && self.path.ends_with("/0");
+            if let Some(converted) =
+                types::convert(&shape, value).filter(|converted| !is_listed_already(converted))
+            {
+                // Values from many strings must not add up past the limits before the whole is measured.
+                self.charge(2 * crate::json::weight(&converted))?;
+                *value = converted;
+                self.repairs.push(self.path.clone());
             }
+        }
+        match value {
+            Value::Object(_) if !shape.admits(value) => Ok(()),
+            Value::Object(object) => self.visit_object(&shape, object, depth),
             Value::Array(items) => {
-                items.iter_mut().enumerate().map(|(at, item)| (at.to_string(), Some(at), item)).collect()
+                for (index, item) in items.iter_mut().enumerate() {
+                    if self.is_worth_visiting(item) {
+                        self.charge(shape.branches.len())?;
+                        self.within(&index.to_string(), |this| {
+                            this.visit(shape.of_item(index), item, depth + 1)
+                        })?;
+                    }
+                }
+                Ok(())
             }
-            _ => return,
-        };
-        let branches = schema::branches(self.root, schemas);
-        for (key, index, item) in inner {
-            self.steps += branches.len();
-            if self.steps > STEPS {
-                return;
+            _ => Ok(()),
+        }
+    }
+
+    fn visit_object(
+        &mut self,
+        shape: &Shape<'a>,
+        object: &mut Map<String, Value>,
+        depth: usize,
+    ) -> Result<(), String> {
+        let unnamed = object.keys().filter(|key| !shape.names(key)).count();
+        if unnamed > 0 && shape.other_keys != OtherKeys::Expected {
+            self.charge(
+                unnamed.min(keys::COMPARED + shape.keys.len()) * shape.keys.len() * STEPS_PER_COMPARISON,
+            )?;
+            let respelt =
+                keys::respell(shape, object, self.is_strict).map_err(|fault| self.locate(&fault))?;
+            respelt.into_iter().for_each(|key| self.within(key, Self::note));
+        }
+        let mut entries: Vec<_> =
+            object.iter_mut().filter(|(_, value)| self.is_worth_visiting(value)).collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        let mut left_out = Vec::new();
+        for (key, value) in entries {
+            self.charge(shape.branches.len())?;
+            let schemas = shape.of_property(key);
+            if self.converts
+                && types::is_unwanted_null(&self.shapes.of(schemas.clone()), value)
+                && shape.is_optional(key)
+            {
+                self.within(key, Self::note);
+                left_out.push(key.clone());
+            } else {
+                self.within(key, |this| this.visit(schemas, value, depth + 1))?;
             }
-            let described = branches.iter().filter_map(|branch| match index {
-                Some(index) => item_schema(branch, index),
-                None => property_schema(branch, &key),
-            });
-            self.path.push(format!("/{}", key.replace('~', "~0").replace('/', "~1")));
-            self.visit(described.collect(), item);
-            self.path.pop();
         }
+        object.retain(|key, _| left_out.binary_search(key).is_err());
+        Ok(())
     }
 
-    fn admits(&mut self, schema: &'a Value, depth: usize) -> Types {
-        let address = std::ptr::from_ref(schema);
-        if let Some(&known) = self.admitted.get(&address) {
-            return known;
-        }
-        let Some(depth) = depth.checked_sub(1) else { return ANY };
-        self.admitted.insert(address, ANY);
-        let mut types = match schema.get("type") {
-            Some(Value::Array(names)) => names.iter().fold(0, |types, name| types | named(name)),
-            name => name.map_or(ANY, named),
-        };
-        types &= schema.get("const").map_or(ANY, type_of);
-        if let Some(Value::Array(options)) = schema.get("enum") {
-            types &= options.iter().fold(0, |types, option| types | type_of(option));
-        }
-        for part in schema.list("allOf").iter().chain(schema::target(self.root, schema)) {
-            types &= self.admits(part, depth);
-        }
-        for options in
-            [schema.list("anyOf"), schema.list("oneOf")].into_iter().filter(|options| !options.is_empty())
-        {
-            types &= options.iter().fold(0, |types, option| types | self.admits(option, depth));
-        }
-        self.admitted.insert(address, types);
-        types
+    fn is_worth_visiting(&self, value: &Value) -> bool {
+        self.converts || value.is_object() || value.is_array()
     }
-}
 
-fn property_schema<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    // A key that a pattern may match is not known to be an additional one.
-    let additional = object
-        .get("additionalProperties")
-        .filter(|schema| schema.is_object() && object.get("patternProperties").is_none());
-    object.get("properties").and_then(|properties| properties.get(key)).or(additional)
-}
-
-fn item_schema(array: &Value, index: usize) -> Option<&Value> {
-    let by_position = array.list("prefixItems").get(index).or(array.list("items").get(index));
-    by_position.or(array.get("items").filter(|schema| schema.is_object()))
-}
-
-fn named(name: &Value) -> Types {
-    match name.as_str() {
-        Some("string") => STRING,
-        Some("integer") => INTEGER,
-        Some("number") => INTEGER | FRACTION,
-        Some("boolean") => BOOLEAN,
-        Some("array") => ARRAY,
-        Some("object") => OBJECT,
-        Some("null") => 0,
-        _ => ANY,
+    fn within<T>(&mut self, key: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+        let length = self.path.len();
+        self.path.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
+        let result = work(self);
+        self.path.truncate(length);
+        result
     }
-}
 
-fn type_of(value: &Value) -> Types {
-    match value {
-        Value::Null => 0,
-        Value::Bool(_) => BOOLEAN,
-        Value::Number(number) if number.as_f64().is_some_and(|float| float.fract() != 0.0) => FRACTION,
-        Value::Number(_) => INTEGER,
-        Value::String(_) => STRING,
-        Value::Array(_) => ARRAY,
-        Value::Object(_) => OBJECT,
+    fn note(&mut self) {
+        self.repairs.push(self.path.clone());
     }
-}
 
-/// Parses JSON, unless that would round a number or drop a repeated key.
-fn parse_exactly(json: &str) -> Option<Value> {
-    let value = serde_json::from_str(json).ok()?;
-    let (mut in_string, mut escaped) = (false, false);
-    let mut outside_strings = json.to_owned();
-    outside_strings.retain(|c| {
-        let keep = !in_string;
-        in_string ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        keep
-    });
-    let tokens = outside_strings.split(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c));
-    let mut numbers = tokens.filter(|token| token.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
-    (numbers.all(is_exact) && outside_strings.matches(':').count() == count_keys(&value)).then_some(value)
-}
-
-fn is_exact(number: &str) -> bool {
-    if !number.contains(['.', 'e', 'E']) {
-        return number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok();
+    fn charge(&mut self, steps: usize) -> Result<(), String> {
+        // A repair keeps a copy of its path, so a long path counts too.
+        self.shapes.steps = self.shapes.steps.saturating_add(steps + self.path.len() / 32);
+        if self.shapes.steps > STEPS { Err(super::TOO_MUCH_WORK.into()) } else { Ok(()) }
     }
-    let mantissa = number.split(['e', 'E']).next().unwrap_or_default().replace(['-', '.'], "");
-    let digits = mantissa.trim_matches('0').len();
-    let Ok(float) = number.parse::<f64>() else { return false };
-    digits == 0 || (digits <= EXACT_DIGITS && float.is_normal()) || float.to_string() == number
-}
 
-fn count_keys(value: &Value) -> usize {
-    match value {
-        Value::Object(map) => map.len() + map.values().map(count_keys).sum::<usize>(),
-        Value::Array(items) => items.iter().map(count_keys).sum(),
-        _ => 0,
+    fn locate(&self, fault: &str) -> String {
+        match self.path.as_str() {
+            "" => fault.to_owned(),
+            path => format!("at {}: {fault}", text::inline(&text::excerpt(path, 200))),
+        }
     }
 }

@@ -1,21 +1,25 @@
+use std::sync::Arc;
+
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{Draft, PatternOptions, ValidationError};
+use jsonschema::{Draft, Keyword, PatternOptions, ValidationError};
 use serde_json::Value;
 
+use super::pattern::{self, Patterns};
 use super::work;
 use crate::json::{self, Fields};
 use crate::registry::schema;
 use crate::text;
 
-/// Steps that one `pattern` with look-around or back-references may backtrack. Others run in linear time.
-const BACKTRACK_LIMIT: usize = 100_000;
-const COMPILED_PATTERN_BYTES: usize = 4 << 20;
+/// The validator matches keys against `patternProperties` with its own engine, under these limits.
+const BACKTRACK_LIMIT: usize = 10_000;
+const COMPILED_PATTERN_BYTES: usize = 1 << 20;
 const REPORTED_FAULTS: usize = 5;
 const VALUES_CHECKED_FOR_ALL_FAULTS: usize = 500;
 const EXCERPT_BYTES: usize = 400;
 
 pub(super) struct Validator {
     schema: Value,
+    patterns: Arc<Patterns>,
     compiled: jsonschema::Validator,
 }
 
@@ -29,26 +33,13 @@ impl Validator {
         // Servers often name no draft, or write an older one than they name.
         let named = Some(Draft::Draft202012.detect(original)).filter(|draft| *draft != Draft::Unknown);
         let drafts = [named.unwrap_or(Draft::Draft202012), Draft::Draft7, Draft::Draft4];
-        let compile = |schema: &Value| drafts.into_iter().find_map(|draft| compile(schema, draft));
-        let compiled = compile(&schema).or_else(|| {
-            // A pattern in another language's syntax should cost only that one check.
-            schema::edit_each(&mut schema, &mut |keywords| {
-                let alone = keywords.get("pattern").map(|pattern| serde_json::json!({"pattern": pattern}));
-                if alone.is_some_and(|alone| compile(&alone).is_none()) {
-                    keywords.remove("pattern");
-                }
-            });
-            compile(&schema)
-        })?;
-        Some(Self { schema, compiled })
+        let patterns = Arc::new(Patterns::take_usable(&mut schema));
+        let compiled = drafts.into_iter().find_map(|draft| compile(&schema, draft, &patterns))?;
+        Some(Self { schema, patterns, compiled })
     }
 
     pub fn validate(&self, arguments: &Value) -> Result<(), String> {
-        if !work::is_bounded(&self.schema, arguments) {
-            return Err(
-                "the arguments are too large or too deeply nested to be checked against this schema".into()
-            );
-        }
+        work::ensure_bounded(&self.schema, &self.patterns, arguments)?;
         if self.compiled.is_valid(arguments) {
             return Ok(());
         }
@@ -86,12 +77,43 @@ impl Validator {
     }
 }
 
-fn compile(schema: &Value, draft: Draft) -> Option<jsonschema::Validator> {
-    let patterns =
+fn compile(schema: &Value, draft: Draft, patterns: &Arc<Patterns>) -> Option<jsonschema::Validator> {
+    let for_keys =
         PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT).size_limit(COMPILED_PATTERN_BYTES);
     let options =
-        jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
+        jsonschema::options().offline().should_validate_formats(false).with_pattern_options(for_keys);
+    let patterns = patterns.clone();
+    let options = options.with_keyword("pattern", move |_, source, _| {
+        let source = source.as_str().unwrap_or_default().to_owned();
+        Ok(Box::new(PatternKeyword { patterns: patterns.clone(), source }))
+    });
     options.with_draft(draft).build(schema).ok()
+}
+
+/// `pattern`, by the matcher whose work [`work`] has measured.
+struct PatternKeyword {
+    patterns: Arc<Patterns>,
+    source: String,
+}
+
+impl<'i> Keyword<'i> for PatternKeyword {
+    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
+        if self.is_valid(instance) {
+            return Ok(());
+        }
+        let sent = Value::from(text::excerpt(instance.as_str().unwrap_or_default(), 80));
+        Err(ValidationError::custom(format!(
+            "{sent} does not match \"{}\"",
+            text::excerpt(&self.source, EXCERPT_BYTES)
+        )))
+    }
+
+    fn is_valid(&self, instance: &'i Value) -> bool {
+        let mut steps = pattern::MAX_STEPS;
+        instance
+            .as_str()
+            .is_none_or(|text| self.patterns.matches(&self.source, text, &mut steps) == Some(true))
+    }
 }
 
 /// The schema with only those references that are pointers into it. Any other admits every value:

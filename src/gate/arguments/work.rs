@@ -1,11 +1,13 @@
-//! Bounding a validator's work before it starts, since `$ref`s can make it exponential.
+//! Bounding a validator's work before it starts, since `$ref`s and patterns can make it exponential.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::json::Fields;
+use super::pattern::{self, Patterns};
+use crate::json::{self, Fields};
 use crate::registry::schema;
+use crate::text;
 
 /// Pairs of a schema and a value that one call may visit: some, more for each value, and at most the last.
 const BASE_STEPS: usize = 50_000;
@@ -43,10 +45,22 @@ pub(super) fn loops(root: &Value) -> bool {
     schema::reachable(root).into_iter().any(|schema| visit(root, schema, 0, &mut finished))
 }
 
-/// Whether checking `arguments` stays within the limits even if every branch is tried.
-pub(super) fn is_bounded(root: &Value, arguments: &Value) -> bool {
-    let mut steps = (BASE_STEPS + STEPS_PER_VALUE.saturating_mul(size(arguments))).min(MAX_STEPS);
-    walk(root, root, arguments, 0, &mut steps).is_some()
+/// Fails unless checking `arguments` stays within the limits even if every branch is tried.
+pub(super) fn ensure_bounded(root: &Value, patterns: &Patterns, arguments: &Value) -> Result<(), String> {
+    let mut walk = Walk {
+        root,
+        patterns,
+        steps: (BASE_STEPS + STEPS_PER_VALUE.saturating_mul(size(arguments))).min(MAX_STEPS),
+        pattern_steps: pattern::steps_for(text_bytes(arguments)),
+        slow_pattern: None,
+    };
+    walk.visit(root, arguments, 0).ok_or_else(|| match walk.slow_pattern {
+        Some(pattern) => format!(
+            "a string does not match the pattern {}, or is too long to be checked against it",
+            text::inert_json(&Value::from(text::excerpt(pattern, 400)).to_string())
+        ),
+        None => super::TOO_MUCH_WORK.into(),
+    })
 }
 
 /// The values in `value`. Reading a long string, as a pattern does, counts as many.
@@ -59,43 +73,84 @@ pub(super) fn size(value: &Value) -> usize {
     }
 }
 
-fn walk(root: &Value, schema: &Value, value: &Value, depth: usize, steps: &mut usize) -> Option<()> {
-    let reading = if value.is_string() { size(value) } else { 1 };
-    let comparing = schema.list("required").len() + schema.list("enum").len() / 16;
-    *steps = steps.checked_sub(reading + comparing).filter(|_| depth < DEPTH)?;
-    // To learn what was evaluated, a validator goes through the branches again.
-    let passes =
-        if schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some() { 2 } else { 1 };
-    for _ in 0..passes {
-        in_place(root, schema).try_for_each(|inner| walk(root, inner, value, depth + 1, steps))?;
-    }
-    let mut apply = |inner: Vec<&Value>, item| {
-        *steps = steps.checked_sub(1)?;
-        inner.into_iter().try_for_each(|inner| walk(root, inner, item, depth + 1, steps))
-    };
-    let any_of = |keys: &'static [&str]| {
-        keys.iter().filter_map(|key| schema.get(key)).filter(|inner| inner.is_object())
-    };
+fn text_bytes(value: &Value) -> usize {
     match value {
-        Value::Object(map) => map.iter().try_for_each(|(key, item)| {
-            let named = schema.get("properties").and_then(|properties| properties.get(key));
-            let others =
-                any_of(&["additionalProperties", "unevaluatedProperties"]).filter(|_| named.is_none());
-            apply(
-                named.into_iter().chain(others).chain(values(schema, "patternProperties")).collect(),
-                item,
-            )?;
-            apply(any_of(&["propertyNames"]).collect(), &Value::Null)
-        }),
-        Value::Array(items) => items.iter().enumerate().try_for_each(|(at, item)| {
-            let by_position = ["prefixItems", "items"].into_iter().filter_map(|key| schema.list(key).get(at));
-            apply(
-                by_position
-                    .chain(any_of(&["items", "additionalItems", "unevaluatedItems", "contains"]))
-                    .collect(),
-                item,
-            )
-        }),
-        _ => Some(()),
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(map) => map.iter().map(|(key, item)| key.len() + text_bytes(item)).sum(),
+        _ => 0,
+    }
+}
+
+struct Walk<'a> {
+    root: &'a Value,
+    patterns: &'a Patterns,
+    steps: usize,
+    pattern_steps: usize,
+    slow_pattern: Option<&'a str>,
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, schema: &'a Value, value: &Value, depth: usize) -> Option<()> {
+        let reading = if value.is_string() { size(value) } else { 1 };
+        let comparing = schema.list("required").len() + schema.list("enum").len() / 16;
+        self.steps = self.steps.checked_sub(reading + comparing).filter(|_| depth < DEPTH)?;
+        // To learn what was evaluated, a validator goes through the branches again.
+        let passes = if schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some() {
+            2
+        } else {
+            1
+        };
+        for _ in 0..passes {
+            in_place(self.root, schema).try_for_each(|inner| self.visit(inner, value, depth + 1))?;
+        }
+        let any_of = |keys: &'static [&str]| {
+            keys.iter().filter_map(|key| schema.get(key)).filter(|inner| inner.is_object())
+        };
+        match value {
+            Value::String(text) => schema.text("pattern").map_or(Some(()), |pattern| self.run(pattern, text)),
+            Value::Object(map) => json::sorted_entries(map).into_iter().try_for_each(|(key, item)| {
+                for (pattern, _) in
+                    schema.get("patternProperties").and_then(Value::as_object).into_iter().flatten()
+                {
+                    // The validator's own engine matches keys, and may take quadratic time.
+                    self.steps = self.steps.checked_sub(key.len().saturating_mul(key.len()) / 64)?;
+                    self.run(pattern, key)?;
+                }
+                let named = schema.get("properties").and_then(|properties| properties.get(key));
+                let others =
+                    any_of(&["additionalProperties", "unevaluatedProperties"]).filter(|_| named.is_none());
+                self.apply(
+                    named.into_iter().chain(others).chain(values(schema, "patternProperties")),
+                    item,
+                    depth,
+                )?;
+                any_of(&["propertyNames"])
+                    .try_for_each(|inner| self.visit(inner, &key.as_str().into(), depth + 1))
+            }),
+            Value::Array(items) => items.iter().enumerate().try_for_each(|(at, item)| {
+                let by_position =
+                    ["prefixItems", "items"].into_iter().filter_map(|key| schema.list(key).get(at));
+                let any = any_of(&["items", "additionalItems", "unevaluatedItems", "contains"]);
+                self.apply(by_position.chain(any), item, depth)
+            }),
+            _ => Some(()),
+        }
+    }
+
+    fn apply(
+        &mut self,
+        mut schemas: impl Iterator<Item = &'a Value>,
+        item: &Value,
+        depth: usize,
+    ) -> Option<()> {
+        self.steps = self.steps.checked_sub(1)?;
+        schemas.try_for_each(|inner| self.visit(inner, item, depth + 1))
+    }
+
+    fn run(&mut self, pattern: &'a str, text: &str) -> Option<()> {
+        let ended = self.patterns.matches(pattern, text, &mut self.pattern_steps);
+        self.slow_pattern = ended.is_none().then_some(pattern);
+        ended.map(drop)
     }
 }

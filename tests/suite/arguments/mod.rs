@@ -1,5 +1,10 @@
 //! Repairing and validating arguments.
 
+mod mangled;
+mod oversized;
+#[cfg(feature = "validate")]
+mod patterns;
+
 use serde_json::{Value, json};
 use tool_attention::wire::Refusal;
 use tool_attention::{Dialect, Gate, Verdict, limits};

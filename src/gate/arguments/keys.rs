@@ -1,0 +1,105 @@
+//! Keys that the schema does not name. Most servers ignore one, and so run without what the model put in it.
+
+use serde_json::{Map, Value};
+
+use super::sent::quoted;
+use super::shape::{OtherKeys, Shape};
+use crate::text;
+
+/// Unnamed keys of one object that are compared with its parameters.
+pub(super) const COMPARED: usize = 32;
+/// No parameter is misspelt at this length.
+const KEY_BYTES: usize = 100;
+const LISTED_KEYS: usize = 40;
+
+/// Gives each key that differs only in case or separators the schema's spelling, and returns those spellings.
+/// Fails on a key whose value the model would lose: any unnamed key if `is_strict`, else one that looks misplaced.
+pub(super) fn respell<'a>(
+    shape: &Shape<'a>,
+    object: &mut Map<String, Value>,
+    is_strict: bool,
+) -> Result<Vec<&'a str>, String> {
+    let mut respelt = Vec::new();
+    let mut others = unnamed(shape, object);
+    others.retain(|key| {
+        let mut spellings = spelt_like(shape, key);
+        let only = spellings.next().filter(|_| spellings.next().is_none());
+        let agrees = |name: &&str| object.get(*name).is_none_or(|given| Some(given) == object.get(key));
+        let Some(name) = only.filter(agrees).filter(|_| shape.other_keys == OtherKeys::Unexpected) else {
+            return true;
+        };
+        let value = object.remove(key).unwrap_or_default();
+        object.insert(name.to_owned(), value);
+        respelt.push(name);
+        false
+    });
+
+    let is_unexpected = shape.other_keys == OtherKeys::Unexpected;
+    let refuses_all = is_unexpected
+        && (is_strict || object.iter().all(|(key, value)| !shape.names(key) || value.is_null()));
+    for key in &others {
+        let Some(value) = object.get(key).filter(|value| !value.is_null()) else { continue };
+        let absent =
+            || shape.keys.iter().copied().filter(|name| object.get(*name).is_none_or(Value::is_null));
+        let meant = absent()
+            .find(|name| is_slip(key, name))
+            .or_else(|| spelt_like(shape, key).find(|_| is_unexpected))
+            .or_else(|| absent().find(|name| is_unexpected && overlaps(key, name)));
+        let hides_parameters =
+            value.as_object().is_some_and(|inner| absent().any(|name| inner.contains_key(name)));
+        if meant.is_some() || refuses_all || (is_unexpected && hides_parameters) {
+            return Err(refusal(shape, key, meant));
+        }
+    }
+    if is_unexpected && object.keys().filter(|key| !shape.names(key)).count() > others.len() {
+        return Err(format!("most of these keys are not parameters. {}", parameters(shape)));
+    }
+    Ok(respelt)
+}
+
+/// The first keys that the schema does not name, in order.
+pub(super) fn unnamed(shape: &Shape<'_>, object: &Map<String, Value>) -> Vec<String> {
+    let mut keys: Vec<_> = object.keys().filter(|key| !shape.names(key)).collect();
+    keys.sort_unstable();
+    keys.into_iter().take(COMPARED + shape.keys.len()).cloned().collect()
+}
+
+/// The named keys that differ from `key` only in case, and in the separators between words.
+pub(super) fn spelt_like<'a>(shape: &Shape<'a>, key: &str) -> impl Iterator<Item = &'a str> {
+    // A leading `-` or `_` can carry a meaning, and so can the case of a single letter.
+    fn folded(key: &str) -> impl Iterator<Item = char> {
+        let mut chars = key.trim().chars();
+        let first = chars.next();
+        first.into_iter().chain(chars.filter(|c| !"_- ".contains(*c))).flat_map(char::to_lowercase)
+    }
+    let has_word = key.len() <= KEY_BYTES && text::letters(key).count() > 1;
+    shape.keys.iter().copied().filter(move |name| *name == key || (has_word && folded(name).eq(folded(key))))
+}
+
+fn is_slip(key: &str, name: &str) -> bool {
+    if key.len().max(name.len()) > KEY_BYTES {
+        return false;
+    }
+    let [key, name] = [key, name].map(|key| text::letters(key).collect::<String>());
+    strsim::osa_distance(&key, &name) <= (key.len().min(name.len()) / 4).min(2)
+}
+
+/// Whether one is part of the other, as `depth` of `maxDepth` or `repo` of `repository`.
+fn overlaps(key: &str, name: &str) -> bool {
+    let [key, name] = [key, name].map(|key| text::letters(text::head(key, KEY_BYTES)).collect::<String>());
+    key.len().min(name.len()) >= 3 && (key.contains(&name) || name.contains(&key))
+}
+
+fn refusal(shape: &Shape<'_>, key: &str, meant: Option<&str>) -> String {
+    let advice = meant.map(|name| format!(" If you mean {}, give it once, spelt so.", quoted(name)));
+    format!("{} is not a parameter.{} {}", quoted(key), advice.unwrap_or_default(), parameters(shape))
+}
+
+fn parameters(shape: &Shape<'_>) -> String {
+    let names: Vec<_> = shape.keys.iter().take(LISTED_KEYS).map(|name| quoted(name)).collect();
+    match names.len() {
+        0 => "There are no parameters here.".into(),
+        listed if listed < shape.keys.len() => format!("The parameters include {}.", names.join(", ")),
+        _ => format!("The parameters are {}.", names.join(", ")),
+    }
+}

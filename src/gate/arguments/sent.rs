@@ -1,0 +1,101 @@
+//! Reading arguments in whatever form they arrive, before the tool is known.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+use crate::json::{self, Unparsed};
+use crate::{limits, text};
+
+/// Keys under which models put a tool's name.
+pub(super) const NAME_KEYS: [&str; 6] =
+    ["name", "tool", "tool_name", "toolName", "function", "function_name"];
+/// Keys under which models and frameworks put the arguments.
+pub(super) const WRAPPER_KEYS: [&str; 12] = [
+    "arguments",
+    "args",
+    "parameters",
+    "params",
+    "input",
+    "inputs",
+    "kwargs",
+    "properties",
+    "tool_input",
+    "tool_args",
+    "tool_arguments",
+    "",
+];
+/// How often arguments may have been encoded or wrapped.
+pub(super) const MAX_LAYERS: usize = 8;
+
+/// The object of arguments that the model sent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sent {
+    pub object: Map<String, Value>,
+    /// It did not arrive in the form that the model was told to use.
+    pub was_mended: bool,
+}
+
+impl Sent {
+    /// Reads an object, the JSON text of one, or nothing. Fails with what the model should change.
+    pub fn read(sent: &Value) -> Result<Self, String> {
+        super::ensure_bounded(sent)?;
+        let (mut value, mut was_mended) = (Cow::Borrowed(sent), false);
+        for layer in 0..MAX_LAYERS {
+            value = match &*value {
+                Value::String(json) if json.trim().is_empty() => Cow::Owned(Value::Null),
+                Value::String(json) => {
+                    let (parsed, was_misspelt) = parse(json)?;
+                    was_mended |= was_misspelt || layer > 0;
+                    super::ensure_bounded(&parsed)?;
+                    Cow::Owned(parsed)
+                }
+                // PHP writes an empty object as `[]`, and some models a list of one call.
+                Value::Array(items) if items.len() <= 1 && items.iter().all(Value::is_object) => {
+                    was_mended = true;
+                    Cow::Owned(items.first().cloned().unwrap_or_default())
+                }
+                _ => break,
+            };
+        }
+        match value.into_owned() {
+            Value::Null => Ok(Self { object: Map::new(), was_mended }),
+            Value::Object(object) => Ok(Self { object, was_mended }),
+            other => Err(format!("the arguments are {}, but must be an object", json::type_name(&other))),
+        }
+    }
+}
+
+/// Whether `value` is an object or the text of one.
+pub(super) fn holds_object(value: &Value) -> bool {
+    value.is_object()
+        || value.as_str().is_some_and(|json| json.trim_start().starts_with('{') && parse(json).is_ok())
+}
+
+/// Adds `others` to `object`, unless the two disagree.
+pub(super) fn merge(object: &mut Map<String, Value>, others: Map<String, Value>) -> Result<(), String> {
+    let differs = |(key, value): &(&String, &Value)| object.get(*key).is_some_and(|own| own != *value);
+    if let Some(key) = others.iter().filter(differs).map(|(key, _)| key).min() {
+        return Err(format!("{} is given twice; give it once, directly among the arguments", quoted(key)));
+    }
+    object.extend(others);
+    Ok(())
+}
+
+pub(super) fn quoted(key: &str) -> String {
+    format!("`{}`", text::inline(&text::excerpt(key, limits::NAME_BYTES / 4)))
+}
+
+/// The value of `json`, and whether its spelling had to be mended.
+pub(super) fn parse(json: &str) -> Result<(Value, bool), String> {
+    let cause = match json::parse_arguments(json) {
+        Ok(value) => return Ok((value, false)),
+        Err(Unparsed::Refused(cause)) => return Err(cause),
+        Err(Unparsed::Syntax(cause)) => cause,
+    };
+    match super::spelling::mend(json).map(|mended| json::parse_arguments(&mended)) {
+        Some(Ok(value)) => Ok((value, true)),
+        Some(Err(Unparsed::Refused(cause))) => Err(cause),
+        _ => Err(format!("the arguments are not valid JSON: {}", text::inline(&cause.to_string()))),
+    }
+}

@@ -1,0 +1,216 @@
+//! What a schema says about one place in the arguments.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::json::Fields;
+use crate::limits;
+use crate::registry::schema;
+
+/// A set of JSON types.
+pub(super) type Types = u8;
+pub(super) const STRING: Types = 1;
+const INTEGER: Types = 2;
+const FRACTION: Types = 4;
+const BOOLEAN: Types = 8;
+pub(super) const ARRAY: Types = 16;
+const OBJECT: Types = 32;
+const NULL: Types = 64;
+const ANY: Types = Types::MAX;
+
+/// What a schema says of keys that it does not name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum OtherKeys {
+    /// It forbids them or is silent, and a silent server most often ignores them.
+    Unexpected,
+    /// It names some keys and expressly allows others.
+    Allowed,
+    /// They are the point: it describes a map, or an object of any form.
+    Expected,
+}
+
+/// All the schemas that may describe one value, taken together.
+pub(super) struct Shape<'a> {
+    pub types: Types,
+    /// The keys that it names.
+    pub keys: BTreeSet<&'a str>,
+    pub other_keys: OtherKeys,
+    /// The only strings that are admitted, or none if others are too.
+    pub choices: Vec<&'a str>,
+    pub branches: Vec<&'a Value>,
+}
+
+impl<'a> Shape<'a> {
+    pub fn admits(&self, value: &Value) -> bool {
+        self.types & type_of(value) != 0
+    }
+
+    pub fn names(&self, key: &str) -> bool {
+        self.keys.contains(key)
+    }
+
+    /// Whether the object may be without `key` and mean the same as with a null.
+    pub fn is_optional(&self, key: &str) -> bool {
+        let mut naming = self.branches.iter().filter(|branch| property(branch, key).is_some());
+        naming.any(|branch| branch.list("required").iter().all(|required| required != key))
+    }
+
+    pub fn of_property(&self, key: &str) -> Vec<&'a Value> {
+        // A key that a pattern may match is not known to be an additional one.
+        let additional = |branch: &'a Value| {
+            let additional = branch.get("additionalProperties").filter(|schema| schema.is_object());
+            additional.filter(|_| branch.get("patternProperties").is_none())
+        };
+        self.branches
+            .iter()
+            .filter_map(|branch| property(branch, key).or_else(|| additional(branch)))
+            .collect()
+    }
+
+    pub fn of_item(&self, index: usize) -> Vec<&'a Value> {
+        let item = |array: &&'a Value| {
+            let by_position = array.list("prefixItems").get(index).or(array.list("items").get(index));
+            by_position.or(array.get("items").filter(|schema| schema.is_object()))
+        };
+        self.branches.iter().filter_map(item).collect()
+    }
+}
+
+/// Works out the shapes in one schema, each once.
+pub(super) struct Shapes<'a> {
+    root: &'a Value,
+    types: HashMap<*const Value, Types>,
+    known: HashMap<Vec<*const Value>, Rc<Shape<'a>>>,
+    /// Schemas and properties that were read so far.
+    pub steps: usize,
+}
+
+impl<'a> Shapes<'a> {
+    pub fn new(root: &'a Value) -> Self {
+        Self { root, types: HashMap::new(), known: HashMap::new(), steps: 0 }
+    }
+
+    pub fn of(&mut self, schemas: Vec<&'a Value>) -> Rc<Shape<'a>> {
+        let addresses: Vec<_> = schemas.iter().map(|schema| std::ptr::from_ref(*schema)).collect();
+        if let Some(known) = self.known.get(&addresses) {
+            return known.clone();
+        }
+        let shape = Rc::new(self.combine(schemas));
+        self.steps += shape.branches.len() + shape.keys.len() + shape.choices.len();
+        self.known.insert(addresses, shape.clone());
+        shape
+    }
+
+    fn combine(&mut self, schemas: Vec<&'a Value>) -> Shape<'a> {
+        let types = schemas.iter().fold(0, |types, schema| types | self.admitted(schema, limits::DEPTH));
+        let branches = schema::branches(self.root, schemas);
+        let mut keys = BTreeSet::new();
+        for branch in schema::closure(self.root, branches.clone(), conditional) {
+            let described = branch.get("properties").and_then(Value::as_object).into_iter().flatten();
+            keys.extend(described.map(|(name, _)| name.as_str()));
+            keys.extend(branch.list("required").iter().filter_map(Value::as_str));
+        }
+        let (mut other_keys, mut choices, mut is_any_string) = (OtherKeys::Unexpected, Vec::new(), false);
+        for &branch in &branches {
+            let admitted = self.admitted(branch, limits::DEPTH);
+            let is_leaf = schema::target(self.root, branch).is_none()
+                && schema::COMBINATORS.iter().all(|key| branch.list(key).is_empty());
+            if admitted & OBJECT != 0 {
+                other_keys = other_keys.max(other_keys_of(branch, is_leaf));
+            }
+            let before = choices.len();
+            choices.extend(branch.list("enum").iter().chain(branch.get("const")).filter_map(Value::as_str));
+            is_any_string |= is_leaf && admitted & STRING != 0 && choices.len() == before;
+        }
+        choices.retain(|_| !is_any_string);
+        // A schema that requires keys and describes none has not tried to list them.
+        if branches
+            .iter()
+            .all(|branch| branch.get("properties").or(branch.get("additionalProperties")).is_none())
+        {
+            other_keys = OtherKeys::Expected;
+        }
+        Shape { types, keys, other_keys, choices, branches }
+    }
+
+    fn admitted(&mut self, schema: &'a Value, depth: usize) -> Types {
+        let address = std::ptr::from_ref(schema);
+        if let Some(&known) = self.types.get(&address) {
+            return known;
+        }
+        let Some(depth) = depth.checked_sub(1) else { return ANY };
+        self.types.insert(address, ANY);
+        let mut types = match schema.get("type") {
+            Some(Value::Array(names)) => names.iter().fold(0, |types, name| types | named(name)),
+            name => name.map_or(ANY, named),
+        };
+        types &= schema.get("const").map_or(ANY, type_of);
+        if let Some(Value::Array(options)) = schema.get("enum") {
+            types &= options.iter().fold(0, |types, option| types | type_of(option));
+        }
+        for part in schema.list("allOf").iter().chain(schema::target(self.root, schema)) {
+            types &= self.admitted(part, depth);
+        }
+        for options in
+            [schema.list("anyOf"), schema.list("oneOf")].into_iter().filter(|options| !options.is_empty())
+        {
+            types &= options.iter().fold(0, |types, option| types | self.admitted(option, depth));
+        }
+        self.types.insert(address, types);
+        types
+    }
+}
+
+fn property<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
+    object.get("properties")?.get(key)
+}
+
+/// The schemas that may apply to the same value as `schema`, and so may name its keys.
+fn conditional(schema: &Value) -> Vec<&Value> {
+    let dependent =
+        ["dependentSchemas", "dependencies"].iter().filter_map(|key| schema.get(key)?.as_object());
+    let single = ["if", "then", "else"].iter().filter_map(|key| schema.get(key));
+    let listed = schema::COMBINATORS.iter().flat_map(|key| schema.list(key));
+    single.chain(dependent.flat_map(|named| named.values())).chain(listed).collect()
+}
+
+fn other_keys_of(schema: &Value, is_leaf: bool) -> OtherKeys {
+    let has = |key| schema.get(key).and_then(Value::as_object).is_some_and(|inner| !inner.is_empty());
+    let names_keys = has("properties");
+    match schema.field("additionalProperties").or(schema.field("unevaluatedProperties")) {
+        _ if has("patternProperties") || has("additionalProperties") => OtherKeys::Expected,
+        Some(Value::Bool(false)) => OtherKeys::Unexpected,
+        Some(_) if names_keys => OtherKeys::Allowed,
+        Some(_) => OtherKeys::Expected,
+        // A branch that only requires keys leaves their description to the others.
+        None if is_leaf && !names_keys && schema.list("required").is_empty() => OtherKeys::Expected,
+        None => OtherKeys::Unexpected,
+    }
+}
+
+fn named(name: &Value) -> Types {
+    match name.as_str() {
+        Some("string") => STRING,
+        Some("integer") => INTEGER,
+        Some("number") => INTEGER | FRACTION,
+        Some("boolean") => BOOLEAN,
+        Some("array") => ARRAY,
+        Some("object") => OBJECT,
+        Some("null") => NULL,
+        _ => ANY,
+    }
+}
+
+fn type_of(value: &Value) -> Types {
+    match value {
+        Value::Null => NULL,
+        Value::Bool(_) => BOOLEAN,
+        Value::Number(number) if number.as_f64().is_some_and(|float| float.fract() != 0.0) => FRACTION,
+        Value::Number(_) => INTEGER,
+        Value::String(_) => STRING,
+        Value::Array(_) => ARRAY,
+        Value::Object(_) => OBJECT,
+    }
+}
