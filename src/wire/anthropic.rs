@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::call::is_program;
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Insertion, Item, ItemCall, Purpose, Reply, ToolCall, Wire};
+use super::{Declaration, Ending, Insertion, Item, ItemCall, Purpose, Reply, ToolCall, Wire};
 use crate::json::{self, Fields};
 
 pub(super) const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
@@ -50,11 +50,12 @@ impl Wire for Anthropic {
                             .flat_map(|found| names(found.list("tool_references"))),
                     );
                 }
-                "tool_addition" => {
-                    item.declares.extend(block.pointer("/tool/definition/name").and_then(Value::as_str))
-                }
+                "tool_addition" => item.declares.extend(defined_name(block)),
                 // A compaction that failed has no content, and hides nothing.
-                "compaction" => item.compacts |= block.field("content").is_some(),
+                "compaction" if block.field("content").is_some() => {
+                    item.compacts = true;
+                    item.declares.extend(block.list("tool_changes").iter().filter_map(defined_name));
+                }
                 _ => {}
             }
         }
@@ -93,14 +94,34 @@ impl Wire for Anthropic {
         text.into_iter().chain(has_changes.then(|| system_message(insertion))).collect()
     }
 
-    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
         response.get("content").ok_or("it has no `content`")?;
-        let uses = response.list("content").iter().filter(|block| block.text("type") == Some("tool_use"));
+        Ok(std::slice::from_ref(response))
+    }
+
+    fn calls(&self, response: &Value, _: &[Value]) -> Result<Vec<ToolCall>, String> {
+        let blocks = response.list("content");
+        // Where responses are resumable, the calls of a model that another took over from get no result.
+        let takeover = blocks.iter().rposition(|block| block.text("type") == Some("fallback"));
+        let abandoned = takeover.filter(|_| response.field("incomplete_content").is_some()).unwrap_or(0);
+        let uses = blocks.iter().skip(abandoned).filter(|block| block.text("type") == Some("tool_use"));
         uses.map(|block| {
-            Ok(ToolCall::parse(block.text("id"), block.text("name"), block.get("input"))?
-                .called_by(block.get("caller")))
+            let mut call = ToolCall::parse(block.text("id"), block.text("name"), block.get("input"))?;
+            call.0.address.toolset = block.text("toolset_name").map(str::to_owned);
+            call.0.address.hosts_own = call.toolset().is_some();
+            Ok(call.called_by(block.get("caller")))
         })
         .collect()
+    }
+
+    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+        let mut ending = Ending::read(response.get("stop_reason"));
+        ending.detail = response.field("stop_details");
+        // Anthropic's own client runs calls after no other reason.
+        ending.clears_calls &= ending.implies_call || ending.reason.is_empty();
+        let is_call = |block: &Value| block.text("type") == Some("incomplete_tool_use");
+        ending.implies_call |= response.list("incomplete_content").iter().any(is_call);
+        ending
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
@@ -121,6 +142,9 @@ impl Wire for Anthropic {
             };
             let mut block =
                 json!({"type": "tool_result", "tool_use_id": reply.call_id(), "content": content});
+            if let Some(toolset) = &reply.address.toolset {
+                json::set(&mut block, "toolset_name", toolset.as_str());
+            }
             // The API takes only text in a result that is flagged.
             if reply.is_error && reply.images.is_empty() {
                 json::set(&mut block, "is_error", true);
@@ -145,6 +169,10 @@ impl Wire for Anthropic {
     fn empty_request(&self, system: &str) -> Value {
         json!({"model": "scripted", "max_tokens": 1024, "system": system, "messages": []})
     }
+}
+
+fn defined_name(addition: &Value) -> Option<&str> {
+    addition.pointer("/tool/definition/name")?.as_str()
 }
 
 fn text_block(text: &str) -> Value {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Item, ItemCall, Reply, ToolCall, Wire, body};
+use super::{Declaration, Ending, Item, ItemCall, Reply, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
 pub(super) struct Bedrock;
@@ -69,10 +69,21 @@ impl Wire for Bedrock {
         speaker(previous) == speaker(message)
     }
 
-    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
         let message = response.pointer("/output/message").unwrap_or(response);
-        message.get("content").ok_or("it has neither `output.message` nor `content`")?;
-        let ours = message.list("content").iter().filter_map(hosts_call);
+        message
+            .get("content")
+            .or(response.get("stopReason"))
+            .ok_or("it has neither `output.message` nor `content`")?;
+        Ok(std::slice::from_ref(message))
+    }
+
+    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+        Ending::read(response.get("stopReason"))
+    }
+
+    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+        let ours = output.iter().flat_map(|message| message.list("content")).filter_map(hosts_call);
         ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), call.get("input")))
             .collect()
     }

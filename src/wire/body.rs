@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::interleave::interleave;
 use super::message::tokens_of;
 use super::{
-    Declaration, Dialect, Digest, FRAME_OPEN, Item, Purpose, Speaker, anthropic, cache, gemini, join, message,
+    Declaration, Dialect, Digest, FRAME_OPEN, Item, Purpose, anthropic, breakpoints, cache, foreign, gemini,
+    join, message, system,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields};
@@ -51,6 +53,10 @@ pub(crate) struct Body {
     plain_input: Option<Value>,
     /// A marker of the host's that stood on a tool which the gate now manages.
     displaced_marker: Option<Value>,
+    /// How many of the host's last messages the next request will lack. The cache marker goes before them.
+    pub transient: usize,
+    /// Text of the loader's for the end of the system text. It must be the same in every request.
+    pub system_addition: Option<String>,
 }
 
 impl Body {
@@ -65,10 +71,8 @@ impl Body {
         if let Some(tools) = request.field("tools").filter(|tools| !tools.is_array()) {
             return Err(invalid(&format!("`tools` is {}, not an array", json::type_name(tools))));
         }
-        if request.field("cachedContent").or(request.field("cached_content")).is_some() {
-            return Err(invalid(
-                "`cachedContent` freezes the tools; leave it out and rely on implicit caching",
-            ));
+        if let Some(cause) = foreign::unsupported(request, dialect) {
+            return Err(invalid(cause));
         }
         let mut request = request.clone();
         let mut plain_input = None;
@@ -86,7 +90,21 @@ impl Body {
         if let Some((at, other)) = history.iter().enumerate().find(|(_, message)| !message.is_object()) {
             return Err(invalid(&format!("`{key}[{at}]` is {}, not an object", json::type_name(other))));
         }
-        Ok(Self { dialect, request, history, plain_input, displaced_marker: None })
+        let mut messages = history.iter().enumerate();
+        if let Some((at, other)) =
+            messages.find_map(|(at, message)| Some((at, foreign::dialect_of(message, dialect)?)))
+        {
+            return Err(invalid(&format!("`{key}[{at}]` is a message of another dialect, {other}")));
+        }
+        Ok(Self {
+            dialect,
+            request,
+            history,
+            plain_input,
+            displaced_marker: None,
+            transient: 0,
+            system_addition: None,
+        })
     }
 
     /// Removes the entries and markers that an earlier body was given.
@@ -99,8 +117,11 @@ impl Body {
                 matches!(value.text("type"), Some("tool_addition" | "tool_removal" | "additional_tools"));
             (framed || native) && traces.written.contains(&Digest::of(value))
         };
+        if breakpoints::is_explicit(self.dialect, &self.request) {
+            self.history.iter_mut().for_each(|message| breakpoints::unmark(message, &traces.written));
+        }
         // A host that keeps a prepared history under its own tools keeps our markers with it.
-        let mut fed_back = declares_ours;
+        let mut fed_back = declares_ours | system::strip(self.dialect, &mut self.request, &mut self.history);
         self.history.retain_mut(|message| {
             fed_back |= join::unjoin(message, &traces.written);
             let ours = is_ours(message);
@@ -233,7 +254,9 @@ impl Body {
         place_markers: bool,
         traces: &mut Traces,
     ) -> Result<Value> {
-        let Self { dialect, mut request, history, plain_input, displaced_marker } = self;
+        let results_expire = self.clears_results();
+        let Self { dialect, mut request, history, plain_input, displaced_marker, transient, system_addition } =
+            self;
         let wire = dialect.wire();
         let host_search = request.list("tools").iter().find(|tool| anthropic::is_search(tool));
         if host_search.is_some_and(anthropic::is_deferred) {
@@ -249,73 +272,39 @@ impl Body {
             json::unset(&mut request, "tool_choice");
         }
 
+        let lasting = history.len().saturating_sub(transient);
         // Ours beside the host's could not be told from it when the body is fed back in.
-        let host_marks_end = cache::history_end(&history)
-            .and_then(|end| history.get(end))
-            .is_some_and(|last| last.list("content").iter().any(|block| cache::marker(block).is_some()));
-        let (mut messages, origins) = interleave(dialect, history, insertions, &mut traces.written);
+        let is_marked =
+            |message: &Value| message.list("content").iter().any(|block| cache::marker(block).is_some());
+        let hosts_end = history.get(..lasting).and_then(cache::history_end);
+        let host_marks_end = hosts_end.and_then(|end| history.get(end)).is_some_and(is_marked);
+        let (mut messages, mut origins) =
+            interleave(dialect, history, insertions, results_expire, &mut traces.written);
+        if system_addition
+            .as_ref()
+            .is_some_and(|text| system::append(dialect, &mut request, &mut messages, text))
+        {
+            origins.insert(0, None);
+        }
         if let Some(marker) = displaced_marker {
             cache::mark_tools(dialect, &mut request, marker);
         }
-        let end = cache::history_end(&messages).filter(|_| !host_marks_end);
-        if place_markers && cache::place(dialect, &mut request, &mut messages, end) {
-            traces.marked.extend(end.and_then(|end| *origins.get(end)?));
+        let first_transient =
+            origins.iter().position(|&origin| origin == Some(lasting)).unwrap_or(messages.len());
+        let is_explicit = place_markers && breakpoints::is_explicit(dialect, &request);
+        if is_explicit {
+            breakpoints::place(dialect, messages.split_at_mut(first_transient).0, &mut traces.written);
+        } else if place_markers {
+            let end =
+                messages.get(..first_transient).and_then(cache::history_end).filter(|_| !host_marks_end);
+            let marked = cache::place(dialect, &mut request, &mut messages, end, system_addition.is_some());
+            traces.marked.extend(marked.and_then(|at| *origins.get(at)?));
         }
-        let history = plain_input.filter(|_| insertions.is_empty()).unwrap_or(messages.into());
+        let history =
+            plain_input.filter(|_| insertions.is_empty() && !is_explicit).unwrap_or(messages.into());
         json::set(&mut request, wire.history_key(), history);
         Ok(request)
     }
-}
-
-/// Returns the messages, and for each its position among the host's, if it is one of those.
-fn interleave(
-    dialect: Dialect,
-    history: Vec<Value>,
-    insertions: &[Insertion<'_>],
-    written: &mut BTreeSet<Digest>,
-) -> (Vec<Value>, Vec<Option<usize>>) {
-    let wire = dialect.wire();
-    let mut messages = Vec::with_capacity(history.len() + insertions.len());
-    let mut insertions = insertions.iter().peekable();
-    // Anthropic takes a system message only last or before the assistant's, so ours wait for that place.
-    let mut waiting = Vec::new();
-    let mut origins = Vec::new();
-    for (position, next) in history.into_iter().map(Some).chain([None]).enumerate() {
-        let mut ours = Vec::new();
-        while let Some(insertion) = insertions.next_if(|insertion| insertion.position <= position) {
-            if insertion.joins
-                && messages.last_mut().is_some_and(|last| join::join(dialect, last, insertion.text, written))
-            {
-                continue;
-            }
-            for message in wire.carry(insertion).into_iter().map(json::sorted) {
-                if message.text("role") == Some("system") {
-                    waiting.push(message)
-                } else {
-                    ours.push(message)
-                }
-            }
-        }
-        if next.as_ref().is_none_or(|next| message::speaker(next) == Speaker::Assistant) {
-            ours.append(&mut waiting);
-        }
-        for mut message in ours {
-            match blocks_mut(&mut message) {
-                Some(blocks) => written.extend(blocks.iter().map(Digest::of)),
-                None => written.extend([Digest::of(&message)]),
-            }
-            match messages.last_mut().filter(|previous| wire.merges(previous, &message)).and_then(as_blocks) {
-                Some(earlier) => {
-                    earlier.extend(blocks_mut(&mut message).map(std::mem::take).unwrap_or_default())
-                }
-                None => messages.push(message),
-            }
-        }
-        origins.resize(messages.len(), None);
-        origins.extend(next.as_ref().map(|_| Some(position)));
-        messages.extend(next);
-    }
-    (messages, origins)
 }
 
 pub(super) fn blocks_mut(message: &mut Value) -> Option<&mut Vec<Value>> {

@@ -1,14 +1,17 @@
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Declaration, Digest};
+use super::{Declaration, Digest, Image};
 use crate::error::Error;
 use crate::registry::ToolId;
 use crate::{json, text};
 
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/// The key under which arguments that are not valid JSON are kept, where a history takes only an object.
+pub(super) const INVALID_JSON: &str = "INVALID_JSON";
 
 /// A call as the model made it, not yet checked.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +49,9 @@ pub(crate) struct Address {
     /// The call is of a kind that only the host's own tools have, whatever its name.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hosts_own: bool,
+    /// The Anthropic toolset that the tool is a member of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toolset: Option<String>,
 }
 
 impl ToolCall {
@@ -62,7 +68,7 @@ impl ToolCall {
         self
     }
 
-    /// The call's id. Where Gemini gives none, it is the name and the call's number among those of that name.
+    /// The call's id. Where Gemini or a Chat server gives none, it is the name and the call's number among those of that name.
     pub fn id(&self) -> &str {
         &self.0.address.id
     }
@@ -70,6 +76,11 @@ impl ToolCall {
     /// The name that the model called.
     pub fn name(&self) -> &str {
         &self.0.address.name
+    }
+
+    /// The Anthropic toolset, such as a browser, that [`name`](Self::name) is a member of.
+    pub fn toolset(&self) -> Option<&str> {
+        self.0.address.toolset.as_deref()
     }
 
     /// The arguments. Text that is not valid JSON stays a string.
@@ -106,7 +117,16 @@ impl ToolCall {
         let name = name.ok_or("a call has no name")?;
         let id = id.ok_or_else(|| format!("the call of `{}` has no id", text::excerpt(name, 100)))?;
         let parsed = arguments.and_then(Value::as_str).and_then(|json| serde_json::from_str(json).ok());
-        Ok(Self::new(id, name, parsed.or_else(|| arguments.cloned()).unwrap_or_default()))
+        let call = Self::new(id, name, parsed.or_else(|| arguments.cloned()).unwrap_or_default());
+        let is_wrapped = call.arguments().get(INVALID_JSON).is_some();
+        Ok(call.unfinished_if(is_wrapped, "its arguments are not valid JSON"))
+    }
+
+    pub(super) fn unfinished_if(mut self, is_unfinished: bool, cause: &str) -> Self {
+        if is_unfinished {
+            self.0.address.unfinished = Some(cause.to_owned());
+        }
+        self
     }
 
     /// Notes a `caller` other than the model itself.
@@ -127,6 +147,18 @@ pub(super) fn is_program(caller: &Value) -> bool {
     caller.get("type").is_some_and(|kind| kind != "direct")
 }
 
+/// Gives one message's calls or results their ids. Without ids they pair up by name and order.
+#[derive(Default)]
+pub(super) struct Numbering<'a>(HashMap<&'a str, usize>);
+
+impl<'a> Numbering<'a> {
+    /// The id is owned exactly if it is invented.
+    pub fn next(&mut self, id: Option<&'a str>, name: &'a str) -> Cow<'a, str> {
+        let number = self.0.entry(name).and_modify(|count| *count += 1).or_insert(1);
+        id.map_or_else(|| format!("{name}#{number}").into(), Cow::from)
+    }
+}
+
 /// The answer to one call: a tool's result, what a search found, or a refusal.
 /// [`Dialect::replies`](super::Dialect::replies) turns it into a message.
 #[derive(Clone, Debug, PartialEq)]
@@ -143,36 +175,7 @@ pub struct Reply {
     pub(crate) images: Vec<Image>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Image {
-    pub media_type: String,
-    pub base64: String,
-}
-
-impl Image {
-    pub fn url(&self) -> String {
-        format!("data:{};base64,{}", self.media_type, self.base64)
-    }
-}
-
 impl Reply {
-    /// Adds an image to the result, as MCP gives it: a type such as `image/png`, and the data in base64.
-    /// Chat Completions takes no image in a result, so there it follows the results in a user message.
-    /// A type other than PNG, JPEG, GIF or WebP would fail the request, so a note takes its place.
-    #[must_use]
-    pub fn with_image(mut self, media_type: impl Into<String>, base64: impl Into<String>) -> Self {
-        let media_type = media_type.into().to_ascii_lowercase().replace("image/jpg", "image/jpeg");
-        if IMAGE_TYPES.contains(&media_type.as_str()) {
-            self.images.push(Image { media_type, base64: base64.into() });
-        } else {
-            self.text += &format!(
-                "\n(An image of type {} was left out.)",
-                text::inline(&text::excerpt(&media_type, 100))
-            );
-        }
-        self
-    }
-
     /// The id of the call that this answers.
     pub fn call_id(&self) -> &str {
         &self.address.id

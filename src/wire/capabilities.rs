@@ -76,7 +76,7 @@ impl Capabilities {
             can_remove_tools: false,
             tool_blocks_are_system_message: false,
             has_allowed_callers: matches!(dialect, Some(Anthropic | OpenAiResponses)),
-            joins_entries: matches!(dialect, Some(OpenAiChat | Bedrock)),
+            joins_entries: !matches!(dialect, Some(Gemini) | None),
             works_with_step: false,
         };
         let native = Self { placement: Placement::Block, grows_without_search: true, ..plain };

@@ -1,8 +1,12 @@
 use serde_json::{Value, json};
 
+use super::call::Numbering;
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Item, ItemCall, Reply, Speaker, ToolCall, Wire};
-use crate::json::Fields;
+use super::{Declaration, Ending, Item, ItemCall, Reply, Speaker, ToolCall, Wire, body};
+use crate::json::{self, Fields};
+
+/// The kind of the single call that a request with `functions` gets.
+const LEGACY_CALL: &str = "legacy_function_call";
 
 pub(super) struct Chat;
 
@@ -10,18 +14,30 @@ impl Wire for Chat {
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let text = text_of(message.get("content"));
         if matches!(message.text("role"), Some("tool" | "function")) {
-            let results = vec![(message.text("tool_call_id").unwrap_or_default().into(), text)];
-            return Item { speaker: Speaker::User, results, ..Item::default() };
+            let id = match (message.text("tool_call_id"), message.text("name")) {
+                (None, Some(name)) => Numbering::default().next(None, name),
+                (id, _) => id.unwrap_or_default().into(),
+            };
+            return Item { speaker: Speaker::User, results: vec![(id, text)], ..Item::default() };
         }
-        let identify = |call: &'a Value| {
-            let body = call.field("custom").or(call.get("function"));
-            ItemCall::new(call.text("id"), body.and_then(|body| body.text("name")))
-        };
         Item {
-            calls: message.list("tool_calls").iter().map(identify).collect(),
+            calls: identified(message).map(|(call, _)| call).collect(),
             argument_tokens: message.get("tool_calls").map_or(0, tokens_of),
             ..Item::new(speaker(message), text)
         }
+    }
+
+    fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
+        let fields = request.as_object_mut().into_iter().flatten();
+        let mut lists: Vec<_> =
+            fields.filter(|(key, _)| matches!(key.as_str(), "functions" | "tools")).collect();
+        lists.sort_by_key(|(key, _)| *key);
+        lists.into_iter().filter_map(|(_, list)| list.as_array_mut()).collect()
+    }
+
+    fn add_tools(&self, request: &mut Value, declarations: Vec<Value>) {
+        body::extend_list(request, "functions", Vec::new());
+        body::extend_list(request, "tools", declarations);
     }
 
     fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
@@ -47,31 +63,46 @@ impl Wire for Chat {
         json!({"content": text, "role": "user"})
     }
 
-    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
         let message = response.pointer("/choices/0/message").or(response.get("role").map(|_| response));
         let message = message.ok_or("it has neither `choices[0].message` nor a `role`")?;
-        let is_foreign =
-            |block: &Value| block.text("type") == Some("tool_use") || block.get("toolUse").is_some();
-        if message.list("content").iter().any(is_foreign) || message.get("parts").is_some() {
-            return Err("it is a message of another dialect".into());
+        if let Some(calls) = message.field("tool_calls").filter(|calls| !calls.is_array()) {
+            return Err(format!("`tool_calls` is {}, not an array", json::type_name(calls)));
         }
-        let calls = message.list("tool_calls");
-        let parse = |call: &Value| match call.field("custom") {
-            Some(custom) => {
-                let mut call = ToolCall::parse(call.text("id"), custom.text("name"), None)?;
-                call.0.arguments = custom.get("input").cloned().unwrap_or_default();
-                Ok(call)
+        Ok(std::slice::from_ref(message))
+    }
+
+    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+        let mut calls = Vec::new();
+        for message in output {
+            for (ItemCall { id, .. }, body) in identified(message) {
+                let mut call = ToolCall::parse(Some(&id), body.text("name"), body.get("arguments"))?;
+                // A custom tool takes free text.
+                if let Some(input) = body.field("input").filter(|_| body.field("arguments").is_none()) {
+                    call.0.arguments = input.clone();
+                }
+                call.0.address.kind = message.list("tool_calls").is_empty().then(|| LEGACY_CALL.to_owned());
+                calls.push(call);
             }
-            None => {
-                let function = call.get("function").unwrap_or(&Value::Null);
-                ToolCall::parse(call.text("id"), function.text("name"), function.get("arguments"))
-            }
-        };
-        calls.iter().map(parse).collect()
+        }
+        Ok(calls)
+    }
+
+    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+        let choice = response.list("choices").first().unwrap_or(&Value::Null);
+        // A gateway may report a plain stop, and beside it what the provider really said.
+        let native = choice.text("native_finish_reason").map(Ending::of);
+        native.filter(Ending::is_known_fault).unwrap_or_else(|| Ending::read(choice.get("finish_reason")))
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
-        let result = |reply: &Reply| json!({"role": "tool", "tool_call_id": reply.call_id(), "content": reply.flagged_text()});
+        // An invented id goes back too, since a result needs one, and nothing else ties it to its call.
+        let result = |reply: &Reply| match reply.address.kind.as_deref() {
+            Some(LEGACY_CALL) => {
+                json!({"role": "function", "name": reply.address.name, "content": reply.flagged_text()})
+            }
+            _ => json!({"role": "tool", "tool_call_id": reply.call_id(), "content": reply.flagged_text()}),
+        };
         let images = replies.iter().flat_map(|reply| &reply.images);
         let images: Vec<_> =
             images.map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}})).collect();
@@ -84,7 +115,7 @@ impl Wire for Chat {
         match said {
             super::Said::Text(text) => json!({"role": "assistant", "content": text}),
             super::Said::Call { id, name, arguments } => {
-                let function = json!({"name": name, "arguments": crate::json::canonical(arguments)});
+                let function = json!({"name": name, "arguments": json::canonical(arguments)});
                 json!({"role": "assistant", "tool_calls": [{"id": id, "type": "function", "function": function}]})
             }
         }
@@ -94,4 +125,18 @@ impl Wire for Chat {
     fn empty_request(&self, system: &str) -> Value {
         json!({"model": "scripted", "messages": [{"role": "system", "content": system}]})
     }
+}
+
+/// A message's calls, each with the object that has its name and arguments.
+fn identified(message: &Value) -> impl Iterator<Item = (ItemCall<'_>, &Value)> {
+    let listed = message.list("tool_calls");
+    let legacy = message
+        .field("function_call")
+        .filter(|call| listed.is_empty() && call.text("name").is_some_and(|name| !name.is_empty()));
+    let mut numbering = Numbering::default();
+    listed.iter().chain(legacy).map(move |call| {
+        let body = call.field("custom").or(call.field("function")).unwrap_or(call);
+        let name = body.text("name").unwrap_or_default();
+        (ItemCall { id: numbering.next(call.text("id"), name), name: name.into() }, body)
+    })
 }

@@ -67,6 +67,11 @@ impl Declaration {
     pub fn of(tool: &Tool, dialect: Option<Dialect>, callers: &[String]) -> Self {
         let tolerance = adapt::Tolerance {
             recursion: dialect != Some(Dialect::Gemini) && callers.is_empty(),
+            // A loader without a dialect may serve OpenAI too.
+            unusual_patterns: matches!(
+                dialect,
+                Some(Dialect::Anthropic | Dialect::Gemini | Dialect::Bedrock)
+            ),
             odd_names: matches!(
                 dialect,
                 Some(Dialect::OpenAiChat | Dialect::OpenAiResponses | Dialect::Gemini)

@@ -1,15 +1,16 @@
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::call::Numbering;
 use super::message::{as_text, speaker, text_of, tokens_of};
-use super::{Declaration, Item, ItemCall, Reply, ToolCall, Wire, body};
+use super::{Declaration, Ending, Item, ItemCall, Reply, Stop, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
 // The API reads both spellings of each key, and the Python SDK writes the second.
-const CALL: [&str; 2] = ["functionCall", "function_call"];
+pub(super) const CALL: [&str; 2] = ["functionCall", "function_call"];
 const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
+pub(super) const FINISH: [&str; 2] = ["finishReason", "finish_reason"];
 const DECLARATIONS: [&str; 2] = ["functionDeclarations", "function_declarations"];
 
 pub(super) struct Gemini;
@@ -78,18 +79,35 @@ impl Wire for Gemini {
         json!({"parts": [{"text": text}], "role": "user"})
     }
 
-    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
-        let known = ["candidates", "promptFeedback", "parts"].iter().any(|key| response.get(key).is_some());
-        if !known {
-            return Err("it has neither `candidates` nor `parts`".into());
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
+        match (response.list("candidates").first(), block_reason(response)) {
+            (Some(candidate), _) => Ok(candidate.field("content").map_or(&[], std::slice::from_ref)),
+            (None, Some(_)) => Ok(&[]),
+            _ if response.get("parts").is_some() => Ok(std::slice::from_ref(response)),
+            _ => Err("it has neither `candidates[0]` nor `parts`".into()),
         }
-        let content = response.pointer("/candidates/0/content").unwrap_or(response);
+    }
+
+    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         let parse = |(id, sent): (Cow<'_, str>, &Value)| {
             let mut call = ToolCall::parse(Some(&id), sent.text("name"), sent.get("args"))?;
             call.0.address.invented_id = matches!(id, Cow::Owned(_));
-            Ok(call)
+            Ok(call.unfinished_if(is_partial(sent), "only a part of its arguments has arrived"))
         };
-        identified(content, CALL).map(parse).collect()
+        output.iter().flat_map(|content| identified(content, CALL)).map(parse).collect()
+    }
+
+    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+        match response.list("candidates").first() {
+            Some(candidate) => Ending {
+                detail: either(candidate, ["finishMessage", "finish_message"]),
+                ..Ending::read(FINISH.iter().find_map(|key| candidate.get(key)))
+            },
+            None => block_reason(response).map_or(Ending::of(""), |reason| Ending {
+                stop: Stop::Filtered,
+                ..Ending::read(Some(reason))
+            }),
+        }
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
@@ -130,22 +148,34 @@ pub(super) fn has_functions(tool: &Value) -> bool {
     DECLARATIONS.iter().any(|key| tool.get(key).is_some())
 }
 
-/// A message's calls or responses with their ids. Without ids they pair up by name and order.
+/// A message's calls or responses with their ids.
 fn identified<'a>(
     message: &'a Value,
     keys: [&'static str; 2],
 ) -> impl Iterator<Item = (Cow<'a, str>, &'a Value)> {
-    let mut counts = HashMap::new();
+    let mut numbering = Numbering::default();
     let found =
         message.list("parts").iter().filter_map(move |part| keys.iter().find_map(|key| part.field(key)));
     found.map(move |function| {
-        let name = function.text("name").unwrap_or_default();
-        let number = counts.entry(name).and_modify(|count| *count += 1).or_insert(1_usize);
-        (function.text("id").map_or_else(|| format!("{name}#{number}").into(), Cow::from), function)
+        (numbering.next(function.text("id"), function.text("name").unwrap_or_default()), function)
     })
 }
 
-/// Whether an id has the form that [`identified`] gives a call without one.
+pub(super) fn block_reason(response: &Value) -> Option<&Value> {
+    either(either(response, ["promptFeedback", "prompt_feedback"])?, ["blockReason", "block_reason"])
+}
+
+/// Whether a call is one piece of several, as with Vertex AI's `streamFunctionCallArguments`.
+pub(super) fn is_partial(call: &Value) -> bool {
+    either(call, ["willContinue", "will_continue"]) == Some(&Value::Bool(true))
+        || either(call, ["partialArgs", "partial_args"]).is_some_and(|pieces| pieces.get(0).is_some())
+}
+
+pub(super) fn either<'a>(object: &'a Value, keys: [&str; 2]) -> Option<&'a Value> {
+    keys.iter().find_map(|key| object.field(key))
+}
+
+/// Whether an id has the form that a call without one is given.
 pub(crate) fn is_invented(id: &str) -> bool {
     id.contains('#')
 }

@@ -4,18 +4,27 @@ mod adapt;
 mod anthropic;
 mod bedrock;
 mod body;
+mod breakpoints;
+mod built_in;
 mod cache;
 mod call;
 mod capabilities;
 mod chat;
 mod definition;
 mod digest;
+mod foreign;
 mod gemini;
+mod image;
+mod interleave;
 mod join;
 mod message;
 #[cfg(feature = "eval")]
 mod replay;
 mod responses;
+mod result;
+mod stop;
+mod system;
+mod usage;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -33,15 +42,17 @@ pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
 pub(crate) use gemini::is_invented;
+use image::Image;
 pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
 #[cfg(feature = "eval")]
 pub(crate) use replay::{Said, as_read};
 pub(crate) use responses::NATIVE_SEARCH;
+use stop::Ending;
+pub use stop::Stop;
+pub use usage::TokenUsage;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::json::Fields;
-use crate::text;
 
 /// What stands around the gate's words in a conversation.
 pub(crate) const FRAME_OPEN: &str = "<tool-update>\n";
@@ -98,26 +109,48 @@ pub enum Delivery {
 }
 
 impl Dialect {
-    /// The calls that the host must answer, from a whole response or from the assistant's message alone.
-    /// Calls that the provider runs itself are left out. Put a stream together first: a Gemini chunk looks like a whole
-    /// response, but its calls would repeat the ids of another chunk's.
+    /// The calls that the host must answer. Calls that the provider runs itself are left out.
+    ///
+    /// Pass the whole response. If it stopped early, as at the output limit, its calls may lack arguments, and
+    /// [`check`](crate::LazyLoader::check) refuses them as [`Unfinished`](Refusal::Unfinished). The assistant's message
+    /// alone is read too, but it hides the stop reason. Put a stream together first: a Gemini
+    /// chunk looks like a whole response, but its calls would repeat the ids of another chunk's.
     ///
     /// # Errors
-    /// If `response` is the provider's error, has another shape, or holds a call without a name or id.
+    /// If `response` is the provider's error, has another shape, or holds a call without a name or of an unsupported kind.
+    /// Also if it has no call and is no answer either: it failed, stopped early without any text, or lost a call that it announces.
     pub fn tool_calls(self, response: &Value) -> Result<Vec<ToolCall>> {
-        let calls = match response.field("error") {
-            Some(error) => Err(format!("it is an error: {}", text::excerpt(&error.to_string(), 500))),
-            None => self.wire().calls(response),
-        };
-        let mut counts = HashMap::new();
-        let numbered = |mut call: ToolCall| {
-            call.0.address.twin =
-                *counts.entry(call.id().to_owned()).and_modify(|count| *count += 1).or_default();
-            call
-        };
-        calls
-            .map(|calls| calls.into_iter().map(numbered).collect())
+        self.read_calls(response)
             .map_err(|cause| Error::new(ErrorKind::Body, format!("cannot read the {self} response: {cause}")))
+    }
+
+    fn read_calls(self, response: &Value) -> Result<Vec<ToolCall>, String> {
+        if let Some(error) = stop::provider_error(response) {
+            return Err(error);
+        }
+        let wire = self.wire();
+        let messages = wire.output(response)?;
+        if let Some(other) = messages.iter().find_map(|message| foreign::dialect_of(message, self)) {
+            return Err(format!("it is a message of another dialect, {other}"));
+        }
+        let (mut calls, ending) = (wire.calls(response, messages)?, wire.ending(response));
+        let has_text = || messages.iter().any(|message| !wire.read(message).text.trim().is_empty());
+        if let Some(fault) = calls.is_empty().then(|| ending.fault(has_text())).flatten() {
+            return Err(fault);
+        }
+        let mut counts = HashMap::new();
+        for ToolCall(SentCall { address, .. }) in &mut calls {
+            address.twin = *counts.entry(address.id.clone()).and_modify(|count| *count += 1).or_default();
+            address.unfinished = ending.objection().or(address.unfinished.take());
+        }
+        Ok(calls)
+    }
+
+    /// Why the model stopped. A response without calls is a complete answer only if this is [`Stop::Finished`].
+    /// The assistant's message alone has no stop reason, and counts as finished.
+    pub fn stop(self, response: &Value) -> Stop {
+        let is_readable = stop::provider_error(response).is_none() && self.wire().output(response).is_ok();
+        if is_readable { self.wire().ending(response).stop } else { Stop::Failed }
     }
 
     /// The messages that answer one response's calls, to append to the host's history.
@@ -125,7 +158,11 @@ impl Dialect {
         if replies.is_empty() {
             Vec::new()
         } else {
-            self.wire().replies(replies).into_iter().map(crate::json::sorted).collect()
+            self.wire()
+                .replies(&image::accepted(self, replies))
+                .into_iter()
+                .map(crate::json::sorted)
+                .collect()
         }
     }
 
@@ -223,7 +260,13 @@ pub(crate) trait Wire {
         false
     }
 
-    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String>;
+    /// What the model wrote in a response: one message, or a list of Responses items.
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String>;
+
+    /// The calls in a response's [`output`](Self::output).
+    fn calls(&self, response: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String>;
+
+    fn ending<'a>(&self, response: &'a Value) -> Ending<'a>;
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value>;
 

@@ -1,12 +1,14 @@
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
+use super::built_in::{self, CUSTOM_CALL, SEARCH_CALL};
 use super::call::is_program;
 use super::message::{speaker, text_of, tokens_of};
-use super::{Declaration, Insertion, Item, ItemCall, Purpose, Reply, Speaker, ToolCall, Wire};
+use super::{Declaration, Ending, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
 use crate::json::{self, Fields};
+use crate::text;
 
-const SEARCH_CALL: &str = "tool_search_call";
-const CUSTOM_CALL: &str = "custom_tool_call";
 /// The name given to a search call, which has none of its own.
 pub(crate) const NATIVE_SEARCH: &str = "tool_search";
 
@@ -41,24 +43,21 @@ impl Wire for Responses {
                 item.declares = added.filter_map(|entry| entry.get("definition")?.text("name")).collect();
             }
             "compaction" => item.compacts = true,
-            "program_output" => {}
-            kind if kind.ends_with("_output") && message.text("execution") != Some("server") => {
+            "program_output" | "clock_call_output" => {}
+            kind if (kind.ends_with("_output") || kind == "mcp_approval_response")
+                && message.text("execution") != Some("server") =>
+            {
                 item.speaker = Speaker::User;
                 item.results.push((
-                    message.text("call_id").unwrap_or_default().into(),
+                    built_in::call_id(message).unwrap_or_default().into(),
                     text_of(message.get("output")),
                 ));
                 item.references = names();
             }
             "tool_search_output" => item.references = names(),
-            kind => {
+            _ => {
                 item.argument_tokens = message.get("arguments").map_or(0, tokens_of);
-                let name = match kind {
-                    "function_call" | CUSTOM_CALL => message.text("name"),
-                    SEARCH_CALL if message.text("execution") == Some("client") => Some(NATIVE_SEARCH),
-                    _ => None,
-                };
-                item.calls.extend(name.map(|name| ItemCall::new(message.text("call_id"), Some(name))));
+                item.calls.extend(built_in::identify(message));
             }
         }
         item
@@ -104,47 +103,67 @@ impl Wire for Responses {
         text.into_iter().chain(tools).collect()
     }
 
-    fn calls(&self, response: &Value) -> Result<Vec<ToolCall>, String> {
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
         if response.text("type").is_some_and(|kind| kind.starts_with("response.")) {
             return Err("it is an event of a stream; pass the `response` of the last one".into());
         }
         let items = response.get("output").unwrap_or(response).as_array().map(Vec::as_slice);
         let items =
             items.or(response.get("type").or(response.get("role")).map(|_| std::slice::from_ref(response)));
+        items.ok_or_else(|| "it has no `output`, and is not an output item".into())
+    }
+
+    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+        // The provider has run a shell call whose output is already here.
+        let outputs = output.iter().filter(|item| item.text("type") == Some("shell_call_output"));
+        let answered: HashSet<_> = outputs.filter_map(built_in::call_id).collect();
         let mut calls = Vec::new();
-        for item in items.ok_or("it has no `output`, and is not an output item")? {
-            let (id, kind) = (item.text("call_id"), item.text("type"));
-            let mut call = match kind {
-                Some("function_call") => ToolCall::parse(id, item.text("name"), item.get("arguments"))?,
-                Some(SEARCH_CALL) if item.text("execution") == Some("client") => {
-                    ToolCall::parse(id, Some(NATIVE_SEARCH), item.get("arguments"))?
+        for item in output {
+            let kind = item.text("type").unwrap_or_default();
+            let Some(known) = built_in::identify(item) else {
+                if kind.ends_with("_call") && item.text("execution") == Some("client") {
+                    return Err(format!(
+                        "it holds a `{}`, a kind of call that is not supported",
+                        text::excerpt(kind, 100)
+                    ));
                 }
-                Some(CUSTOM_CALL) => {
-                    let mut call = ToolCall::parse(id, item.text("name"), None)?;
-                    call.0.arguments = item.get("input").cloned().unwrap_or_default();
-                    call
-                }
-                _ => continue,
+                continue;
             };
-            call.0.address.kind = kind.map(str::to_owned);
-            calls.push(call.called_by(item.get("caller")));
+            if kind == "shell_call" && answered.contains(&*known.id) {
+                continue;
+            }
+            let name = Some(&*known.name).filter(|name| !name.is_empty()).or(item.text("name"));
+            let mut call = ToolCall::parse(built_in::call_id(item), name, item.get("arguments"))?;
+            if let Some(arguments) = built_in::arguments(item) {
+                (call.0.arguments, call.0.address.hosts_own) = (arguments.clone(), true);
+            } else if kind == CUSTOM_CALL {
+                call.0.arguments = item.get("input").cloned().unwrap_or_default();
+            }
+            call.0.address.kind = Some(kind.to_owned());
+            let is_open = item.text("status").is_some_and(|status| !matches!(status, "completed" | ""));
+            calls.push(call.called_by(item.get("caller")).unfinished_if(is_open, "the call is incomplete"));
         }
         Ok(calls)
     }
 
+    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+        // A bare item has a status too, which is not the response's.
+        let status = response.text("status").filter(|_| response.get("type").is_none());
+        let reason = response.pointer("/incomplete_details/reason").and_then(Value::as_str);
+        Ending::of(reason.filter(|reason| !reason.is_empty()).or(status).unwrap_or_default())
+    }
+
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
         let output = |reply: &Reply| {
-            let mut output = match reply.address.kind.as_deref() {
+            let id = reply.call_id();
+            let mut output = built_in::output(reply).unwrap_or_else(|| match reply.address.kind.as_deref() {
                 Some(SEARCH_CALL) => {
                     let tools: Vec<_> = reply.revealed.iter().map(|tool| self.declare(tool)).collect();
-                    json!({"type": "tool_search_output", "execution": "client", "status": "completed", "tools": tools})
+                    json!({"type": "tool_search_output", "call_id": id, "execution": "client", "status": "completed", "tools": tools})
                 }
-                Some(CUSTOM_CALL) => {
-                    json!({"type": "custom_tool_call_output", "output": content(reply)})
-                }
-                _ => json!({"type": "function_call_output", "output": content(reply)}),
-            };
-            json::set(&mut output, "call_id", reply.call_id());
+                Some(CUSTOM_CALL) => json!({"type": "custom_tool_call_output", "call_id": id, "output": content(reply)}),
+                _ => json!({"type": "function_call_output", "call_id": id, "output": content(reply)}),
+            });
             if let Some(caller) = &reply.address.caller {
                 json::set(&mut output, "caller", caller.clone());
             }

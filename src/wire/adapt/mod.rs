@@ -2,6 +2,7 @@
 //! original does, and calls are still checked against the original.
 
 mod keywords;
+mod patterns;
 mod references;
 mod root;
 
@@ -15,6 +16,8 @@ pub(super) struct Tolerance {
     pub recursion: bool,
     /// Any name for a parameter.
     pub odd_names: bool,
+    /// Any regular expression.
+    pub unusual_patterns: bool,
 }
 
 pub(super) fn portable(mut schema: Value, tolerance: Tolerance) -> Value {
@@ -24,6 +27,9 @@ pub(super) fn portable(mut schema: Value, tolerance: Tolerance) -> Value {
         root::move_odd_names(&mut schema);
     }
     schema::edit_each(&mut schema, &mut keywords::modernise);
+    if !tolerance.unusual_patterns {
+        schema::edit_each(&mut schema, &mut patterns::describe_unusual);
+    }
     references::cut(&mut schema, tolerance.recursion);
     schema::drop_unreferenced_definitions(&mut schema);
     schema
