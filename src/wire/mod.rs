@@ -23,6 +23,7 @@ mod replay;
 mod responses;
 mod result;
 mod stop;
+mod stream;
 mod system;
 mod usage;
 
@@ -50,6 +51,7 @@ pub(crate) use replay::{Said, as_read};
 pub(crate) use responses::NATIVE_SEARCH;
 use stop::Ending;
 pub use stop::Stop;
+pub use stream::Accumulator;
 pub use usage::TokenUsage;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -113,7 +115,7 @@ impl Dialect {
     ///
     /// Pass the whole response. If it stopped early, as at the output limit, its calls may lack arguments, and
     /// [`check`](crate::LazyLoader::check) refuses them as [`Unfinished`](Refusal::Unfinished). The assistant's message
-    /// alone is read too, but it hides the stop reason. Put a stream together first: a Gemini
+    /// alone is read too, but it hides the stop reason. Put a stream together first, with an [`Accumulator`]: a Gemini
     /// chunk looks like a whole response, but its calls would repeat the ids of another chunk's.
     ///
     /// # Errors

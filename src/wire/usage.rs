@@ -1,12 +1,14 @@
 //! The tokens that a provider says it billed.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Dialect;
 use crate::json::Fields;
 
 /// A response's tokens, split by price. The three kinds of input do not overlap, whatever the provider's own fields do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct TokenUsage {
     /// Input that was neither read from the cache nor written to it.

@@ -36,3 +36,4 @@ mod selection;
 mod stub;
 mod typed_host;
 mod vectors;
+mod wire;

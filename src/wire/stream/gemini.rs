@@ -1,0 +1,87 @@
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Assembly, append_items, append_text, index, overlay, slot};
+use crate::json::{self, Fields};
+use crate::wire::gemini::{CALL, FINISH, block_reason, either, is_partial};
+
+const CITATIONS: [&str; 2] = ["citationMetadata", "citation_metadata"];
+
+#[derive(Debug, Default)]
+pub(super) struct Response {
+    envelope: Value,
+    candidates: BTreeMap<u64, Candidate>,
+}
+
+#[derive(Debug, Default)]
+struct Candidate {
+    fields: Value,
+    parts: Vec<Value>,
+}
+
+impl Assembly for Response {
+    fn push(&mut self, event: &Value, shown: &mut String) -> Result<(), String> {
+        overlay(&mut self.envelope, event, &["candidates"]);
+        for chunk in event.list("candidates") {
+            let at = index(chunk, "index");
+            let candidate = self.candidates.entry(at).or_default();
+            for part in chunk.get("content").map_or(&[][..], |content| content.list("parts")) {
+                candidate.add(part)?;
+                shown.extend(part.text("text").filter(|_| at == 0 && !is_thought(part)));
+            }
+            overlay(&mut candidate.fields, chunk, &["content", CITATIONS[0], CITATIONS[1]]);
+            for key in CITATIONS {
+                for (list, more) in chunk.get(key).and_then(Value::as_object).into_iter().flatten() {
+                    append_items(
+                        slot(slot(&mut candidate.fields, key), list),
+                        more.as_array().map_or(&[], Vec::as_slice),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Option<Value> {
+        if self.candidates.is_empty() {
+            return block_reason(&self.envelope).is_some().then_some(self.envelope);
+        }
+        let candidates = self.candidates.into_values().map(|Candidate { mut fields, parts }| {
+            either(&fields, FINISH)?.as_str().filter(|reason| !reason.is_empty())?;
+            json::set(&mut fields, "content", json!({"role": "model", "parts": parts}));
+            Some(fields)
+        });
+        json::set(&mut self.envelope, "candidates", candidates.collect::<Option<Vec<_>>>()?);
+        Some(self.envelope)
+    }
+}
+
+impl Candidate {
+    fn add(&mut self, part: &Value) -> Result<(), String> {
+        if either(part, CALL).is_some_and(is_partial) {
+            return Err("`streamFunctionCallArguments` is not supported; turn it off".into());
+        }
+        // A part with a signature must go back as it came, so only bare texts are joined.
+        let earlier = self
+            .parts
+            .last_mut()
+            .filter(|last| bare_text(last).is_some() && is_thought(last) == is_thought(part));
+        match (bare_text(part), earlier) {
+            (Some(""), _) => {}
+            (Some(text), Some(earlier)) => append_text(slot(earlier, "text"), text),
+            _ => self.parts.push(part.clone()),
+        }
+        Ok(())
+    }
+}
+
+fn bare_text(part: &Value) -> Option<&str> {
+    let mut fields = part.as_object()?.iter();
+    part.text("text")
+        .filter(|_| fields.all(|(key, value)| key == "text" || key == "thought" || value.is_null()))
+}
+
+fn is_thought(part: &Value) -> bool {
+    part.get("thought") == Some(&Value::Bool(true))
+}

@@ -1,0 +1,54 @@
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Assembly, index};
+use crate::json::{self, Fields};
+
+/// The last event has the whole response, so the deltas only serve to be shown.
+#[derive(Debug, Default)]
+pub(super) struct Response {
+    /// For servers that leave `output` out of the last event. An item that has begun and is not done is `None`.
+    items: BTreeMap<u64, Option<Value>>,
+    whole: Option<Value>,
+}
+
+impl Assembly for Response {
+    fn push(&mut self, event: &Value, shown: &mut String) -> Result<(), String> {
+        let kind = event.text("type").ok_or("an event has no `type`")?;
+        let Some(step) = kind.strip_prefix("response.") else { return Ok(()) };
+        if self.whole.is_some() {
+            return Err("an event follows the end of the response".into());
+        }
+        let at = index(event, "output_index");
+        match step {
+            "output_text.delta" | "refusal.delta" => shown.push_str(event.text("delta").unwrap_or_default()),
+            "output_item.added" if event.field("item").is_some() => drop(self.items.entry(at).or_default()),
+            "output_item.done" => drop(self.items.insert(at, event.field("item").cloned())),
+            "completed" | "incomplete" | "failed" => {
+                let whole = event.field("response").filter(|whole| whole.is_object());
+                let mut whole = whole.ok_or("the last event has no `response`")?.clone();
+                if whole.list("output").is_empty() {
+                    if step == "completed" && self.items.values().any(Option::is_none) {
+                        return Err("the response completes while an item is unfinished".into());
+                    }
+                    json::set(
+                        &mut whole,
+                        "output",
+                        Vec::from_iter(std::mem::take(&mut self.items).into_values().flatten()),
+                    );
+                }
+                if step != "completed" || whole.field("status").is_none() {
+                    json::set(&mut whole, "status", step);
+                }
+                self.whole = Some(whole);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Option<Value> {
+        self.whole
+    }
+}

@@ -1,0 +1,6 @@
+//! What real providers and servers send, and what they reject.
+
+mod requests;
+mod responses;
+mod results;
+mod streams;
