@@ -8,6 +8,7 @@ SDK's types check both. `.ci/streams` compares the output with tests/fixtures/st
 import json
 import random
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import anthropic
@@ -27,7 +28,7 @@ USER: Any = [{"role": "user", "content": "hi"}]
 
 def split(rng: random.Random, text: str) -> list[str]:
     cuts = sorted(rng.sample(range(1, len(text)), min(rng.randrange(4), len(text) - 1)))
-    return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)])]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
 
 def calls(rng: random.Random) -> list[tuple[str, Json]]:

@@ -129,6 +129,7 @@ fn weigh(value: &Value, depth: usize, bytes: &mut usize) -> Result<()> {
 
 /// Copies the fields of `source`, other than `skipped`. A null replaces nothing.
 fn overlay(target: &mut Value, source: &Value, skipped: &[&str]) {
+    make_object(target);
     for (key, value) in source.as_object().into_iter().flatten() {
         if !skipped.contains(&key.as_str()) && (!value.is_null() || target.get(key).is_none()) {
             *slot(target, key) = value.clone();
@@ -138,10 +139,14 @@ fn overlay(target: &mut Value, source: &Value, skipped: &[&str]) {
 
 /// The field `key`, which is null if it is new. A `target` that is no object becomes one.
 fn slot<'a>(target: &'a mut Value, key: &str) -> &'a mut Value {
+    make_object(target);
+    &mut target[key]
+}
+
+fn make_object(target: &mut Value) {
     if !target.is_object() {
         *target = json!({});
     }
-    &mut target[key]
 }
 
 fn append_text(target: &mut Value, more: &str) {
