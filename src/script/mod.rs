@@ -25,7 +25,7 @@ pub use worker::Workers;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Agent, Gate, Risk};
-use crate::json::{self, Fields};
+use crate::json::{self, Fields, Unparsed};
 use crate::loader::{Call, LazyLoader, Verdict};
 use crate::registry::ToolId;
 use crate::stub::typescript;
@@ -378,7 +378,10 @@ impl Script {
 }
 
 fn code(call: &ToolCall) -> Result<String, Fault> {
-    let parsed = call.arguments().as_str().and_then(|json| serde_json::from_str(json).ok());
+    let parsed = match call.arguments().as_str().map(json::parse_arguments) {
+        Some(Err(Unparsed::Refused(cause))) => return Err(Fault::Other(cause)),
+        parsed => parsed.and_then(Result::ok),
+    };
     let code = parsed.as_ref().unwrap_or(call.arguments()).text("code");
     let code =
         code.ok_or_else(|| Fault::Other("its text must be a string in the argument `code`.".into()))?;

@@ -3,8 +3,8 @@
 use std::thread;
 
 use serde_json::json;
-use tool_attention::ErrorKind;
 use tool_attention::script::{Progress, Workers};
+use tool_attention::{ErrorKind, ToolCall};
 
 use super::{Host, assert_fails};
 
@@ -91,4 +91,32 @@ fn a_wrong_set_up_is_an_error_for_the_host_that_names_the_remedy() {
         let error = host.start("return 1").advance(&mut host.loader, &host.gate, &host.agent).unwrap_err();
         assert!(error.kind() == ErrorKind::Configuration && error.to_string().contains(words), "{error}");
     }
+}
+
+#[test]
+fn a_script_that_crashes_quickjs_costs_only_its_worker() {
+    let mut host = Host::with_workers();
+    host.limits.stack_bytes = 64 << 10;
+    // `instanceof` follows bound functions without looking at the stack.
+    let reply = host.run(
+        "await shop__note();
+         let bound = function () {};
+         for (let i = 0; i < 2e5; i++) {
+           bound = Object.setPrototypeOf(Function.prototype.bind.call(bound), null);
+           delete bound.name;
+         }
+         return {} instanceof bound",
+    );
+    assert!(reply.text().contains("its engine crashed"), "{}", reply.text());
+    assert!(reply.is_error() && reply.text().ends_with("- shop__note({}) succeeded"));
+    assert_eq!(host.run("return 1").text(), "1");
+}
+
+#[test]
+fn an_oversized_call_is_refused_before_a_worker_starts() {
+    let mut host = Host::new();
+    let padded = format!(r#"{{"code": "return 1", "pad": [{}{{}}]}}"#, "{},".repeat(500_000));
+    let call = ToolCall::new("s", "run_script", padded.into());
+    let reply = host.finish(&mut Workers::program("no-such-program").script(&call, host.limits));
+    assert!(reply.is_error() && reply.text().contains("the limit is"), "{}", reply.text());
 }
