@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 pub(crate) use self::exact::{Unparsed, parse_arguments};
+#[cfg(feature = "script")]
+pub(crate) use self::size::ensure_writable;
 pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, weight};
 pub(crate) use self::source::Source;
 pub(crate) use self::tokens::{mend_serialised, tokens};

@@ -29,6 +29,12 @@ fn ensure_weight(what: &str, weight: usize) -> Result<()> {
 
 /// Refuses a value that is past the limits.
 pub(crate) fn ensure_bounded(what: &str, value: &Value, max_bytes: usize) -> Result<()> {
+    ensure_writable(what, value, max_bytes)?;
+    ensure_weight(what, weight(value))
+}
+
+/// Refuses a value that is too deep or too long to write out as text, however many values it has.
+pub(crate) fn ensure_writable(what: &str, value: &Value, max_bytes: usize) -> Result<()> {
     let mut size = Size::default();
     let mut open = vec![(value, 1)];
     while let Some((value, depth)) = open.pop() {
@@ -46,7 +52,7 @@ pub(crate) fn ensure_bounded(what: &str, value: &Value, max_bytes: usize) -> Res
             _ => {}
         }
     }
-    ensure_weight(what, weight(value))
+    Ok(())
 }
 
 /// What a value of bounded depth counts towards [`limits::VALUES`].

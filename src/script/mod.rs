@@ -286,7 +286,7 @@ impl Script {
     }
 
     fn encode(&self, result: &Value) -> Result<String, String> {
-        json::ensure_bounded("The call ran, but its result", result, self.limits.memory_bytes)
+        json::ensure_writable("The call ran, but its result", result, self.limits.memory_bytes)
             .map_err(|error| error.to_string())?;
         let mut text = json::canonical(result);
         text.shrink_to_fit();

@@ -238,3 +238,12 @@ fn results_that_the_script_has_let_go_of_do_not_count() {
     let code = "for (let i = 0; i < 30; i++) await shop__echo({text: 'x'.repeat(50_000)}); return 'done'";
     assert_eq!(host.run(code).text(), "done");
 }
+
+#[test]
+fn a_result_may_have_more_values_than_a_call() {
+    let mut host = Host::new();
+    let mut script = host.start("return (await shop__echo()).length");
+    let Progress::Run(calls) = host.advance(&mut script) else { panic!() };
+    script.answer(&calls[0], Ok(vec![json!({}); 150_000].into())).unwrap();
+    assert_eq!(host.finish(&mut script).text(), "150000");
+}
