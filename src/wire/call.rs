@@ -116,10 +116,10 @@ impl ToolCall {
     ) -> Result<Self, String> {
         let name = name.ok_or("a call has no name")?;
         let id = id.ok_or_else(|| format!("the call of `{}` has no id", text::excerpt(name, 100)))?;
-        let parsed = arguments.and_then(Value::as_str).and_then(|json| serde_json::from_str(json).ok());
+        let parsed = arguments.and_then(Value::as_str).and_then(|text| json::parse_arguments(text).ok());
         let call = Self::new(id, name, parsed.or_else(|| arguments.cloned()).unwrap_or_default());
         let is_wrapped = call.arguments().get(INVALID_JSON).is_some();
-        Ok(call.unfinished_if(is_wrapped, "its arguments are not valid JSON"))
+        Ok(call.unfinished_if(is_wrapped, "its arguments are not one whole JSON object with each key once"))
     }
 
     pub(super) fn unfinished_if(mut self, is_unfinished: bool, cause: &str) -> Self {

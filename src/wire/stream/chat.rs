@@ -98,7 +98,7 @@ impl Choice {
         let mut at = self.calls.len();
         if let Some((known, call)) = known.and_then(|known| Some((known, self.calls.get(known)?))) {
             let ids_match = id.zip(call.fields.text("id")).map(|(new, old)| new == old);
-            let is_same_name = name.is_none_or(|name| name == call.name);
+            let is_same_name = call.name.is_empty() || name.is_none_or(|name| name == call.name);
             if ids_match == Some(true)
                 && is_same_name
                 && call.arguments.has_closed

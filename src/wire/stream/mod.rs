@@ -171,7 +171,7 @@ fn index(value: &Value, key: &str) -> u64 {
 /// The arguments of a call from their text, for a history that takes only an object. Text that is no object is kept
 /// under a key that [`Dialect::tool_calls`] knows, so that the call cannot run as one without arguments.
 fn arguments(text: &str, is_closed: bool) -> Value {
-    match serde_json::from_str(text) {
+    match json::parse_arguments(text) {
         Ok(object @ Value::Object(_)) => object,
         _ if is_closed && text.trim().is_empty() => json!({}),
         _ => json!({INVALID_JSON: text}),
