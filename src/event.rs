@@ -10,11 +10,11 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use crate::gate::{Decision, Reason};
 use crate::json;
 use crate::registry::ToolId;
-use crate::wire::Refusal;
+use crate::wire::{Refusal, TokenUsage};
 
 const FORMAT: u32 = 1;
 
-/// One selection, search, call or outcome.
+/// One selection, search, call or outcome, or the tokens of one response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
@@ -29,6 +29,9 @@ pub struct Event {
     /// Whether the loader was in shadow mode.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shadow: bool,
+    /// The host's labels, such as the conversation, the tenant and the model.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
@@ -47,6 +50,8 @@ pub enum EventKind {
     Call(CallEvent),
     /// The host recorded how a call ended.
     Outcome(OutcomeEvent),
+    /// The host recorded the tokens that the provider billed for a response.
+    Usage(UsageEvent),
 }
 
 /// What was selected for a request. Tokens are estimates.
@@ -132,6 +137,19 @@ pub struct OutcomeEvent {
     pub outcome: Outcome,
 }
 
+/// The tokens of one response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UsageEvent {
+    /// What the provider reported.
+    pub billed: TokenUsage,
+    /// The input tokens that repeat the last request whose usage was recorded, and so should have come from the cache.
+    pub expected_cache_read: u64,
+    /// An estimate of what the provider would have reported with every permitted tool sent.
+    /// It is all zeros for a request that only a search made necessary.
+    pub ungated: TokenUsage,
+}
+
 /// How a call that ran has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -209,7 +227,7 @@ pub enum PrefixBreak {
 
 impl Event {
     pub(crate) fn new(role: Option<String>, shadow: bool, kind: EventKind) -> Self {
-        Self { version: FORMAT, time: 0, role, shadow, kind }
+        Self { version: FORMAT, time: 0, role, shadow, labels: BTreeMap::new(), kind }
     }
 
     pub(crate) fn trace(&self) {
@@ -218,6 +236,7 @@ impl Event {
             target: "tool_attention",
             role = self.role,
             shadow = self.shadow,
+            labels = (!self.labels.is_empty()).then(|| tracing::field::debug(&self.labels)),
             event = serde_json::to_string(&self.kind).unwrap_or_default(),
         );
     }

@@ -2,7 +2,7 @@
 
 use tool_attention::audit::Advice;
 
-use crate::outline::{Bar, Block, Column, grouped, printable};
+use crate::outline::{Bar, Block, CacheBar, Column, grouped, printable, share};
 
 /// A longer table or listing starts folded.
 const OPEN_ROWS: usize = 25;
@@ -37,6 +37,7 @@ fn block(block: &Block) -> String {
         Block::Table { columns, rows } => folded(rows.len(), "rows", table(columns, rows)),
         Block::Chart { bars, .. } if bars.is_empty() => String::new(),
         Block::Chart { title, bars } => chart(title, bars),
+        Block::CacheChart { title, bars } => cache_chart(title, bars),
         Block::Code(code) => {
             let lines: Vec<_> = code.lines().map(escape).collect();
             folded(lines.len(), "lines", format!("<pre>{}</pre>\n", lines.join("\n")))
@@ -87,6 +88,32 @@ fn chart(title: &str, bars: &[Bar]) -> String {
     };
     let bars: String = bars.iter().map(bar).collect();
     format!("<figure><figcaption>{title}</figcaption><div class=\"bars\">\n{bars}</div></figure>\n")
+}
+
+fn cache_chart(title: &str, bars: &[CacheBar]) -> String {
+    let most = bars.iter().map(|bar| bar.expected).max().unwrap_or(0).max(1) as f64;
+    let part = |colour: &str, tokens: u64| match tokens {
+        0 => String::new(),
+        _ => format!(
+            "<i class=\"{colour}\" title=\"{} tokens\" style=\"width:{:.1}%\"></i>",
+            grouped(tokens),
+            100.0 * tokens as f64 / most
+        ),
+    };
+    let bar = |bar: &CacheBar| {
+        format!(
+            "<span>{}</span><span class=\"number\">{} short</span><span class=\"stack\">{}{}</span>\n",
+            escape(&bar.label),
+            share(bar.shortfall, bar.expected),
+            part("blue", bar.expected.saturating_sub(bar.shortfall)),
+            part("red", bar.shortfall),
+        )
+    };
+    let key = r#"<p class="key"><i class="blue"></i> expected and reported <i class="red"></i> expected and not reported</p>"#;
+    let (title, bars): (_, String) = (escape(title), bars.iter().map(bar).collect());
+    format!(
+        "<figure><figcaption>{title}</figcaption>{key}<div class=\"bars cache\">\n{bars}</div></figure>\n"
+    )
 }
 
 /// For text between tags. No attribute holds text from outside.

@@ -1,9 +1,10 @@
-//! Says which tools to remove, and which to merge.
+//! Says which tools to remove, which to merge, and what the requests cost.
 //!
 //! ```text
 //! cargo run --features audit --example audit -- --tools examples/data/tools.json
 //! ```
 
+mod bill;
 mod html;
 mod outline;
 mod text;
@@ -17,13 +18,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use serde::Serialize;
-use tool_attention::audit::{self, Addition, Audit, Lint, Removal, Report, Suite};
+use tool_attention::audit::{self, Addition, Audit, Bill, Lint, PriceList, Removal, Report, Suite};
 use tool_attention::gate::Policy;
 use tool_attention::{Agent, Gate, ToolId, ToolRegistry, limits};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Says which tools to remove, and which to merge.
+/// Says which tools to remove, which to merge, and what the requests cost.
 #[derive(Parser)]
 struct Arguments {
     /// The catalogue: {"servers": [{"name", "tools"}]}, or one server's `tools/list` result. May be repeated.
@@ -35,6 +36,9 @@ struct Arguments {
     /// The policy. Without one, all tools belong to one role.
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// The prices of a million tokens: {"prices": [{"model", "input", "cache_read", "cache_write", "output"}]}
+    #[arg(long, value_name = "FILE", requires = "events")]
+    prices: Option<PathBuf>,
     /// The length of the window.
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     days: u32,
@@ -67,6 +71,7 @@ struct Findings {
     lint: Lint,
     removals: Vec<Removal>,
     additions: Vec<Addition>,
+    bill: Bill,
 }
 
 fn main() -> ExitCode {
@@ -103,6 +108,10 @@ fn examine(arguments: &Arguments) -> Result<Findings> {
         Some(path) => Policy::from_json(&read(path, limits::SAVED_BYTES)?).map_err(about(path))?,
         None => Policy::new(),
     };
+    let prices = match &arguments.prices {
+        Some(path) => PriceList::from_json(&read(path, limits::SAVED_BYTES)?).map_err(about(path))?,
+        None => PriceList::default(),
+    };
     let mut audit = Audit::with_window(&registry, &policy, arguments.days, arguments.until);
     for path in &arguments.events {
         audit.read(&path.display().to_string(), BufReader::new(File::open(path).map_err(about(path))?))?;
@@ -123,7 +132,7 @@ fn examine(arguments: &Arguments) -> Result<Findings> {
     }
     let lint = audit::lint(&registry);
     let overlaps = lint.overlaps.iter().map(|overlap| overlap.tools.clone()).collect();
-    Ok(Findings { report, overlaps, lint, removals, additions })
+    Ok(Findings { report, overlaps, lint, removals, additions, bill: audit.bill(&prices) })
 }
 
 /// A file without `servers` is one server's listing, and the server takes the file's name.

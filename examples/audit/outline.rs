@@ -25,6 +25,7 @@ pub enum Block {
     Warning(String),
     Table { columns: &'static [Column], rows: Vec<Vec<String>> },
     Chart { title: &'static str, bars: Vec<Bar> },
+    CacheChart { title: String, bars: Vec<CacheBar> },
     Code(String),
 }
 
@@ -37,6 +38,13 @@ pub struct Bar {
     pub label: String,
     pub value: u64,
     pub advice: Advice,
+}
+
+/// The cache hits that were expected, in tokens, and how many of them the provider did not report.
+pub struct CacheBar {
+    pub label: String,
+    pub expected: u64,
+    pub shortfall: u64,
 }
 
 use Block::{Heading, Paragraph, Part};
@@ -55,6 +63,8 @@ pub fn of(findings: &Findings) -> Vec<Block> {
         None => format!("{tools} and no events, so there is no advice on what to remove."),
     })];
     blocks.extend(report.warnings.iter().cloned().map(Block::Warning));
+
+    crate::bill::outline(&findings.bill, &mut blocks);
 
     blocks.push(Part("Able to do too much"));
     report.roles.iter().for_each(|role| privilege(role, &mut blocks));
@@ -216,7 +226,7 @@ fn top(role: &RoleReport, value: impl Fn(&ToolReport) -> u64) -> Vec<Bar> {
     tools.into_iter().take(BARS).map(bar).collect()
 }
 
-fn row<const N: usize>(cells: [&dyn ToString; N]) -> Vec<String> {
+pub fn row<const N: usize>(cells: [&dyn ToString; N]) -> Vec<String> {
     cells.iter().map(|cell| cell.to_string()).collect()
 }
 
@@ -233,11 +243,11 @@ fn joined(items: &[impl AsRef<str>]) -> String {
     items.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ")
 }
 
-fn share(part: u64, whole: u64) -> String {
+pub fn share(part: u64, whole: u64) -> String {
     if whole == 0 { "-".into() } else { format!("{:.0}%", 100.0 * part as f64 / whole as f64) }
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 

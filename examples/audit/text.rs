@@ -1,8 +1,9 @@
 //! The report for a terminal.
 
-use crate::outline::{Bar, Block, Column, grouped, printable};
+use crate::outline::{Bar, Block, CacheBar, Column, grouped, printable, share};
 
 const BAR_WIDTH: f64 = 30.0;
+const BAR_COLUMNS: &[Column] = &[Column::Text(""), Column::Number(""), Column::Text("")];
 /// A longer cell pushes its own row out, and leaves the others alone.
 const COLUMN_WIDTH: usize = 60;
 
@@ -20,6 +21,9 @@ pub fn page(blocks: &[Block]) -> String {
         }
         Block::Chart { bars, .. } if bars.is_empty() => String::new(),
         Block::Chart { title, bars } => format!("{title}:\n{}", chart(bars)),
+        Block::CacheChart { title, bars } => {
+            format!("{} (# reported, . not reported):\n{}", printable(title), cache_chart(bars))
+        }
         Block::Code(code) => code.lines().map(|line| format!("  {}\n", printable(line))).collect(),
     });
     shown.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
@@ -31,10 +35,17 @@ fn chart(bars: &[Bar]) -> String {
         let length = (BAR_WIDTH * bar.value as f64 / most).ceil() as usize;
         vec![bar.label.clone(), grouped(bar.value), "#".repeat(length)]
     };
-    aligned(
-        &[Column::Text(""), Column::Number(""), Column::Text("")],
-        &bars.iter().map(row).collect::<Vec<_>>(),
-    )
+    aligned(BAR_COLUMNS, &bars.iter().map(row).collect::<Vec<_>>())
+}
+
+fn cache_chart(bars: &[CacheBar]) -> String {
+    let most = bars.iter().map(|bar| bar.expected).max().unwrap_or(0).max(1) as f64;
+    let row = |bar: &CacheBar| {
+        let part = |mark: &str, tokens: u64| mark.repeat((BAR_WIDTH * tokens as f64 / most).round() as usize);
+        let parts = part("#", bar.expected.saturating_sub(bar.shortfall)) + &part(".", bar.shortfall);
+        vec![bar.label.clone(), format!("{} short", share(bar.shortfall, bar.expected)), parts]
+    };
+    aligned(BAR_COLUMNS, &bars.iter().map(row).collect::<Vec<_>>())
 }
 
 fn aligned(columns: &[Column], rows: &[Vec<String>]) -> String {

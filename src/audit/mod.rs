@@ -1,12 +1,15 @@
-//! Says which tools to remove, and which to merge.
+//! Says which tools to remove, which to merge, and what the requests cost.
 //!
 //! An agent that is *able* to do more than its job needs is a security risk. [`Audit`] reads the
 //! [events](crate::event) of real use and gives advice and a smaller policy, which [`try_removal`] tests on a suite.
 //!
 //! An agent that is *offered* too many tools alike picks the wrong one. [`lint`] finds those from the
 //! catalogue alone, and [`try_addition`] shows what one more tool would do.
+//!
+//! [`Audit::bill`] prices the tokens that the providers reported, and compares their cache hits with the expected ones.
 
 mod advice;
+mod bill;
 mod experiment;
 mod lint;
 mod log;
@@ -16,6 +19,7 @@ mod tally;
 use std::fmt;
 use std::io::BufRead;
 
+pub use bill::{Bill, Cost, LabelBill, ModelPrices, PriceList, Spend};
 pub use experiment::{Addition, BrokenTask, Displaced, Removal, try_addition, try_removal};
 pub use lint::{Finding, Lint, Overlap, lint};
 pub use report::{Advice, Counts, Report, RoleReport, Shadow, ToolReport, Window};
@@ -31,7 +35,7 @@ pub use crate::suite::{ExpectedCall, Suite, Task, Turn};
 /// The role that all tools belong to under a policy without roles.
 pub const DEFAULT_ROLE: &str = "default";
 
-/// Counts events, in any order, in memory that grows with the catalogue and the window's days but not with the log.
+/// Counts events, in any order, in memory that grows with the catalogue, the labels and the window's days but not with the log.
 ///
 /// ```
 /// use serde_json::json;
@@ -101,6 +105,11 @@ impl Audit {
     /// The report on the events so far.
     pub fn report(&self) -> Report {
         advice::report(&self.reach, &self.tally, &self.warnings)
+    }
+
+    /// The tokens and the cost of the responses so far, by day and by label.
+    pub fn bill(&self, prices: &PriceList) -> Bill {
+        bill::bill(&self.tally.usage_by_day(), prices)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::bill::DaySums;
 use super::{Counts, DEFAULT_ROLE, Shadow, Window};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{CallEvent, Event, EventKind, Outcome, RequestEvent, Ruling};
@@ -37,6 +38,7 @@ pub(super) struct Period {
     pub roles: BTreeMap<Option<usize>, Activity>,
     pub unknown_roles: Strays,
     pub unknown_tools: Strays,
+    usage: DaySums,
 }
 
 /// What one role did.
@@ -104,6 +106,10 @@ impl Tally {
             total.unknown_tools.add(day.unknown_tools.count, day.unknown_tools.names.iter().cloned());
         }
         total
+    }
+
+    pub fn usage_by_day(&self) -> Vec<(u64, &DaySums)> {
+        self.days.iter().map(|(day, period)| (*day, &period.usage)).collect()
     }
 
     pub fn window(&self) -> Option<Window> {
@@ -179,6 +185,7 @@ impl Period {
                 let failed = u64::from(ended.outcome == Outcome::Failed);
                 activity.count(registry, &ended.tool, Counts { failed, ..Counts::default() });
             }
+            EventKind::Usage(usage) => self.usage.observe(&event.labels, usage),
         }
     }
 }

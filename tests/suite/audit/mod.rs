@@ -1,4 +1,5 @@
 mod advice;
+mod bill;
 mod counting;
 mod experiments;
 mod lint;
