@@ -37,7 +37,9 @@ fn next(arguments: &Value) -> Value {
 /// Runs a script in a worker, or without `workers` on a thread.
 fn run(workers: Option<&Workers>, gate: &Gate, code: &str, expected: u32) {
     let (mut loader, agent) = (loader(), Agent::new());
-    let (call, limits) = (ToolCall::new("s", "run_script", json!({"code": code})), Limits::default());
+    let (call, mut limits) = (ToolCall::new("s", "run_script", json!({"code": code})), Limits::default());
+    // A busy machine should give poor figures, and not a failure.
+    limits.time *= 30;
     let mut script =
         workers.map_or_else(|| Script::new(&call, limits), |workers| workers.script(&call, limits));
     loop {
@@ -73,7 +75,8 @@ fn median(work: impl Fn()) -> Duration {
 }
 
 fn main() {
-    let workers = Workers::first_in_main().unwrap();
+    let cold = Workers::first_in_main().unwrap();
+    let warm = cold.clone().warm();
     let (small, large) = (gate(10), gate(10_000));
     let chain = format!("let n = 0; while (n < {CALLS}) ({{n}} = await count__next0({{n}})); return n");
     let fan_out = format!(
@@ -81,7 +84,7 @@ fn main() {
     );
     let (start_target, call_target) = (Duration::from_millis(5), Duration::from_micros(200));
     println!(
-        "| median of {ROUNDS} | worker | thread | worker / thread | worker / target |\n|---|--:|--:|--:|--:|"
+        "| median of {ROUNDS} | warm | cold | thread | warm / thread | warm / target |\n|---|--:|--:|--:|--:|--:|"
     );
     // A call's time includes its share of the script's start and end.
     for (name, gate, code, count, target) in [
@@ -90,10 +93,10 @@ fn main() {
         ("a call in a fan-out", &small, &fan_out, CALLS, call_target),
         ("a call in a chain", &small, &chain, CALLS, call_target),
     ] {
-        let [worker, thread] =
-            [Some(&workers), None].map(|workers| median(|| run(workers, gate, code, count)) / count);
-        let [of_thread, of_target] = [thread, target].map(|base| worker.div_duration_f64(base));
-        println!("| {name} | {worker:.1?} | {thread:.1?} | {of_thread:.1} | {of_target:.2} |");
+        let [warm, cold, thread] = [Some(&warm), Some(&cold), None]
+            .map(|workers| median(|| run(workers, gate, code, count)) / count);
+        let [of_thread, of_target] = [thread, target].map(|base| warm.div_duration_f64(base));
+        println!("| {name} | {warm:.1?} | {cold:.1?} | {thread:.1?} | {of_thread:.1} | {of_target:.2} |");
     }
     println!("\nA direct call takes {:.1?}.", median(|| call_directly(&small)) / CALLS);
 }

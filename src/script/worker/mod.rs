@@ -8,6 +8,7 @@ mod serve;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io, thread};
 
 pub(super) use process::Process;
@@ -22,8 +23,8 @@ const WORKER_FLAG: &str = "--tool-attention-script-worker";
 
 /// Runs each script in a new process, which is killed when the script ends or passes a limit.
 ///
-/// A worker has none of the host's memory or environment, and ends when the host does. This value only says how
-/// to start one, so it is cheap to clone and keeps nothing running.
+/// A worker has none of the host's memory or environment, and ends when the host does. This value is cheap to
+/// clone, and keeps nothing running unless you make it [`warm`](Self::warm).
 ///
 /// In a process that was started as a worker, every constructor runs the script and then exits the process.
 /// So a worker cannot start workers of its own.
@@ -45,6 +46,8 @@ const WORKER_FLAG: &str = "--tool-attention-script-worker";
 pub struct Workers {
     entry: Entry,
     environment: Vec<(OsString, OsString)>,
+    /// For warm workers, the one that waits for the next script. Clones share it.
+    spare: Option<Arc<Mutex<Option<Process>>>>,
 }
 
 /// Where a worker process starts.
@@ -102,13 +105,23 @@ impl Workers {
         }
         // Windows' own libraries may fail to load without this one.
         let system_root = env::var_os("SystemRoot").filter(|_| cfg!(windows));
-        Self { entry, environment: system_root.map(|root| ("SystemRoot".into(), root)).into_iter().collect() }
+        let environment = system_root.map(|root| ("SystemRoot".into(), root)).into_iter().collect();
+        Self { entry, environment, spare: None }
     }
 
     /// Gives workers an environment variable that the program needs in order to start, such as `LD_LIBRARY_PATH`.
     #[must_use]
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.environment.push((name.into(), value.into()));
+        if self.spare.is_some() { self.warm() } else { self }
+    }
+
+    /// Keeps one idle worker started ahead, so that a script does not wait for the program to load. Each script
+    /// still gets a process of its own. The idle one ends when this value, its clones and their scripts are dropped.
+    #[must_use]
+    pub fn warm(mut self) -> Self {
+        // If it cannot start, the first script tries again and reports why.
+        self.spare = Some(Arc::new(Mutex::new(self.spawn().ok())));
         self
     }
 
@@ -120,7 +133,10 @@ impl Workers {
 
     pub(super) fn start(&self, code: String, limits: Limits) -> Result<Sandbox> {
         let (sandbox, end) = Sandbox::pair();
-        let process = self.command().and_then(|command| Process::start(command, code, limits, end));
+        let process = self
+            .take_spare()
+            .map_or_else(|| self.spawn(), Ok)
+            .and_then(|process| process.assign(code, limits, end));
         process.map(|process| sandbox.owning(process)).map_err(|cause| {
             let advice = match &self.entry {
                 Entry::Main => "main must begin with Workers::first_in_main".to_owned(),
@@ -135,7 +151,14 @@ impl Workers {
         })
     }
 
-    fn command(&self) -> io::Result<Command> {
+    /// The idle worker, with a new one started in its place.
+    fn take_spare(&self) -> Option<Process> {
+        let (spare, next) = (self.spare.as_ref()?, self.spawn().ok());
+        let mut taken = std::mem::replace(&mut *spare.lock().unwrap_or_else(PoisonError::into_inner), next)?;
+        taken.is_alive().then_some(taken)
+    }
+
+    fn spawn(&self) -> io::Result<Process> {
         let mut command = Command::new(match &self.entry {
             Entry::Program(path) => path.clone(),
             // This stays the running program even after an upgrade has replaced its file.
@@ -149,6 +172,6 @@ impl Workers {
         command.arg(WORKER_FLAG).env_clear().envs(self.environment.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         confine::detach_from_terminal(&mut command);
-        Ok(command)
+        Process::spawn(command)
     }
 }

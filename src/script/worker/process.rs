@@ -38,10 +38,18 @@ struct Relay {
 }
 
 impl Process {
-    /// Starts a worker, and returns once it has been given `code`.
-    pub fn start(mut command: Command, code: String, limits: Limits, host: EngineEnd) -> io::Result<Self> {
-        let mut process = Self { child: command.spawn()?, relay: Mutex::default() };
-        let pipes = process.child.stdin.take().zip(process.child.stdout.take());
+    /// Starts a worker, which gets ready while the host goes on.
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        Ok(Self { child: command.spawn()?, relay: Mutex::default() })
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Returns once the worker is ready and has been given `code`.
+    pub fn assign(mut self, code: String, limits: Limits, host: EngineEnd) -> io::Result<Self> {
+        let pipes = self.child.stdin.take().zip(self.child.stdout.take());
         let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let (report_start, started) = mpsc::channel();
         let thread = thread::Builder::new().name("tool-script-relay".into()).spawn(move || {
@@ -53,9 +61,9 @@ impl Process {
             }
         })?;
         let start = started.recv_timeout(START_TIMEOUT);
-        process.relay = Mutex::new(Some(Relay { thread, started }));
+        self.relay = Mutex::new(Some(Relay { thread, started }));
         match start {
-            Ok(start) => start.map(|()| process),
+            Ok(start) => start.map(|()| self),
             Err(_) => Err(io::Error::other(format!("it gave no answer in {START_TIMEOUT:?}"))),
         }
     }

@@ -62,6 +62,10 @@ fn children(parent: u32) -> Vec<u32> {
     all.filter(|&process| status(process, "PPid") == Some(parent.to_string())).collect()
 }
 
+fn signal(worker: u32, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {worker}")]).status().unwrap().success());
+}
+
 fn entries(folder: &str) -> usize {
     fs::read_dir(format!("/proc/self/{folder}")).unwrap().count()
 }
@@ -141,7 +145,7 @@ fn a_crash_of_the_engine_is_an_error_with_the_calls_that_ran() {
     alone("a_crash_of_the_engine_is_an_error_with_the_calls_that_ran", || {
         let mut host = Host::with_workers();
         let (mut script, worker) = paused_before(&mut host, "for (;;) {}");
-        assert!(Command::new("sh").args(["-c", &format!("kill -ABRT {worker}")]).status().unwrap().success());
+        signal(worker, "ABRT");
         let reply = host.finish(&mut script);
         assert!(
             reply.is_error() && reply.text().starts_with("started\nThe script failed: its engine crashed.")
@@ -209,5 +213,29 @@ fn a_thousand_large_results_take_no_more_memory_than_the_limit() {
         assert!(host.finish(&mut script).text().contains("memory limit"));
         let growth = (kib("VmHWM") - before) << 10;
         assert!(growth < host.limits.memory_bytes + (8 << 20), "{growth}");
+    });
+}
+
+#[test]
+fn warm_workers_keep_one_unused_process_until_they_are_dropped() {
+    alone("warm_workers_keep_one_unused_process_until_they_are_dropped", || {
+        let spare = || <[u32; 1]>::try_from(children(process::id())).unwrap()[0];
+        let mut host = Host::with_workers();
+        host.workers = host.workers.map(|workers| workers.warm().env("GIVEN", "1"));
+        let first = spare();
+        let mut script = host.start("return shop__echo()");
+        assert!(matches!(host.advance(&mut script), Progress::Run(_)));
+        assert_eq!(fs::read_to_string(format!("/proc/{first}/environ")).unwrap(), "GIVEN=1\0");
+        assert_eq!(children(process::id()).len(), 2);
+        drop(script);
+
+        let second = spare();
+        assert_ne!(first, second);
+        signal(second, "KILL");
+        wait_until(|| status(second, "State").unwrap() == "Z" && status(second, "Threads").unwrap() == "1");
+        assert_eq!(host.run("return 1").text(), "1");
+        assert_ne!(spare(), second);
+        drop(host);
+        assert!(children(process::id()).is_empty());
     });
 }
