@@ -60,7 +60,10 @@
     )
 )]
 
+mod bounds;
+mod calls;
 mod error;
+mod event_queue;
 mod json;
 pub mod limits;
 mod predict;

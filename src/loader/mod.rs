@@ -1,52 +1,56 @@
-//! One conversation's append-only list of tools, and the check on its calls.
+//! What one conversation has been shown, and the check on its calls.
 
-mod advance;
-mod align;
-mod answers;
+mod batches;
 mod builder;
-mod check;
-mod delivery;
-mod index;
-mod names;
-mod notices;
-mod opening;
+mod calls;
+mod changes;
+mod history;
+mod host_tools;
+mod options;
+mod plan;
 mod prepare;
 mod preview;
-mod query;
+pub(crate) mod prompt;
 #[cfg(feature = "eval")]
 mod replay;
 mod report;
-mod request;
-mod route;
 mod saved;
-mod search;
-mod state;
-mod verdict;
-mod wording;
+pub(crate) mod search;
+mod shown;
 
-use std::collections::BTreeSet;
-
-use builder::Options;
-pub use builder::{LoaderBuilder, Recording};
+pub use batches::{Batch, Batches};
+pub use builder::LoaderBuilder;
+use history::History;
+use host_tools::HostTools;
+use options::Options;
 pub use prepare::{Prepared, Step};
 pub use preview::Request;
+use prompt::Prompt;
+pub use prompt::wording::Phrase;
 pub use report::Report;
-use route::Route;
-use state::State;
-pub use verdict::{Call, Verdict};
-pub use wording::Phrase;
+use search::{SearchQuery, names};
 
+pub use crate::calls::{Call, Verdict};
+use crate::calls::{Calls, Route};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::Outcome;
-use crate::event::{Event, EventKind, OutcomeEvent};
-use crate::gate::{Agent, Gate, Reason};
+use crate::event::Event;
+use crate::event_queue::EventQueue;
+pub use crate::event_queue::Recording;
+use crate::gate::{Gate, Reason};
 use crate::text;
-use crate::wire::{Dialect, Reply, ToolCall};
+use crate::wire::{Dialect, ToolCall};
 
 /// What one conversation has been shown, and where in the prompt each entry went.
 ///
-/// The cycle is [`prepare`](Self::prepare) (or [`step`](Self::step)), send, [`check`](Self::check) each call,
-/// run it, and [`record`](Self::record) the outcome. The loader never runs a tool and keeps no messages.
+/// The loader never runs a tool and keeps no messages. Each round goes in this order:
+///
+/// 1. If the history did more than grow, say so: [`announce_compaction`](Self::announce_compaction),
+///    [`announce_branch`](Self::announce_branch) or [`switch_to`](Self::switch_to).
+/// 2. [`prepare`](Self::prepare) the request (or use [`step`](Self::step)), and send it.
+/// 3. [`check`](Self::check) each call of the response, in order. [`approve`](Self::approve) or [`deny`](Self::deny)
+///    those that need confirmation.
+/// 4. Run the calls that may run, and [record](Self::record_call) each outcome before the next request.
+/// 5. Add the response and the replies to your history. A success counts only while its result is there.
 ///
 /// ```
 /// use serde_json::json;
@@ -62,16 +66,23 @@ use crate::wire::{Dialect, Reply, ToolCall};
 ///
 /// let Verdict::Run(call) = loader.check(&gate, &agent, &ToolCall::new("c1", "clock__now", json!({}))) else { panic!() };
 /// assert_eq!(call.tool(), "clock/now");
-/// loader.record(call.id(), Outcome::Succeeded)?;
+/// loader.record_call(&call, Outcome::Succeeded)?;
 /// # Ok::<(), tool_attention::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct LazyLoader(State);
+pub struct LazyLoader {
+    options: Options,
+    history: History,
+    host_tools: HostTools,
+    prompt: Prompt,
+    calls: Calls,
+    events: EventQueue,
+}
 
 impl LazyLoader {
     /// A loader with proxy delivery and the defaults. `None` makes one for [`step`](Self::step) alone.
     pub fn new(dialect: impl Into<Option<Dialect>>) -> Self {
-        Self(State::new(Options::new(dialect.into())))
+        Self::with(Options::new(dialect.into()))
     }
 
     /// Starts a loader with options of your choice.
@@ -79,83 +90,20 @@ impl LazyLoader {
         LoaderBuilder(Options::new(dialect.into()))
     }
 
-    /// The dialect that the loader was made for, which a restored one remembers.
+    fn with(options: Options) -> Self {
+        Self {
+            events: EventQueue::new(options.recording, options.shadow),
+            options,
+            history: History::default(),
+            host_tools: HostTools::default(),
+            prompt: Prompt::default(),
+            calls: Calls::default(),
+        }
+    }
+
+    /// The loader's dialect, which a restored one remembers.
     pub fn dialect(&self) -> Option<Dialect> {
-        self.0.options.dialect
-    }
-
-    /// Rules on a call, direct or through `call_tool`, and answers searches.
-    ///
-    /// Checking a call again before the next request gives the same verdict, unless the policy now says otherwise.
-    /// Once its outcome is [recorded](Self::record) it is refused, until a request with another history is prepared.
-    /// So a host that resumes runs nothing twice if it checks the response's calls before it prepares the next request.
-    pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
-        self.0.check(gate, agent, call)
-    }
-
-    /// Notes how a call that ran has ended, which is what preconditions read.
-    /// Where a server gives several calls one id, record them in their order, and before the next round's are checked.
-    ///
-    /// # Errors
-    /// If no call with this id was let through, so that a refused call can satisfy no precondition.
-    pub fn record(&mut self, call_id: &str, outcome: Outcome) -> Result<()> {
-        let state = &mut self.0;
-        let mut cleared: Vec<_> =
-            state.calls.iter_mut().filter(|call| call.id == call_id && call.was_cleared()).collect();
-        // Where a server repeats an id, outcomes are taken to be for the latest round, in its calls' order.
-        let unfinished = (0..).zip(&cleared).filter(|(_, call)| call.outcome.is_none());
-        let unfinished =
-            unfinished.min_by_key(|(_, call)| std::cmp::Reverse(call.position)).map(|(at, _)| at);
-        let call = unfinished.or(cleared.len().checked_sub(1)).and_then(|at| cleared.get_mut(at));
-        let call = call.ok_or_else(|| not_found(call_id, "was let through"))?;
-        let (tool, is_news) = (call.tools.first().cloned(), call.outcome.replace(outcome) != Some(outcome));
-        state
-            .confirmations
-            .retain(|confirmation| !confirmation.approved || confirmation.call.sent.address.id != call_id);
-        if let Some(tool) = tool.filter(|_| is_news) {
-            state.emit(|_| EventKind::Outcome(OutcomeEvent { call_id: call_id.to_owned(), tool, outcome }));
-        }
-        Ok(())
-    }
-
-    /// The calls that await [`approve`](Self::approve) or [`deny`](Self::deny). They survive a save and a retry,
-    /// and lapse when the conversation moves on.
-    pub fn pending(&self) -> Vec<Call> {
-        let waiting = self.0.confirmations.iter().filter(|confirmation| !confirmation.approved);
-        waiting.map(|confirmation| Call(Box::new(confirmation.call.clone()))).collect()
-    }
-
-    /// Approves exactly this call with exactly these arguments, once. The policy is checked again,
-    /// so the result is the call to run, or else the refusal to give the model.
-    ///
-    /// # Errors
-    /// If the call does not await confirmation.
-    pub fn approve(&mut self, gate: &Gate, agent: &Agent, call: &Call) -> Result<Result<Call, Reply>> {
-        self.awaiting(call)?.approved = true;
-        match self.check(gate, agent, &call.sent()) {
-            Verdict::Run(call) => Ok(Ok(call)),
-            Verdict::Reply(refusal) => Ok(Err(refusal)),
-            // The name now leads to another tool, which the approval does not cover.
-            Verdict::Confirm(_) | Verdict::Pass(_) => Ok(Err(self.0.deny(call, "The tool has changed."))),
-        }
-    }
-
-    /// Denies a call, and returns the reply that tells the model `reason`.
-    ///
-    /// # Errors
-    /// If the call does not await confirmation.
-    pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
-        self.awaiting(call)?;
-        Ok(self.0.deny(call, reason))
-    }
-
-    fn awaiting(&mut self, call: &Call) -> Result<&mut state::Confirmation> {
-        let found = self
-            .0
-            .confirmations
-            .iter_mut()
-            .find(|confirmation| !confirmation.approved && confirmation.call == *call.0);
-        found.ok_or_else(|| not_found(call.id(), "awaits confirmation"))
+        self.options.dialect
     }
 
     /// Loads a tool with the next request, if the policy then allows it. `name` is an id, a wire name or an unambiguous short name.
@@ -177,82 +125,27 @@ impl LazyLoader {
                 format!("`{}` names {problem}", text::excerpt(name, 200)),
             ));
         };
-        self.0.queue.push(((*id).clone(), Reason::Prefetched));
+        self.prompt.enqueue(id, Reason::Prefetched);
         Ok(())
     }
 
     /// Whether the model can see the current definition of the tool with this id.
     pub fn is_loaded(&self, gate: &Gate, id: impl AsRef<str>) -> bool {
-        gate.registry().get(id).is_some_and(|tool| self.0.is_loaded(tool))
+        gate.registry().get(id).is_some_and(|tool| self.prompt.is_loaded(&self.options, tool, u64::MAX))
     }
 
     /// The texts that checking `call` needs [vectors](Gate::with_vectors) for. Only a search has any.
     pub fn search_texts_to_embed(&self, gate: &Gate, call: &ToolCall) -> Vec<String> {
-        match self.0.route(gate.registry(), call) {
-            Route::Search(query) => {
-                query.scored_text().map(|text| gate.ranker.texts_to_embed(&text)).unwrap_or_default()
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    /// Says that the next request's history is compacted or truncated. Unused tools are then dropped, and the others delivered again.
-    ///
-    /// The loader notices most compactions itself. It cannot see one that the provider makes silently,
-    /// and takes a summary that follows the first message, with nothing after it, for a branch.
-    pub fn announce_compaction(&mut self) {
-        self.0.history.compaction_announced = true;
-    }
-
-    /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls or events.
-    ///
-    /// ```
-    /// # let loader = tool_attention::LazyLoader::new(None);
-    /// let reader = loader.fork().limit_scopes(["read"]);
-    /// ```
-    #[must_use]
-    pub fn fork(&self) -> Self {
-        Self(State { confirmations: Vec::new(), events: Vec::new(), ..self.0.clone() })
-    }
-
-    /// As [`fork`](Self::fork), for a sub-agent that starts a history of its own. Nothing is loaded in it, and the
-    /// parent's calls satisfy neither a precondition nor its negation.
-    #[must_use]
-    pub fn fork_fresh(&self) -> Self {
-        let mut settled = self.0.all_facts(None);
-        settled.succeeded_elsewhere.append(&mut settled.succeeded);
-        Self(State { settled, aliases: self.0.aliases.clone(), ..State::new(self.0.options.clone()) })
-    }
-
-    /// Lets only these of the agent's scopes count from now on, in this loader and its forks. A later limit can only
-    /// narrow an earlier one. Tools that require no scope stay usable; a narrower role takes those away.
-    #[must_use]
-    pub fn limit_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let ceiling = &mut self.0.settled.scope_ceiling;
-        let scopes: BTreeSet<String> = scopes.into_iter().map(Into::into).collect();
-        *ceiling = Some(ceiling.as_ref().map(|own| own & &scopes).unwrap_or(scopes));
-        self
+        let Route::Search(arguments) = self.host_tools.route(&self.options, gate.registry(), call) else {
+            return Vec::new();
+        };
+        let text = SearchQuery::parse(&arguments).ok().and_then(|query| query.scored_text());
+        text.map(|text| gate.ranker.texts_to_embed(&text)).unwrap_or_default()
     }
 
     /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless
-    /// [recording](LoaderBuilder::recording) is on.
+    /// [recording](LoaderBuilder::recording) is on. Past 16 MiB the oldest are dropped.
     pub fn take_events(&mut self, now: u64) -> Vec<Event> {
-        self.0.events.drain(..).map(|event| Event { time: now, ..event }).collect()
+        self.events.take(now)
     }
-}
-
-impl State {
-    /// Builds an event only if something will read it.
-    fn emit(&mut self, kind: impl FnOnce(&Self) -> EventKind) {
-        let records = self.options.recording != Recording::Off;
-        if records || crate::event::is_traced() {
-            let event = Event::new(self.role.clone(), self.options.shadow, kind(self));
-            event.trace();
-            self.events.extend(records.then_some(event));
-        }
-    }
-}
-
-fn not_found(call_id: &str, state: &str) -> Error {
-    Error::new(ErrorKind::NotFound, format!("no call with the id `{}` {state}", text::excerpt(call_id, 200)))
 }

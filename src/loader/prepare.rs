@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
+use super::history::Alignment;
+use super::plan::{Plan, Planner};
 use super::report::HostPrefix;
-use super::state::State;
-use super::{LazyLoader, Report, request};
+use super::{LazyLoader, Report, host_tools};
 use crate::error::{Error, ErrorKind, Result};
+use crate::event::PrefixBreak;
 use crate::gate::{Access, Agent, Gate};
-use crate::wire::{Definition, Delivery, Insertion, Item, Message};
+use crate::wire::{Body, Definition, Insertion, Item, Link, Message};
 
 /// A request body with the gate's tools and entries in it.
 #[derive(Clone, Debug)]
@@ -62,7 +64,7 @@ impl Step {
     /// Each step's additions start with those of the step before.
     ///
     /// The loader counts what they carry as shown, so all must be sent. A host that cannot insert
-    /// messages uses [append delivery](Delivery::Append), where they hold only notices and stubs.
+    /// messages uses [append delivery](crate::Delivery::Append), where they hold only notices and stubs.
     pub fn additions(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> + ExactSizeIterator {
         self.additions.iter().map(|(position, text)| (*position, text.as_str()))
     }
@@ -83,7 +85,7 @@ impl LazyLoader {
     /// If the body is not of the loader's dialect, the agent's role is not the policy's, `tool_choice` names a tool that
     /// the agent cannot use, or the provider's limit on tools is passed. The loader is then unchanged.
     pub fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
-        self.transact(|state| state.prepare(gate, agent, request))
+        self.transact(|draft| draft.prepare_body(gate, agent, request))
     }
 
     /// [`prepare`](Self::prepare) for a framework with message types of its own.
@@ -95,80 +97,119 @@ impl LazyLoader {
     /// # Errors
     /// If the agent's role is not the policy's, or the delivery needs a provider's JSON. The loader is then unchanged.
     pub fn step(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
-        let delivery = self.0.options.delivery;
-        if !matches!(delivery, Delivery::Proxy | Delivery::Append) {
+        let delivery = self.options.delivery;
+        if !self.options.can().works_with_step {
             return Err(Error::new(
                 ErrorKind::Configuration,
                 format!("{delivery} delivery writes a provider's JSON, so it needs `prepare`"),
             ));
         }
-        self.transact(|state| state.step(gate, agent, history))
+        self.transact(|draft| draft.prepare_messages(gate, agent, history))
     }
 
-    /// Keeps what `change` does only if it succeeds. Events are set aside meanwhile, since a host may let many pile up.
-    fn transact<T>(&mut self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
-        let mut events = std::mem::take(&mut self.0.events);
-        let mut draft = self.0.clone();
-        let result = change(&mut draft);
-        if result.is_ok() {
-            events.append(&mut draft.events);
-            self.0 = draft;
+    /// Works on a draft, which replaces the loader only if all of `change` succeeds.
+    fn transact<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mut draft = self.draft();
+        let result = change(&mut draft)?;
+        draft.events.put_behind(std::mem::take(&mut self.events));
+        *self = draft;
+        Ok(result)
+    }
+
+    /// A copy without the waiting events, since a host may let many pile up.
+    pub(super) fn draft(&self) -> Self {
+        let Self { options, history, host_tools, prompt, calls, events } = self;
+        let mut draft_events = events.emptied();
+        draft_events.dropped = events.dropped;
+        Self {
+            options: options.clone(),
+            history: history.clone(),
+            host_tools: host_tools.clone(),
+            prompt: prompt.clone(),
+            calls: calls.clone(),
+            events: draft_events,
         }
-        self.0.events = events;
-        result
     }
-}
 
-impl State {
-    fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
-        let first = self.opening.is_none();
-        let (dialect, mut body, chosen) = self.read(gate, request)?;
+    fn prepare_body(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
+        let (mut body, chosen) = self.parse(gate, request)?;
         let (digest, tool_tokens) = body.host_prefix();
         let host =
             HostPrefix { digest, choice: body.choice(), system_tokens: body.system_tokens(), tool_tokens };
         let items = body.items();
-        let alignment = self.align(&items, body.link());
-        let facts = self.facts(gate, None);
-        let access = Access::new(gate, agent, &facts)?;
-        let forced = request::forced_tools(&access, &chosen)?;
-        let advance = self.advance(&access, &alignment, &forced)?;
-        self.role.clone_from(&agent.role);
-        let mut report = self.report(&alignment, &host, advance, first);
-        report.diagnostics = self.look_alikes(gate.registry());
+        let (alignment, report) = self.load(gate, agent, (&items, body.link()), &host, &chosen)?;
 
-        let written = self.entries.iter().filter(|entry| entry.writes());
+        let written = self.prompt.entries.iter().filter(|entry| entry.writes());
         let insertions = written.filter_map(|entry| {
-            let position = alignment.place(entry.position)?;
-            let joins = self.options.join_entries;
             Some(Insertion {
-                position,
+                position: alignment.place(entry.position)?,
                 text: &entry.text,
                 added: &entry.added,
                 removed: &entry.removed,
-                joins,
+                joins: self.options.join_entries,
             })
         });
         let insertions: Vec<_> = insertions.collect();
-        let resident = self.opening.iter().flat_map(|opening| &opening.tools);
-        let tools = resident.chain(self.deferred.values().map(|deferred| &deferred.declaration));
-        let body = body.finish(tools, &insertions, self.options.cache_markers, &mut self.traces)?;
-        let beta_headers = dialect.beta_headers(self.options.delivery);
-        Ok(Prepared { body, beta_headers, report })
+        let resident = self.prompt.opening.iter().flat_map(|opening| &opening.tools);
+        let tools = resident.chain(self.prompt.deferred.values().map(|deferred| &deferred.declaration));
+        body.transient = alignment.reminders.len();
+        let body = body.finish(tools, &insertions, self.options.cache_markers, &mut self.prompt.traces)?;
+        Ok(Prepared { body, beta_headers: self.options.can().beta_headers, report })
     }
 
-    fn step(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
-        let first = self.opening.is_none();
+    fn prepare_messages(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
         let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
-        let alignment = self.align(&items, None);
-        let facts = self.facts(gate, None);
-        let advance = self.advance(&Access::new(gate, agent, &facts)?, &alignment, &[])?;
-        self.role.clone_from(&agent.role);
-        let report = self.report(&alignment, &HostPrefix::default(), advance, first);
-        let written = self.entries.iter().filter(|entry| entry.writes());
+        let (alignment, report) = self.load(gate, agent, (&items, None), &HostPrefix::default(), &[])?;
+        let written = self.prompt.entries.iter().filter(|entry| entry.writes());
         let additions = written
             .filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())))
             .collect();
-        let tools = self.resident().iter().cloned().map(Definition).collect();
+        let tools = self.prompt.resident().iter().cloned().map(Definition).collect();
         Ok(Step { tools, additions, report })
+    }
+
+    /// Returns the host's own part of a request, and the names in its `tool_choice`.
+    pub(super) fn parse(&mut self, gate: &Gate, request: &Value) -> Result<(Body, Vec<String>)> {
+        let no_dialect = || Error::new(ErrorKind::Configuration, "this loader has no dialect, so use `step`");
+        let mut body = Body::new(self.options.dialect.ok_or_else(no_dialect)?, request)?;
+        self.prompt.results_expire = body.clears_results();
+        let chosen = self.host_tools.separate(&self.options, &self.prompt, gate.registry(), &mut body)?;
+        Ok((body, chosen))
+    }
+
+    /// Compares the history with the last request's, and lets each part follow the change.
+    pub(super) fn follow<'a>(
+        &mut self,
+        items: &'a [Item<'a>],
+        link: Option<Link>,
+    ) -> (Alignment<'a>, Option<PrefixBreak>) {
+        let alignment = self.history.advance(items, link, &self.calls.ledger);
+        let called = self.prompt.tools_called(&self.calls.ledger);
+        alignment.tell(&mut self.calls);
+        self.host_tools.follow(&alignment);
+        let prefix_break = self.prompt.follow(&self.options, &alignment, &self.calls.ledger, &called);
+        (alignment, prefix_break)
+    }
+
+    /// Follows the history, selects the tools to load, and writes their entry.
+    fn load<'a>(
+        &mut self,
+        gate: &Gate,
+        agent: &Agent,
+        (items, link): (&'a [Item<'a>], Option<Link>),
+        host: &HostPrefix,
+        chosen: &[String],
+    ) -> Result<(Alignment<'a>, Report)> {
+        let first = self.prompt.opening.is_none();
+        let (alignment, history_break) = self.follow(items, link);
+        let Self { options, host_tools, prompt, calls, .. } = self;
+        let access = Access::new(gate, agent, calls.ledger.facts())?;
+        let forced = host_tools::forced_tools(&access, chosen)?;
+        let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }
+            .plan_request(&access, &alignment, &forced)?;
+        let plan = Plan { prefix_break: plan.prefix_break.or(history_break), ..plan };
+        self.events.role.clone_from(&agent.role);
+        let report = self.report(gate.registry(), &alignment, host, plan, first);
+        Ok((alignment, report))
     }
 }

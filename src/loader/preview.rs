@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::LazyLoader;
-use super::state::State;
+use super::plan::Planner;
 use crate::error::Result;
 use crate::gate::{Access, Agent, Explanation, Gate, Holdings};
 use crate::score::Conversation;
@@ -49,15 +49,15 @@ impl LazyLoader {
         request: impl Into<Request<'a>>,
         id: impl AsRef<str>,
     ) -> Result<Explanation> {
-        let (mut loader, request) = (self.clone(), request.into());
+        let (mut loader, request) = (self.draft(), request.into());
         match request.0 {
             Form::Body(body) => drop(loader.prepare(gate, agent, body)?),
             Form::Messages(history) => drop(loader.step(gate, agent, history)?),
         }
-        loader.0.preview(gate, request, |state, conversation| {
-            let facts = state.facts(gate, None);
-            let access = Access::new(gate, agent, &facts)?;
-            let holdings = Holdings { spare_tokens: 0, ..state.holdings(&access, &[], false) };
+        loader.preview(gate, request, |Self { options, host_tools, prompt, calls, .. }, conversation| {
+            let access = Access::new(gate, agent, calls.ledger.facts())?;
+            let planner = Planner { options, host_tools, ledger: &calls.ledger, prompt };
+            let holdings = Holdings { spare_tokens: 0, ..planner.holdings(&access, &[], false) };
             access.explain(conversation, &holdings, id.as_ref())
         })
     }
@@ -67,26 +67,24 @@ impl LazyLoader {
     /// # Errors
     /// If a body is not of the loader's dialect.
     pub fn texts_to_embed<'a>(&self, gate: &Gate, request: impl Into<Request<'a>>) -> Result<Vec<String>> {
-        self.0.clone().preview(gate, request.into(), |_, conversation| Ok(gate.texts_to_embed(conversation)))
+        self.draft().preview(gate, request.into(), |_, conversation| Ok(gate.texts_to_embed(conversation)))
     }
-}
 
-impl State {
     fn preview<T>(
         mut self,
         gate: &Gate,
         request: Request<'_>,
-        look: impl FnOnce(&Self, &Conversation<'_>) -> Result<T>,
+        look: impl FnOnce(&mut Self, &Conversation<'_>) -> Result<T>,
     ) -> Result<T> {
         let body;
         let (items, link) = match request.0 {
             Form::Body(request) => {
-                (_, body, _) = self.read(gate, request)?;
+                (body, _) = self.parse(gate, request)?;
                 (body.items(), body.link())
             }
             Form::Messages(history) => (history.iter().map(Item::from).collect(), None),
         };
-        let alignment = self.align(&items, link);
-        look(&self, &self.conversation(&alignment))
+        let conversation = self.follow(&items, link).0.conversation(&self.calls.ledger);
+        look(&mut self, &conversation)
     }
 }

@@ -4,23 +4,23 @@ use serde_json::{Value, json};
 
 use super::LazyLoader;
 use crate::registry::Tool;
-use crate::wire::{Delivery, Dialect, Purpose};
+use crate::wire::{Dialect, Purpose, SearchTool};
 
 impl LazyLoader {
     pub(crate) fn replayable_dialect(&self) -> Option<Dialect> {
-        self.0.options.dialect.filter(|_| self.0.options.delivery != Delivery::ProviderSearch)
+        self.options.dialect.filter(|_| self.options.can().search_tool != SearchTool::Provider)
     }
 
     pub(crate) fn search_name(&self) -> String {
-        let native = self.0.resident().iter().find(|tool| tool.purpose == Purpose::ClientSearch);
-        native.map_or(self.0.options.wording.search_name.as_str(), |tool| &tool.name).to_owned()
+        let native = self.prompt.resident().iter().find(|tool| tool.purpose == Purpose::ClientSearch);
+        native.map_or(self.options.wording.search_name.as_str(), |tool| &tool.name).to_owned()
     }
 
     pub(crate) fn call_as_a_model_would(&self, tool: &Tool, arguments: Value) -> (String, Value) {
-        let is_declared = self.0.resident().iter().any(|declared| *declared.name == *tool.wire_name());
-        if self.0.options.delivery == Delivery::Proxy && !is_declared {
+        let is_declared = self.prompt.is_resident(tool.wire_name());
+        if self.options.can().uses_call_tool && !is_declared {
             (
-                self.0.options.wording.call_name.clone(),
+                self.options.wording.call_name.clone(),
                 json!({"arguments": arguments, "name": tool.wire_name()}),
             )
         } else {

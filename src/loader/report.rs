@@ -1,17 +1,19 @@
 use std::collections::BTreeMap;
 
-use super::Recording;
-use super::advance::Advance;
-use super::align::Alignment;
-use super::state::{Standing, State, total};
+use super::LazyLoader;
+use super::history::{self, Alignment, PrefixDigests};
+use super::plan::Plan;
+use super::prompt::{Standing, total};
+use crate::calls::Change;
 use crate::event::{EventKind, PrefixBreak, RequestEvent};
 use crate::gate::{Decision, Selection};
-use crate::registry::Diagnostic;
-use crate::text;
-use crate::wire::{Declaration, Delivery, Digest};
+use crate::registry::{Diagnostic, ToolRegistry};
+use crate::wire::{Declaration, Digest};
+use crate::{limits, text};
 
 /// Withheld tools that an event lists one by one.
 const RUNNERS_UP: usize = 10;
+const LISTED_UNANSWERED_CALLS: usize = 20;
 
 /// What the loader did for one request, and what its tools cost. Tokens are estimates.
 #[derive(Clone, Debug)]
@@ -19,11 +21,12 @@ pub struct Report {
     selection: Selection,
     loaded: Vec<Decision>,
     prefix_break: Option<PrefixBreak>,
+    first_changed_message: Option<usize>,
     tool_tokens: usize,
     catalogue_tokens: usize,
     utilisation: f64,
     crowded: bool,
-    pub(super) diagnostics: Vec<Diagnostic>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl Report {
@@ -40,6 +43,12 @@ impl Report {
     /// Why this request does not start with the one before it, if it does not.
     pub fn prefix_break(&self) -> Option<PrefixBreak> {
         self.prefix_break
+    }
+
+    /// The index, among the messages that you gave, of the first one that differs from the last request's.
+    /// The cache holds up to there. It is `None` if the history only grew.
+    pub fn first_changed_message(&self) -> Option<usize> {
+        self.first_changed_message
     }
 
     /// The tokens of all that the model reads about tools: definitions, the index, notices, and the host's own tools.
@@ -62,7 +71,8 @@ impl Report {
         self.crowded
     }
 
-    /// The request's own tools that are named like registered ones: which were taken for copies, and which pass unchecked.
+    /// What the host should look into: its own tools that are named like registered ones, calls in the history
+    /// that have no result, and events that were dropped because nobody took them.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }
@@ -77,58 +87,86 @@ pub(super) struct HostPrefix {
     pub tool_tokens: usize,
 }
 
-impl State {
+impl LazyLoader {
     /// Sums up a request, and emits its event unless it is a retry.
-    pub fn report(
+    pub(super) fn report(
         &mut self,
+        registry: &ToolRegistry,
         alignment: &Alignment<'_>,
         host: &HostPrefix,
-        advance: Advance,
+        plan: Plan,
         first: bool,
     ) -> Report {
         // A request that continues a stored history repeats no system message, so there is none to compare.
         let messages =
             alignment.system.iter().fold(Digest::default(), |digest, item| digest.then(item.digest));
-        let messages = if alignment.base == 0 { messages } else { self.history.system };
-        let is_edited = (host.digest, messages) != (self.history.prefix, self.history.system);
-        let host_edit = (is_edited && !first).then_some(PrefixBreak::HostEdit);
-        let choice = (host.choice != self.history.choice && !first).then_some(PrefixBreak::ToolChoice);
-        (self.history.prefix, self.history.system, self.history.choice) =
-            (host.digest, messages, host.choice);
-        let prefix_break = host_edit.or(advance.prefix_break).or(alignment.prefix_break).or(choice);
+        let system = if alignment.base == 0 { messages } else { self.history.prefix.system };
+        let now = PrefixDigests { host: host.digest, system, tool_choice: host.choice };
+        let before = std::mem::replace(&mut self.history.prefix, now);
+        let host_edit = ((now.host, now.system) != (before.host, before.system) && !first)
+            .then_some(PrefixBreak::HostEdit);
+        let choice = (now.tool_choice != before.tool_choice && !first).then_some(PrefixBreak::ToolChoice);
+        let prefix_break = host_edit.or(plan.prefix_break).or(choice);
 
         let declared = |tools: &[Declaration]| tools.iter().map(Declaration::tokens).sum::<usize>();
-        let written: usize =
-            self.live_entries().iter().map(|entry| text::tokens(&entry.text) + declared(&entry.added)).sum();
+        let written: usize = self
+            .prompt
+            .live_entries()
+            .iter()
+            .map(|entry| text::tokens(&entry.text) + declared(&entry.added))
+            .sum();
         let unwritten = self
+            .prompt
             .live_entries()
             .iter()
             .filter(|entry| !entry.writes() && !self.options.shadow)
             .flat_map(|entry| &entry.loaded);
         let in_results =
             total(unwritten.filter(|loaded| loaded.standing == Standing::Shown).map(|loaded| loaded.tokens));
-        let tool_tokens = host.tool_tokens + declared(self.resident()) + written + in_results;
+        let tool_tokens = host.tool_tokens + declared(self.prompt.resident()) + written + in_results;
         let history = total(self.history.messages.iter().map(|(_, tokens)| *tokens));
-        let task =
-            history.saturating_sub(if self.options.delivery == Delivery::Proxy { in_results } else { 0 });
-        let system = host.system_tokens + alignment.system.iter().map(|item| item.tokens()).sum::<usize>();
+        let task = history.saturating_sub(if self.options.can().uses_call_tool { in_results } else { 0 });
+        let system = host.system_tokens
+            + alignment.system.iter().chain(alignment.reminders).map(|item| item.tokens()).sum::<usize>();
         let share = |others: usize| task as f64 / (task + others).max(1) as f64;
         let floor = self.options.utilisation_floor;
         let report = Report {
-            loaded: advance.loaded.iter().filter_map(|&tool| advance.selection.decision_at(tool)).collect(),
-            selection: advance.selection,
+            loaded: plan.loaded.iter().filter_map(|&tool| plan.selection.decision_at(tool)).collect(),
+            selection: plan.selection,
             prefix_break,
+            first_changed_message: (!alignment.replaced.is_empty())
+                .then(|| alignment.shared - alignment.base + alignment.system.len()),
             tool_tokens,
-            catalogue_tokens: host.tool_tokens + advance.catalogue_tokens,
+            catalogue_tokens: host.tool_tokens + plan.catalogue_tokens,
             utilisation: share(tool_tokens + system),
             crowded: share(tool_tokens + system) < floor && share(system) >= floor,
-            diagnostics: Vec::new(),
+            diagnostics: self.diagnostics(registry, alignment),
         };
-        let is_retry = !first && !alignment.grew() && report.loaded.is_empty() && prefix_break.is_none();
+        let is_retry =
+            !first && alignment.change == Change::Retry && report.loaded.is_empty() && prefix_break.is_none();
         if !is_retry {
-            self.emit(|state| EventKind::Request(state.request_event(&report, alignment, host)));
+            let mut events = std::mem::take(&mut self.events);
+            events.emit(|| EventKind::Request(self.request_event(&report, alignment, host)));
+            self.events = events;
         }
         report
+    }
+
+    fn diagnostics(&self, registry: &ToolRegistry, alignment: &Alignment<'_>) -> Vec<Diagnostic> {
+        let mut found = self.host_tools.look_alikes(&self.options, registry);
+        found.extend(history::unanswered(alignment.items).take(LISTED_UNANSWERED_CALLS).map(|call| {
+            let name = text::excerpt(&call.name, limits::NAME_BYTES);
+            let problem = format!("is a call of `{name}` that has no result, and providers reject such a history; answer or deny it first");
+            Diagnostic::new(text::excerpt(&call.id, limits::NAME_BYTES), problem)
+        }));
+        if self.events.dropped > 0 {
+            let problem = format!(
+                "were not taken, so the oldest {} were dropped; call `take_events` more often",
+                self.events.dropped
+            );
+            found.push(Diagnostic::new("events", problem));
+        }
+        found
     }
 
     fn request_event(&self, report: &Report, alignment: &Alignment<'_>, host: &HostPrefix) -> RequestEvent {
@@ -136,9 +174,9 @@ impl State {
         for reason in report.selection.reasons().iter().filter(|reason| !reason.is_offered()) {
             *withheld.entry(*reason).or_default() += 1;
         }
-        let shadow = self.opening.as_ref().filter(|_| self.options.shadow);
+        let shadow = self.prompt.opening.as_ref().filter(|_| self.options.shadow);
         let sent: Vec<_> =
-            shadow.map_or_else(|| self.records().collect(), |opening| opening.loaded.iter().collect());
+            shadow.map_or_else(|| self.prompt.records().collect(), |opening| opening.loaded.iter().collect());
         RequestEvent {
             loaded: report.loaded.clone(),
             runners_up: report.selection.runners_up(RUNNERS_UP),
@@ -150,13 +188,13 @@ impl State {
                 .collect(),
             tool_tokens: report.tool_tokens,
             gated_tokens: shadow.map_or(report.tool_tokens, |opening| {
-                host.tool_tokens + opening.shadow_overhead as usize + self.loaded_tokens()
+                host.tool_tokens + opening.shadow_overhead as usize + self.prompt.loaded_tokens()
             }),
             catalogue_tokens: report.catalogue_tokens,
             prefix_break: report.prefix_break,
             scorer_failed: report.selection.fallback().is_some(),
-            text: (self.options.recording == Recording::WithContent)
-                .then(|| self.conversation(alignment).request().to_owned()),
+            text: (self.options.recording == super::Recording::WithContent)
+                .then(|| alignment.conversation(&self.calls.ledger).request().to_owned()),
         }
     }
 }

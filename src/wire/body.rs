@@ -194,7 +194,11 @@ impl Body {
         let wire = self.dialect.wire();
         self.history
             .iter()
-            .map(|message| Item { digest: Digest::of(message), ..wire.read(message) })
+            .map(|message| Item {
+                digest: Digest::of(message),
+                source: message::Source::Json(self.dialect, message),
+                ..wire.read(message)
+            })
             .collect()
     }
 

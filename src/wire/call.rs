@@ -135,6 +135,15 @@ impl ToolCall {
         self
     }
 
+    /// Equal for a call and for its copy in a history, however the host has stored the arguments.
+    pub(crate) fn fingerprint(&self) -> Digest {
+        let parsed = self.arguments().as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let arguments = parsed.as_ref().unwrap_or(self.arguments());
+        let is_empty =
+            arguments.is_null() || arguments == "" || arguments.as_object().is_some_and(|map| map.is_empty());
+        Digest::of_text(self.name()).then(if is_empty { Digest::default() } else { Digest::of(arguments) })
+    }
+
     /// Equal for calls with the same name and arguments.
     pub(crate) fn digest(&self) -> Digest {
         Digest(self.0.address.twin.into())
@@ -251,6 +260,8 @@ pub enum Refusal {
     AlreadyRan,
     /// The response stopped early, as at the output limit, so the call may lack arguments.
     Unfinished,
+    /// Too many calls, or too large ones, await confirmation already.
+    OverLimit,
 }
 
 impl fmt::Display for Refusal {

@@ -27,7 +27,6 @@ pub(crate) enum SearchTool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
 pub(crate) struct Capabilities {
     /// The most functions that a request may declare.
     pub tool_limit: usize,
@@ -56,6 +55,23 @@ pub(crate) struct Capabilities {
 }
 
 impl Capabilities {
+    /// What every row of the table starts from.
+    pub const PLAIN: Self = Self {
+        tool_limit: usize::MAX,
+        beta_headers: &[],
+        placement: Placement::Text,
+        search_tool: SearchTool::Function,
+        loads_ahead: true,
+        uses_call_tool: false,
+        grows_without_search: false,
+        can_redefine_tools: false,
+        can_remove_tools: false,
+        tool_blocks_are_system_message: false,
+        has_allowed_callers: false,
+        joins_entries: false,
+        works_with_step: false,
+    };
+
     /// `None` where the dialect lacks the delivery. A loader for neutral messages has no dialect.
     pub fn of(dialect: Option<Dialect>, delivery: Delivery) -> Option<Self> {
         use Dialect::{Anthropic, Bedrock, Gemini, OpenAiChat, OpenAiResponses};
@@ -66,18 +82,9 @@ impl Capabilities {
                 Some(Anthropic) => 10_000,
                 Some(OpenAiResponses | Bedrock) | None => usize::MAX,
             },
-            beta_headers: &[],
-            placement: Placement::Text,
-            search_tool: SearchTool::Function,
-            loads_ahead: true,
-            uses_call_tool: false,
-            grows_without_search: false,
-            can_redefine_tools: false,
-            can_remove_tools: false,
-            tool_blocks_are_system_message: false,
             has_allowed_callers: matches!(dialect, Some(Anthropic | OpenAiResponses)),
             joins_entries: !matches!(dialect, Some(Gemini) | None),
-            works_with_step: false,
+            ..Self::PLAIN
         };
         let native = Self { placement: Placement::Block, grows_without_search: true, ..plain };
         let deferred = Self { placement: Placement::Reference, loads_ahead: false, ..plain };

@@ -175,11 +175,6 @@ pub(super) fn either<'a>(object: &'a Value, keys: [&str; 2]) -> Option<&'a Value
     keys.iter().find_map(|key| object.field(key))
 }
 
-/// Whether an id has the form that a call without one is given.
-pub(crate) fn is_invented(id: &str) -> bool {
-    id.contains('#')
-}
-
 fn either_mut<'a>(object: &'a mut Value, keys: [&str; 2]) -> Option<&'a mut Value> {
     let key = keys.into_iter().find(|key| object.field(key).is_some())?;
     object.get_mut(key)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Digest, ToolCall};
+use super::{Dialect, Digest, ToolCall};
 use crate::json::{self, Fields};
 use crate::text;
 
@@ -24,6 +24,7 @@ struct MessageCall {
     id: String,
     name: String,
     digest: Digest,
+    fingerprint: Digest,
     tokens: usize,
 }
 
@@ -49,6 +50,7 @@ impl<'a> Message<'a> {
             id: call.id().to_owned(),
             name: call.name().to_owned(),
             digest: Digest::of_text(call.id()).then(call.digest()),
+            fingerprint: call.fingerprint(),
             tokens: tokens_of(call.arguments()),
         });
         self
@@ -78,6 +80,7 @@ pub(crate) struct Item<'a> {
     pub text: Cow<'a, str>,
     /// The calls that the host must answer, in order.
     pub calls: Vec<ItemCall<'a>>,
+    pub source: Source<'a>,
     /// Call ids and what answers them.
     pub results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     /// Tools that a search result reveals natively.
@@ -89,6 +92,15 @@ pub(crate) struct Item<'a> {
     pub compacts: bool,
     /// The provider's own code or tool is still running here. Nothing but results may follow.
     pub is_running: bool,
+}
+
+/// What an item was read from. The arguments of its calls are parsed only on demand.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Source<'a> {
+    #[default]
+    Unknown,
+    Json(Dialect, &'a Value),
+    Neutral(&'a Message<'a>),
 }
 
 /// A call in a history, with the id and name that [`Dialect::tool_calls`](super::Dialect::tool_calls) gave it.
@@ -107,6 +119,22 @@ impl<'a> ItemCall<'a> {
 impl<'a> Item<'a> {
     pub fn new(speaker: Speaker, text: Cow<'a, str>) -> Self {
         Self { speaker, text, ..Self::default() }
+    }
+
+    /// The [fingerprint](ToolCall::fingerprint) of each of `calls`. Calls that cannot be read get one that no call has.
+    pub fn fingerprints(&self) -> Vec<Digest> {
+        let fingerprints: Vec<_> = match self.source {
+            Source::Json(dialect, message) if !self.calls.is_empty() => {
+                dialect.tool_calls(message).unwrap_or_default().iter().map(ToolCall::fingerprint).collect()
+            }
+            Source::Neutral(message) => message.calls.iter().map(|call| call.fingerprint).collect(),
+            _ => Vec::new(),
+        };
+        if fingerprints.len() == self.calls.len() {
+            fingerprints
+        } else {
+            vec![self.digest; self.calls.len()]
+        }
     }
 
     pub fn tokens(&self) -> usize {
@@ -130,6 +158,7 @@ impl<'a> From<&'a Message<'_>> for Item<'a> {
         Item {
             digest,
             calls,
+            source: Source::Neutral(message),
             results,
             argument_tokens,
             ..Item::new(message.speaker, Cow::from(&*message.text))

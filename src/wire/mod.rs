@@ -37,12 +37,10 @@ use serde_json::Value;
 pub(crate) use body::{Body, Insertion, Link, Traces};
 pub(crate) use call::SentCall;
 pub use call::{Refusal, Reply, ToolCall};
-#[allow(unused_imports)]
 pub(crate) use capabilities::{Capabilities, Placement, SearchTool};
 pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
-pub(crate) use gemini::is_invented;
 use image::Image;
 pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
@@ -166,21 +164,6 @@ impl Dialect {
                 .map(crate::json::sorted)
                 .collect()
         }
-    }
-
-    #[allow(dead_code)]
-    pub(crate) fn supports(self, delivery: Delivery) -> bool {
-        Capabilities::of(Some(self), delivery).is_some()
-    }
-
-    #[allow(dead_code)]
-    pub(crate) fn tool_limit(self) -> usize {
-        Capabilities::of(Some(self), Delivery::Proxy).map_or(usize::MAX, |can| can.tool_limit)
-    }
-
-    #[allow(dead_code)]
-    pub(crate) fn beta_headers(self, delivery: Delivery) -> &'static [&'static str] {
-        Capabilities::of(Some(self), delivery).map_or(&[], |can| can.beta_headers)
     }
 
     pub(crate) fn wire(self) -> &'static dyn Wire {

@@ -41,14 +41,22 @@ fn logged_in(dialect: Dialect, delivery: Delivery) -> Host {
     host
 }
 
+/// Opens a save of version 1, and then the save of the current version that it becomes.
+fn migrated(saved: &Value) -> LazyLoader {
+    assert_eq!(saved["version"], 1);
+    let current = LazyLoader::from_json(&saved.to_string()).unwrap().to_json();
+    let loader = LazyLoader::from_json(&current).unwrap();
+    assert_eq!(loader.to_json(), current);
+    loader
+}
+
 #[test]
 fn format_1_opens_and_repeats_its_bytes() {
     let fixtures: Vec<Value> = serde_json::from_str(include_str!("../fixtures/loader-1.json")).unwrap();
     assert_eq!(fixtures.len(), 3);
     for fixture in fixtures {
         let (gate, agent) = (gate(), Agent::new().scopes(["admin"]));
-        let mut loader = LazyLoader::from_json(&fixture["loader"].to_string()).unwrap();
-        assert_eq!(serde_json::to_value(&loader).unwrap(), fixture["loader"]);
+        let mut loader = migrated(&fixture["loader"]);
         assert_eq!(loader.prepare(&gate, &agent, &fixture["request"]).unwrap().body(), &fixture["body"]);
         assert!(loader.is_loaded(&gate, "s/poll") && !loader.take_events(0).is_empty());
         let asked = loader.pending().remove(0);
@@ -66,14 +74,9 @@ fn neutral_history() -> [Message<'static>; 3] {
 fn format_1_opens_in_the_other_dialects_and_with_every_option() {
     let fixture: Value = serde_json::from_str(include_str!("../fixtures/loader-1-options.json")).unwrap();
     let (gate, agent) = (gate(), Agent::new().scopes(["admin"]));
-    let open = |saved: &Value| {
-        let loader = LazyLoader::from_json(&saved.to_string()).unwrap();
-        assert_eq!(&serde_json::to_value(&loader).unwrap(), saved);
-        loader
-    };
     for dialect in DIALECTS {
         let saved = &fixture[dialect.to_string()];
-        let mut loader = open(&saved["loader"]);
+        let mut loader = migrated(&saved["loader"]);
         let prepared = loader.prepare(&gate, &agent, &saved["request"]).unwrap();
         assert_eq!((prepared.body(), prepared.report().prefix_break()), (&saved["body"], None));
         let mut check = |name| loader.check(&gate, &agent, &ToolCall::new("c", name, json!({"options": []})));
@@ -81,7 +84,7 @@ fn format_1_opens_in_the_other_dialects_and_with_every_option() {
         assert_eq!(refusal(check("s__poll")), Refusal::AlreadyRan);
         assert!(matches!(check("ask_user"), Verdict::Pass(_)));
     }
-    let step = open(&fixture["neutral"]).step(&gate, &agent, &neutral_history()).unwrap();
+    let step = migrated(&fixture["neutral"]).step(&gate, &agent, &neutral_history()).unwrap();
     assert_eq!((step.additions().count(), step.report().prefix_break()), (1, None));
 }
 
@@ -89,7 +92,7 @@ fn format_1_opens_in_the_other_dialects_and_with_every_option() {
 fn a_newer_or_damaged_save_is_a_clear_error() {
     let saved = logged_in(Dialect::Anthropic, Delivery::Proxy).loader.to_json();
     for (text, cause) in [
-        (saved.replacen(r#""version":1"#, r#""version":2"#, 1), "upgrade tool-attention"),
+        (saved.replacen(r#""version":2"#, r#""version":3"#, 1), "upgrade tool-attention"),
         (saved[..saved.len() / 2].to_owned(), "damaged"),
         (saved.replace("Never used.", "Never  used."), "checksum"),
         ("{}".into(), "missing field `version`"),
@@ -126,6 +129,7 @@ fn compaction_drops_unused_tools_and_delivers_the_others_again() {
     for dialect in DIALECTS {
         let mut host = logged_in(dialect, Delivery::Proxy);
         summarise(&mut host);
+        announce(&mut host);
         let compacted = host.say("Summary: the user is signed in.");
         assert_eq!(compacted.report().prefix_break(), Some(PrefixBreak::Compaction));
         let history = compacted.body()[history_key(dialect)].to_string();

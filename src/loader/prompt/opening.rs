@@ -1,19 +1,38 @@
 //! What stands before the history: the gate's own tools, the index, and the tools that are declared in full.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::state::{Loaded, Opening, State, narrow};
-use super::{index, notices};
+use super::{Entry, Listing, Loaded, Prompt, narrow, notices};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Reason};
+use crate::loader::host_tools::HostTools;
+use crate::loader::options::Options;
 use crate::registry::{Brief, Tool};
-use crate::wire::{Declaration, Delivery, Dialect, Digest, Purpose};
+use crate::render::index::{self, Size};
+use crate::wire::{Declaration, Digest, Purpose, SearchTool};
+use crate::{bounds, limits};
 
 /// More tools than this cost a model accuracy, however few their tokens.
 const WHOLE_CATALOGUE_TOOLS: usize = 32;
 
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Opening {
+    pub tools: Vec<Declaration>,
+    pub loaded: Vec<Loaded>,
+    pub has_search: bool,
+    /// The catalogue was small enough to send whole.
+    pub small: bool,
+    /// The model was told the tools' names, and not only the servers'.
+    pub names_tools: bool,
+    /// Every permitted tool is in `tools`, and the entries only say what the gate would have loaded.
+    pub is_shadow: bool,
+    /// The tokens that the search and call tools would take, in shadow mode.
+    pub shadow_overhead: u32,
+    pub servers: BTreeMap<String, Listing>,
+}
+
 /// The tools that the model may know of.
-pub(super) struct Listed<'a> {
+pub(crate) struct Listed<'a> {
     pub tools: Vec<&'a Tool>,
     positions: Vec<usize>,
     briefs: Vec<Brief>,
@@ -50,23 +69,28 @@ impl<'a> Listed<'a> {
     }
 }
 
-impl State {
-    pub fn open(&mut self, access: &Access<'_>, listed: &Listed<'_>) {
+impl Prompt {
+    pub fn open(&mut self, options: &Options, access: &Access<'_>, listed: &Listed<'_>) {
         // With a tool still to come, the search tool is declared now, since adding it later would cost the cache.
         let is_complete = listed.small
             && !listed.tools.is_empty()
             && !access.gate.registry().has_unavailable_server()
             && listed.iter().all(|(tool, _)| access.allows(tool));
-        self.opening = Some(Opening { small: listed.small, names_tools: true, ..Opening::default() });
-        if self.options.search && !is_complete {
+        self.opening = Some(Opening {
+            small: listed.small,
+            names_tools: true,
+            is_shadow: options.shadow,
+            ..Opening::default()
+        });
+        if options.search && !is_complete {
             let unloaded = listed
                 .iter()
                 .filter(|&(tool, _)| !((listed.small || access.is_pinned(tool)) && access.allows(tool)));
-            self.add_search(access, listed, &unloaded.map(|(_, tool)| tool).collect::<Vec<_>>());
+            self.add_search(options, access, listed, &unloaded.map(|(_, tool)| tool).collect::<Vec<_>>());
         }
-        let script_tool = self.options.scripts.map(|language| self.options.wording.script_tool(language));
+        let script_tool = options.scripts.map(|language| options.wording.script_tool(language));
         let opening = self.opening.get_or_insert_default();
-        if self.options.shadow {
+        if options.shadow {
             opening.shadow_overhead = narrow(opening.tools.drain(..).map(|tool| tool.tokens()).sum());
             opening.has_search = false;
         }
@@ -76,10 +100,14 @@ impl State {
 
     /// Adds the search tool if a catalogue that was sent whole now has a tool that the model could not reach otherwise.
     /// Returns whether it did.
-    pub fn outgrow_whole_catalogue(&mut self, access: &Access<'_>, listed: &Listed<'_>) -> bool {
-        let grows_in_place =
-            listed.small && matches!(self.options.delivery, Delivery::Native | Delivery::Append);
-        if !self.options.search || self.options.shadow || self.has_search() || grows_in_place {
+    pub fn outgrow_whole_catalogue(
+        &mut self,
+        options: &Options,
+        access: &Access<'_>,
+        listed: &Listed<'_>,
+    ) -> bool {
+        let grows_in_place = listed.small && options.can().grows_without_search;
+        if !options.search || options.shadow || self.has_search(options) || grows_in_place {
             return false;
         }
         let held = self.held();
@@ -87,33 +115,38 @@ impl State {
             listed.iter().filter(|(_, tool)| !held.contains_key(tool.id())).unzip();
         let outgrown = positions.into_iter().any(|tool| access.allows(tool));
         if outgrown {
-            self.add_search(access, listed, &unloaded);
+            self.add_search(options, access, listed, &unloaded);
         }
         outgrown
     }
 
-    fn add_search(&mut self, access: &Access<'_>, listed: &Listed<'_>, unloaded: &[&Tool]) {
+    fn add_search(
+        &mut self,
+        options: &Options,
+        access: &Access<'_>,
+        listed: &Listed<'_>,
+        unloaded: &[&Tool],
+    ) {
         let budget = access.gate.settings.index_budget.unwrap_or((listed.tokens / 8).clamp(1_000, 5_000));
-        let index = index::render(access.gate.registry(), unloaded, budget);
-        let options = &self.options;
+        let index = index::plain(access.gate.registry(), unloaded, budget);
         let search = options.wording.search_tool(&index.text);
-        let tools = match (options.delivery, options.dialect) {
-            (Delivery::Proxy, _) => {
-                let call = options.wording.call_tool(options.string_arguments);
-                vec![search, Declaration { callers: options.allowed_callers.clone(), ..call }]
-            }
-            (Delivery::Native, Some(Dialect::OpenAiResponses)) => vec![search.into_client_search()],
-            (Delivery::ProviderSearch, _) => vec![Declaration::provider_search()],
-            _ => vec![search],
+        let search = match options.can().search_tool {
+            SearchTool::Function => search,
+            SearchTool::Client => search.into_client_search(),
+            SearchTool::Provider => Declaration::provider_search(),
         };
+        let call = options.can().uses_call_tool.then(|| Declaration {
+            callers: options.allowed_callers.clone(),
+            ..options.wording.call_tool(options.string_arguments)
+        });
         let opening = self.opening.get_or_insert_default();
-        opening.tools.extend(tools);
+        opening.tools.extend([search].into_iter().chain(call));
         opening.has_search = true;
-        opening.names_tools = index.names_tools;
+        opening.names_tools = index.size != Size::Servers;
     }
 
     /// Declares tools in `tools`, or brings their declarations up to date. Returns whether that changed anything.
-    pub fn make_resident(&mut self, tools: &[(&Tool, Reason)]) -> bool {
+    pub fn make_resident(&mut self, options: &Options, tools: &[(&Tool, Reason)]) -> bool {
         if tools.is_empty() {
             return false;
         }
@@ -129,7 +162,7 @@ impl State {
                 Some(record) => *record = Loaded::new(tool, reason),
                 None => opening.loaded.push(Loaded::new(tool, reason)),
             }
-            let declaration = self.declaration(tool, Purpose::Function);
+            let declaration = options.declaration(tool, Purpose::Function);
             match places.get(tool.wire_name()).and_then(|&at: &usize| opening.tools.get_mut(at)) {
                 Some(outdated) => *outdated = declaration,
                 None => opening.tools.push(declaration),
@@ -138,16 +171,20 @@ impl State {
             declared.push(tool);
         }
         self.opening = Some(opening);
-        self.notes.extend(self.stubs(&declared));
+        self.notes.extend(options.stubs(&declared));
         !declared.is_empty()
     }
 
-    pub fn ensure_tool_limit(&self) -> Result<()> {
-        let count = self.host_tools.len() + self.resident().len();
-        let Some(dialect) = self.options.dialect.filter(|dialect| count > dialect.tool_limit()) else {
-            return Ok(());
-        };
-        let limit = dialect.tool_limit();
+    pub fn ensure_limits(&self, options: &Options, host_tools: &HostTools) -> Result<()> {
+        let bytes = self.entries.iter().map(Entry::bytes).sum();
+        limits::ensure(
+            "the text that the loader has added to this history",
+            bytes,
+            bounds::ENTRY_BYTES,
+            "bytes",
+        )?;
+        let (count, limit) = (host_tools.in_request.len() + self.resident().len(), options.can().tool_limit);
+        let Some(dialect) = options.dialect.filter(|_| count > limit) else { return Ok(()) };
         let advice = "pin fewer, or gate them with search on and shadow mode off";
         Err(Error::new(
             ErrorKind::Limit,

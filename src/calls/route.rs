@@ -2,59 +2,53 @@
 
 use serde_json::Value;
 
-use super::query::SearchQuery;
-use super::state::State;
 use crate::event::Via;
 use crate::gate::arguments::as_object;
 use crate::json::{self, Fields};
-use crate::registry::ToolRegistry;
 use crate::text;
-use crate::wire::{Delivery, ToolCall};
+use crate::wire::ToolCall;
 
-pub(super) enum Route {
+pub(crate) enum Route {
     /// The host's own.
     Pass,
-    Search(SearchQuery),
+    /// A search, with its arguments.
+    Search(Value),
     /// Any other name, whether or not a tool has it. Faulty arguments are reported only once the tool is known to be permitted.
-    Tool {
-        name: String,
-        arguments: Result<Value, String>,
-    },
+    Tool { name: String, arguments: Result<Value, String> },
     /// A faulty call of one of the gate's own tools.
     Malformed(String),
 }
 
-impl State {
-    pub fn via(&self, call: &ToolCall) -> Via {
+/// The names of the gate's own tools, as far as it has them.
+#[derive(Clone, Copy)]
+pub(crate) struct GateTools<'a> {
+    pub search: Option<&'a str>,
+    pub call: Option<&'a str>,
+}
+
+impl GateTools<'_> {
+    pub fn via(self, call: &ToolCall) -> Via {
         match (&call.0.script, &call.0.address.caller) {
             (Some(_), _) => Via::Script,
             (None, Some(_)) => Via::ProviderCode,
-            (None, None) if self.is_proxied(call) => Via::Proxy,
+            (None, None) if self.call == Some(call.name()) => Via::Proxy,
             (None, None) => Via::Direct,
         }
     }
 
-    fn is_proxied(&self, call: &ToolCall) -> bool {
-        self.options.delivery == Delivery::Proxy && call.name() == self.options.wording.call_name
-    }
-
-    pub fn route(&self, registry: &ToolRegistry, call: &ToolCall) -> Route {
-        let (options, name) = (&self.options, call.name());
-        let is_hosts = |name: &str| self.is_hosts(registry, name);
+    pub fn route(self, call: &ToolCall, is_hosts: impl Fn(&str) -> bool) -> Route {
+        let name = call.name();
         let target = |name: &str, arguments: Result<Value, String>| {
-            if options.answers_searches() && (name == options.wording.search_name || call.is_native_search())
-            {
-                return arguments
-                    .and_then(|arguments| SearchQuery::parse(&arguments))
-                    .map_or_else(Route::Malformed, Route::Search);
+            if self.search.is_some_and(|search| name == search || call.is_native_search()) {
+                return arguments.map_or_else(Route::Malformed, Route::Search);
             }
             Route::Tool { name: name.to_owned(), arguments }
         };
         // A script or the proxy must not reach the host's tools, or it would go round the host's own approvals.
-        if is_hosts(name) && call.0.script.is_none() {
+        if (call.0.address.hosts_own || is_hosts(name)) && call.0.script.is_none() {
             return Route::Pass;
         }
-        if !self.is_proxied(call) {
+        if self.call != Some(name) {
             return target(name, as_object(call.arguments()));
         }
         match as_object(call.arguments()).and_then(unwrap_proxy) {

@@ -9,10 +9,10 @@ use crate::stub::Language;
 use crate::wire::{Declaration, FRAME_CLOSE, FRAME_OPEN};
 
 pub(crate) const SCRIPT_TOOL: &str = "run_script";
-pub(super) const DEFAULT_RESULTS: usize = 5;
-pub(super) const MAX_RESULTS: usize = 50;
+pub(crate) const DEFAULT_RESULTS: usize = 5;
+pub(crate) const MAX_RESULTS: usize = 50;
 
-/// A text that the model reads, to replace with [`LoaderBuilder::phrase`](super::LoaderBuilder::phrase).
+/// A text that the model reads, to replace with [`LoaderBuilder::phrase`](crate::loader::LoaderBuilder::phrase).
 /// In any of them, `{search}` and `{call}` stand for the names of the two tools.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,9 +106,8 @@ impl Phrase {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Wording {
+#[derive(Clone, Debug)]
+pub(crate) struct Wording {
     pub search_name: String,
     pub call_name: String,
     pub phrases: BTreeMap<Phrase, String>,
@@ -177,6 +176,6 @@ impl Wording {
 }
 
 /// Sets the gate's words apart from the user's. Others' text inside has been made unable to close it.
-pub(super) fn frame(lines: &[String]) -> String {
+pub(crate) fn frame(lines: &[String]) -> String {
     if lines.is_empty() { String::new() } else { [FRAME_OPEN, &lines.join("\n"), FRAME_CLOSE].concat() }
 }

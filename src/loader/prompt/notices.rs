@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::opening::Listed;
-use super::state::{Entry, Listing, Loaded, Standing, State};
-use super::{Phrase, index};
+use super::{Entry, Listed, Listing, Loaded, Prompt, Standing};
 use crate::gate::{Access, Denial};
+use crate::loader::Phrase;
+use crate::loader::options::Options;
 use crate::registry::{Presence, Tool, ToolId};
+use crate::render::index;
 use crate::text;
-use crate::wire::{Delivery, Dialect, Digest};
+use crate::wire::Digest;
 
 /// The most that one notice spends on listing new tools.
 const ADDED_TOKENS: usize = 500;
@@ -27,12 +28,11 @@ fn listing(tools: &[&Tool], digest: Digest, with_names: bool) -> Listing {
     Listing { digest, unavailable: false, names: names.collect() }
 }
 
-impl State {
+impl Prompt {
     /// An entry that voids the loaded tools which have changed or gone, and the names of the gone that the model may hear.
-    pub fn void_stale_tools(&self, access: &Access<'_>) -> (Entry, BTreeSet<String>) {
+    pub fn void_stale_tools(&self, options: &Options, access: &Access<'_>) -> (Entry, BTreeSet<String>) {
         let registry = access.gate.registry();
-        let can_remove =
-            (self.options.dialect, self.options.delivery) == (Some(Dialect::Anthropic), Delivery::Native);
+        let can_remove = options.can().can_remove_tools;
         let mut entry = Entry::default();
         let mut gone = BTreeSet::new();
         for loaded in self
@@ -56,10 +56,10 @@ impl State {
                 Some(_) if is_current || loaded.standing == Standing::Changed => continue,
                 Some(_) => Standing::Changed,
             };
-            if standing == Standing::Withdrawn && can_remove && !self.options.shadow {
+            if standing == Standing::Withdrawn && can_remove && !options.shadow {
                 entry.removed.push(loaded.tool.wire_name());
             }
-            entry.loaded.push(Loaded { standing, ..loaded.clone() });
+            entry.loaded.push(Loaded { standing, proof: None, ..loaded.clone() });
         }
         (entry, gone)
     }
@@ -67,6 +67,7 @@ impl State {
     /// The lines that bring the model up to date, with the listings that it then has written into `entry`.
     pub fn catalogue_notices(
         &self,
+        options: &Options,
         access: &Access<'_>,
         listed: &Listed<'_>,
         mut gone: BTreeSet<String>,
@@ -116,7 +117,7 @@ impl State {
             entry.servers.insert(server.to_owned(), listing(tools, digest, opening.names_tools));
         }
 
-        if !(self.has_search() && self.options.answers_searches()) {
+        if !(self.has_search(options) && options.answers_searches()) {
             added.clear();
         }
         let held = self.held();
@@ -125,10 +126,10 @@ impl State {
         };
         // Where the model knows only servers, there is no telling which tools are new, so the server's count is restated.
         added.retain(|tool| !opening.names_tools || !delivered(tool));
-        let wording = &self.options.wording;
+        let wording = &options.wording;
         let added = (!added.is_empty()).then(|| {
             let list = if opening.names_tools {
-                index::render(registry, &added, ADDED_TOKENS).text
+                index::plain(registry, &added, ADDED_TOKENS).text
             } else {
                 index::servers(registry, &added, ADDED_TOKENS)
             };

@@ -1,30 +1,47 @@
 //! Answering `find_tools`.
 
+pub(crate) mod names;
+mod query;
+
 use std::collections::BTreeSet;
 
-use super::delivery::Channel;
-use super::query::{LISTED_NAMES, Matches, SearchQuery};
-use super::state::{Loaded, Offer, State};
-use super::wording::frame;
-use super::{Phrase, Recording, index, names};
+pub(crate) use query::SearchQuery;
+use query::{LISTED_NAMES, Matches};
+
+use super::Phrase;
+use super::options::Options;
+use super::prompt::wording::{Wording, frame};
+use super::prompt::{Loaded, Prompt, Proof};
+use crate::calls::NumberedCall;
 use crate::event::{EventKind, SearchEvent};
+use crate::event_queue::EventQueue;
 use crate::gate::{Access, Decision, Denial, Reason};
 use crate::registry::Tool;
+use crate::render::index;
 use crate::text;
-use crate::wire::{Delivery, Purpose, Reply, ToolCall};
+use crate::wire::{Placement, Purpose, Reply};
 
 /// Suggestions for a name take a slow pass over the catalogue.
 const NAMES_WITH_SUGGESTIONS: usize = 5;
 const SERVER_LIST_TOKENS: usize = 500;
 
-impl State {
-    /// Returns the reply, and notes its tools as offered. `is_new` is false when the same call is checked again.
-    pub fn search(
+pub(crate) struct Search<'a> {
+    pub options: &'a Options,
+    pub prompt: &'a mut Prompt,
+    /// The provider stores the history.
+    pub is_stored: bool,
+    /// How many more tools the request's `tools` can take.
+    pub room: usize,
+}
+
+impl Search<'_> {
+    /// Returns the reply, and notes its tools as offered.
+    pub fn answer(
         &mut self,
         access: &Access<'_>,
-        call: &ToolCall,
+        sent: NumberedCall<'_>,
         query: &SearchQuery,
-        is_new: bool,
+        events: &mut EventQueue,
     ) -> Reply {
         let matches = query.run(access);
         // What a found tool waits for is what the model needs next.
@@ -40,23 +57,22 @@ impl State {
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         // A history that the provider stores cannot be read, and may have missed an entry whose request failed.
         let is_in_doubt = |tool: &Tool| {
-            !self.history.links.is_empty()
-                && self.options.delivery == Delivery::Proxy
-                && self.resident().iter().all(|declared| *declared.name != *tool.wire_name())
+            self.is_stored && self.options.can().uses_call_tool && !self.prompt.is_resident(tool.wire_name())
         };
         let mut over_limit: Vec<_> = wire_names(access, &matches.cut).collect();
-        let mut room =
-            self.room_in_tools().saturating_sub(self.offers.iter().map(|offer| offer.tools.len()).sum());
+        let mut room = self.room.saturating_sub(self.prompt.offers.before(sent.number).count());
         for (position, reason) in matches.tools.iter().map(|&tool| (tool, Reason::Searched)).chain(companions)
         {
             let Some(tool) = access.tools().get(position) else { continue };
             match access.check(position) {
                 Err(Denial::PreconditionUnmet) => {
-                    waiting.push(format!("{} needs {}", tool.wire_name(), access.awaited(position)))
+                    waiting.push(format!("{} {}", tool.wire_name(), access.obstacle(position).clause))
                 }
                 Err(_) => down.push(tool.wire_name()),
-                Ok(()) if self.is_loaded(tool) && !is_in_doubt(tool) => present.push(tool.wire_name()),
-                Ok(()) if room == 0 && self.channel(tool) == Channel::Resident => {
+                Ok(()) if self.prompt.is_loaded(self.options, tool, sent.number) && !is_in_doubt(tool) => {
+                    present.push(tool.wire_name())
+                }
+                Ok(()) if room == 0 && self.prompt.placement(self.options, tool) == Placement::ToolList => {
                     over_limit.push(tool.wire_name())
                 }
                 Ok(()) => {
@@ -67,7 +83,7 @@ impl State {
         }
 
         let wording = &self.options.wording;
-        let mut lines = self.misses(access, &matches);
+        let mut lines = misses(wording, access, &matches);
         lines.extend(wording.list(Phrase::AlreadyAvailable, present));
         lines.extend(wording.list(Phrase::Waiting, waiting));
         lines.extend(wording.list(Phrase::Unavailable, down));
@@ -83,9 +99,9 @@ impl State {
             ));
         }
         let tools: Vec<_> = loading.iter().map(|&(_, tool, reason)| (tool, reason)).collect();
-        let reply = self.offer(call, &tools, lines);
+        let reply = self.offer(sent, &tools, lines);
 
-        if is_new {
+        if sent.is_new {
             let decision = |&(position, tool, reason): &(usize, &Tool, Reason)| Decision {
                 tool: tool.id().clone(),
                 reason,
@@ -93,77 +109,44 @@ impl State {
                 probability: None,
                 tokens: tool.tokens(),
             };
-            self.emit(|state| {
+            let with_content = events.keeps_content();
+            events.emit(|| {
                 EventKind::Search(SearchEvent {
-                    call_id: call.id().to_owned(),
+                    call_id: sent.call.id().to_owned(),
                     loaded: loading.iter().map(decision).collect(),
                     matches: matches.tools.len() + matches.cut.len() + matches.more_count,
                     scorer_failed: matches.fallback.is_some(),
-                    query: (state.options.recording == Recording::WithContent).then(|| query.text.clone()),
+                    query: with_content.then(|| query.text.clone()),
                 })
             });
         }
         Reply { fallback: matches.fallback.map(Box::new), ..reply }
     }
 
-    /// The lines on what a query asked for and did not find.
-    fn misses(&self, access: &Access<'_>, matches: &Matches) -> Vec<String> {
-        let wording = &self.options.wording;
-        let mut unknown = matches.unknown.iter();
-        let mut lines: Vec<_> = unknown
-            .by_ref()
-            .take(NAMES_WITH_SUGGESTIONS)
-            .map(|name| self.unknown_tool(access, name))
-            .collect();
-        lines.extend(wording.list(Phrase::Unknown, unknown.map(|name| quoted(name))));
-        for (name, tools) in &matches.ambiguous {
-            let candidates: Vec<_> = wire_names(access, tools).collect();
-            lines.push(format!(
-                "{} {} ({})",
-                wording.say(Phrase::Ambiguous),
-                quoted(name),
-                candidates.join(", ")
-            ));
-        }
-        if matches.tools.is_empty() && matches.ambiguous.is_empty() {
-            let listed: Vec<_> =
-                (0..).zip(access.tools()).filter(|(at, _)| access.lists(*at)).map(|(_, tool)| tool).collect();
-            lines.push(format!(
-                "{}\n{}",
-                wording.say(Phrase::NoMatch),
-                index::servers(access.gate.registry(), &listed, SERVER_LIST_TOKENS)
-            ));
-        }
-        lines
-    }
-
-    /// The same words whether the tool does not exist or is out of scope.
-    pub fn unknown_tool(&self, access: &Access<'_>, name: &str) -> String {
-        let wording = &self.options.wording;
-        let similar =
-            wording.list(Phrase::Similar, names::similar(access, name)).map(|similar| format!(" {similar}."));
-        format!("{} {}.{}", wording.say(Phrase::Unknown), quoted(name), similar.unwrap_or_default())
-    }
-
     /// A reply that loads `tools` and says `lines`. What it has no room for follows in the next entry.
-    fn offer(&mut self, call: &ToolCall, tools: &[(&Tool, Reason)], lines: Vec<String>) -> Reply {
-        let reveals = |tool: &Tool| match self.channel(tool) {
+    fn offer(&mut self, sent: NumberedCall<'_>, tools: &[(&Tool, Reason)], lines: Vec<String>) -> Reply {
+        let call = sent.call;
+        let reveals = |tool: &Tool| match self.prompt.placement(self.options, tool) {
             _ if call.0.script.is_some() => false,
-            Channel::Reference => true,
-            channel => channel == Channel::Native && call.is_native_search(),
+            Placement::Reference => true,
+            placement => placement == Placement::Block && call.is_native_search(),
         };
         let revealed: Vec<&Tool> = tools.iter().map(|(tool, _)| *tool).filter(|tool| reveals(tool)).collect();
         let has_text = revealed.is_empty() && !call.is_native_search();
         let text_of = |tool: &Tool| {
-            (has_text && !self.history.results_expire && self.channel(tool) == Channel::Text)
-                .then(|| self.definition_text(tool))
+            (has_text
+                && !self.prompt.results_expire
+                && self.prompt.placement(self.options, tool) == Placement::Text)
+                .then(|| self.options.definition_text(tool))
         };
         let offered: Vec<_> =
             tools.iter().map(|&(tool, reason)| (Loaded::new(tool, reason), text_of(tool))).collect();
 
         let loaded =
             self.options.wording.list(Phrase::Loaded, tools.iter().map(|(tool, _)| tool.wire_name()));
-        let definitions = frame(&self.headed(offered.iter().filter_map(|(_, text)| text.clone()).collect()));
+        let definitions = frame(
+            &self.prompt.headed(self.options, offered.iter().filter_map(|(_, text)| text.clone()).collect()),
+        );
         let text = loaded
             .iter()
             .chain(&lines)
@@ -173,22 +156,53 @@ impl State {
             .join("\n");
         let mut reply = call.reply(text.trim_end());
         reply.loaded = tools.iter().map(|(tool, _)| tool.id().clone()).collect();
-        reply.revealed = revealed.iter().map(|tool| self.declaration(tool, Purpose::Deferred)).collect();
-        let notes = if has_text { Vec::new() } else { [lines, self.stubs(&revealed)].concat() };
-        self.note_offer(call, offered, notes);
+        reply.revealed =
+            revealed.iter().map(|tool| self.options.declaration(tool, Purpose::Deferred)).collect();
+        let notes = if has_text { Vec::new() } else { [lines, self.options.stubs(&revealed)].concat() };
+        let with_proof = |(loaded, text): (Loaded, Option<String>)| Loaded {
+            proof: text.as_deref().map(Proof::of),
+            ..loaded
+        };
+        self.prompt.offers.add(sent, offered.into_iter().map(with_proof).collect(), notes);
         reply
     }
+}
 
-    pub fn note_offer(&mut self, call: &ToolCall, tools: Vec<(Loaded, Option<String>)>, notes: Vec<String>) {
-        let result_id = call.0.script.as_deref().unwrap_or(call.id()).to_owned();
-        self.offers.push(Offer {
-            call_id: call.id().to_owned(),
-            result_id,
-            call: call.digest(),
-            tools,
-            notes,
-        });
+/// The lines on what a query asked for and did not find.
+fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<String> {
+    let mut unknown = matches.unknown.iter();
+    let mut lines: Vec<_> = unknown
+        .by_ref()
+        .take(NAMES_WITH_SUGGESTIONS)
+        .map(|name| unknown_tool(wording, access, name))
+        .collect();
+    lines.extend(wording.list(Phrase::Unknown, unknown.map(|name| quoted(name))));
+    for (name, tools) in &matches.ambiguous {
+        let candidates: Vec<_> = wire_names(access, tools).collect();
+        lines.push(format!(
+            "{} {} ({})",
+            wording.say(Phrase::Ambiguous),
+            quoted(name),
+            candidates.join(", ")
+        ));
     }
+    if matches.tools.is_empty() && matches.ambiguous.is_empty() {
+        let listed: Vec<_> =
+            (0..).zip(access.tools()).filter(|(at, _)| access.lists(*at)).map(|(_, tool)| tool).collect();
+        lines.push(format!(
+            "{}\n{}",
+            wording.say(Phrase::NoMatch),
+            index::servers(access.gate.registry(), &listed, SERVER_LIST_TOKENS)
+        ));
+    }
+    lines
+}
+
+/// The same words whether the tool does not exist or is out of scope.
+pub(crate) fn unknown_tool(wording: &Wording, access: &Access<'_>, name: &str) -> String {
+    let similar =
+        wording.list(Phrase::Similar, names::similar(access, name)).map(|similar| format!(" {similar}."));
+    format!("{} {}.{}", wording.say(Phrase::Unknown), quoted(name), similar.unwrap_or_default())
 }
 
 fn wire_names<'a>(access: &Access<'a>, tools: &[usize]) -> impl Iterator<Item = &'a str> {

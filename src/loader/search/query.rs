@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::names;
-use super::wording::{DEFAULT_RESULTS, MAX_RESULTS};
 use crate::error::Error;
 use crate::gate::Access;
 use crate::json::Fields;
+use crate::loader::prompt::wording::{DEFAULT_RESULTS, MAX_RESULTS};
 use crate::{limits, score};
 
 /// Names looked up for one query, each of which takes a pass over the catalogue.
@@ -21,14 +21,14 @@ pub(super) const LISTED_NAMES: usize = 20;
 /// A match that scores less than this share of the best is noise.
 const RELATIVE_FLOOR: f32 = 0.2;
 
-pub(super) struct SearchQuery {
+pub(crate) struct SearchQuery {
     pub text: String,
     max_results: usize,
 }
 
 /// What a query found, among the tools that the model may know of.
 #[derive(Default)]
-pub(super) struct Matches {
+pub(crate) struct Matches {
     /// Within the limit: those named, then the best ranked.
     pub tools: Vec<usize>,
     /// Named, but past the limit.

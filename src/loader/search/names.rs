@@ -14,7 +14,7 @@ const MIN_SIMILARITY: f64 = 0.7;
 
 /// The positions of the tools that `name` means, by the strictest reading that finds any that `is_known` accepts.
 /// Spelling is never corrected: only case, separators and a host's prefix are passed over.
-pub(super) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usize) -> bool) -> Vec<usize> {
+pub(crate) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usize) -> bool) -> Vec<usize> {
     if name.len() > 2 * limits::NAME_BYTES {
         return Vec::new();
     }
@@ -27,7 +27,7 @@ pub(super) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usi
 }
 
 /// The tool that `name` names with its server, as `server__tool` after any host's prefix.
-pub(super) fn in_full<'a>(registry: &'a ToolRegistry, name: &str) -> Option<&'a Tool> {
+pub(crate) fn in_full<'a>(registry: &'a ToolRegistry, name: &str) -> Option<&'a Tool> {
     let bare = without_prefix(name).unwrap_or(name);
     let by_id = || bare.split_once("__").and_then(|(server, tool)| registry.get(ToolId::new(server, tool)));
     registry.by_wire_name(name).or_else(|| registry.by_wire_name(bare)).or_else(by_id)

@@ -1,6 +1,8 @@
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use crate::bounds::json_size;
 use crate::gate::Risk;
 use crate::json;
 use crate::registry::ToolId;
@@ -12,9 +14,9 @@ use crate::wire::{Digest, Reply, SentCall, ToolCall};
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub enum Verdict {
-    /// Run the real tool, then [`record`](super::LazyLoader::record) the outcome.
+    /// Run the real tool, then [record](crate::LazyLoader::record_call) the outcome.
     Run(Call),
-    /// Ask a person, then [`approve`](super::LazyLoader::approve) or [`deny`](super::LazyLoader::deny).
+    /// Ask a person, then [`approve`](crate::LazyLoader::approve) or [`deny`](crate::LazyLoader::deny).
     Confirm(Call),
     /// Run nothing, and give the model this: a search's results, or a refusal that it can act on.
     Reply(Reply),
@@ -24,20 +26,29 @@ pub enum Verdict {
 
 /// A call that passed the policy, resolved to the real tool.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Call(pub(super) Box<CheckedCall>);
+pub struct Call(pub(crate) Arc<CheckedCall>);
 
-/// A [`Call`] as a loader saves it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct CheckedCall {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CheckedCall {
+    /// The call's number in the ledger.
+    pub number: u64,
     pub sent: SentCall,
     pub tool: ToolId,
     pub revision: Digest,
-    #[serde(with = "json::as_text")]
     pub arguments: Value,
     pub repairs: Vec<String>,
     pub validated: bool,
     pub risk: Risk,
+}
+
+impl CheckedCall {
+    /// An upper bound on what the call takes in a save, where the arguments stand once unless they were changed.
+    pub fn saved_bytes(&self) -> usize {
+        const OTHER_FIELDS: usize = 256;
+        let changed =
+            (self.arguments != self.sent.arguments).then(|| json_size(&json::canonical(&self.arguments)));
+        json_size(&(&self.sent, &self.tool, &self.repairs)) + changed.unwrap_or_default() + OTHER_FIELDS
+    }
 }
 
 impl Call {
@@ -86,7 +97,7 @@ impl Call {
         self.sent().fail(text)
     }
 
-    pub(super) fn sent(&self) -> ToolCall {
+    pub(crate) fn sent(&self) -> ToolCall {
         ToolCall(self.0.sent.clone())
     }
 }

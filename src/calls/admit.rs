@@ -1,0 +1,98 @@
+//! Applying the policy to a call of a registered tool, and checking its arguments.
+
+use serde_json::Value;
+
+use super::check::{Case, Refused};
+use super::{CheckedCall, Shown};
+use crate::gate::{Access, Denial};
+use crate::registry::Presence;
+use crate::render;
+use crate::wire::{Digest, Refusal};
+
+/// The most of a definition that a refusal of arguments repeats.
+const DEFINITION_IN_REFUSAL_BYTES: usize = 4_000;
+
+pub(super) fn admit(
+    shown: &mut dyn Shown,
+    access: &Access<'_>,
+    case: &mut Case<'_>,
+    name: &str,
+    arguments: Result<Value, String>,
+) -> Result<CheckedCall, Refused> {
+    let registry = access.gate.registry();
+    let position = registry.wire_position(name).or_else(|| registry.position(name));
+    let position = position.or_else(|| shown.other_spelling(registry, name));
+    let Some((position, tool)) = position.and_then(|at| Some((at, registry.tools().get(at)?))) else {
+        return Err(refuse_absent(shown, access, case, name));
+    };
+    case.tool = Some(tool.id().clone());
+    case.ready = shown.has_definition(tool, case.sent.number);
+    let wire_name = tool.wire_name();
+    access.check(position).map_err(|denial| match denial {
+        Denial::OutOfScope => (Refusal::OutOfScope, shown.refuse_unknown(access, name)),
+        Denial::HeldBack => (
+            Refusal::HeldBack,
+            format!("{wire_name} cannot be used until an operator approves its definition."),
+        ),
+        Denial::Unavailable => unavailable(wire_name),
+        Denial::PreconditionUnmet => {
+            (Refusal::PreconditionUnmet, access.obstacle(position).sentence(wire_name))
+        }
+    })?;
+
+    let revision = Digest(tool.revision());
+    let objection = match &case.asked {
+        Some(asked) => {
+            ((asked.tool(), asked.0.revision) != (tool.id(), revision)).then_some(Refusal::Changed)
+        }
+        None if case.ready => None,
+        None => shown.objection(tool),
+    };
+    if let Some(refusal) = objection {
+        let state = if refusal == Refusal::Changed { "has changed" } else { "was not loaded" };
+        let definition = shown.offer_definition(case.sent, tool);
+        return Err((refusal, format!("{wire_name} {state}, so nothing ran. {definition}")));
+    }
+    if !case.ready {
+        shown.load_later(tool);
+    }
+    let accepted = arguments.and_then(|arguments| access.gate.check_arguments(position, arguments));
+    let accepted = accepted.map_err(|faults| {
+        let definition = render::definition::json(tool);
+        let reminder = (definition.len() <= DEFINITION_IN_REFUSAL_BYTES)
+            .then(|| format!("\nIts definition: {definition}"));
+        let reminder = reminder.unwrap_or_default();
+        (
+            Refusal::InvalidArguments,
+            format!("Invalid arguments for {wire_name}, so nothing ran:\n{faults}{reminder}"),
+        )
+    })?;
+    Ok(CheckedCall {
+        number: case.sent.number,
+        sent: case.sent.call.0.clone(),
+        tool: tool.id().clone(),
+        revision,
+        arguments: accepted.arguments,
+        repairs: accepted.repairs,
+        validated: accepted.validated,
+        risk: access.gate.risk(tool.id()),
+    })
+}
+
+fn refuse_absent(shown: &dyn Shown, access: &Access<'_>, case: &mut Case<'_>, name: &str) -> Refused {
+    case.tool = shown.once_known(name);
+    match &case.tool {
+        None => (Refusal::Unknown, shown.refuse_unknown(access, name)),
+        Some(id) if !access.reaches(id) => (Refusal::OutOfScope, shown.refuse_unknown(access, name)),
+        Some(id) => match access.gate.registry().presence(id.server()) {
+            Presence::Pending | Presence::Unavailable => unavailable(&id.wire_name()),
+            Presence::Connected | Presence::Removed => {
+                (Refusal::Removed, format!("{} is gone: its server no longer offers it.", id.wire_name()))
+            }
+        },
+    }
+}
+
+fn unavailable(wire_name: &str) -> Refused {
+    (Refusal::Unavailable, format!("{wire_name} is temporarily unavailable: its server is not connected."))
+}

@@ -1,0 +1,243 @@
+//! Ruling on a call.
+
+use std::sync::Arc;
+
+use super::admit::admit;
+use super::{Call, CallKind, Calls, CheckedCall, NumberedCall, Record, Route, Shown, Verdict};
+use crate::error::Result;
+use crate::event::{CallEvent, EventKind, Outcome, Ruling};
+use crate::event_queue::EventQueue;
+use crate::gate::{Access, Agent, Gate, Risk};
+use crate::registry::ToolId;
+use crate::wire::{Digest, Refusal, Reply, ToolCall};
+use crate::{bounds, json, limits, text};
+
+const NOT_APPROVED: &str = "This call was not approved.";
+
+pub(crate) struct Check<'a> {
+    pub calls: &'a mut Calls,
+    pub shown: &'a mut dyn Shown,
+    pub events: &'a mut EventQueue,
+}
+
+/// A call's way through the check, for its record and event.
+pub(super) struct Case<'a> {
+    pub sent: NumberedCall<'a>,
+    digest: Digest,
+    /// The call as a person was asked about it, if one was.
+    pub asked: Option<Call>,
+    is_approved: bool,
+    pub tool: Option<ToolId>,
+    /// The model had the tool's definition.
+    pub ready: bool,
+}
+
+pub(super) type Refused = (Refusal, String);
+
+impl<'a> Case<'a> {
+    fn new(sent: NumberedCall<'a>, digest: Digest) -> Self {
+        Self { sent, digest, asked: None, is_approved: false, tool: None, ready: false }
+    }
+}
+
+impl Check<'_> {
+    pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
+        self.events.role.clone_from(&agent.role);
+        let digest = call.digest();
+        let mut case =
+            Case::new(NumberedCall { call, number: self.calls.ledger.next_number(), is_new: true }, digest);
+        let Some(earlier) = self.calls.ledger.find(Digest::of_text(call.id()), digest).cloned() else {
+            return self.judge(gate, agent, case);
+        };
+        let number = earlier.number;
+        let is_this_call = |held: &&Call| held.0.sent == call.0;
+        let pending = self.calls.pending.get(number).filter(is_this_call).cloned();
+        let is_same_response = earlier.response == self.calls.ledger.response;
+        // After a retry the call may be a new one with the same id, and reading again does no harm.
+        let only_reads = earlier.tools.first().is_some_and(|tool| gate.risk(tool) == Risk::ReadOnly);
+        if let Some(outcome) = earlier.outcome.filter(|_| is_same_response || !only_reads) {
+            self.calls.ledger.adopt(number);
+            return Verdict::Reply(already_ran(call, outcome));
+        }
+        let was_denied = earlier.kind == CallKind::Ruled(Ruling::Refused(Refusal::Denied));
+        if is_same_response || was_denied || pending.is_some() {
+            if !self.calls.ledger.repeats_ids {
+                self.calls.ledger.resume_response_of(number);
+            }
+            self.calls.ledger.adopt(number);
+            case.sent = NumberedCall { call, number, is_new: false };
+            let approved = self.calls.unfinished.get(number).filter(is_this_call);
+            let approved = approved.filter(|_| earlier.kind == CallKind::Ruled(Ruling::Approved)).cloned();
+            (case.is_approved, case.asked) = (approved.is_some(), approved.or(pending));
+        }
+        if was_denied {
+            case.tool = earlier.tools.first().cloned();
+            return Verdict::Reply(self.refuse(&case, (Refusal::Denied, NOT_APPROVED.into())));
+        }
+        self.judge(gate, agent, case)
+    }
+
+    /// Checks the policy again for a call that a person has approved.
+    pub fn approve(&mut self, gate: &Gate, agent: &Agent, call: &Call) -> Result<Result<Call, Reply>> {
+        self.events.role.clone_from(&agent.role);
+        let sent = call.sent();
+        let case = Case { is_approved: true, ..self.reopen(call, &sent)? };
+        self.calls.ledger.resume_response_of(call.0.number);
+        Ok(match self.judge(gate, agent, case) {
+            Verdict::Run(call) => Ok(call),
+            Verdict::Reply(refusal) => Err(refusal),
+            Verdict::Confirm(_) | Verdict::Pass(_) => Err(call.fail(NOT_APPROVED)),
+        })
+    }
+
+    pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
+        let sent = call.sent();
+        let case = Case { tool: Some(call.tool().clone()), ready: true, ..self.reopen(call, &sent)? };
+        Ok(self.refuse(&case, denied(reason)))
+    }
+
+    /// The case of a call that awaits confirmation.
+    fn reopen<'c>(&self, call: &Call, sent: &'c ToolCall) -> Result<Case<'c>> {
+        let pending = self.calls.pending.get(call.0.number).filter(|pending| *pending == call);
+        let asked = pending.ok_or_else(|| super::not_found(call.id(), "awaits confirmation"))?.clone();
+        let numbered = NumberedCall { call: sent, number: call.0.number, is_new: false };
+        Ok(Case { asked: Some(asked), ..Case::new(numbered, sent.digest()) })
+    }
+
+    fn judge(&mut self, gate: &Gate, agent: &Agent, mut case: Case<'_>) -> Verdict {
+        let call = case.sent.call;
+        self.shown.withdraw_reply(case.sent.number);
+        let route = self.shown.route(gate.registry(), call);
+        let facts = self.calls.ledger.facts_without(case.sent.number);
+        let invalid = |fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}."));
+        let ruled = match (&call.0.address.unfinished, route, Access::new(gate, agent, &facts)) {
+            (Some(cause), ..) => Err((
+                Refusal::Unfinished,
+                format!(
+                    "Nothing ran, since {cause} and this call may be incomplete. Send the whole call again."
+                ),
+            )),
+            // The name now leads elsewhere, which a person's answer does not cover.
+            (_, Route::Pass | Route::Search(_), _) if case.asked.is_some() => {
+                Err(denied("The tool has changed."))
+            }
+            (_, Route::Pass, _) => {
+                self.keep_record(&case, CallKind::Passed, Vec::new());
+                return Verdict::Pass(call.clone());
+            }
+            (_, _, Err(_)) => Err((Refusal::OutOfScope, "No tool can be used at present.".into())),
+            (_, Route::Malformed(fault), _) => Err(invalid(fault)),
+            (_, Route::Search(arguments), Ok(access)) => {
+                match self.shown.search(&access, case.sent, &arguments, self.events) {
+                    Ok(reply) => {
+                        self.keep_record(&case, CallKind::Search, reply.loaded.clone());
+                        return Verdict::Reply(reply);
+                    }
+                    Err(fault) => Err(invalid(fault)),
+                }
+            }
+            (_, Route::Tool { name, arguments }, Ok(access)) => {
+                admit(self.shown, &access, &mut case, &name, arguments)
+            }
+        };
+        let cleared = ruled.and_then(|checked| self.clear(gate, &case, checked));
+        cleared.unwrap_or_else(|refused| Verdict::Reply(self.refuse(&case, refused)))
+    }
+
+    /// Lets a checked call run, or holds it for confirmation.
+    fn clear(&mut self, gate: &Gate, case: &Case<'_>, mut checked: CheckedCall) -> Result<Verdict, Refused> {
+        let needs_confirmation = case.asked.is_some()
+            || checked.risk == Risk::Irreversible
+            || (checked.risk == Risk::Unknown && gate.policy().confirm_unknown_risk);
+        let ruling = match (case.is_approved, needs_confirmation) {
+            (true, _) => Ruling::Approved,
+            (false, true) => Ruling::Confirm,
+            (false, false) => Ruling::Run,
+        };
+        self.calls.pending.remove(case.sent.number);
+        let pending = &self.calls.pending;
+        if ruling == Ruling::Confirm
+            && (pending.iter().len() >= bounds::PENDING_CALLS
+                || pending.bytes() + checked.saved_bytes() > bounds::HELD_CALL_BYTES)
+        {
+            let text = "Nothing ran, since too much is waiting for confirmation. Send fewer or smaller calls at a time.";
+            return Err((Refusal::OverLimit, text.into()));
+        }
+        (checked.number, _) = self.conclude(case, ruling, checked.repairs.len());
+        let call = Call(Arc::new(checked));
+        let Calls { pending, unfinished, .. } = &mut *self.calls;
+        if ruling == Ruling::Confirm { &mut *pending } else { &mut *unfinished }.insert(call.clone());
+        unfinished.shrink_to(bounds::HELD_CALL_BYTES.saturating_sub(pending.bytes()));
+        Ok(if ruling == Ruling::Confirm { Verdict::Confirm(call) } else { Verdict::Run(call) })
+    }
+
+    fn refuse(&mut self, case: &Case<'_>, (refusal, text): Refused) -> Reply {
+        let call = case.sent.call;
+        self.calls.pending.remove(case.sent.number);
+        let (_, repeats) = self.conclude(case, Ruling::Refused(refusal), 0);
+        let text = match repeats {
+            0 => text,
+            _ => format!(
+                "Stop. This exact call has now been refused {} times. Do not send it again: change it, use another tool, or tell the user what blocks you.\n{text}",
+                repeats + 1
+            ),
+        };
+        if call.is_native_search() {
+            self.shown.tell_later(case.sent, &text);
+        }
+        let offered = case.tool.iter().filter(|_| matches!(refusal, Refusal::NotLoaded | Refusal::Changed));
+        Reply { refusal: Some(refusal), repeats, loaded: offered.cloned().collect(), ..call.fail(text) }
+    }
+
+    /// Records a ruling, and emits its event unless this call already had the same one.
+    /// Returns the call's number, and how often it was refused like this before.
+    fn conclude(&mut self, case: &Case<'_>, ruling: Ruling, repairs: usize) -> (u64, usize) {
+        let (number, is_news) =
+            self.keep_record(case, CallKind::Ruled(ruling), case.tool.iter().cloned().collect());
+        let repeats = self.calls.ledger.get(number).map_or(0, |record| record.repeats as usize);
+        let (call, with_content) = (case.sent.call, self.events.keeps_content());
+        if is_news {
+            self.events.emit(|| {
+                EventKind::Call(CallEvent {
+                    call_id: call.id().to_owned(),
+                    tool: case.tool.clone(),
+                    via: self.shown.via(call),
+                    ruling,
+                    ready: case.ready,
+                    repeats,
+                    repairs,
+                    name: with_content.then(|| text::excerpt(call.name(), limits::NAME_BYTES).into_owned()),
+                    arguments: with_content.then(|| json::canonical(call.arguments())),
+                })
+            });
+        }
+        (number, repeats)
+    }
+
+    /// Returns the call's number, and whether its record is new or has changed.
+    fn keep_record(&mut self, case: &Case<'_>, kind: CallKind, tools: Vec<ToolId>) -> (u64, bool) {
+        let ledger = &mut self.calls.ledger;
+        // If the name has come to mean another tool, then both tools may run, and each needs a record.
+        let is_same_run =
+            |record: &&Record| !(record.let_through && kind.lets_through()) || record.tools == tools;
+        match ledger.get(case.sent.number).filter(is_same_run) {
+            Some(record) if record.kind == kind => (record.number, false),
+            Some(_) => {
+                ledger.rule_again(case.sent.number, kind, tools);
+                (case.sent.number, true)
+            }
+            None => (ledger.append(case.sent.call, case.digest, kind, tools), true),
+        }
+    }
+}
+
+/// No record or event, since the model made only one call.
+fn already_ran(call: &ToolCall, outcome: Outcome) -> Reply {
+    let text =
+        format!("This call already ran and {}, but its result is no longer at hand.", outcome.in_words());
+    Reply { refusal: Some(Refusal::AlreadyRan), ..call.fail(text) }
+}
+
+fn denied(reason: &str) -> Refused {
+    (Refusal::Denied, format!("{NOT_APPROVED} {reason}").trim_end().to_owned())
+}

@@ -1,0 +1,97 @@
+//! What a host can tell the loader about its conversation: compactions, branches, a new provider, and sub-agents.
+
+use super::LazyLoader;
+use super::history::Announcement;
+use super::prompt::narrow;
+use crate::calls::HeldCalls;
+use crate::error::Result;
+use crate::wire::{Delivery, Dialect};
+
+impl LazyLoader {
+    /// Says that the next request's history is a summary or a shortened form of the last one. Successes then keep
+    /// counting although their results are gone. Unused tools are dropped, and the others are delivered again.
+    ///
+    /// Call it for every compaction that you make. Unannounced, one is believed only if it has the provider's own
+    /// block, or keeps enough of the latest messages to rule out chance. Otherwise the history could be another
+    /// branch, so the successes whose results are gone stop counting.
+    pub fn announce_compaction(&mut self) {
+        // A history that is said to be both could be either, and a branch is the safe reading.
+        if self.history.announcement != Announcement::Branch {
+            self.history.announcement = Announcement::Compaction;
+        }
+    }
+
+    /// Says that the next request's history is another branch of the conversation, however much it looks like the last
+    /// one. Only the successes of that very branch count in it.
+    pub fn announce_branch(&mut self) {
+        self.history.announcement = Announcement::Branch;
+    }
+
+    /// Says that the calls which are checked from now on come from a new response to the same request, and that the
+    /// earlier response is dropped. Call it when you regenerate: where a server repeats ids, a new call otherwise looks
+    /// like one that has already run or was denied.
+    pub fn announce_response(&mut self) {
+        self.calls.start_response();
+    }
+
+    /// Says that the last `count` messages of the next request are reminders or editor context, which you will not
+    /// store. Entries and cache markers go before them, and they are not read as the user's request.
+    ///
+    /// Only plain text after the user's own message or the last results can be one. The loader notices such messages
+    /// itself: at once if they are wrapped in tags, and otherwise from the second request on.
+    pub fn announce_reminders(&mut self, count: usize) {
+        self.history.reminders.announced = narrow(count);
+    }
+
+    /// Moves the conversation to another dialect or delivery. Call it after the last response's calls are answered,
+    /// and give the next request its history in the new dialect.
+    ///
+    /// The ledger stays, and the tools in use are delivered again. `allowed_callers` are the old provider's, so a
+    /// change of dialect drops them, and also `join_entries` if the new dialect lacks it.
+    ///
+    /// # Errors
+    /// If the dialect lacks the delivery, or an option conflicts with it. The loader is then unchanged.
+    pub fn switch_to(&mut self, dialect: impl Into<Option<Dialect>>, delivery: Delivery) -> Result<()> {
+        let options = self.options.switched(dialect.into(), delivery)?;
+        if options.dialect != self.options.dialect {
+            // No message will look as it did, so only the host's word shows that the history is the same.
+            self.announce_compaction();
+        }
+        self.prompt.has_switched |=
+            (options.dialect, delivery) != (self.options.dialect, self.options.delivery);
+        self.options = options;
+        Ok(())
+    }
+
+    /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls or events.
+    ///
+    /// ```
+    /// # let loader = tool_attention::LazyLoader::new(None);
+    /// let reader = loader.fork().limit_scopes(["read"]);
+    /// ```
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        let mut fork = self.draft();
+        (fork.calls.pending, fork.calls.unfinished) = (HeldCalls::default(), HeldCalls::default());
+        fork.events.dropped = 0;
+        fork
+    }
+
+    /// As [`fork`](Self::fork), for a sub-agent that starts a history of its own. Nothing is loaded in it, and the
+    /// parent's calls satisfy neither a precondition nor its negation.
+    #[must_use]
+    pub fn fork_fresh(&self) -> Self {
+        let mut fork = Self::with(self.options.clone());
+        fork.calls.ledger = self.calls.ledger.for_new_history();
+        fork.host_tools.aliases = self.host_tools.aliases.clone();
+        fork
+    }
+
+    /// Lets only these of the agent's scopes count from now on, in this loader and its forks. A later limit can only
+    /// narrow an earlier one. Tools that require no scope stay usable; a narrower role takes those away.
+    #[must_use]
+    pub fn limit_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.calls.ledger.limit_scopes(scopes.into_iter().map(Into::into).collect());
+        self
+    }
+}

@@ -1,0 +1,114 @@
+//! The one function that says how a request's history stands to the last request's. It changes nothing.
+
+use std::collections::HashSet;
+
+use crate::calls::{Change, Summary};
+use crate::text;
+use crate::wire::{Digest, Item, Speaker};
+
+/// Two branches can end in the same few words by chance. A run of this many different messages cannot,
+/// nor can a shorter one with enough text.
+const TELLING_MESSAGES: usize = 6;
+const TELLING_LONG_MESSAGES: usize = 3;
+const TELLING_TOKENS: usize = 48;
+/// How far back a surviving run is followed.
+const RUN_MESSAGES: usize = 16;
+
+/// What the host has said about the next request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Announcement {
+    #[default]
+    None,
+    Compaction,
+    Branch,
+}
+
+/// Two histories after the messages that they share at their start.
+pub(super) struct Difference<'a> {
+    pub shared: usize,
+    pub old: &'a [Digest],
+    pub new: &'a [Item<'a>],
+    /// What the last request's final message said stands in `new` too, or among the shared messages.
+    pub end_survives: bool,
+    /// How many of the last request's final messages could have been reminders.
+    pub possible_reminders: usize,
+    /// The new history passes through a point that an earlier request had reached.
+    pub was_seen_before: bool,
+    pub ids_are_unique: bool,
+    pub announcement: Announcement,
+}
+
+/// Returns the kind of change, and what the new history stands for if there is evidence of a summary.
+pub(super) fn compare(difference: &Difference<'_>) -> (Change, Option<Summary>) {
+    let Difference { shared, old, new, announcement, .. } = *difference;
+    // If the last request's end is still there, then so would be the results that followed it.
+    let everything = Summary { messages: usize::MAX, covers_response: !difference.end_survives };
+    if announcement == Announcement::Compaction {
+        return (Change::Compaction, Some(everything));
+    }
+    if old.is_empty() {
+        return (if new.is_empty() { Change::Retry } else { Change::Growth }, None);
+    }
+    if announcement == Announcement::Branch || difference.was_seen_before {
+        return (Change::Branch, None);
+    }
+    if old.len() <= difference.possible_reminders && new.first().is_some_and(is_assistants) {
+        return (Change::GrowthWithoutReminders, None);
+    }
+    let up_to = |messages| Summary { messages: shared + messages, covers_response: false };
+    let before_tail = surviving_tail(difference).map(up_to);
+    if is_edit(old, new) {
+        return (Change::Edit, before_tail);
+    }
+    // A block that the last request had already stands only for what preceded it there.
+    let block = new.iter().rfind(|item| item.compacts);
+    let before_block =
+        block.map(|block| old.iter().position(|old| *old == block.digest).map_or(everything, up_to));
+    match before_tail.into_iter().chain(before_block).max_by_key(|summary| summary.messages) {
+        Some(summary) => (Change::Compaction, Some(summary)),
+        None if shared == 0 || (new.len() > 1 && difference.end_survives) => (Change::Unclear, None),
+        None => (Change::Branch, None),
+    }
+}
+
+/// Whether every message of the assistant's is in its place, and something follows the last one that was rewritten.
+fn is_edit(old: &[Digest], new: &[Item<'_>]) -> bool {
+    let is_same = |(old, new): (&Digest, &Item<'_>)| *old == new.digest;
+    let goes_on =
+        new.len() > old.len() || (new.len() == old.len() && old.last().zip(new.last()).is_some_and(is_same));
+    goes_on && old.iter().zip(new).all(|pair| is_same(pair) || pair.1.speaker == Speaker::User)
+}
+
+/// Where in `old` a run starts that ends it, stands in `new` too, and cannot be there by chance.
+/// The run may lack the very last message, from which hosts strip their context.
+fn surviving_tail(difference: &Difference<'_>) -> Option<usize> {
+    let Difference { old, new, .. } = *difference;
+    let ends = [old.len(), old.len().saturating_sub(difference.possible_reminders.max(1))];
+    ends.into_iter().filter_map(|end| old.get(..end)).find_map(|old| {
+        (1..=new.len()).filter_map(|end| new.get(..end)).find_map(|new| {
+            let pairs = old.iter().rev().zip(new.iter().rev()).take(RUN_MESSAGES);
+            let length = pairs.take_while(|(old, new)| **old == new.digest).count();
+            let run = new.get(new.len() - length..)?;
+            is_telling(run, difference.ids_are_unique).then_some(old.len() - length)
+        })
+    })
+}
+
+fn is_telling(run: &[Item<'_>], ids_are_unique: bool) -> bool {
+    if !run.iter().any(is_assistants) {
+        return false;
+    }
+    let mut seen = HashSet::new();
+    let distinct = run.iter().filter(|item| seen.insert(item.digest));
+    let texts = distinct.flat_map(|item| item.results.iter().map(|(_, result)| result).chain([&item.text]));
+    let tokens: usize = texts.map(|said| text::tokens(text::head(said, 4 * TELLING_TOKENS))).sum();
+    let called: HashSet<_> = run.iter().flat_map(|item| &item.calls).map(|call| &call.id).collect();
+    let has_exchange = run.iter().flat_map(|item| &item.results).any(|(id, _)| called.contains(id));
+    (ids_are_unique && has_exchange)
+        || seen.len() >= TELLING_MESSAGES
+        || (seen.len() >= TELLING_LONG_MESSAGES && tokens >= TELLING_TOKENS)
+}
+
+fn is_assistants(item: &Item<'_>) -> bool {
+    item.speaker == Speaker::Assistant
+}

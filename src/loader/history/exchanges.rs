@@ -1,0 +1,114 @@
+//! Pairing the calls in a history with their results.
+
+use std::collections::HashMap;
+
+use crate::calls::{SeenResult, Sighting};
+use crate::text::tags;
+use crate::wire::{Digest, Item, ItemCall, Speaker};
+
+/// The messages of one response, and the host's messages that follow it. Either can be empty.
+struct Round<'a> {
+    /// The position before the first of `answers`.
+    start: usize,
+    response: &'a [Item<'a>],
+    answers: &'a [Item<'a>],
+}
+
+fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Round<'a>> {
+    let mut end = base;
+    let is_same_round =
+        |a: &Item<'_>, b: &Item<'_>| a.speaker == Speaker::Assistant || b.speaker != Speaker::Assistant;
+    items.chunk_by(is_same_round).filter_map(move |round| {
+        let length = round.iter().take_while(|item| item.speaker == Speaker::Assistant).count();
+        let (response, answers) = round.split_at_checked(length)?;
+        end += round.len();
+        Some(Round { start: end - answers.len(), response, answers })
+    })
+}
+
+impl<'a> Round<'a> {
+    /// For each id, the fingerprints of its calls, and how many results it has.
+    fn by_id(&self) -> HashMap<&'a str, (Vec<Digest>, usize)> {
+        let mut by_id: HashMap<_, (Vec<_>, usize)> = HashMap::new();
+        for (call, fingerprint) in
+            self.response.iter().flat_map(|item| item.calls.iter().zip(item.fingerprints()))
+        {
+            by_id.entry(&*call.id).or_default().0.push(fingerprint);
+        }
+        for (id, _) in self.answers.iter().flat_map(|item| &item.results) {
+            by_id.entry(&**id).or_default().1 += 1;
+        }
+        by_id
+    }
+}
+
+/// The results after the first `shared` messages. `items` start at the position `base`.
+pub(super) fn new_results(
+    items: &[Item<'_>],
+    base: usize,
+    shared: usize,
+    chain: &[Digest],
+) -> Vec<SeenResult> {
+    let (mut seen, mut words) = (Vec::new(), "");
+    for round in rounds(items, base) {
+        if round.start + round.answers.len() > shared {
+            let words = Digest::of_text(tags::without_outer_blocks(words));
+            seen.extend(results_of(&round, words, chain).filter(|result| result.sighting.position > shared));
+        }
+        let is_said = |item: &&Item<'_>| {
+            item.speaker == Speaker::User && item.results.is_empty() && !item.text.is_empty()
+        };
+        words = round.answers.iter().find(is_said).map_or(words, |item| &item.text);
+    }
+    seen
+}
+
+fn results_of<'a>(
+    round: &Round<'a>,
+    words: Digest,
+    chain: &'a [Digest],
+) -> impl Iterator<Item = SeenResult> + use<'a> {
+    let (by_id, mut earlier) = (round.by_id(), HashMap::new());
+    let calling_message = round.response.last().map(|item| item.digest).unwrap_or_default();
+    let results = (round.start + 1..).zip(round.answers);
+    let results =
+        results.flat_map(|(position, item)| item.results.iter().map(move |result| (position, result)));
+    results.filter_map(move |(position, (label, text))| {
+        let nth = *earlier.entry(&**label).and_modify(|count| *count += 1).or_insert(0_usize);
+        // Calls with one id pair up with their results in order, which is in doubt if one of those is missing.
+        let (calls, _) = by_id.get(&**label).filter(|(calls, results)| calls.len() <= *results)?;
+        let fingerprint = if calls.is_empty() { None } else { Some(*calls.get(nth)?) };
+        let id = Digest::of_text(label);
+        let call = id.then(fingerprint.unwrap_or_default());
+        let sighting = Sighting {
+            position,
+            place: chain.get(position)?.then(id).then(Digest(nth as u64)),
+            content: call.then(Digest::of_text(tags::without_outer_blocks(text))),
+            occasion: call.then(words),
+        };
+        Some(SeenResult { id, fingerprint, sighting, former_place: calling_message.then(id) })
+    })
+}
+
+/// The calls that have no result. Providers reject such a history.
+pub(crate) fn unanswered<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a ItemCall<'a>> {
+    rounds(items, 0).flat_map(|round| {
+        let calls = round.response.iter().flat_map(|item| &item.calls);
+        let results = round.answers.iter().flat_map(|item| &item.results);
+        // Nearly always the results stand in the order of their calls, and no table is needed.
+        let is_in_order = calls.clone().map(|call| &call.id).eq(results.map(|(id, _)| id));
+        let mut by_id = if is_in_order { HashMap::new() } else { round.by_id() };
+        calls.filter(move |call| {
+            by_id
+                .get_mut(&*call.id)
+                .is_some_and(|(_, results)| std::mem::replace(results, results.saturating_sub(1)) == 0)
+        })
+    })
+}
+
+/// A digest of what a message says, which stays the same when the host strips its context from it.
+pub(super) fn gist(item: &Item<'_>) -> Digest {
+    let texts = item.results.iter().map(|(_, result)| result).chain([&item.text]);
+    let said = texts.map(|text| tags::without_outer_blocks(text)).filter(|text| !text.is_empty());
+    said.map(Digest::of_text).reduce(Digest::then).unwrap_or(item.digest)
+}

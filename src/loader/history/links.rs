@@ -1,0 +1,60 @@
+//! Histories that the provider stores, of which a request carries only the new messages.
+
+use crate::wire::{Digest, Link};
+
+/// The points that requests have continued from, oldest first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Links {
+    pub known: Vec<KnownLink>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct KnownLink {
+    pub id: Digest,
+    /// How many messages of the current history precede it.
+    pub start: usize,
+    /// It lies on a branch that was left, and that shares only those messages with the current history.
+    pub is_left: bool,
+}
+
+impl Links {
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
+    /// Returns how many of the history's `length` messages precede the request's, and whether the request is on
+    /// another branch. A new link continues the history, unless the host says that it branches.
+    pub fn enter(&mut self, link: Option<Link>, length: usize, branches: bool) -> (usize, bool) {
+        let (id, known) = match link {
+            None => {
+                self.known.clear();
+                return (0, false);
+            }
+            Some(Link::Response(id)) => (id, self.known.iter_mut().rfind(|known| known.id == id)),
+            Some(Link::Conversation(id)) => (id, self.known.last_mut().filter(|known| known.id == id)),
+        };
+        let (start, is_left) = match known {
+            Some(known) => (known.start.min(length), std::mem::take(&mut known.is_left)),
+            None => {
+                let start = if branches { 0 } else { length };
+                self.known.push(KnownLink { id, start, is_left: false });
+                (start, branches)
+            }
+        };
+        if is_left {
+            self.leave(|other| other.id != id && other.start >= start, start);
+        }
+        (start, is_left)
+    }
+
+    /// Notes that the history keeps only its first `shared` messages.
+    pub fn truncate(&mut self, shared: usize) {
+        self.leave(|link| link.start > shared, shared);
+    }
+
+    fn leave(&mut self, is_beyond: impl Fn(&KnownLink) -> bool, shared: usize) {
+        for link in self.known.iter_mut().filter(|link| is_beyond(link)) {
+            (link.start, link.is_left) = (shared, true);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The host's side of the last request, as digests, and how the next request stands to it.
+
+mod alignment;
+mod compare;
+mod exchanges;
+mod links;
+mod reminders;
+
+use std::collections::HashSet;
+
+pub(crate) use alignment::Alignment;
+pub(crate) use compare::Announcement;
+use compare::{Difference, compare};
+pub(crate) use exchanges::unanswered;
+pub(crate) use links::{KnownLink, Links};
+pub(crate) use reminders::Reminders;
+
+use super::prompt::narrow;
+use crate::calls::{Change, Ledger};
+use crate::wire::{Digest, Item, Link, Speaker};
+
+const LANDMARKS: usize = 64;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    /// A digest and a token estimate for each message.
+    pub messages: Vec<(Digest, u32)>,
+    /// What the last of them said, without the host's context.
+    pub last_gist: Digest,
+    pub links: Links,
+    /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
+    /// and the provider's blocks of compaction.
+    pub landmarks: Vec<Digest>,
+    pub reminders: Reminders,
+    pub announcement: Announcement,
+    pub prefix: PrefixDigests,
+}
+
+/// What the host put before the history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PrefixDigests {
+    /// The system text and the host's own tools.
+    pub host: Digest,
+    /// The system messages that open the history.
+    pub system: Digest,
+    pub tool_choice: Digest,
+}
+
+impl History {
+    /// Compares a request's messages with the last request's, and keeps them in its place.
+    pub fn advance<'a>(
+        &mut self,
+        items: &'a [Item<'a>],
+        link: Option<Link>,
+        ledger: &Ledger,
+    ) -> Alignment<'a> {
+        let leading =
+            items.iter().take_while(|item| link.is_none() && item.speaker == Speaker::System).count();
+        let (system, items) = items.split_at_checked(leading).unwrap_or_default();
+        let (items, reminders) =
+            items.split_at_checked(items.len() - self.reminders.count(items)).unwrap_or_default();
+        let announcement = std::mem::take(&mut self.announcement);
+        let (base, is_other_branch) =
+            self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
+
+        let old = || self.messages.iter().map(|(digest, _)| *digest);
+        let same = old()
+            .skip(base)
+            .zip(items)
+            .take_while(|(old, new)| !is_other_branch && *old == new.digest)
+            .count();
+        let (shared, new) = (base + same, items.get(same..).unwrap_or_default());
+        let old_chain = chained(old());
+        let chain = chained(old().take(shared).chain(new.iter().map(|item| item.digest)));
+        let replaced: Vec<_> = old().skip(shared).collect();
+        let results = exchanges::new_results(items, base, shared, &chain);
+        let is_known = |new_points: &[Digest]| {
+            let landmarks: HashSet<_> = self.landmarks.iter().collect();
+            new_points.iter().any(|point| landmarks.contains(point))
+        };
+        let (change, summary) = compare(&Difference {
+            shared,
+            old: &replaced,
+            new,
+            end_survives: replaced.last().is_none_or(|last| {
+                new.iter().any(|item| item.digest == *last || exchanges::gist(item) == self.last_gist)
+            }),
+            possible_reminders: self.reminders.possible_openings.len(),
+            was_seen_before: is_other_branch
+                || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known)),
+            ids_are_unique: ledger.has_unique_ids(&results),
+            announcement,
+        });
+
+        let alignment = Alignment {
+            system,
+            items,
+            reminders,
+            base,
+            shared,
+            change,
+            is_announced: announcement != Announcement::None,
+            replaced,
+            last_reminders: std::mem::take(&mut self.reminders.last),
+            chain,
+            old_chain,
+            results,
+            summary,
+        };
+        self.keep(&alignment);
+        alignment
+    }
+
+    fn keep(&mut self, alignment: &Alignment<'_>) {
+        let was_left = matches!(alignment.change, Change::Branch | Change::Compaction | Change::Unclear);
+        let end = alignment.old_chain.last().filter(|_| was_left && !alignment.replaced.is_empty());
+        let blocks = alignment.new_items().filter(|(_, item)| item.compacts);
+        self.landmarks.extend(blocks.filter_map(|(position, _)| alignment.chain.get(position)).chain(end));
+        self.landmarks.drain(..self.landmarks.len().saturating_sub(LANDMARKS));
+
+        let dropped =
+            if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };
+        self.reminders.update(alignment.items, alignment.reminders, dropped);
+        self.last_gist = alignment.items.last().map(exchanges::gist).unwrap_or_default();
+        self.links.truncate(alignment.shared);
+        self.messages.truncate(alignment.shared);
+        self.messages.extend(alignment.new_items().map(|(_, item)| (item.digest, narrow(item.tokens()))));
+    }
+}
+
+/// The digest of the first 0, 1, 2… messages.
+pub(crate) fn chained(messages: impl Iterator<Item = Digest>) -> Vec<Digest> {
+    let chain = messages.scan(Digest::default(), |chain, message| {
+        *chain = chain.then(message);
+        Some(*chain)
+    });
+    [Digest::default()].into_iter().chain(chain).collect()
+}

@@ -1,0 +1,85 @@
+//! Messages that the host adds to the end of a request and never stores.
+//!
+//! Entries go before them, and they do not count as the user's request. Taking a stored message for one costs
+//! little, since the next request shows it as growth and the prefix holds.
+
+use crate::text::tags;
+use crate::wire::{Digest, Item, Speaker};
+
+const KNOWN_OPENINGS: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reminders {
+    /// How many messages the host has marked at the end of the next request.
+    pub announced: u32,
+    /// The first words of messages that turned out to be reminders.
+    pub known_openings: Vec<Digest>,
+    /// The first words of the last request's final messages that were not taken for reminders, but could be such.
+    pub possible_openings: Vec<Digest>,
+    /// The last request's reminders.
+    pub last: Vec<Digest>,
+}
+
+impl Reminders {
+    /// How many of the messages at the end are reminders.
+    pub fn count(&self, items: &[Item<'_>]) -> usize {
+        let possible = possible(items);
+        let before = items.get(..items.len() - possible.len()).unwrap_or_default();
+        let tags_are_telling = !user_writes_in_tags(before);
+        let is_reminder = |&(from_end, item): &(usize, &Item<'_>)| {
+            from_end < self.announced as usize
+                || self.known_openings.contains(&opening(item))
+                || (tags_are_telling && tags::is_only_blocks(&item.text))
+        };
+        possible.iter().rev().enumerate().take_while(is_reminder).count()
+    }
+
+    /// Takes in a request. `dropped` says how many of the last one's messages were reminders after all.
+    pub fn update(&mut self, stored: &[Item<'_>], reminders: &[Item<'_>], dropped: usize) {
+        let marked = reminders.iter().rev().take(std::mem::take(&mut self.announced) as usize).map(opening);
+        for opening in self.possible_openings.iter().copied().rev().take(dropped).chain(marked) {
+            if !self.known_openings.contains(&opening) {
+                self.known_openings.push(opening);
+            }
+        }
+        self.known_openings.drain(..self.known_openings.len().saturating_sub(KNOWN_OPENINGS));
+        self.possible_openings = possible(stored).iter().map(opening).collect();
+        self.last = reminders.iter().map(|item| item.digest).collect();
+    }
+}
+
+/// The final messages of plain text that follow the user's own message or the last results.
+fn possible<'a>(items: &'a [Item<'a>]) -> &'a [Item<'a>] {
+    let turn = items.iter().rposition(|item| item.speaker == Speaker::Assistant).map_or(0, |at| at + 1);
+    let turn = items.get(turn..).unwrap_or_default();
+    let is_plain =
+        |item: &Item<'_>| item.results.is_empty() && item.declares.is_empty() && !item.text.is_empty();
+    let own = turn.iter().position(|item| item.speaker == Speaker::User);
+    let own = own.map(|own| turn.iter().rposition(|item| !is_plain(item)).map_or(own, |last| last.max(own)));
+    own.and_then(|own| turn.get(own + 1..)).unwrap_or_default()
+}
+
+/// Some hosts wrap the user's own words in tags too, and then a tag marks no reminder.
+fn user_writes_in_tags(items: &[Item<'_>]) -> bool {
+    let is_said =
+        |item: &&Item<'_>| item.speaker == Speaker::User && item.results.is_empty() && !item.text.is_empty();
+    items.iter().find(is_said).is_some_and(|item| tags::is_only_blocks(&item.text))
+}
+
+/// The user's own words in each message. A tagged block after those or beside a result is the host's.
+pub(super) fn users_words<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a str> {
+    let tags_are_telling = !user_writes_in_tags(items);
+    items.iter().map(move |item| {
+        let is_hosts =
+            item.speaker != Speaker::User || (tags_are_telling && tags::is_only_blocks(&item.text));
+        if is_hosts { "" } else { &*item.text }
+    })
+}
+
+fn opening(item: &Item<'_>) -> Digest {
+    let first_word = item
+        .text
+        .split(|c: char| c.is_whitespace() || c.is_numeric() || c == '>')
+        .find(|word| !word.is_empty());
+    Digest(item.speaker as u64).then(Digest::of_text(first_word.unwrap_or_default()))
+}

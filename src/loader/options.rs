@@ -1,0 +1,128 @@
+//! A loader's options, which are saved with it.
+
+use std::collections::BTreeSet;
+
+use super::Recording;
+use super::prompt::wording::{SCRIPT_TOOL, Wording};
+use crate::calls::GateTools;
+use crate::error::{Error, ErrorKind, Result};
+use crate::registry::is_wire_name;
+use crate::stub::Language;
+use crate::wire::{Capabilities, Delivery, Dialect, SearchTool};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub dialect: Option<Dialect>,
+    pub delivery: Delivery,
+    pub wording: Wording,
+    pub host_tools: BTreeSet<String>,
+    pub search: bool,
+    pub string_arguments: bool,
+    pub join_entries: bool,
+    pub run_unloaded: bool,
+    pub cache_markers: bool,
+    pub shadow: bool,
+    pub loaded_token_cap: u32,
+    pub utilisation_floor: f64,
+    pub scripts: Option<Language>,
+    pub allowed_callers: Vec<String>,
+    pub recording: Recording,
+}
+
+impl Options {
+    pub fn new(dialect: Option<Dialect>) -> Self {
+        Self {
+            dialect,
+            delivery: Delivery::Proxy,
+            wording: Wording::default(),
+            host_tools: BTreeSet::new(),
+            search: true,
+            string_arguments: false,
+            join_entries: false,
+            run_unloaded: false,
+            cache_markers: false,
+            shadow: false,
+            loaded_token_cap: 30_000,
+            utilisation_floor: 0.3,
+            scripts: None,
+            allowed_callers: Vec::new(),
+            recording: Recording::Off,
+        }
+    }
+
+    /// What the dialect and the delivery can do. A pair that does not exist never passes [`validate`](Self::validate).
+    pub fn can(&self) -> Capabilities {
+        Capabilities::of(self.dialect, self.delivery).unwrap_or(Capabilities::PLAIN)
+    }
+
+    /// Whether searches come to us, and not to the provider or to nobody.
+    pub fn answers_searches(&self) -> bool {
+        self.search && !self.shadow && self.can().search_tool != SearchTool::Provider
+    }
+
+    pub fn gate_tools(&self) -> GateTools<'_> {
+        GateTools {
+            search: self.answers_searches().then_some(&self.wording.search_name),
+            call: self.can().uses_call_tool.then_some(&self.wording.call_name),
+        }
+    }
+
+    /// These options in another dialect or delivery, without those that only the old one has.
+    pub fn switched(&self, dialect: Option<Dialect>, delivery: Delivery) -> Result<Self> {
+        let mut options = Self { dialect, delivery, ..self.clone() };
+        let can = options.can();
+        options.join_entries &= can.joins_entries;
+        options.allowed_callers.retain(|_| can.has_allowed_callers && dialect == self.dialect);
+        options.validate().map(|()| options)
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        self.find_conflict().map_err(|cause| Error::new(ErrorKind::Configuration, cause))
+    }
+
+    fn find_conflict(&self) -> Result<(), String> {
+        let Self { dialect, delivery, .. } = *self;
+        let dialect_name =
+            dialect.map_or("a loader without a dialect".into(), |dialect| format!("the {dialect} dialect"));
+        let can = Capabilities::of(dialect, delivery).ok_or_else(|| {
+            format!("{dialect_name} has no {delivery} delivery; proxy and append work everywhere")
+        })?;
+        if !self.allowed_callers.is_empty() && !can.has_allowed_callers {
+            return Err(format!("{dialect_name} has no `allowed_callers`"));
+        }
+        if self.join_entries && !can.joins_entries {
+            return Err(format!("{dialect_name} has no `join_entries`"));
+        }
+        if !can.loads_ahead && (!self.search || self.shadow) {
+            return Err(format!(
+                "{delivery} delivery reveals tools only by search, which is off or shadowed"
+            ));
+        }
+        if can.search_tool == SearchTool::Provider && self.scripts.is_some() {
+            return Err("the provider's search cannot deliver stubs, so scripts need another delivery".into());
+        }
+        let names = [self.wording.search_name.as_str(), &self.wording.call_name];
+        if let Some(name) =
+            names.into_iter().find(|name| !is_wire_name(name) || name.contains("__") || *name == SCRIPT_TOOL)
+        {
+            return Err(format!(
+                "`{name}` cannot name a tool of the gate's: use up to 64 letters, digits, `-` and single `_`, but not `{SCRIPT_TOOL}`"
+            ));
+        }
+        if self.wording.search_name == self.wording.call_name {
+            return Err("the search tool and the call tool need different names".into());
+        }
+        if let Some(name) = names.into_iter().find(|name| self.search && self.host_tools.contains(*name)) {
+            return Err(format!(
+                "`{name}` is both the host's tool and the gate's; rename one, the gate's with `tool_names`"
+            ));
+        }
+        if !(0.0..=1.0).contains(&self.utilisation_floor) {
+            return Err(format!(
+                "the utilisation floor is {}, but must lie in 0..=1",
+                self.utilisation_floor
+            ));
+        }
+        Ok(())
+    }
+}

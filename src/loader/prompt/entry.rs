@@ -1,0 +1,124 @@
+//! One addition to the conversation, and the record of the tools that it shows.
+
+use std::collections::BTreeMap;
+
+use crate::gate::Reason;
+use crate::registry::{Tool, ToolId};
+use crate::wire::{Declaration, Digest, Item};
+
+/// It is kept as rendered, so later releases repeat its bytes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Entry {
+    /// How many of the host's messages precede it.
+    pub position: usize,
+    pub text: String,
+    pub added: Vec<Declaration>,
+    pub removed: Vec<String>,
+    pub loaded: Vec<Loaded>,
+    pub servers: BTreeMap<String, Listing>,
+    /// The provider compacted the history here, so the model reads no earlier entry.
+    pub resets: bool,
+}
+
+/// What the model was last told of a server.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Listing {
+    pub digest: Digest,
+    pub unavailable: bool,
+    pub names: Vec<String>,
+}
+
+/// What the model has of a tool. A later record replaces an earlier one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Loaded {
+    pub tool: ToolId,
+    pub revision: Digest,
+    pub tokens: u32,
+    pub reason: Reason,
+    pub standing: Standing,
+    /// Where a reply has the definition: the way to see that the host has not cut it out.
+    pub proof: Option<Proof>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Shown,
+    /// The model was told to search for it.
+    Suggested,
+    /// The model was told that its definition no longer holds.
+    Changed,
+    Withdrawn,
+}
+
+/// Recognises a text that starts a line of a longer one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Proof {
+    pub first_line: Digest,
+    pub bytes: usize,
+    pub text: Digest,
+}
+
+impl Entry {
+    /// An entry that writes nothing records tools that a message of the host's carries.
+    pub fn writes(&self) -> bool {
+        !self.text.is_empty() || self.has_tool_blocks()
+    }
+
+    pub fn has_tool_blocks(&self) -> bool {
+        !(self.added.is_empty() && self.removed.is_empty())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+            + self.added.iter().map(|tool| tool.description.len() + tool.schema.len()).sum::<usize>()
+    }
+}
+
+impl Loaded {
+    pub fn new(tool: &Tool, reason: Reason) -> Self {
+        Self {
+            tool: tool.id().clone(),
+            revision: Digest(tool.revision()),
+            tokens: narrow(tool.tokens()),
+            reason,
+            standing: Standing::Shown,
+            proof: None,
+        }
+    }
+
+    pub fn shows(&self, tool: &Tool) -> bool {
+        self.standing == Standing::Shown && self.revision == Digest(tool.revision())
+    }
+
+    /// Whether one of the host's messages has the definition, as text or by reference.
+    pub fn is_carried_by(&self, item: &Item<'_>) -> bool {
+        self.proof.is_some_and(|proof| item.results.iter().any(|(_, result)| proof.is_in(result)))
+            || item.references.contains(&self.tool.wire_name().as_str())
+    }
+}
+
+impl Proof {
+    pub fn of(text: &str) -> Self {
+        let first_line = Digest::of_text(text.split('\n').next().unwrap_or_default());
+        Self { first_line, bytes: text.len(), text: Digest::of_text(text) }
+    }
+
+    fn is_in(self, longer: &str) -> bool {
+        let mut end = 0;
+        longer.split('\n').any(|line| {
+            let start = end;
+            end += line.len() + 1;
+            Digest::of_text(line) == self.first_line
+                && longer.get(start..start.saturating_add(self.bytes)).map(Digest::of_text) == Some(self.text)
+        })
+    }
+}
+
+/// Saved counts are 32 bits wide, so that a file reads the same on every target.
+pub(crate) fn narrow(count: usize) -> u32 {
+    u32::try_from(count).unwrap_or(u32::MAX)
+}
+
+pub(crate) fn total(counts: impl IntoIterator<Item = u32>) -> usize {
+    counts.into_iter().fold(0, u32::saturating_add) as usize
+}

@@ -1,0 +1,140 @@
+//! Converting between the loader's parts and their saved forms.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::event::{Outcome, Ruling};
+use crate::event_queue::Recording;
+use crate::gate::{Reason, Risk};
+use crate::registry::ToolId;
+use crate::stub::Language;
+use crate::wire::{Declaration, Delivery, Dialect, Digest, Traces};
+
+/// The saved form of a live type.
+pub(super) trait Form {
+    type Live;
+
+    fn save(live: &Self::Live) -> Self;
+
+    fn open(self) -> Self::Live;
+}
+
+/// Declares the saved form of a struct, field by field, or of an enum without data. A field that is added to the live
+/// struct does not compile until it is listed here, as saved or as `derived` on opening.
+macro_rules! saved_form {
+    (struct $name:ident for $live:path { $($(#[$meta:meta])* $field:ident: $form:ty),* $(,)? } $(derived { $($derived:ident),* })?) => {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(super) struct $name {
+            $($(#[$meta])* pub $field: $form),*
+        }
+
+        impl Form for $name {
+            type Live = $live;
+
+            fn save(live: &Self::Live) -> Self {
+                Self { $($field: Form::save(&live.$field)),* }
+            }
+
+            fn open(self) -> Self::Live {
+                Self::Live { $($field: self.$field.open(),)* $($($derived: Default::default()),*)? }
+            }
+        }
+    };
+    (enum $name:ident for $live:path { $($variant:ident),* $(,)? }) => {
+        #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub(super) enum $name {
+            $($variant),*
+        }
+
+        impl Form for $name {
+            type Live = $live;
+
+            fn save(live: &Self::Live) -> Self {
+                match live {
+                    $(<$live>::$variant => Self::$variant),*
+                }
+            }
+
+            fn open(self) -> Self::Live {
+                match self {
+                    $(Self::$variant => <$live>::$variant),*
+                }
+            }
+        }
+    };
+}
+pub(super) use saved_form;
+
+/// Types whose own serde form is part of the format.
+macro_rules! saved_as_they_are {
+    ($($type:ty),*) => {$(
+        impl Form for $type {
+            type Live = Self;
+
+            fn save(live: &Self) -> Self {
+                Clone::clone(live)
+            }
+
+            fn open(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+saved_as_they_are!(bool, u32, u64, usize, f64, String, BTreeSet<String>);
+saved_as_they_are!(Digest, ToolId, Declaration, Traces);
+saved_as_they_are!(Delivery, Dialect, Language, Outcome, Reason, Recording, Risk, Ruling);
+
+impl<F: Form> Form for Option<F> {
+    type Live = Option<F::Live>;
+
+    fn save(live: &Self::Live) -> Self {
+        live.as_ref().map(F::save)
+    }
+
+    fn open(self) -> Self::Live {
+        self.map(F::open)
+    }
+}
+
+impl<F: Form> Form for Vec<F> {
+    type Live = Vec<F::Live>;
+
+    fn save(live: &Self::Live) -> Self {
+        live.iter().map(F::save).collect()
+    }
+
+    fn open(self) -> Self::Live {
+        self.into_iter().map(F::open).collect()
+    }
+}
+
+impl<K: Clone + Ord, F: Form> Form for BTreeMap<K, F> {
+    type Live = BTreeMap<K, F::Live>;
+
+    fn save(live: &Self::Live) -> Self {
+        live.iter().map(|(key, value)| (key.clone(), F::save(value))).collect()
+    }
+
+    fn open(self) -> Self::Live {
+        self.into_iter().map(|(key, value)| (key, value.open())).collect()
+    }
+}
+
+impl<A: Form, B: Form> Form for (A, B) {
+    type Live = (A::Live, B::Live);
+
+    fn save((a, b): &Self::Live) -> Self {
+        (A::save(a), B::save(b))
+    }
+
+    fn open(self) -> Self::Live {
+        (self.0.open(), self.1.open())
+    }
+}
+
+/// For leaving out of a save what has its default value.
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

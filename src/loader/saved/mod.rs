@@ -1,0 +1,119 @@
+//! The envelope around a saved loader.
+
+mod batches;
+mod calls;
+mod form;
+mod v1;
+mod v2;
+
+pub(super) use batches::SavedBatches;
+use form::Form;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::Value;
+
+use super::LazyLoader;
+use crate::bounds::json_size;
+use crate::error::{Error, ErrorKind, Result};
+use crate::wire::Digest;
+use crate::{json, limits};
+
+const FORMAT: u32 = 2;
+const LARGE_BYTES: usize = 1 << 20;
+const ENVELOPE_BYTES: usize = 256;
+const WHAT: &str = "the saved loader";
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    version: u32,
+    /// Of the state's values, so that a store may reorder keys. It shows damage, and is no defence against forgery.
+    #[serde(default)]
+    checksum: Value,
+    #[serde(default)]
+    state: Value,
+}
+
+impl Envelope {
+    fn seal(loader: &LazyLoader) -> serde_json::Result<Self> {
+        let mut saved = v2::Loader::save(loader);
+        // Each part has a limit of its own, but together they could pass what `from_json` takes. Events give way first.
+        if loader.calls.pending.bytes() + loader.calls.unfinished.bytes() + loader.events.bytes()
+            > LARGE_BYTES
+        {
+            let excess = (json_size(&saved) + ENVELOPE_BYTES).saturating_sub(limits::SAVED_BYTES);
+            let mut events = loader.events.clone();
+            events.shrink_to(events.bytes().saturating_sub(excess));
+            saved.events = Form::save(&events);
+        }
+        let state = json::sorted(serde_json::to_value(saved)?);
+        Ok(Self { version: FORMAT, checksum: String::from(Digest::of(&state)).into(), state })
+    }
+
+    fn open(self) -> Result<LazyLoader> {
+        json::ensure_version(WHAT, self.version, FORMAT)?;
+        // A fuzzer cannot guess a checksum, and must get past it to reach the rest.
+        if self.checksum != String::from(Digest::of(&self.state)) && !cfg!(fuzzing) {
+            return Err(damaged("its checksum does not match"));
+        }
+        let mut loader = match self.version {
+            1 => serde_json::from_value(self.state).map(v1::Loader::migrate),
+            _ => serde_json::from_value(self.state).map(v2::Loader::open),
+        }
+        .map_err(damaged)?;
+        loader.options.validate().map_err(damaged)?;
+        let positions = loader.prompt.entries.iter().map(|entry| entry.position);
+        if !positions.chain([loader.history.messages.len()]).is_sorted() {
+            return Err(damaged("its entries are out of order"));
+        }
+        let ledger = &mut loader.calls.ledger;
+        if !ledger
+            .records
+            .iter()
+            .map(|record| record.number)
+            .chain([ledger.next_number()])
+            .is_sorted_by(|a, b| a < b)
+        {
+            return Err(damaged("its calls are out of order"));
+        }
+        ledger.reindex();
+        (loader.events.recording, loader.events.shadow) = (loader.options.recording, loader.options.shadow);
+        Ok(loader)
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    damaged_file(WHAT, cause)
+}
+
+fn damaged_file(what: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}"))
+}
+
+impl LazyLoader {
+    /// Saves the loader as versioned JSON. Restored, in any process and any later release, it repeats the same bytes.
+    /// It holds no message, but does hold events not yet taken, and the arguments of calls that await confirmation or
+    /// have no outcome yet.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    /// Restores what [`to_json`](Self::to_json) or serde saved.
+    ///
+    /// # Errors
+    /// If the text is damaged, too large, or from a newer release.
+    pub fn from_json(json: &str) -> Result<Self> {
+        limits::ensure(WHAT, json.len(), limits::SAVED_BYTES, "bytes")?;
+        json::parse::<Envelope>(json).map_err(damaged)?.open()
+    }
+}
+
+impl Serialize for LazyLoader {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Envelope::seal(self).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for LazyLoader {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Envelope::deserialize(deserializer)?.open().map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,250 @@
+//! Version 1 of the saved loader, and its migration. Where version 2 only adds optional fields, its structs serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::calls::{CallKind, HeldCall};
+use super::form::Form;
+use super::v2::{Deferred, Entry, Events, Loaded, Opening, Options};
+use crate::calls::{self, Calls, Ledger, Record, Seal, Seals, Sighting, Standing};
+use crate::event::{Event, Outcome, Ruling};
+use crate::gate::Reason;
+use crate::loader::history::{self, Announcement, KnownLink, Links, PrefixDigests};
+use crate::loader::host_tools::HostTools;
+use crate::loader::{LazyLoader, prompt};
+use crate::registry::ToolId;
+use crate::wire::{Digest, ToolCall, Traces};
+
+/// The responses of a migrated ledger: all earlier ones, those before a retry, and the one being answered.
+const EARLIER: u64 = 0;
+const BEFORE_RETRY: u64 = 1;
+const CURRENT: u64 = 2;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Loader {
+    options: Options,
+    history: History,
+    opening: Option<Opening>,
+    entries: Vec<Entry>,
+    deferred: BTreeMap<String, Deferred>,
+    offers: Vec<Offer>,
+    queue: Vec<(ToolId, Reason)>,
+    notes: Vec<String>,
+    calls: Vec<CallRecord>,
+    /// How many of `calls` preceded the last request.
+    earlier_calls: usize,
+    confirmations: Vec<Confirmation>,
+    settled: Settled,
+    host_tools: BTreeSet<String>,
+    aliases: BTreeMap<String, String>,
+    traces: Traces,
+    role: Option<String>,
+    events: Vec<Event>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct History {
+    messages: Vec<(Digest, u32)>,
+    /// `None` marks a branch that was left.
+    links: Vec<(Digest, Option<usize>)>,
+    declared: BTreeSet<String>,
+    prefix: Digest,
+    system: Digest,
+    choice: Digest,
+    compaction_announced: bool,
+    #[serde(default)]
+    results_expire: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Offer {
+    call_id: String,
+    result_id: String,
+    call: Digest,
+    /// Each tool, with the text of its definition if the reply has that.
+    tools: Vec<(Loaded, Option<String>)>,
+    notes: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CallRecord {
+    id: String,
+    call: Digest,
+    /// How many messages precede the one with the call.
+    position: usize,
+    #[serde(default)]
+    script: Option<String>,
+    tools: Vec<ToolId>,
+    kind: CallKind,
+    outcome: Option<Outcome>,
+    /// Covers the message with the call and the id, once the result has been seen.
+    answer: Option<Digest>,
+    abandoned: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Confirmation {
+    call: HeldCall,
+    approved: bool,
+}
+
+/// What was known of the calls that a compaction had cleared.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settled {
+    succeeded: BTreeSet<ToolId>,
+    succeeded_elsewhere: BTreeSet<ToolId>,
+    scope_ceiling: Option<BTreeSet<String>>,
+}
+
+impl Loader {
+    pub fn migrate(self) -> LazyLoader {
+        let ledger = self.ledger();
+        let numbers: BTreeMap<_, _> =
+            ledger.records.iter().map(|record| ((record.id, record.call), record.number)).collect();
+        let number_of = |id: &str, call: Digest| numbers.get(&(Digest::of_text(id), call)).copied();
+
+        let mut calls = Calls { ledger, ..Calls::default() };
+        for Confirmation { mut call, approved } in self.confirmations {
+            let sent = ToolCall(call.sent.clone());
+            call.number = number_of(sent.id(), sent.digest()).unwrap_or_default();
+            if approved { &mut calls.unfinished } else { &mut calls.pending }.insert(call.open());
+        }
+        let mut offers = prompt::Offers::default();
+        for offer in self.offers {
+            let merged =
+                offers.by_call.entry(number_of(&offer.call_id, offer.call).unwrap_or_default()).or_default();
+            merged.result_id = Digest::of_text(&offer.result_id);
+            merged.notes.extend(offer.notes);
+            merged.tools.extend(offer.tools.into_iter().map(|(loaded, text)| prompt::Loaded {
+                proof: text.as_deref().map(prompt::Proof::of),
+                ..loaded.open()
+            }));
+        }
+        let History {
+            messages,
+            links,
+            declared,
+            prefix,
+            system,
+            choice,
+            compaction_announced,
+            results_expire,
+        } = self.history;
+        let link = |(id, start): (Digest, Option<usize>)| KnownLink {
+            id,
+            start: start.unwrap_or(0),
+            is_left: start.is_none(),
+        };
+        LazyLoader {
+            history: history::History {
+                messages,
+                links: Links { known: links.into_iter().map(link).collect() },
+                announcement: if compaction_announced {
+                    Announcement::Compaction
+                } else {
+                    Announcement::None
+                },
+                prefix: PrefixDigests { host: prefix, system, tool_choice: choice },
+                ..history::History::default()
+            },
+            host_tools: HostTools {
+                in_request: self.host_tools,
+                in_history: declared,
+                aliases: self.aliases,
+            },
+            prompt: prompt::Prompt {
+                opening: self
+                    .opening
+                    .map(|opening| Opening { is_shadow: self.options.shadow, ..opening })
+                    .open(),
+                entries: self.entries.open(),
+                deferred: self.deferred.open(),
+                offers,
+                queue: self.queue,
+                notes: self.notes,
+                traces: self.traces,
+                results_expire,
+                ..prompt::Prompt::default()
+            },
+            calls,
+            events: Events { role: self.role, dropped: 0, waiting: self.events }.open(),
+            options: self.options.open(),
+        }
+    }
+
+    fn ledger(&self) -> Ledger {
+        let records: Vec<_> =
+            (1..).zip(&self.calls).map(|(number, call)| self.record(number, call)).collect();
+        let mut tallies: BTreeMap<ToolId, calls::Tally> = BTreeMap::new();
+        let Settled { succeeded, succeeded_elsewhere, scope_ceiling } = &self.settled;
+        let settled = succeeded.union(succeeded_elsewhere).map(|tool| (tool, None));
+        let let_through =
+            records.iter().filter_map(|record| Some((record.tool_let_through()?, record.outcome)));
+        for (tool, outcome) in settled.chain(let_through) {
+            let tally = tallies.entry(tool.clone()).or_default();
+            tally.calls += 1;
+            tally.failed += u64::from(outcome == Some(Outcome::Failed));
+        }
+        // The format does not say where the summary ended, so the seal rests on the first message.
+        let chain = history::chained(self.history.messages.iter().take(1).map(|(digest, _)| *digest));
+        let seal = Seal {
+            position: chain.len() - 1,
+            anchor: chain.last().copied().unwrap_or_default(),
+            gist: Digest::default(),
+            successes: succeeded.iter().map(|tool| (tool.clone(), 0)).collect(),
+        };
+        let mut ids = BTreeSet::new();
+        Ledger {
+            latest: records.len() as u64,
+            records,
+            response: CURRENT,
+            first_similar_response: BEFORE_RETRY,
+            // An id that was invented for a call without one had a `#`.
+            repeats_ids: self.calls.iter().any(|call| call.id.contains('#') || !ids.insert(&call.id)),
+            tallies,
+            seals: Seals { all: vec![seal.clone()], current: seal, withheld: None },
+            scope_ceiling: scope_ceiling.clone(),
+            ..Ledger::default()
+        }
+    }
+
+    fn record(&self, number: u64, call: &CallRecord) -> Record {
+        let length = self.history.messages.len();
+        let (response, standing) = match call.answer {
+            _ if call.abandoned => (EARLIER, Standing::Absent),
+            Some(_) => (EARLIER, Standing::Present),
+            None if number > self.earlier_calls as u64 => (CURRENT, Standing::Current),
+            None if call.position == length => (BEFORE_RETRY, Standing::Awaited),
+            None => (EARLIER, Standing::Absent),
+        };
+        // The result follows the message with the call, which a history that the provider stores does not show.
+        let position =
+            call.position.saturating_add(if self.history.links.is_empty() { 2 } else { 1 }).min(length);
+        let kind = call.kind.open();
+        Record {
+            number,
+            response,
+            id: Digest::of_text(&call.id),
+            call: call.call,
+            result_id: Digest::of_text(call.script.as_ref().unwrap_or(&call.id)),
+            fingerprint: None,
+            tools: call.tools.clone(),
+            kind,
+            let_through: matches!(
+                call.kind,
+                CallKind::Passed | CallKind::Ruled(Ruling::Run | Ruling::Approved)
+            ),
+            repeats: 0,
+            outcome: call.outcome,
+            standing,
+            sighting: call.answer.map(|place| Sighting { position, place, ..Sighting::default() }),
+        }
+    }
+}
