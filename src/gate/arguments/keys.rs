@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::sent::quoted;
+use super::sent::{WRAPPER_KEYS, quoted};
 use super::shape::{OtherKeys, Shape};
+use crate::json::Fields;
 use crate::text;
 
 /// Unnamed keys of one object that are compared with its parameters.
@@ -13,7 +14,7 @@ const KEY_BYTES: usize = 100;
 const LISTED_KEYS: usize = 40;
 
 /// Gives each key that differs only in case or separators the schema's spelling, and returns those spellings.
-/// Fails on a key whose value the model would lose: any unnamed key if `is_strict`, else one that looks misplaced.
+/// Fails on a key that looks meant for a parameter that was left out. With `is_strict`, any key may be.
 pub(super) fn respell<'a>(
     shape: &Shape<'a>,
     object: &mut Map<String, Value>,
@@ -35,8 +36,6 @@ pub(super) fn respell<'a>(
     });
 
     let is_unexpected = shape.other_keys == OtherKeys::Unexpected;
-    let refuses_all = is_unexpected
-        && (is_strict || object.iter().all(|(key, value)| !shape.names(key) || value.is_null()));
     for key in &others {
         let Some(value) = object.get(key).filter(|value| !value.is_null()) else { continue };
         let absent =
@@ -45,14 +44,15 @@ pub(super) fn respell<'a>(
             .find(|name| is_slip(key, name))
             .or_else(|| spelt_like(shape, key).find(|_| is_unexpected))
             .or_else(|| absent().find(|name| is_unexpected && overlaps(key, name)));
-        let hides_parameters =
-            value.as_object().is_some_and(|inner| absent().any(|name| inner.contains_key(name)));
-        if meant.is_some() || refuses_all || (is_unexpected && hides_parameters) {
+        let is_misplaced = |name: &str| {
+            is_strict
+                || WRAPPER_KEYS.contains(&key.as_str())
+                || value.get(name).is_some()
+                || shape.of_property(name).iter().any(|schema| wants(schema, key, value))
+        };
+        if meant.is_some() || (is_unexpected && absent().any(is_misplaced)) {
             return Err(refusal(shape, key, meant));
         }
-    }
-    if is_unexpected && object.keys().filter(|key| !shape.names(key)).count() > others.len() {
-        return Err(format!("most of these keys are not parameters. {}", parameters(shape)));
     }
     Ok(respelt)
 }
@@ -76,6 +76,12 @@ pub(super) fn spelt_like<'a>(shape: &Shape<'a>, key: &str) -> impl Iterator<Item
     shape.keys.iter().copied().filter(move |name| *name == key || (has_word && folded(name).eq(folded(key))))
 }
 
+/// Whether a parameter's schema has `key` as a field of its own, or `value` among its choices.
+fn wants(schema: &Value, key: &str, value: &Value) -> bool {
+    schema.get("properties").is_some_and(|fields| fields.get(key).is_some())
+        || (value.is_string() && schema.list("enum").contains(value))
+}
+
 fn is_slip(key: &str, name: &str) -> bool {
     if key.len().max(name.len()) > KEY_BYTES {
         return false;
@@ -84,10 +90,11 @@ fn is_slip(key: &str, name: &str) -> bool {
     strsim::osa_distance(&key, &name) <= (key.len().min(name.len()) / 4).min(2)
 }
 
-/// Whether one is part of the other, as `depth` of `maxDepth` or `repo` of `repository`.
+/// Whether they share a part, as `depth` and `maxDepth` or `state` and `status` do.
 fn overlaps(key: &str, name: &str) -> bool {
     let [key, name] = [key, name].map(|key| text::letters(text::head(key, KEY_BYTES)).collect::<String>());
-    key.len().min(name.len()) >= 3 && (key.contains(&name) || name.contains(&key))
+    let opening = key.chars().zip(name.chars()).take_while(|(a, b)| a == b).count();
+    opening >= 4 || (key.len().min(name.len()) >= 3 && (key.contains(&name) || name.contains(&key)))
 }
 
 fn refusal(shape: &Shape<'_>, key: &str, meant: Option<&str>) -> String {

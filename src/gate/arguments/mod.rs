@@ -31,8 +31,8 @@ const TOO_MUCH_WORK: &str =
 pub(super) struct Checker {
     tool: Tool,
     schema: Value,
-    /// The tool's annotations or its name say that it changes something.
-    writes: bool,
+    /// The tool's annotations or its name say that it deletes or overwrites, so a lost filter would do harm.
+    destroys: bool,
     #[cfg(feature = "validate")]
     validator: Option<validate::Validator>,
 }
@@ -52,10 +52,8 @@ impl Checker {
         let hints = tool.hints();
         Self {
             tool: tool.clone(),
-            writes: hints.read_only.map_or_else(
-                || hints.destructive.is_some() || verb.is_some_and(|verb| !verb.reads()),
-                |read_only| !read_only,
-            ),
+            destroys: hints.read_only != Some(true)
+                && hints.destructive.unwrap_or(matches!(verb, Some(Action::Delete | Action::Update))),
             #[cfg(feature = "validate")]
             validator: validate::Validator::new(&schema),
             schema,
@@ -65,7 +63,7 @@ impl Checker {
     /// Fails with what the model should change.
     pub fn check(&self, sent: Value) -> Result<Accepted, String> {
         let Sent { mut object, was_mended } = Sent::read(&sent)?;
-        let mut repairer = Repairer::new(&self.schema, self.writes);
+        let mut repairer = Repairer::new(&self.schema, self.destroys);
         if wrappers::unwrap(&self.tool, &repairer.shapes.of(vec![&self.schema]), &mut object)? || was_mended {
             repairer.repairs.push(String::new());
         }

@@ -33,6 +33,12 @@ fn unwrap_once(tool: &Tool, shape: &Shape<'_>, object: &mut Map<String, Value>) 
     let is_stray = |key: &str| !shape.names(key) && shape.other_keys != OtherKeys::Expected;
 
     match (own_name, wrapper) {
+        // A job may well be called `build`, but hardly `ci__build`.
+        (Some(name), Some(wrapper))
+            if shape.names(name) && shape.names(&wrapper) && name_in(&name) == Some(tool.id().name()) =>
+        {
+            return Ok(false);
+        }
         (Some(name), Some(wrapper)) => {
             // Some models add the type that their provider's format has.
             let is_envelope = |(key, value): (&String, &Value)| {

@@ -116,7 +116,7 @@ fn a_key_that_the_server_would_ignore_is_refused() {
     refused("a__list", json!({"per_page": 5, "-status": "open"}), "If you mean `status`");
     refused("a__list", json!({"per_page": 5, "issue_status": "open"}), "If you mean `status`");
     refused("a__list", json!({"state": "open"}), "`state` is not a parameter");
-    refused("a__list", json!({"order": {"field": "age"}}), "at /order: `field` is not a parameter");
+    refused("a__list", json!({"order": {"sort": "age"}}), "at /order: `sort` is not a parameter");
     refused("a__loose", json!({"Status": "open"}), "If you mean `status`");
     refused("a__delete_rows", json!({"table": "users", "filter": "id = 1"}), "`filter` is not a parameter");
 }
