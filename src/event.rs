@@ -117,6 +117,19 @@ pub struct CallEvent {
     pub repeats: usize,
     /// How many arguments were converted from strings.
     pub repairs: usize,
+    /// The call rules and call checks behind the ruling: the one that refused, or all that asked for confirmation.
+    /// For a call that ran without, the rules that waived it or that a remembered approval answered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
+    /// Whether a remembered approval let the call run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remembered: bool,
+    /// Whether this refusal takes back an earlier event's ruling, which had let the call through.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+    /// The error of a call check that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check_error: Option<String>,
     /// The name that the model called, if content is recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,

@@ -12,13 +12,14 @@ use crate::wire::{Digest, Refusal};
 /// The most of a definition that a refusal of arguments repeats.
 const DEFINITION_IN_REFUSAL_BYTES: usize = 4_000;
 
+/// Returns the call, and its tool's position in the registry.
 pub(super) fn admit(
     shown: &mut dyn Shown,
     access: &Access<'_>,
     case: &mut Case<'_>,
     name: &str,
     arguments: Result<Value, String>,
-) -> Result<CheckedCall, Refused> {
+) -> Result<(CheckedCall, usize), Refused> {
     let registry = access.gate.registry();
     let position = registry.wire_position(name).or_else(|| registry.position(name));
     let position = position.or_else(|| shown.other_spelling(registry, name));
@@ -67,7 +68,7 @@ pub(super) fn admit(
             format!("Invalid arguments for {wire_name}, so nothing ran:\n{faults}{reminder}"),
         )
     })?;
-    Ok(CheckedCall {
+    let checked = CheckedCall {
         number: case.sent.number,
         sent: case.sent.call.0.clone(),
         tool: tool.id().clone(),
@@ -76,7 +77,9 @@ pub(super) fn admit(
         repairs: accepted.repairs,
         validated: accepted.validated,
         risk: access.gate.risk(tool.id()),
-    })
+        reasons: Vec::new(),
+    };
+    Ok((checked, position))
 }
 
 fn refuse_absent(shown: &dyn Shown, access: &Access<'_>, case: &mut Case<'_>, name: &str) -> Refused {

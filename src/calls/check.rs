@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use super::admit::admit;
-use super::{Call, CallKind, Calls, CheckedCall, NumberedCall, Record, Route, Shown, Verdict};
+use super::clearance::{Cleared, Grounds, admit_host_tool, clear};
+use super::{Call, CallKind, Calls, NumberedCall, Record, Route, Shown, Verdict};
 use crate::error::Result;
 use crate::event::{CallEvent, EventKind, Outcome, Ruling};
 use crate::event_queue::EventQueue;
+use crate::gate::call_rules::Amounts;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::registry::ToolId;
 use crate::wire::{Digest, Refusal, Reply, ToolCall};
 use crate::{bounds, json, limits, text};
 
 const NOT_APPROVED: &str = "This call was not approved.";
+const WITHDRAWN: &str = "This call was refused, so nothing ran.";
 
 pub(crate) struct Check<'a> {
     pub calls: &'a mut Calls,
@@ -26,17 +29,28 @@ pub(super) struct Case<'a> {
     digest: Digest,
     /// The call as a person was asked about it, if one was.
     pub asked: Option<Call>,
-    is_approved: bool,
+    pub is_approved: bool,
     pub tool: Option<ToolId>,
     /// The model had the tool's definition.
     pub ready: bool,
+    pub amounts: Amounts,
+    pub grounds: Grounds,
 }
 
 pub(super) type Refused = (Refusal, String);
 
 impl<'a> Case<'a> {
     fn new(sent: NumberedCall<'a>, digest: Digest) -> Self {
-        Self { sent, digest, asked: None, is_approved: false, tool: None, ready: false }
+        Self {
+            sent,
+            digest,
+            asked: None,
+            is_approved: false,
+            tool: None,
+            ready: false,
+            amounts: Amounts::new(),
+            grounds: Grounds::default(),
+        }
     }
 }
 
@@ -59,8 +73,13 @@ impl Check<'_> {
             self.calls.ledger.adopt(number);
             return Verdict::Reply(already_ran(call, outcome));
         }
-        let was_denied = earlier.kind == CallKind::Ruled(Ruling::Refused(Refusal::Denied));
-        if is_same_response || was_denied || pending.is_some() {
+        // The policy cannot lift a refusal of the host's.
+        let hosts_refusal = match earlier.kind {
+            CallKind::Ruled(Ruling::Refused(Refusal::Denied)) => Some(denied("")),
+            CallKind::Ruled(Ruling::Refused(Refusal::Withdrawn)) => Some(withdrawn("")),
+            _ => None,
+        };
+        if is_same_response || hosts_refusal.is_some() || pending.is_some() {
             if !self.calls.ledger.repeats_ids {
                 self.calls.ledger.resume_response_of(number);
             }
@@ -70,9 +89,9 @@ impl Check<'_> {
             let approved = approved.filter(|_| earlier.kind == CallKind::Ruled(Ruling::Approved)).cloned();
             (case.is_approved, case.asked) = (approved.is_some(), approved.or(pending));
         }
-        if was_denied {
+        if let Some(refused) = hosts_refusal {
             case.tool = earlier.tools.first().cloned();
-            return Verdict::Reply(self.refuse(&case, (Refusal::Denied, NOT_APPROVED.into())));
+            return Verdict::Reply(self.refuse(&case, refused));
         }
         self.judge(gate, agent, case)
     }
@@ -92,8 +111,30 @@ impl Check<'_> {
 
     pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
         let sent = call.sent();
-        let case = Case { tool: Some(call.tool().clone()), ready: true, ..self.reopen(call, &sent)? };
+        let grounds = Grounds::of_reasons(call.reasons());
+        let case =
+            Case { tool: Some(call.tool().clone()), ready: true, grounds, ..self.reopen(call, &sent)? };
         Ok(self.refuse(&case, denied(reason)))
+    }
+
+    /// Refuses, on the host's word, a call that awaits confirmation or that was let through and has not run.
+    pub fn withdraw(&mut self, call: &Call, rule: &str, reason: &str) -> Result<Reply> {
+        let (sent, number) = (call.sent(), call.0.number);
+        let was_let_through = self.calls.pending.get(number) != Some(call);
+        if was_let_through {
+            let record = self.calls.let_through(call).filter(|record| record.outcome.is_none());
+            record.ok_or_else(|| super::not_found(call.id(), "is yet to run"))?;
+            self.calls.ledger.amend(number, |record| record.let_through = false);
+            self.calls.unfinished.remove(number);
+        }
+        let rules = vec![text::excerpt(rule, limits::NAME_BYTES).into_owned()];
+        let case = Case {
+            tool: Some(call.tool().clone()),
+            ready: true,
+            grounds: Grounds { rules, withdrawn: was_let_through, ..Grounds::default() },
+            ..Case::new(NumberedCall { call: &sent, number, is_new: false }, sent.digest())
+        };
+        Ok(self.refuse(&case, withdrawn(reason)))
     }
 
     /// The case of a call that awaits confirmation.
@@ -109,6 +150,9 @@ impl Check<'_> {
         self.shown.withdraw_reply(case.sent.number);
         let route = self.shown.route(gate.registry(), call);
         let facts = self.calls.ledger.facts_without(case.sent.number);
+        let is_under_rules = gate.policy().host_tools.contains(call.name());
+        let (earlier, approvals) =
+            (self.calls.ledger.tallies_without(case.sent.number), &mut self.calls.approvals);
         let invalid = |fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}."));
         let ruled = match (&call.0.address.unfinished, route, Access::new(gate, agent, &facts)) {
             (Some(cause), ..) => Err((
@@ -117,15 +161,19 @@ impl Check<'_> {
                     "Nothing ran, since {cause} and this call may be incomplete. Send the whole call again."
                 ),
             )),
+            (_, Route::Pass, Ok(access)) if is_under_rules => admit_host_tool(&mut case)
+                .and_then(|call| clear(&access, &earlier, approvals, &mut case, (call, None))),
             // The name now leads elsewhere, which a person's answer does not cover.
             (_, Route::Pass | Route::Search(_), _) if case.asked.is_some() => {
                 Err(denied("The tool has changed."))
             }
-            (_, Route::Pass, _) => {
+            (_, Route::Pass, _) if !is_under_rules => {
                 self.keep_record(&case, CallKind::Passed, Vec::new());
                 return Verdict::Pass(call.clone());
             }
-            (_, _, Err(_)) => Err((Refusal::OutOfScope, "No tool can be used at present.".into())),
+            (_, _, Err(_)) | (_, Route::Pass, _) => {
+                Err((Refusal::OutOfScope, "No tool can be used at present.".into()))
+            }
             (_, Route::Malformed(fault), _) => Err(invalid(fault)),
             (_, Route::Search(arguments), Ok(access)) => {
                 match self.shown.search(&access, case.sent, &arguments, self.events) {
@@ -137,23 +185,24 @@ impl Check<'_> {
                 }
             }
             (_, Route::Tool { name, arguments }, Ok(access)) => {
-                admit(self.shown, &access, &mut case, &name, arguments)
+                let admitted = admit(self.shown, &access, &mut case, &name, arguments);
+                case.tool.iter().for_each(|tool| approvals.expire(gate, tool));
+                admitted.and_then(|(call, position)| {
+                    clear(&access, &earlier, approvals, &mut case, (call, Some(position)))
+                })
             }
         };
-        let cleared = ruled.and_then(|checked| self.clear(gate, &case, checked));
-        cleared.unwrap_or_else(|refused| Verdict::Reply(self.refuse(&case, refused)))
+        let verdict = ruled.and_then(|cleared| self.let_run_or_hold(&case, cleared));
+        verdict.unwrap_or_else(|refused| Verdict::Reply(self.refuse(&case, refused)))
     }
 
-    /// Lets a checked call run, or holds it for confirmation.
-    fn clear(&mut self, gate: &Gate, case: &Case<'_>, mut checked: CheckedCall) -> Result<Verdict, Refused> {
-        let needs_confirmation = case.asked.is_some()
-            || checked.risk == Risk::Irreversible
-            || (checked.risk == Risk::Unknown && gate.policy().confirm_unknown_risk);
-        let ruling = match (case.is_approved, needs_confirmation) {
-            (true, _) => Ruling::Approved,
-            (false, true) => Ruling::Confirm,
-            (false, false) => Ruling::Run,
-        };
+    /// Lets a call run, or holds it for confirmation.
+    fn let_run_or_hold(&mut self, case: &Case<'_>, cleared: Cleared) -> Result<Verdict, Refused> {
+        let Cleared { call: mut checked, ruling, to_remember } = cleared;
+        // Checking an approved call again must not bring back an approval that was revoked.
+        if self.calls.pending.get(case.sent.number).is_some() {
+            to_remember.into_iter().for_each(|approval| self.calls.approvals.add(approval));
+        }
         self.calls.pending.remove(case.sent.number);
         let pending = &self.calls.pending;
         if ruling == Ruling::Confirm
@@ -206,6 +255,10 @@ impl Check<'_> {
                     ready: case.ready,
                     repeats,
                     repairs,
+                    rules: case.grounds.rules.clone(),
+                    remembered: case.grounds.remembered,
+                    withdrawn: case.grounds.withdrawn,
+                    check_error: case.grounds.check_error.clone(),
                     name: with_content.then(|| text::excerpt(call.name(), limits::NAME_BYTES).into_owned()),
                     arguments: with_content.then(|| json::canonical(call.arguments())),
                 })
@@ -223,10 +276,10 @@ impl Check<'_> {
         match ledger.get(case.sent.number).filter(is_same_run) {
             Some(record) if record.kind == kind => (record.number, false),
             Some(_) => {
-                ledger.rule_again(case.sent.number, kind, tools);
+                ledger.rule_again(case.sent.number, kind, tools, case.amounts.clone());
                 (case.sent.number, true)
             }
-            None => (ledger.append(case.sent.call, case.digest, kind, tools), true),
+            None => (ledger.append(case.sent.call, case.digest, kind, tools, case.amounts.clone()), true),
         }
     }
 }
@@ -238,6 +291,10 @@ fn already_ran(call: &ToolCall, outcome: Outcome) -> Reply {
     Reply { refusal: Some(Refusal::AlreadyRan), ..call.fail(text) }
 }
 
-fn denied(reason: &str) -> Refused {
+fn withdrawn(reason: &str) -> Refused {
+    (Refusal::Withdrawn, format!("{WITHDRAWN} {reason}").trim_end().to_owned())
+}
+
+pub(super) fn denied(reason: &str) -> Refused {
     (Refusal::Denied, format!("{NOT_APPROVED} {reason}").trim_end().to_owned())
 }

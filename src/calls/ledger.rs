@@ -4,13 +4,14 @@
 //! seal. A fact that restricts counts every call that may have run, on any branch and before any compaction.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::outcomes::Recipients;
 use super::{CallKind, Record, Seals, Standing};
 use crate::bounds;
 use crate::event::{Outcome, Ruling};
 use crate::gate::Facts;
+use crate::gate::call_rules::{Amounts, Tallies, Tally};
 use crate::registry::ToolId;
 use crate::wire::{Digest, ToolCall};
 
@@ -29,18 +30,13 @@ pub(crate) struct Ledger {
     pub first_similar_response: u64,
     /// Two calls have had one id, or a call had none, so an id alone identifies nothing.
     pub repeats_ids: bool,
-    pub tallies: BTreeMap<ToolId, Tally>,
+    pub tallies: Tallies,
+    /// In a fork, the part of `tallies` that the parent has counted too.
+    pub known_to_parent: Tallies,
     pub seals: Seals,
     /// The only scopes that a forked conversation can use.
     pub scope_ceiling: Option<BTreeSet<String>>,
     pub index: Index,
-}
-
-/// The calls of one tool that were let through, on any branch.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
-    pub calls: u64,
-    pub failed: u64,
 }
 
 /// What is derived from the records, so that a check takes the same time however many there are.
@@ -56,12 +52,6 @@ pub(crate) struct Index {
     pub(super) recipients: Recipients,
 }
 
-impl Tally {
-    fn may_have_succeeded(self) -> u64 {
-        self.calls.saturating_sub(self.failed)
-    }
-}
-
 impl Ledger {
     /// A ledger for another history. This one's calls restrict in it, and permit nothing.
     pub fn for_new_history(&self) -> Self {
@@ -69,11 +59,22 @@ impl Ledger {
             latest: self.latest,
             repeats_ids: self.repeats_ids,
             tallies: self.tallies.clone(),
+            known_to_parent: self.tallies.clone(),
             scope_ceiling: self.scope_ceiling.clone(),
             ..Self::default()
         };
         ledger.reindex();
         ledger
+    }
+
+    /// Counts the calls that a fork has made since it started, or was last absorbed. They restrict, and permit nothing.
+    pub fn absorb(&mut self, fork: &mut Self) {
+        let known = std::mem::replace(&mut fork.known_to_parent, fork.tallies.clone());
+        for (tool, now) in &fork.tallies {
+            let tally = self.tallies.entry(tool.clone()).or_default();
+            tally.add_growth(known.get(tool).unwrap_or(&Tally::default()), now);
+            self.index.derive_facts(tool, tally, &self.seals);
+        }
     }
 
     pub fn limit_scopes(&mut self, scopes: BTreeSet<String>) {
@@ -96,6 +97,17 @@ impl Ledger {
         facts
     }
 
+    /// As [`facts_without`](Self::facts_without), for the tallies.
+    pub fn tallies_without(&self, number: u64) -> Cow<'_, Tallies> {
+        let mut tallies = Cow::Borrowed(&self.tallies);
+        if let Some(record) = self.get(number)
+            && let Some(tally) = record.tool_let_through().and_then(|tool| tallies.to_mut().get_mut(tool))
+        {
+            tally.count(&record.amounts, record.outcome == Some(Outcome::Failed), false);
+        }
+        tallies
+    }
+
     pub fn get(&self, number: u64) -> Option<&Record> {
         self.records.get(self.offset(number)?)
     }
@@ -115,7 +127,14 @@ impl Ledger {
     }
 
     /// Adds a call of the current response, and returns its number.
-    pub fn append(&mut self, call: &ToolCall, digest: Digest, kind: CallKind, tools: Vec<ToolId>) -> u64 {
+    pub fn append(
+        &mut self,
+        call: &ToolCall,
+        digest: Digest,
+        kind: CallKind,
+        tools: Vec<ToolId>,
+        amounts: Amounts,
+    ) -> u64 {
         let id = Digest::of_text(call.id());
         let (result_id, fingerprint) = match call.0.script.as_deref().map(Digest::of_text) {
             Some(script) => (script, self.latest_with(script).and_then(|script| script.fingerprint)),
@@ -135,6 +154,7 @@ impl Ledger {
             tools,
             kind,
             let_through: kind.lets_through(),
+            amounts: if kind.lets_through() { amounts } else { Amounts::new() },
             repeats: self.index.repeats(digest, kind),
             outcome: None,
             standing: Standing::Current,
@@ -151,10 +171,13 @@ impl Ledger {
     }
 
     /// Gives a call that was checked before its new ruling.
-    pub fn rule_again(&mut self, number: u64, kind: CallKind, tools: Vec<ToolId>) {
+    pub fn rule_again(&mut self, number: u64, kind: CallKind, tools: Vec<ToolId>, amounts: Amounts) {
         self.amend(number, |record| {
             if !record.let_through {
                 record.tools = tools;
+            }
+            if kind.lets_through() {
+                record.amounts = amounts;
             }
             (record.kind, record.repeats) = (kind, 0);
             record.let_through |= kind.lets_through();
@@ -209,13 +232,11 @@ impl Ledger {
 
     fn count(&mut self, record: &Record, adds: bool) {
         let Some(tool) = record.tool_let_through() else { return };
-        let step = |applies: bool| i64::from(applies) * if adds { 1 } else { -1 };
         let tally = self.tallies.entry(tool.clone()).or_default();
-        tally.calls = tally.calls.saturating_add_signed(step(true));
-        tally.failed = tally.failed.saturating_add_signed(step(record.outcome == Some(Outcome::Failed)));
+        tally.count(&record.amounts, record.outcome == Some(Outcome::Failed), adds);
         let permits = self.index.permits.entry(tool.clone()).or_default();
-        *permits = permits.saturating_add_signed(step(record.permits()) as isize);
-        self.index.derive_facts(tool, *tally, &self.seals);
+        *permits = permits.saturating_add_signed(isize::from(record.permits()) * if adds { 1 } else { -1 });
+        self.index.derive_facts(tool, tally, &self.seals);
     }
 
     /// Drops the oldest records beyond `kept`, but for those that a confirmation or a precondition rests on.
@@ -242,7 +263,7 @@ impl Ledger {
                 *index.permits.entry(tool.clone()).or_default() += 1;
             }
         }
-        self.tallies.iter().for_each(|(tool, &tally)| index.derive_facts(tool, tally, &self.seals));
+        self.tallies.iter().for_each(|(tool, tally)| index.derive_facts(tool, tally, &self.seals));
         self.index = index;
     }
 }
@@ -263,7 +284,7 @@ impl Index {
         self.streaks.get(&call).filter(|(last, _)| is_refusal && *last == kind).map_or(0, |(_, count)| *count)
     }
 
-    fn derive_facts(&mut self, tool: &ToolId, tally: Tally, seals: &Seals) {
+    fn derive_facts(&mut self, tool: &ToolId, tally: &Tally, seals: &Seals) {
         let permitted = self.permits.get(tool).is_some_and(|&count| count > 0) || seals.covers(tool);
         let may_have_succeeded = tally.may_have_succeeded() > 0;
         let Facts { succeeded, succeeded_elsewhere, .. } = &mut self.facts;

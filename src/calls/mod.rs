@@ -3,9 +3,11 @@
 mod admit;
 mod approvals;
 mod check;
+mod clearance;
 mod ledger;
 mod outcomes;
 mod record;
+mod remembered;
 mod results;
 mod route;
 mod seals;
@@ -14,14 +16,16 @@ mod verdict;
 
 pub(crate) use approvals::HeldCalls;
 pub(crate) use check::Check;
-pub(crate) use ledger::{Ledger, Tally};
+pub(crate) use ledger::Ledger;
 pub(crate) use record::{CallKind, Record, Sighting, Standing};
+pub(crate) use remembered::Approvals;
+pub use remembered::{Approval, Remember};
 pub(crate) use results::{Change, HistoryChange, SeenResult, Summary};
 pub(crate) use route::{GateTools, Route};
 pub(crate) use seals::{Seal, Seals};
 pub(crate) use shown::{NumberedCall, Shown};
 pub(crate) use verdict::CheckedCall;
-pub use verdict::{Call, Verdict};
+pub use verdict::{Call, ConfirmationReason, Verdict};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{EventKind, Outcome, OutcomeEvent};
@@ -39,6 +43,7 @@ pub(crate) struct Calls {
     pub pending: HeldCalls,
     /// The calls that were let through and have no outcome.
     pub unfinished: HeldCalls,
+    pub approvals: Approvals,
 }
 
 impl Calls {
@@ -67,15 +72,19 @@ impl Calls {
     }
 
     pub fn record(&mut self, call: &Call, outcome: Outcome, events: &mut EventQueue) -> Result<()> {
+        self.let_through(call).ok_or_else(|| never_let_through(call.id()))?;
+        self.conclude(call.0.number, call.id(), outcome, events);
+        Ok(())
+    }
+
+    /// The call's record, if this loader let the call through.
+    fn let_through(&self, call: &Call) -> Option<&Record> {
         // A fork gives out the same numbers as its parent, so the number alone could be another call's.
-        let is_same = |record: &&Record| {
+        self.ledger.get(call.0.number).filter(|record| {
             record.let_through
                 && record.id == Digest::of_text(call.id())
                 && record.call == call.sent().digest()
-        };
-        self.ledger.get(call.0.number).filter(is_same).ok_or_else(|| never_let_through(call.id()))?;
-        self.conclude(call.0.number, call.id(), outcome, events);
-        Ok(())
+        })
     }
 
     fn conclude(&mut self, number: u64, id: &str, outcome: Outcome, events: &mut EventQueue) {

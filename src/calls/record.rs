@@ -1,6 +1,7 @@
 //! What the ledger keeps of one call.
 
 use crate::event::{Outcome, Ruling};
+use crate::gate::call_rules::Amounts;
 use crate::registry::ToolId;
 use crate::wire::{Digest, Refusal};
 
@@ -22,8 +23,10 @@ pub(crate) struct Record {
     pub tools: Vec<ToolId>,
     /// The latest ruling.
     pub kind: CallKind,
-    /// The host was told to run the call, so it may have run, whatever a later ruling says.
+    /// The host was told to run the call, so it may have run, whatever a later ruling says, unless the host withdraws it.
     pub let_through: bool,
+    /// What the call has added to the totals.
+    pub amounts: Amounts,
     /// How often the same call was refused for the same reason just before.
     pub repeats: u32,
     pub outcome: Option<Outcome>,

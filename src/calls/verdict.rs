@@ -1,9 +1,11 @@
+use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::bounds::json_size;
 use crate::gate::Risk;
+use crate::gate::call_rules::Question;
 use crate::json;
 use crate::registry::ToolId;
 use crate::wire::{Digest, Reply, SentCall, ToolCall};
@@ -16,7 +18,7 @@ use crate::wire::{Digest, Reply, SentCall, ToolCall};
 pub enum Verdict {
     /// Run the real tool, then [record](crate::LazyLoader::record_call) the outcome.
     Run(Call),
-    /// Ask a person, then [`approve`](crate::LazyLoader::approve) or [`deny`](crate::LazyLoader::deny).
+    /// Ask a person and tell them the [reasons](Call::reasons), then [`approve`](crate::LazyLoader::approve) or [`deny`](crate::LazyLoader::deny).
     Confirm(Call),
     /// Run nothing, and give the model this: a search's results, or a refusal that it can act on.
     Reply(Reply),
@@ -39,15 +41,45 @@ pub(crate) struct CheckedCall {
     pub repairs: Vec<String>,
     pub validated: bool,
     pub risk: Risk,
+    pub reasons: Vec<ConfirmationReason>,
+}
+
+/// One reason why a call needs confirmation. It displays as a sentence for the person who is asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConfirmationReason {
+    pub(crate) rule: Option<String>,
+    pub(crate) message: String,
+}
+
+impl ConfirmationReason {
+    pub(crate) fn new(question: &Question<'_>) -> Self {
+        Self { rule: question.rule.map(str::to_owned), message: question.message.clone() }
+    }
+
+    /// The name of the call rule or call check that asks. `None` if the tool's risk does.
+    pub fn rule(&self) -> Option<&str> {
+        self.rule.as_deref()
+    }
+}
+
+impl fmt::Display for ConfirmationReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.message)
+    }
 }
 
 impl CheckedCall {
     /// An upper bound on what the call takes in a save, where the arguments stand once unless they were changed.
     pub fn saved_bytes(&self) -> usize {
         const OTHER_FIELDS: usize = 256;
+        let reasons =
+            self.reasons.iter().map(|reason| json_size(&(&reason.rule, &reason.message, "rule, message")));
         let changed =
             (self.arguments != self.sent.arguments).then(|| json_size(&json::canonical(&self.arguments)));
-        json_size(&(&self.sent, &self.tool, &self.repairs)) + changed.unwrap_or_default() + OTHER_FIELDS
+        json_size(&(&self.sent, &self.tool, &self.repairs))
+            + changed.unwrap_or_default()
+            + reasons.sum::<usize>()
+            + OTHER_FIELDS
     }
 }
 
@@ -80,6 +112,11 @@ impl Call {
     /// What the call can do.
     pub fn risk(&self) -> Risk {
         self.0.risk
+    }
+
+    /// Why the call needs or needed confirmation. Empty for a call that runs without.
+    pub fn reasons(&self) -> &[ConfirmationReason] {
+        &self.0.reasons
     }
 
     /// Whether it may run at the same time as other calls of which this is true.

@@ -56,11 +56,7 @@ impl Obstacle {
         let mut clauses: Vec<_> =
             parts.into_iter().filter(|part| part.outlook == outlook).map(|part| part.clause).collect();
         clauses.dedup();
-        let other_word = if needs_all { " or " } else { " and " };
-        for clause in clauses.iter_mut().skip(1).filter(|clause| clause.contains(other_word)) {
-            *clause = format!("({clause})");
-        }
-        Self::new(outlook, clauses.join(if needs_all { " and " } else { " or " }))
+        Self::new(outlook, clauses.join(if needs_all { ", and " } else { ", or " }))
     }
 }
 
@@ -99,13 +95,26 @@ impl Access<'_> {
                     Some(names) => {
                         Obstacle::new(Outlook::Waiting, format!("needs a successful call of {names}"))
                     }
-                    None => Obstacle::new(Outlook::UpToHost, "needs an earlier step that you cannot take"),
+                    None => match self
+                        .gate
+                        .policy()
+                        .host_tool_ids()
+                        .find(|id| pattern::matches(pattern, id.as_str()))
+                    {
+                        Some(id) => Obstacle::new(
+                            Outlook::Waiting,
+                            format!("needs a successful call of {}", text::inline(id.name())),
+                        ),
+                        None => {
+                            Obstacle::new(Outlook::UpToHost, "needs an earlier step that you cannot take")
+                        }
+                    },
                 }
             }
             Precondition::Succeeded(pattern) => {
                 let ran = pattern::among(pattern, &self.facts.succeeded)
                     .chain(pattern::among(pattern, &self.facts.succeeded_elsewhere));
-                let names = self.name_of_first(ran).unwrap_or_else(|| "a certain tool".into());
+                let names = self.name_of_first(ran);
                 Obstacle::new(
                     Outlook::Lasting,
                     format!("cannot be used after {names} has run in this conversation"),
@@ -128,10 +137,13 @@ impl Access<'_> {
         Ok(Some(obstacle))
     }
 
-    /// The wire name of the first of these tools that the model may know of.
-    pub(super) fn name_of_first<'i>(&self, ids: impl Iterator<Item = &'i ToolId>) -> Option<String> {
-        let mut positions = ids.filter_map(|id| self.gate.registry.position(id.as_str()));
-        self.names(positions.find(|&tool| self.may_name(tool)).into_iter())
+    /// What the model calls the first of these tools that it may know of.
+    pub(super) fn name_of_first<'i>(&self, mut ids: impl Iterator<Item = &'i ToolId>) -> String {
+        let name = ids.find_map(|id| match self.gate.registry.position(id.as_str()) {
+            Some(tool) => self.names([tool].into_iter()),
+            None => self.gate.policy().host_tool_ids().any(|own| own == *id).then(|| text::inline(id.name())),
+        });
+        name.unwrap_or_else(|| "a certain tool".into())
     }
 
     fn names(&self, tools: impl Iterator<Item = usize>) -> Option<String> {

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::LazyLoader;
 use super::saved::SavedBatches;
-use crate::calls::{Call, Route, Verdict};
+use crate::calls::{Approval, Call, Remember, Route, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::text;
-use crate::wire::{Reply, ToolCall};
+use crate::wire::{Refusal, Reply, ToolCall};
 
 /// Takes the calls of one response through the check in the model's order. Reads that stand side by side run together.
 /// Any other call runs alone, and nothing after it starts before it has been confirmed and answered.
@@ -140,7 +140,8 @@ impl Batches {
         })
     }
 
-    /// Gives a call that was handed out its reply and its outcome.
+    /// Gives a call that was handed out its reply and its outcome. With a reply from [`LazyLoader::refuse`],
+    /// the outcome is ignored.
     ///
     /// # Errors
     /// If `reply` is not for such a call.
@@ -151,7 +152,9 @@ impl Batches {
             no_such_call(format!("no call with the id `{}` awaits an answer", label(reply.call_id())))
         })?;
         *slot = match std::mem::replace(slot, Slot::Unchecked) {
-            Slot::Running(Some(call)) => Slot::Finished(call, outcome, reply),
+            Slot::Running(Some(call)) if reply.refusal() != Some(Refusal::Withdrawn) => {
+                Slot::Finished(call, outcome, reply)
+            }
             _ => Slot::Answered(reply),
         };
         Ok(())
@@ -163,6 +166,25 @@ impl Batches {
     /// If no call with this id awaits confirmation.
     pub fn approve(&mut self, call_id: &str) -> Result<()> {
         self.decide(call_id, Slot::Approved)
+    }
+
+    /// As [`approve`](Self::approve), and has `loader` remember the [`Approval`] for the rest of the conversation.
+    ///
+    /// # Errors
+    /// As for [`LazyLoader::approve_and_remember`].
+    pub fn approve_and_remember(
+        &mut self,
+        loader: &mut LazyLoader,
+        gate: &Gate,
+        call_id: &str,
+        remember: &Remember,
+    ) -> Result<()> {
+        if let Some((_, Slot::Asked(call))) = self.slots.get(self.next)
+            && call.id() == call_id
+        {
+            loader.calls.approvals.add(Approval::new(gate, &call.0, remember)?);
+        }
+        self.approve(call_id)
     }
 
     /// Denies the call that awaits confirmation. The model is told `reason`, and the later calls go on.

@@ -66,6 +66,16 @@ impl LazyLoader {
         self.with_check(|check| check.deny(call, reason))
     }
 
+    /// Refuses a call that a check of your own objects to, after [`Run`](Verdict::Run) or [`Confirm`](Verdict::Confirm)
+    /// and before the tool has run. The call then counts for no rule. Its event is a refusal that names `rule`,
+    /// and the reply tells the model `reason`.
+    ///
+    /// # Errors
+    /// If the call neither awaits confirmation nor was let through, or has an outcome.
+    pub fn refuse(&mut self, call: &Call, rule: &str, reason: &str) -> Result<Reply> {
+        self.with_check(|check| check.withdraw(call, rule, reason))
+    }
+
     fn with_check<T>(&mut self, act: impl FnOnce(&mut Check<'_>) -> T) -> T {
         let Self { options, history, host_tools, prompt, calls, events } = self;
         let mut shown = ShownInPrompt { options, host_tools, prompt, is_stored: !history.links.is_empty() };

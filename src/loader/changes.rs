@@ -3,7 +3,7 @@
 use super::LazyLoader;
 use super::history::Announcement;
 use super::prompt::narrow;
-use crate::calls::HeldCalls;
+use crate::calls::{Approvals, HeldCalls};
 use crate::error::Result;
 use crate::wire::{Delivery, Dialect};
 
@@ -63,7 +63,8 @@ impl LazyLoader {
         Ok(())
     }
 
-    /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls or events.
+    /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls,
+    /// remembered approvals or events.
     ///
     /// ```
     /// # let loader = tool_attention::LazyLoader::new(None);
@@ -73,6 +74,8 @@ impl LazyLoader {
     pub fn fork(&self) -> Self {
         let mut fork = self.draft();
         (fork.calls.pending, fork.calls.unfinished) = (HeldCalls::default(), HeldCalls::default());
+        fork.calls.approvals = Approvals::default();
+        fork.calls.ledger.known_to_parent.clone_from(&self.calls.ledger.tallies);
         fork.events.dropped = 0;
         fork
     }
@@ -85,6 +88,14 @@ impl LazyLoader {
         fork.calls.ledger = self.calls.ledger.for_new_history();
         fork.host_tools.aliases = self.host_tools.aliases.clone();
         fork
+    }
+
+    /// Counts the calls that a fork of this loader has made, for call rules and for negated preconditions. They satisfy
+    /// no precondition here. The fork notes what was taken, so absorbing it again adds only its newer calls.
+    ///
+    /// If you store both, store this loader first: a crash in between then counts calls twice, and loses none.
+    pub fn absorb(&mut self, fork: &mut Self) {
+        self.calls.ledger.absorb(&mut fork.calls.ledger);
     }
 
     /// Lets only these of the agent's scopes count from now on, in this loader and its forks. A later limit can only

@@ -1,5 +1,6 @@
 //! What one conversation has been shown, and the check on its calls.
 
+mod approvals;
 mod batches;
 mod builder;
 mod calls;
@@ -30,7 +31,7 @@ pub use prompt::wording::Phrase;
 pub use report::Report;
 use search::{SearchQuery, names};
 
-pub use crate::calls::{Call, Verdict};
+pub use crate::calls::{Approval, Call, ConfirmationReason, Remember, Verdict};
 use crate::calls::{Calls, Route};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;

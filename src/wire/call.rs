@@ -262,6 +262,10 @@ pub enum Refusal {
     Unfinished,
     /// Too many calls, or too large ones, await confirmation already.
     OverLimit,
+    /// A call rule or a call check refuses the call.
+    Forbidden,
+    /// The host [refused](crate::LazyLoader::refuse) the call after the gate had cleared it.
+    Withdrawn,
 }
 
 impl fmt::Display for Refusal {

@@ -10,7 +10,7 @@ const ONE: i128 = 10_i128.pow(DECIMALS as u32);
 /// A decimal number that adds and compares exactly, so that 0.1 and 0.2 stay within a limit of 0.3.
 /// It holds every 64-bit integer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Amount(i128);
+pub(crate) struct Amount(i128);
 
 impl Amount {
     pub const ZERO: Self = Self(0);
@@ -24,12 +24,14 @@ impl Amount {
         }
     }
 
-    pub fn checked_add(self, other: Self) -> Option<Self> {
-        self.0.checked_add(other.0).map(Self)
+    /// A sum that overflows stays past every limit, whatever is taken off it later.
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
     }
 
-    pub fn saturating_sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
+    /// Never below zero.
+    pub fn minus(self, other: Self) -> Self {
+        if self.0 == i128::MAX { self } else { Self(self.0.saturating_sub(other.0).max(0)) }
     }
 }
 
@@ -88,7 +90,7 @@ mod tests {
             assert_eq!(amount(json).unwrap().to_string(), text);
             assert_eq!(text.parse().ok(), amount(json));
         }
-        assert_eq!(amount("0.1").unwrap().checked_add(amount("0.2").unwrap()), amount("0.3"));
+        assert_eq!(Some(amount("0.1").unwrap().plus(amount("0.2").unwrap())), amount("0.3"));
         assert_eq!([amount("1e21"), amount("1e308"), amount("1e-19")], [None; 3]);
     }
 }

@@ -3,11 +3,12 @@
 use serde_json::{Map, Value};
 
 use super::amount::Amount;
+use crate::registry::schema;
 use crate::{json, text};
 
 /// An argument's name, or a JSON pointer to a nested one.
 #[derive(Clone, Debug)]
-pub(in crate::gate) struct ArgumentPath {
+pub(crate) struct ArgumentPath {
     written: String,
     steps: Vec<String>,
 }
@@ -16,7 +17,7 @@ pub(in crate::gate) struct ArgumentPath {
 pub(super) type Doubt = String;
 
 impl ArgumentPath {
-    pub(super) fn new(written: &str) -> Self {
+    pub fn new(written: &str) -> Self {
         let steps = match written.strip_prefix('/') {
             Some(pointer) => {
                 pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
@@ -34,6 +35,22 @@ impl ArgumentPath {
         &self.steps
     }
 
+    /// Whether the schema names each step of the path, in any branch and through any lists.
+    pub fn is_declared_in(&self, root: &Value) -> bool {
+        let mut schemas = vec![root];
+        for step in &self.steps {
+            let objects = schema::branches(root, schemas);
+            let items =
+                schema::branches(root, objects.iter().filter_map(|schema| schema.get("items")).collect());
+            schemas = objects
+                .into_iter()
+                .chain(items)
+                .filter_map(|schema| schema.get("properties")?.get(step))
+                .collect();
+        }
+        !schemas.is_empty()
+    }
+
     /// Visits each value at the path, stepping into lists. Returns whether a value is absent anywhere:
     /// a missing key, null or an empty list.
     pub(super) fn visit(
@@ -48,7 +65,7 @@ impl ArgumentPath {
     pub(super) fn sum(&self, arguments: &Value) -> Result<(Amount, bool), Doubt> {
         let mut sum = Amount::ZERO;
         let has_gap = self.visit(arguments, &mut |value| {
-            sum = sum.checked_add(amount(value)?).ok_or(OUT_OF_RANGE)?;
+            sum = sum.plus(amount(value)?);
             Ok(())
         })?;
         Ok((sum, has_gap))
@@ -99,11 +116,9 @@ pub(super) fn fold_case(c: char) -> char {
     c.to_lowercase().flat_map(char::to_uppercase).next().unwrap_or(c)
 }
 
-const OUT_OF_RANGE: &str = "is too large, or has too many decimals";
-
 pub(super) fn number(value: &Value) -> Result<Amount, Doubt> {
     let number = value.as_number().ok_or_else(|| wrong_type("a number", value))?;
-    Amount::new(number).ok_or_else(|| OUT_OF_RANGE.into())
+    Amount::new(number).ok_or_else(|| "is too large, or has too many decimals".into())
 }
 
 /// A negative amount would pass every upper limit and lower a total, and some servers take its size.

@@ -20,6 +20,8 @@ pub(in crate::gate) struct CompiledRule {
     pub(super) requirement: Requirement,
     /// The arguments whose totals the rule reads.
     pub(super) totals: Vec<ArgumentPath>,
+    /// The arguments by whose values an approval is remembered.
+    remembered: Vec<ArgumentPath>,
 }
 
 impl CompiledRule {
@@ -30,7 +32,8 @@ impl CompiledRule {
             Requirement::Total { path, .. } => Some(path.clone()),
             _ => None,
         });
-        Self { totals: totals.collect(), requirement }
+        let remembered = rule.remember.iter().flatten().map(|name| ArgumentPath::new(name)).collect();
+        Self { totals: totals.collect(), remembered, requirement }
     }
 
     pub fn called_patterns(&self) -> impl Iterator<Item = &str> {
@@ -42,11 +45,12 @@ impl CompiledRule {
 
     /// The arguments that the rule reads, and whether each is optional.
     pub fn arguments(&self) -> impl Iterator<Item = (&ArgumentPath, bool)> {
-        self.requirement.leaves().into_iter().filter_map(|leaf| match leaf {
+        let tested = self.requirement.leaves().into_iter().filter_map(|leaf| match leaf {
             Requirement::Argument { path, is_optional, .. }
             | Requirement::Total { path, is_optional, .. } => Some((path, *is_optional)),
             _ => None,
-        })
+        });
+        tested.chain(self.remembered.iter().map(|path| (path, false)))
     }
 }
 
@@ -91,6 +95,9 @@ fn compile(rule: &CallRule) -> Result<Requirement, String> {
     if rule.remember.is_some() && rule.then != Effect::Confirm {
         return Err(in_rule("`remember` goes only with `confirm`".into()));
     }
+    if rule.remember.iter().flatten().any(|name| name.starts_with('/')) {
+        return Err(in_rule("`remember` takes the names of whole arguments, and no JSON pointers".into()));
+    }
     // A waiver is lenient where it applies, and the other effects where they do not.
     let is_waiver = rule.then == Effect::Waive;
     let conditions = [(&rule.when, is_waiver), (&rule.unless, !is_waiver)];
@@ -130,7 +137,7 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
     let on_arguments = [
         keys.argument.as_deref().map(|name| {
             let test = test.clone().ok_or_else(|| format!("`argument` takes exactly one of {TESTS}"))?;
-            let wanted = if wanted { Match::Yes } else { Match::No };
+            let wanted = Match::from(wanted);
             Ok(Requirement::Argument { path: ArgumentPath::new(name), is_optional, test, wanted })
         }),
         keys.total.as_deref().map(|name| match test {
@@ -185,8 +192,8 @@ fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {
         _ => Err("`between` takes the smaller number first".to_owned()),
     };
     let tests = [
-        keys.equals.as_ref().map(|value| Ok(ValueTest::OneOf(vec![scalar(value)?]))),
-        keys.one_of.as_deref().map(|values| each("one_of", values, scalar).map(ValueTest::OneOf)),
+        keys.equals.as_ref().map(|value| Ok(ValueTest::one_of(vec![scalar(value)?]))),
+        keys.one_of.as_deref().map(|values| each("one_of", values, scalar).map(ValueTest::one_of)),
         keys.equals_attribute.clone().map(|name| Ok(ValueTest::EqualsAttribute(name))),
         keys.under.as_deref().map(|folders| each("under", folders, folder).map(ValueTest::Under)),
         keys.url_hosts
@@ -209,7 +216,8 @@ fn each<T, U>(key: &str, items: &[T], convert: impl Fn(&T) -> Result<U, String>)
 
 fn scalar(value: &Value) -> Result<Value, String> {
     match value {
-        Value::String(_) | Value::Number(_) | Value::Bool(_) => Ok(value.clone()),
+        Value::Number(listed) => number("equals", &Limit(Some(listed.clone()))).map(|_| value.clone()),
+        Value::String(_) | Value::Bool(_) => Ok(value.clone()),
         other => Err(format!(
             "`equals` and each item of `one_of` must be a string, a number or a boolean, but one is {}",
             json::type_name(other)

@@ -2,7 +2,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Subject, Tally};
+use super::Subject;
+use super::tally::EarlierCalls;
 use crate::gate::{Access, Agent, Risk};
 use crate::registry::ToolId;
 
@@ -23,7 +24,7 @@ pub enum Judgement {
 pub struct ProposedCall<'a> {
     pub(super) access: &'a Access<'a>,
     pub(super) call: &'a Subject<'a>,
-    pub(super) earlier: &'a Tally,
+    pub(super) earlier: EarlierCalls<'a>,
 }
 
 impl<'a> ProposedCall<'a> {
@@ -59,7 +60,7 @@ impl<'a> ProposedCall<'a> {
 
     /// Each tool that was called before, with the number of its calls that may have run, on any branch.
     pub fn earlier_calls(&self) -> impl Iterator<Item = (&'a ToolId, u64)> {
-        self.earlier.counts()
+        self.earlier.called("*").map(|(tool, tally)| (tool, tally.calls))
     }
 }
 

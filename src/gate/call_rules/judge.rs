@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::requirement::{Context, Shortfall};
 use super::rule::Effect;
-use super::{CallRule, Charge, CompiledRule, Judgement, ProposedCall, Tally};
+use super::tally::EarlierCalls;
+use super::{Amounts, CallRule, CompiledRule, Judgement, ProposedCall, Tallies};
 use crate::gate::{Access, Risk};
 use crate::registry::ToolId;
 use crate::text;
@@ -31,6 +32,15 @@ pub(crate) struct Objection {
     pub failure: Option<String>,
 }
 
+/// What is left to do for a call that nothing refuses.
+#[derive(Debug)]
+pub(crate) struct Clearance<'a> {
+    /// Ordered by the rule's name. With none, the call may run.
+    pub questions: Vec<Question<'a>>,
+    /// The names of the rules that spared the call the question of its risk.
+    pub waivers: Vec<&'a str>,
+}
+
 /// One reason to ask a person.
 #[derive(Debug)]
 pub(crate) struct Question<'a> {
@@ -49,12 +59,13 @@ impl Subject<'_> {
 }
 
 impl<'a> Access<'a> {
-    /// The reasons to ask a person before the call runs, or why it must not. Neither depends on the order of the rules.
-    pub fn judge(&self, call: &Subject<'_>, earlier: &Tally) -> Result<Vec<Question<'a>>, Objection> {
-        let (mut refusals, mut questions, mut is_waived) = (Vec::new(), Vec::new(), false);
+    /// The answer does not depend on the order of the rules.
+    pub fn judge(&self, call: &Subject<'_>, earlier: &Tallies) -> Result<Clearance<'a>, Objection> {
+        let earlier = EarlierCalls(earlier);
+        let (mut refusals, mut questions, mut waivers) = (Vec::new(), Vec::new(), Vec::new());
         for (rule, compiled) in self.call_rules(call) {
             match (rule.then, compiled.requirement.evaluate(&Context { access: self, call, earlier, rule })) {
-                (Effect::Waive, outcome) => is_waived |= outcome.is_ok(),
+                (Effect::Waive, outcome) => waivers.extend(outcome.is_ok().then_some(rule.name.as_str())),
                 (_, Ok(())) => {}
                 (Effect::Confirm, Err(shortfall)) if !shortfall.is_doubt => {
                     questions.push(question(rule, &shortfall))
@@ -82,14 +93,19 @@ impl<'a> Access<'a> {
                 }
             }
         }
-        questions.extend(self.question_of_risk(call).filter(|_| !is_waived));
+        match self.question_of_risk(call) {
+            Some(question) => questions.extend(waivers.is_empty().then_some(question)),
+            None => waivers.clear(),
+        }
         questions.sort_by_key(|question| question.rule);
-        Ok(questions)
+        waivers.sort_unstable();
+        Ok(Clearance { questions, waivers })
     }
 
-    /// What the call adds to the conversation's counts and totals, if it is let through.
-    pub fn charge(&self, call: &Subject<'_>) -> Charge {
-        Charge::new(call, self.call_rules(call).flat_map(|(_, compiled)| &compiled.totals))
+    /// What the call adds to the conversation's totals, if it is let through.
+    pub fn amounts(&self, call: &Subject<'_>) -> Amounts {
+        let totals = self.call_rules(call).flat_map(|(_, compiled)| &compiled.totals);
+        totals.filter_map(|path| Some((path.as_str().to_owned(), path.sum(call.arguments).ok()?.0))).collect()
     }
 
     fn call_rules(&self, call: &Subject<'_>) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {
@@ -105,14 +121,20 @@ impl<'a> Access<'a> {
     }
 
     fn question_of_risk(&self, call: &Subject<'_>) -> Option<Question<'a>> {
-        let message = match call.risk(self) {
+        let risk = call.risk(self);
+        let asks =
+            risk == Risk::Irreversible || (risk == Risk::Unknown && self.gate.policy().confirm_unknown_risk);
+        asks.then(|| Question::of_risk(risk))
+    }
+}
+
+impl Question<'_> {
+    pub fn of_risk(risk: Risk) -> Self {
+        let message = match risk {
             Risk::Irreversible => "This call cannot be undone.",
-            Risk::Unknown if self.gate.policy().confirm_unknown_risk => {
-                "It is not known what this call can change."
-            }
-            _ => return None,
+            _ => "It is not known what this call can change.",
         };
-        Some(Question { rule: None, message: message.into(), remember: None })
+        Self { rule: None, message: message.into(), remember: None }
     }
 }
 

@@ -11,6 +11,7 @@ mod compile;
 mod condition;
 mod host_check;
 mod judge;
+mod listed;
 mod network;
 mod path;
 mod requirement;
@@ -18,14 +19,14 @@ mod rule;
 mod tally;
 mod value_test;
 
-pub(super) use argument::ArgumentPath;
-pub(crate) use argument::unambiguous_field;
+pub(crate) use amount::Amount;
+pub(crate) use argument::{ArgumentPath, unambiguous_field};
 pub(super) use compile::{CompiledRule, deserialize_list, validate};
 pub use condition::Condition;
 pub use host_check::{Judgement, ProposedCall};
-pub(crate) use judge::{Objection, Question, Subject};
+pub(crate) use judge::{Clearance, Question, Subject};
 pub use rule::CallRule;
-pub(crate) use tally::{Charge, Tally};
+pub(crate) use tally::{Amounts, Tallies, Tally, Total};
 
 /// Stands for the server in the ids of the host's own tools.
 pub(crate) const HOST_SERVER: &str = "host";
@@ -37,4 +38,10 @@ enum Match {
     /// It depends on the server, as with a name in another case. This satisfies neither a test nor its negation.
     Perhaps,
     Yes,
+}
+
+impl From<bool> for Match {
+    fn from(holds: bool) -> Self {
+        if holds { Self::Yes } else { Self::No }
+    }
 }

@@ -2,8 +2,9 @@
 
 use super::amount::Amount;
 use super::argument::{ArgumentPath, Doubt};
+use super::tally::EarlierCalls;
 use super::value_test::{Ceiling, ValueTest};
-use super::{CallRule, Match, Subject, Tally};
+use super::{CallRule, Match, Subject};
 use crate::gate::Access;
 
 /// What a call must meet for a rule to be lenient: not to refuse, not to ask, or to waive. Negations are
@@ -44,7 +45,7 @@ pub(super) struct Shortfall {
 pub(super) struct Context<'a> {
     pub access: &'a Access<'a>,
     pub call: &'a Subject<'a>,
-    pub earlier: &'a Tally,
+    pub earlier: EarlierCalls<'a>,
     pub rule: &'a CallRule,
 }
 
@@ -86,9 +87,9 @@ impl Requirement {
                 None => Ok(()),
             },
             Self::Argument { path, is_optional, test, wanted } => {
-                let mut all_fit = true;
+                let (apply, mut all_fit) = (test.for_agent(context.access.agent), true);
                 let has_gap = path.visit(context.call.arguments, &mut |value| {
-                    all_fit &= test.apply(value, context.access.agent)? == *wanted;
+                    all_fit &= apply(value)? == *wanted;
                     Ok(())
                 });
                 ensure_given(path, *is_optional, has_gap.map(|has_gap| ((), has_gap)))?;
@@ -113,11 +114,11 @@ impl Requirement {
                 )))
             }
             Self::NotCalled(tools) => {
-                let mut called = context.earlier.called(tools).peekable();
+                let mut called = context.earlier.called(tools).map(|(tool, _)| tool).peekable();
                 if called.peek().is_none() {
                     return Ok(());
                 }
-                let name = context.access.name_of_first(called).unwrap_or_else(|| "a certain tool".into());
+                let name = context.access.name_of_first(called);
                 Err(Shortfall::lasting(format!("{name} has been called in this conversation")))
             }
             Self::Scope(scope) if context.access.has_scope(scope) => Ok(()),
@@ -158,7 +159,7 @@ fn stays_within(
         let reason = format!("the total of `{name}` over this conversation's earlier calls is not known");
         return Err(Shortfall { is_doubt: true, ..Shortfall::lasting(reason) });
     };
-    if used.checked_add(amount).is_some_and(|total| ceiling.admits(total)) {
+    if ceiling.admits(used.plus(amount)) {
         return Ok(());
     }
     let limit = format!("the total of `{name}` in this conversation must be {ceiling}");

@@ -2,94 +2,95 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
+use super::CallRule;
 use super::amount::Amount;
 use super::argument::ArgumentPath;
-use super::{CallRule, Subject};
 use crate::gate::pattern;
 use crate::registry::ToolId;
 
-/// The calls that may have run, by tool. It is kept by tool and argument and not by rule, so it outlives a change of policy.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Tally(BTreeMap<ToolId, ToolTally>);
+/// Kept by tool and argument and not by rule, so that they outlive a change of policy.
+pub(crate) type Tallies = BTreeMap<ToolId, Tally>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ToolTally {
-    calls: u64,
-    /// By argument, as a rule writes it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    totals: BTreeMap<String, Total>,
+/// The amounts of one call that rules keep totals of, by argument as a rule writes it.
+pub(crate) type Amounts = BTreeMap<String, Amount>;
+
+/// The calls of one tool that were let through, on any branch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tally {
+    pub calls: u64,
+    pub failed: u64,
+    pub totals: BTreeMap<String, Total>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Total {
-    sum: Amount,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Total {
+    pub sum: Amount,
     /// How many calls the sum covers. It is not the whole total if a call was made while no rule read this argument.
-    calls: u64,
-}
-
-/// The amounts of one call that rules keep totals of, by argument.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Charge(BTreeMap<String, Amount>);
-
-impl Charge {
-    pub(super) fn new<'a>(call: &Subject<'_>, totals: impl Iterator<Item = &'a ArgumentPath>) -> Self {
-        let amounts =
-            totals.filter_map(|path| Some((path.as_str().to_owned(), path.sum(call.arguments).ok()?.0)));
-        Self(amounts.collect())
-    }
+    pub calls: u64,
 }
 
 impl Tally {
-    pub fn add(&mut self, tool: &ToolId, charge: &Charge) {
-        let tally = self.0.entry(tool.clone()).or_default();
-        tally.calls = tally.calls.saturating_add(1);
-        charge.0.iter().for_each(|(argument, &sum)| tally.add_total(argument, Total { sum, calls: 1 }));
+    pub fn may_have_succeeded(&self) -> u64 {
+        self.calls.saturating_sub(self.failed)
     }
 
-    pub(super) fn counts(&self) -> impl Iterator<Item = (&ToolId, u64)> {
-        self.0.iter().map(|(tool, tally)| (tool, tally.calls))
+    /// Adds a call, or takes it off again.
+    pub fn count(&mut self, amounts: &Amounts, has_failed: bool, adds: bool) {
+        let step = if adds { 1 } else { -1 };
+        self.calls = self.calls.saturating_add_signed(step);
+        self.failed = self.failed.saturating_add_signed(step * i64::from(has_failed));
+        for (argument, &amount) in amounts {
+            let total = self.totals.entry(argument.clone()).or_default();
+            total.sum = if adds { total.sum.plus(amount) } else { total.sum.minus(amount) };
+            total.calls = total.calls.saturating_add_signed(step);
+        }
     }
 
-    pub(super) fn called<'a>(&'a self, tools: &'a str) -> impl Iterator<Item = &'a ToolId> {
-        pattern::entries(tools, &self.0).map(|(tool, _)| tool)
+    /// Adds what another tally has gained between `before` and `now`. What it has lost stays counted here.
+    pub fn add_growth(&mut self, before: &Self, now: &Self) {
+        let grow = |own: u64, before: u64, now: u64| own.saturating_add(now.saturating_sub(before));
+        let unfailed = grow(self.may_have_succeeded(), before.may_have_succeeded(), now.may_have_succeeded());
+        self.calls = grow(self.calls, before.calls, now.calls);
+        self.failed = self.calls.saturating_sub(unfailed);
+        for (argument, now) in &now.totals {
+            let before = before.totals.get(argument).copied().unwrap_or_default();
+            let total = self.totals.entry(argument.clone()).or_default();
+            total.sum = total.sum.plus(now.sum.minus(before.sum));
+            total.calls = grow(total.calls, before.calls, now.calls);
+        }
+    }
+}
+
+/// What rules read of the calls before the one that they judge.
+#[derive(Clone, Copy)]
+pub(super) struct EarlierCalls<'a>(pub &'a Tallies);
+
+impl<'a> EarlierCalls<'a> {
+    /// The tools that match and may have run.
+    pub fn called(self, tools: &'a str) -> impl Iterator<Item = (&'a ToolId, &'a Tally)> {
+        pattern::entries(tools, self.0).filter(|(_, tally)| tally.calls > 0)
     }
 
-    pub(super) fn calls_under(&self, rule: &CallRule) -> u64 {
+    pub fn calls_under(self, rule: &'a CallRule) -> u64 {
         self.under(rule).map(|tally| tally.calls).fold(0, u64::saturating_add)
     }
 
     /// `None` if the amount of some call is not known.
-    pub(super) fn total_under(&self, rule: &CallRule, argument: &ArgumentPath) -> Option<Amount> {
+    pub fn total_under(self, rule: &'a CallRule, argument: &ArgumentPath) -> Option<Amount> {
         self.under(rule).try_fold(Amount::ZERO, |sum, tally| {
-            sum.checked_add(
-                tally.totals.get(argument.as_str()).filter(|total| total.calls == tally.calls)?.sum,
+            Some(
+                sum.plus(tally.totals.get(argument.as_str()).filter(|total| total.calls == tally.calls)?.sum),
             )
         })
     }
 
     /// The tallies of the rule's tools, each once.
-    fn under<'a>(&'a self, rule: &'a CallRule) -> impl Iterator<Item = &'a ToolTally> {
+    fn under(self, rule: &'a CallRule) -> impl Iterator<Item = &'a Tally> {
         rule.tools.iter().enumerate().flat_map(move |(number, tools)| {
             let left_out = rule.tools.iter().take(number).chain(&rule.except);
             let is_left_out =
                 move |id: &ToolId| left_out.clone().any(|other| pattern::matches(other, id.as_str()));
-            pattern::entries(tools, &self.0).filter(move |(id, _)| !is_left_out(id)).map(|(_, tally)| tally)
+            self.called(tools).filter(move |(id, _)| !is_left_out(id)).map(|(_, tally)| tally)
         })
-    }
-}
-
-impl ToolTally {
-    /// A sum that overflows leaves the added calls uncovered, so the total is then not known.
-    fn add_total(&mut self, argument: &str, added: Total) {
-        let total = self.totals.entry(argument.to_owned()).or_default();
-        if let Some(sum) = total.sum.checked_add(added.sum) {
-            *total = Total { sum, calls: total.calls.saturating_add(added.calls) };
-        }
     }
 }

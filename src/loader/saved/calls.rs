@@ -4,16 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::form::{Form, is_default, saved_form};
 use crate::event::{Outcome, Ruling};
 use crate::gate::Risk;
+use crate::gate::call_rules::{self, Amount};
 use crate::registry::ToolId;
 use crate::wire::{Digest, SentCall};
 use crate::{calls, json};
 
-saved_form!(struct Calls for calls::Calls { ledger: Ledger, pending: HeldCalls, unfinished: HeldCalls });
+saved_form!(struct Calls for calls::Calls {
+    ledger: Ledger,
+    pending: HeldCalls,
+    unfinished: HeldCalls,
+    #[serde(default, skip_serializing_if = "Approvals::is_empty")]
+    approvals: Approvals,
+});
 
 saved_form!(struct Ledger for calls::Ledger {
     records: Vec<Record>,
@@ -22,6 +29,8 @@ saved_form!(struct Ledger for calls::Ledger {
     first_similar_response: u64,
     repeats_ids: bool,
     tallies: BTreeMap<ToolId, Tally>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    known_to_parent: BTreeMap<ToolId, Tally>,
     seals: Seals,
     scope_ceiling: Option<BTreeSet<String>>,
 } derived { index });
@@ -38,6 +47,8 @@ saved_form!(struct Record for calls::Record {
     #[serde(default, skip_serializing_if = "is_default")]
     let_through: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    amounts: BTreeMap<String, Amount>,
+    #[serde(default, skip_serializing_if = "is_default")]
     repeats: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     outcome: Option<Outcome>,
@@ -50,7 +61,61 @@ saved_form!(enum Standing for calls::Standing { Current, Awaited, Present, Dispu
 
 saved_form!(struct Sighting for calls::Sighting { position: usize, place: Digest, content: Digest, occasion: Digest });
 
-saved_form!(struct Tally for calls::Tally { calls: u64, failed: u64 });
+saved_form!(struct Tally for call_rules::Tally {
+    calls: u64,
+    failed: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    totals: BTreeMap<String, Total>,
+});
+
+saved_form!(struct Total for call_rules::Total { sum: Amount, calls: u64 });
+
+saved_form!(struct ConfirmationReason for calls::ConfirmationReason { rule: Option<String>, message: String });
+
+saved_form!(struct Approval for calls::Approval {
+    tool: ToolId,
+    definition: Option<String>,
+    values: Values,
+    is_exact: bool,
+    answers: Vec<Option<String>>,
+    made_by: Option<String>,
+});
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Approvals(Vec<Approval>);
+
+impl Approvals {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Form for Approvals {
+    type Live = calls::Approvals;
+
+    fn save(live: &calls::Approvals) -> Self {
+        Self(Form::save(&live.list))
+    }
+
+    fn open(self) -> calls::Approvals {
+        calls::Approvals { list: self.0.open() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Values(BTreeMap<String, Arguments>);
+
+impl Form for Values {
+    type Live = Map<String, Value>;
+
+    fn save(live: &Self::Live) -> Self {
+        Self(live.iter().map(|(name, value)| (name.clone(), Arguments(value.clone()))).collect())
+    }
+
+    fn open(self) -> Self::Live {
+        self.0.into_iter().map(|(name, Arguments(value))| (name, value)).collect()
+    }
+}
 
 saved_form!(struct Seals for calls::Seals { current: Seal, all: Vec<Seal>, withheld: Option<Seal> });
 
@@ -117,7 +182,9 @@ pub(super) struct HeldCall {
     arguments: Option<Arguments>,
     repairs: Vec<String>,
     validated: bool,
-    risk: Risk,
+    pub risk: Risk,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<ConfirmationReason>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -127,14 +194,24 @@ impl Form for HeldCall {
     type Live = calls::Call;
 
     fn save(live: &calls::Call) -> Self {
-        let calls::CheckedCall { number, sent, tool, revision, arguments, repairs, validated, risk } =
+        let calls::CheckedCall { number, sent, tool, revision, arguments, repairs, validated, risk, reasons } =
             (*live.0).clone();
         let arguments = (arguments != sent.arguments).then_some(Arguments(arguments));
-        Self { number, sent, tool, revision, arguments, repairs, validated, risk }
+        Self {
+            number,
+            sent,
+            tool,
+            revision,
+            arguments,
+            repairs,
+            validated,
+            risk,
+            reasons: Form::save(&reasons),
+        }
     }
 
     fn open(self) -> calls::Call {
-        let Self { number, sent, tool, revision, arguments, repairs, validated, risk } = self;
+        let Self { number, sent, tool, revision, arguments, repairs, validated, risk, reasons } = self;
         let arguments = arguments.map_or_else(|| sent.arguments.clone(), |Arguments(changed)| changed);
         calls::Call(Arc::new(calls::CheckedCall {
             number,
@@ -145,6 +222,7 @@ impl Form for HeldCall {
             repairs,
             validated,
             risk,
+            reasons: reasons.open(),
         }))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::event::{Outcome, Ruling};
 use crate::event_queue::Recording;
+use crate::gate::call_rules::Amount;
 use crate::gate::{Reason, Risk};
 use crate::registry::ToolId;
 use crate::stub::Language;
@@ -83,7 +84,7 @@ macro_rules! saved_as_they_are {
     )*};
 }
 saved_as_they_are!(bool, u32, u64, usize, f64, String, BTreeSet<String>);
-saved_as_they_are!(Digest, ToolId, Declaration, Traces);
+saved_as_they_are!(Amount, Digest, ToolId, Declaration, Traces);
 saved_as_they_are!(Delivery, Dialect, Language, Outcome, Reason, Recording, Risk, Ruling);
 
 impl<F: Form> Form for Option<F> {

@@ -10,6 +10,7 @@ use super::v2::{Deferred, Entry, Events, Loaded, Opening, Options};
 use crate::calls::{self, Calls, Ledger, Record, Seal, Seals, Sighting, Standing};
 use crate::event::{Event, Outcome, Ruling};
 use crate::gate::Reason;
+use crate::gate::call_rules::{Amounts, Question, Tallies};
 use crate::loader::history::{self, Announcement, KnownLink, Links, PrefixDigests};
 use crate::loader::host_tools::HostTools;
 use crate::loader::{LazyLoader, prompt};
@@ -114,6 +115,8 @@ impl Loader {
         for Confirmation { mut call, approved } in self.confirmations {
             let sent = ToolCall(call.sent.clone());
             call.number = number_of(sent.id(), sent.digest()).unwrap_or_default();
+            // Only a risk could ask for confirmation.
+            call.reasons = vec![Form::save(&calls::ConfirmationReason::new(&Question::of_risk(call.risk)))];
             if approved { &mut calls.unfinished } else { &mut calls.pending }.insert(call.open());
         }
         let mut offers = prompt::Offers::default();
@@ -182,7 +185,7 @@ impl Loader {
     fn ledger(&self) -> Ledger {
         let records: Vec<_> =
             (1..).zip(&self.calls).map(|(number, call)| self.record(number, call)).collect();
-        let mut tallies: BTreeMap<ToolId, calls::Tally> = BTreeMap::new();
+        let mut tallies = Tallies::new();
         let Settled { succeeded, succeeded_elsewhere, scope_ceiling } = &self.settled;
         let settled = succeeded.union(succeeded_elsewhere).map(|tool| (tool, None));
         let let_through =
@@ -241,6 +244,7 @@ impl Loader {
                 call.kind,
                 CallKind::Passed | CallKind::Ruled(Ruling::Run | Ruling::Approved)
             ),
+            amounts: Amounts::new(),
             repeats: 0,
             outcome: call.outcome,
             standing,
