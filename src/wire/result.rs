@@ -2,10 +2,28 @@
 
 use serde_json::Value;
 
-use super::{FRAME_CLOSE, FRAME_OPEN, Reply, ToolCall};
+use super::{FRAME_CLOSE, FRAME_OPEN, Item, Reply, ToolCall};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields};
-use crate::{Call, Outcome, text};
+use crate::registry::Diagnostic;
+use crate::{Call, Outcome, limits, text};
+
+/// The tokens from which a result is reported.
+const LARGE_TOKENS: usize = 10_000;
+
+impl Item<'_> {
+    /// A diagnostic for each large result, other than the gate's own replies.
+    pub(crate) fn large_results(&self) -> impl Iterator<Item = Diagnostic> {
+        self.results.iter().filter_map(|(id, result)| {
+            let tokens = text::tokens(result);
+            (tokens >= LARGE_TOKENS && !result.ends_with(FRAME_CLOSE)).then(|| {
+                let size = format!("{} bytes, or about {tokens} tokens", result.len());
+                let problem = format!("has a result of {size}, which every later request repeats; `Reply::capped` shortens one");
+                Diagnostic::new(text::excerpt(id, limits::NAME_BYTES), problem)
+            })
+        })
+    }
+}
 
 impl Call {
     /// Turns an MCP `CallToolResult` into the model's reply and the outcome to [record](crate::LazyLoader::record).

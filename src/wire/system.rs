@@ -102,3 +102,42 @@ fn top_key(dialect: Dialect, request: &Value) -> &'static str {
 fn is_system(message: &Value) -> bool {
     matches!(message.text("role"), Some("system" | "developer"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Body, Traces};
+    use super::*;
+
+    fn prepare(dialect: Dialect, request: &Value, addition: Option<&str>) -> Value {
+        let (mut body, mut traces) = (Body::new(dialect, request).unwrap(), Traces::default());
+        body.strip(&traces, false);
+        body.system_addition = addition.map(str::to_owned);
+        body.finish([].iter(), &[], addition.is_some(), &mut traces).unwrap()
+    }
+
+    #[test]
+    fn the_addition_follows_any_form_of_system_text_and_comes_out_again() {
+        let (parts, chat) = (json!([{"text": "Be brief."}]), |content| json!([{"role": "system", "content": content}]));
+        for (dialect, key, systems) in [
+            (Dialect::Anthropic, "system", vec![json!("Be brief."), parts.clone()]),
+            (Dialect::OpenAiChat, "messages", vec![chat(json!("Be brief.")), chat(parts.clone())]),
+            (Dialect::OpenAiResponses, "instructions", vec![json!("Be brief.")]),
+            (Dialect::Gemini, "system_instruction", vec![json!("Be brief."), json!({"parts": parts})]),
+            (Dialect::Bedrock, "system", vec![parts.clone()]),
+        ] {
+            for system in systems.into_iter().map(Some).chain([None]) {
+                let mut request = json!({dialect.wire().history_key(): []});
+                if let Some(system) = &system {
+                    request[key] = system.clone();
+                }
+                let body = prepare(dialect, &request, Some("INDEX"));
+                let text = body.to_string();
+                assert_eq!(text.find("Be brief.").is_some_and(|at| Some(at) < text.find("INDEX")), system.is_some());
+                assert_eq!((text.matches("INDEX").count(), text.contains("\"cache")), (1, key == "system"));
+                assert_eq!(prepare(dialect, &body, Some("INDEX")), body);
+                let stripped = prepare(dialect, &body, None);
+                assert!(!stripped.to_string().contains("tool-catalogue") && (system.is_some() || stripped == request));
+            }
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tool_attention::gate::Policy;
 use tool_attention::wire::Refusal;
-use tool_attention::{Dialect, ErrorKind, Gate};
+use tool_attention::{Delivery, Dialect, ErrorKind, Gate};
 
 use crate::host::*;
 
@@ -156,5 +156,56 @@ fn openais_explicit_mode_gets_a_breakpoint_at_this_end_and_the_last() {
             assert_eq!(marked(&body), Vec::from_iter(system.into_iter().chain([earlier_end, end])));
             earlier_end = end;
         }
+    }
+}
+
+fn joining(dialect: Dialect, delivery: Delivery) -> Host {
+    let gate = eager_gate(sample_registry(), Policy::new());
+    Host::with(gate, dialect, |loader| loader.delivery(delivery).join_entries(true).cache_markers(true))
+}
+
+#[test]
+fn a_joined_entry_ends_the_last_result_and_comes_out_of_a_body_that_is_fed_back() {
+    for (dialect, result) in [(Dialect::Anthropic, "/messages/2/content/0/content"), (Dialect::OpenAiResponses, "/input/2/output")] {
+        for has_image in [false, true] {
+            let mut host = joining(dialect, Delivery::Proxy);
+            let first = host.say("track parcel 88");
+            assert!(first.body()[history_key(dialect)][0].to_string().contains("shipping__track_parcel"));
+            let reply = host.model_calls("snap", json!({})).reply("ok");
+            host.loader.prefetch(&host.gate, "set_price").unwrap();
+            appended(dialect, &first, &host.answer(if has_image { reply.with_image("image/png", "AAAA") } else { reply }));
+            let body = stable_body(&mut host);
+            assert_eq!(body[history_key(dialect)].as_array().unwrap().len(), 3);
+            assert!(body.pointer(result).unwrap().to_string().contains("inventory__set_price"));
+        }
+    }
+}
+
+#[test]
+fn joining_keeps_the_providers_tool_blocks() {
+    for (dialect, block) in [(Dialect::Anthropic, "tool_addition"), (Dialect::OpenAiResponses, "additional_tools")] {
+        let mut host = joining(dialect, Delivery::Native);
+        host.say("track parcel 88");
+        host.set_registry(host.gate.registry().without_server("chat"));
+        host.loader.prefetch(&host.gate, "set_price").unwrap();
+        host.say("hm");
+        let body = stable_body(&mut host);
+        let [.., users, blocks] = &body[history_key(dialect)].as_array().unwrap()[..] else { panic!() };
+        assert!(users.to_string().contains(r"hm\n\n<tool-update>"), "{users}");
+        assert!(blocks.to_string().contains(block) && blocks.to_string().contains("set_price"));
+    }
+}
+
+#[test]
+fn no_entry_joins_references_or_a_result_that_the_provider_may_clear() {
+    for delivery in [Delivery::Deferred, Delivery::Proxy] {
+        let mut host = joining(Dialect::Anthropic, delivery);
+        if delivery == Delivery::Proxy {
+            host.request["context_management"] = json!({"edits": [{"type": "clear_tool_uses_20250919"}]});
+        }
+        host.say("hello");
+        host.search("select:list_channels,nope");
+        let body = stable_body(&mut host);
+        assert!(body["messages"][3]["content"][0]["text"].as_str().unwrap().starts_with("<tool-update>"));
     }
 }
