@@ -98,3 +98,8 @@ pub use wire::{Delivery, Dialect, Reply, ToolCall};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/providers.md")]
+#[doc = include_str!("../docs/streaming.md")]
+struct ProviderGuides;

@@ -18,7 +18,9 @@ impl Item<'_> {
             let tokens = text::tokens(result);
             (tokens >= LARGE_TOKENS && !result.ends_with(FRAME_CLOSE)).then(|| {
                 let size = format!("{} bytes, or about {tokens} tokens", result.len());
-                let problem = format!("has a result of {size}, which every later request repeats; `Reply::capped` shortens one");
+                let problem = format!(
+                    "has a result of {size}, which every later request repeats; `Reply::capped` shortens one"
+                );
                 Diagnostic::new(text::excerpt(id, limits::NAME_BYTES), problem)
             })
         })

@@ -117,7 +117,8 @@ mod tests {
 
     #[test]
     fn the_addition_follows_any_form_of_system_text_and_comes_out_again() {
-        let (parts, chat) = (json!([{"text": "Be brief."}]), |content| json!([{"role": "system", "content": content}]));
+        let (parts, chat) =
+            (json!([{"text": "Be brief."}]), |content| json!([{"role": "system", "content": content}]));
         for (dialect, key, systems) in [
             (Dialect::Anthropic, "system", vec![json!("Be brief."), parts.clone()]),
             (Dialect::OpenAiChat, "messages", vec![chat(json!("Be brief.")), chat(parts.clone())]),
@@ -132,11 +133,17 @@ mod tests {
                 }
                 let body = prepare(dialect, &request, Some("INDEX"));
                 let text = body.to_string();
-                assert_eq!(text.find("Be brief.").is_some_and(|at| Some(at) < text.find("INDEX")), system.is_some());
+                assert_eq!(
+                    text.find("Be brief.").is_some_and(|at| Some(at) < text.find("INDEX")),
+                    system.is_some()
+                );
                 assert_eq!((text.matches("INDEX").count(), text.contains("\"cache")), (1, key == "system"));
                 assert_eq!(prepare(dialect, &body, Some("INDEX")), body);
                 let stripped = prepare(dialect, &body, None);
-                assert!(!stripped.to_string().contains("tool-catalogue") && (system.is_some() || stripped == request));
+                assert!(
+                    !stripped.to_string().contains("tool-catalogue")
+                        && (system.is_some() || stripped == request)
+                );
             }
         }
     }

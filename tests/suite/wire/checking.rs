@@ -11,7 +11,8 @@ use crate::host::*;
 
 /// A host that has `s__delete_rows` ready, with a `where` that is optional.
 fn database(dialect: Dialect) -> Host {
-    let schema = json!({"type": "object", "properties": {"table": {"type": "string"}, "where": {"type": "string"}}});
+    let schema =
+        json!({"type": "object", "properties": {"table": {"type": "string"}, "where": {"type": "string"}}});
     let tools = vec![json!({"name": "delete_rows", "inputSchema": schema})];
     let mut host = Host::with(Gate::new(registry(&[("s", tools)])), dialect, |loader| loader);
     host.say("hello");
@@ -26,7 +27,15 @@ fn verdict(host: &mut Host, response: &Value) -> Verdict {
 #[test]
 fn a_call_runs_only_if_its_response_finished() {
     use Dialect::*;
-    let finished = [(Anthropic, "tool_use"), (OpenAiChat, "tool_calls"), (OpenAiChat, "stop"), (OpenAiResponses, "completed"), (Gemini, "STOP"), (Bedrock, "tool_use"), (Bedrock, "end_turn")];
+    let finished = [
+        (Anthropic, "tool_use"),
+        (OpenAiChat, "tool_calls"),
+        (OpenAiChat, "stop"),
+        (OpenAiResponses, "completed"),
+        (Gemini, "STOP"),
+        (Bedrock, "tool_use"),
+        (Bedrock, "end_turn"),
+    ];
     for (dialect, reason) in finished {
         run(verdict(&mut database(dialect), &response(dialect, reason, None)));
     }
@@ -51,7 +60,8 @@ fn a_call_that_is_itself_unfinished_is_refused() {
         response.pointer_mut(place).unwrap()[key] = value;
         assert_eq!(refusal(verdict(&mut database(dialect), &response)), Refusal::Unfinished, "{key}");
     }
-    let shell = json!({"status": "incomplete", "output": [{"type": "shell_call", "call_id": "c", "action": {}}]});
+    let shell =
+        json!({"status": "incomplete", "output": [{"type": "shell_call", "call_id": "c", "action": {}}]});
     assert_eq!(refusal(verdict(&mut database(Dialect::OpenAiResponses), &shell)), Refusal::Unfinished);
 }
 
@@ -72,17 +82,25 @@ fn streamed_arguments_that_are_not_json_never_run_as_an_empty_object() {
 
 #[test]
 fn the_providers_own_kinds_of_call_pass_and_their_replies_answer_them() {
-    let member = json!({"type": "tool_use", "id": "c", "name": "navigate", "toolset_name": "browser", "input": {}});
+    let member =
+        json!({"type": "tool_use", "id": "c", "name": "navigate", "toolset_name": "browser", "input": {}});
     let item = |kind: &str| (Dialect::OpenAiResponses, json!({"type": kind, "id": "item", "call_id": "c"}));
-    let approval = (Dialect::OpenAiResponses, json!({"type": "mcp_approval_request", "id": "c", "name": "drop"}));
+    let approval =
+        (Dialect::OpenAiResponses, json!({"type": "mcp_approval_request", "id": "c", "name": "drop"}));
     let kinds = ["shell_call", "local_shell_call", "apply_patch_call", "computer_call"].map(item);
-    for (dialect, message) in kinds.into_iter().chain([approval, (Dialect::Anthropic, json!({"role": "assistant", "content": [member]}))]) {
+    for (dialect, message) in kinds
+        .into_iter()
+        .chain([approval, (Dialect::Anthropic, json!({"role": "assistant", "content": [member]}))])
+    {
         let mut host = database(dialect);
         let Verdict::Pass(call) = verdict(&mut host, &message) else { panic!("{message} did not pass") };
         host.history().push(message);
         let prepared = host.answer(call.reply("ok"));
         assert_eq!(prepared.report().diagnostics(), []);
-        assert_eq!(prepared.body().to_string().matches("\"toolset_name\":\"browser\"").count(), if call.toolset().is_some() { 2 } else { 0 });
+        assert_eq!(
+            prepared.body().to_string().matches("\"toolset_name\":\"browser\"").count(),
+            if call.toolset().is_some() { 2 } else { 0 }
+        );
     }
 }
 
@@ -90,7 +108,9 @@ fn the_providers_own_kinds_of_call_pass_and_their_replies_answer_them() {
 fn a_tool_of_the_hosts_that_a_compaction_keeps_alive_passes() {
     let mut host = database(Dialect::Anthropic);
     let addition = json!({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "ask_user"}}});
-    *host.history() = vec![json!({"role": "assistant", "content": [{"type": "compaction", "content": "So far.", "tool_changes": [addition]}]})];
+    *host.history() = vec![
+        json!({"role": "assistant", "content": [{"type": "compaction", "content": "So far.", "tool_changes": [addition]}]}),
+    ];
     host.say("go on");
     assert!(matches!(host.check("ask_user", json!({})), Verdict::Pass(_)));
 }
@@ -120,4 +140,22 @@ fn a_large_result_is_reported_once_and_a_capped_one_never() {
         assert!(diagnostic.to_string().contains("200000 bytes"), "{diagnostic}");
         assert_eq!(host.say("thanks").report().diagnostics(), []);
     }
+}
+
+#[test]
+fn a_real_servers_streamed_call_runs_whole_and_is_refused_when_cut_off() {
+    let read = |recording: &str| {
+        let data =
+            recording.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
+        let events: Vec<Value> = data.map(|data| serde_json::from_str(data).unwrap()).collect();
+        accumulate(Dialect::OpenAiChat, &events).unwrap().1
+    };
+    let whole = read(include_str!("../../fixtures/streams/llama-cpp.sse"));
+    let call = run(verdict(&mut database(Dialect::OpenAiChat), &whole));
+    assert_eq!(call.arguments(), &json!({"table": "users", "where": "id = 7"}));
+
+    let cut = read(include_str!("../../fixtures/streams/llama-cpp-cut.sse"));
+    assert_eq!(refusal(verdict(&mut database(Dialect::OpenAiChat), &cut)), Refusal::Unfinished);
+    let usage = Dialect::OpenAiChat.usage(&cut).unwrap();
+    assert_eq!((usage.uncached, usage.cache_read, usage.output), (1, 105, 25));
 }

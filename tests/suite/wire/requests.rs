@@ -166,14 +166,20 @@ fn joining(dialect: Dialect, delivery: Delivery) -> Host {
 
 #[test]
 fn a_joined_entry_ends_the_last_result_and_comes_out_of_a_body_that_is_fed_back() {
-    for (dialect, result) in [(Dialect::Anthropic, "/messages/2/content/0/content"), (Dialect::OpenAiResponses, "/input/2/output")] {
+    for (dialect, result) in
+        [(Dialect::Anthropic, "/messages/2/content/0/content"), (Dialect::OpenAiResponses, "/input/2/output")]
+    {
         for has_image in [false, true] {
             let mut host = joining(dialect, Delivery::Proxy);
             let first = host.say("track parcel 88");
             assert!(first.body()[history_key(dialect)][0].to_string().contains("shipping__track_parcel"));
             let reply = host.model_calls("snap", json!({})).reply("ok");
             host.loader.prefetch(&host.gate, "set_price").unwrap();
-            appended(dialect, &first, &host.answer(if has_image { reply.with_image("image/png", "AAAA") } else { reply }));
+            appended(
+                dialect,
+                &first,
+                &host.answer(if has_image { reply.with_image("image/png", "AAAA") } else { reply }),
+            );
             let body = stable_body(&mut host);
             assert_eq!(body[history_key(dialect)].as_array().unwrap().len(), 3);
             assert!(body.pointer(result).unwrap().to_string().contains("inventory__set_price"));
@@ -183,7 +189,9 @@ fn a_joined_entry_ends_the_last_result_and_comes_out_of_a_body_that_is_fed_back(
 
 #[test]
 fn joining_keeps_the_providers_tool_blocks() {
-    for (dialect, block) in [(Dialect::Anthropic, "tool_addition"), (Dialect::OpenAiResponses, "additional_tools")] {
+    for (dialect, block) in
+        [(Dialect::Anthropic, "tool_addition"), (Dialect::OpenAiResponses, "additional_tools")]
+    {
         let mut host = joining(dialect, Delivery::Native);
         host.say("track parcel 88");
         host.set_registry(host.gate.registry().without_server("chat"));
