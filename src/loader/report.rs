@@ -72,7 +72,7 @@ impl Report {
     }
 
     /// What the host should look into: its own tools that are named like registered ones, calls in the history
-    /// that have no result, and events that were dropped because nobody took them.
+    /// that have no result, new results of 10,000 tokens or more, and events that were dropped because nobody took them.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }
@@ -159,6 +159,7 @@ impl LazyLoader {
             let problem = format!("is a call of `{name}` that has no result, and providers reject such a history; answer or deny it first");
             Diagnostic::new(text::excerpt(&call.id, limits::NAME_BYTES), problem)
         }));
+        found.extend(alignment.new_items().flat_map(|(_, item)| item.large_results()));
         if self.events.dropped > 0 {
             let problem = format!(
                 "were not taken, so the oldest {} were dropped; call `take_events` more often",
