@@ -251,7 +251,7 @@ impl Script {
         answered.sort_unstable();
         for (_, id) in answered {
             if let Some(Running { call, outcome: Some(outcome), .. }) = self.running.get(&id) {
-                loader.record(&id, *outcome)?;
+                loader.record_call(call, *outcome)?;
                 self.calls.note_run(call, *outcome);
             }
             self.running.remove(&id);
