@@ -39,11 +39,16 @@ fn tool(rng: &mut Rng, number: usize) -> Value {
     })
 }
 
+/// The definitions of one server.
+pub fn listing(rng: &mut Rng, tools: usize) -> Value {
+    (0..tools).map(|number| tool(rng, number)).collect()
+}
+
 /// A `tools.json` with this many tools, each of about 550 bytes.
 pub fn catalogue(tools: usize) -> String {
     let mut rng = Rng::with_seed(1);
     let servers = (0..tools / TOOLS_PER_SERVER).map(|server| {
-        let tools: Vec<_> = (0..TOOLS_PER_SERVER).map(|number| tool(&mut rng, number)).collect();
+        let tools = listing(&mut rng, TOOLS_PER_SERVER);
         json!({"name": format!("{}{server}", word(&mut rng)), "tools": tools}).to_string()
     });
     format!(r#"{{"servers":[{}]}}"#, servers.collect::<Vec<_>>().join(","))

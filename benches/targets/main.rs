@@ -6,6 +6,7 @@ mod measure;
 mod policy;
 #[path = "../synthetic/mod.rs"]
 mod synthetic;
+mod tenants;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -48,6 +49,7 @@ enum Part {
     Threads,
     Policy,
     Suite,
+    Tenants,
     Growth,
 }
 
@@ -77,6 +79,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             Some(_) => return Err("--model needs `--features eval,load-dynamic`".into()),
             None => {}
         }
+    }
+    if wanted(Part::Tenants) {
+        cli.suite.as_deref().map_or(Ok(()), tenants::tenants)?;
+        tenants::change();
+        tenants::hidden_tools();
     }
     let mut smaller = Fixture::new(100);
     while wanted(Part::Growth) && smaller.tools * 10 <= cli.tools {

@@ -61,11 +61,12 @@ pub fn row(work: &str, (measured, against): (f64, f64), unit: Unit, target: Targ
         Unit::PerSecond => format!("{value:.0}/s"),
     };
     let ratio = measured / against;
+    let digits = if ratio < 0.1 { 3 } else { 2 };
     let verdict = |met| if met { "" } else { ", **missed**" };
     let target = match target {
         Target::AtMost(limit) => format!("≤ {limit}{}", verdict(ratio <= limit)),
         Target::AtLeast(limit) => format!("≥ {limit}{}", verdict(ratio >= limit)),
         Target::None => String::new(),
     };
-    println!("| {work} | {} | {} | {ratio:.2} | {target} |", show(measured), show(against));
+    println!("| {work} | {} | {} | {ratio:.digits$} | {target} |", show(measured), show(against));
 }

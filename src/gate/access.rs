@@ -1,6 +1,7 @@
 //! The one place that decides what an agent may see and run. Every path asks it.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,8 @@ use super::memo::Memo;
 use super::obstacle::NAMED_TOOLS;
 use super::{Agent, Gate, Precondition, Reason, Role, Situation, pattern};
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::{Presence, Tool, ToolId};
+use crate::registry::{Tool, ToolId};
+use crate::score::{Ranking, Visibility};
 
 /// What a conversation adds to the host's [`Agent`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +51,8 @@ pub(crate) struct Access<'a> {
     pub agent: &'a Agent,
     pub(super) facts: &'a Facts,
     role: Option<(&'a Role, &'a Grant)>,
+    /// The positions of the tools on the agent's servers, if it names any.
+    own_tools: Option<Vec<Range<usize>>>,
     /// For each of the policy's terms, whether the agent has the scopes.
     scopes_met: Memo,
     /// For each of the policy's terms without a predicate, whether the preconditions hold.
@@ -75,6 +79,7 @@ impl<'a> Access<'a> {
             agent,
             facts,
             role,
+            own_tools: agent.tools_in(&gate.registry),
             scopes_met: Memo::new(policy.terms.len()),
             preconditions_met: Memo::new(policy.terms.len()),
             leaves_met: Memo::new(policy.leaves_before.last().copied().unwrap_or_default()),
@@ -87,22 +92,46 @@ impl<'a> Access<'a> {
 
     /// Whether the tool may be loaded and run now.
     pub fn check(&self, tool: usize) -> Result<(), Denial> {
-        let (Some(found), Some(terms)) = (self.tools().get(tool), self.terms(tool)) else {
+        let terms = self.listed_terms(tool)?;
+        if self.meets_preconditions(tool, terms) { Ok(()) } else { Err(Denial::PreconditionUnmet) }
+    }
+
+    /// The tool's terms, unless something other than a precondition stands in its way.
+    fn listed_terms(&self, tool: usize) -> Result<&'a Terms, Denial> {
+        let Some(terms) = self.is_on_own_server(tool).then(|| self.terms(tool)).flatten() else {
             return Err(Denial::OutOfScope);
         };
         if !self.is_granted(tool) || !self.has_scopes(terms) {
             Err(Denial::OutOfScope)
         } else if terms.held_back {
             Err(Denial::HeldBack)
-        } else if self.gate.has_absent_tools
-            && self.gate.registry.presence(found.id().server()) != Presence::Connected
-        {
+        } else if self.gate.registry.is_absent(tool) {
             Err(Denial::Unavailable)
-        } else if !self.meets_preconditions(tool, terms) {
-            Err(Denial::PreconditionUnmet)
         } else {
-            Ok(())
+            Ok(terms)
         }
+    }
+
+    fn is_on_own_server(&self, tool: usize) -> bool {
+        self.own_tools.as_ref().is_none_or(|ranges| {
+            ranges
+                .get(ranges.partition_point(|range| range.end <= tool))
+                .is_some_and(|range| range.start <= tool)
+        })
+    }
+
+    /// The gate's scorer, for which only the tools that are [listed](Self::lists) count.
+    pub fn ranking(&self) -> Ranking<'a> {
+        let lists_all = self.own_tools.is_none()
+            && self.role.is_none()
+            && !self.gate.registry.has_absent_tools()
+            && self.gate.policy.terms.iter().all(|terms| !terms.held_back && self.has_scopes(terms));
+        let tools = self.tools().len();
+        self.gate.ranker.within(if lists_all {
+            Visibility::all(tools)
+        } else {
+            Visibility::new(tools, self.own_tools.as_deref(), |tool| self.lists(tool))
+        })
     }
 
     pub fn allows(&self, tool: usize) -> bool {
@@ -111,19 +140,20 @@ impl<'a> Access<'a> {
 
     /// Whether the model may learn that the tool exists.
     pub fn may_name(&self, tool: usize) -> bool {
-        !matches!(self.check(tool), Err(Denial::OutOfScope | Denial::HeldBack))
+        !matches!(self.listed_terms(tool), Err(Denial::OutOfScope | Denial::HeldBack))
     }
 
     /// Whether the tool belongs in the index and in search results.
     pub fn lists(&self, tool: usize) -> bool {
-        matches!(self.check(tool), Ok(()) | Err(Denial::PreconditionUnmet))
+        self.listed_terms(tool).is_ok()
     }
 
-    /// Whether the role and scopes would reach a tool with this id, which need not be in the registry.
+    /// Whether the agent's servers, role and scopes would reach a tool with this id, which need not be in the registry.
     pub fn reaches(&self, id: &ToolId) -> bool {
         let any_matches = |patterns: &[String]| pattern::any_matches(patterns, id.as_str());
         let mut rules = self.gate.policy().rules.iter().filter(|rule| any_matches(&rule.tools));
-        self.role.is_none_or(|(role, _)| any_matches(&role.allow) && !any_matches(&role.deny))
+        self.agent.has_server(id.server())
+            && self.role.is_none_or(|(role, _)| any_matches(&role.allow) && !any_matches(&role.deny))
             && rules.all(|rule| rule.scopes.iter().all(|scope| self.has_scope(scope)))
     }
 
@@ -170,6 +200,9 @@ impl<'a> Access<'a> {
     /// Why the tool is denied, in words for the host.
     pub fn cause(&self, tool: usize) -> Option<String> {
         Some(match self.check(tool).err()? {
+            Denial::OutOfScope if !self.is_on_own_server(tool) => {
+                format!("the agent does not have the server `{}`", self.tools().get(tool)?.id().server())
+            }
             Denial::OutOfScope => match self
                 .missing_scope(self.terms(tool)?)
                 .filter(|_| self.is_granted(tool))

@@ -1,6 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::ops::Range;
+
 use serde_json::Value;
+
+use crate::registry::ToolRegistry;
 
 /// What the host knows about the agent right now. Pass the current one to every call,
 /// and a revoked scope takes effect at once.
@@ -16,6 +20,8 @@ use serde_json::Value;
 pub struct Agent {
     pub(crate) role: Option<String>,
     pub(super) scopes: BTreeSet<String>,
+    /// `None` if it has every server.
+    pub(super) servers: Option<BTreeSet<String>>,
     milestones: BTreeSet<String>,
     attributes: BTreeMap<String, Value>,
 }
@@ -35,6 +41,15 @@ impl Agent {
     /// Adds access scopes to those that the role has.
     pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.scopes.extend(scopes.into_iter().map(Into::into));
+        self
+    }
+
+    /// Names the servers that the agent has. Every other server is out of its scope, also one that is added later,
+    /// whatever the role grants. An empty list leaves it none, and a further call adds to the list.
+    ///
+    /// These are exact names and no patterns, so they can come from a tenant's own settings.
+    pub fn servers(mut self, servers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.servers.get_or_insert_default().extend(servers.into_iter().map(Into::into));
         self
     }
 
@@ -58,5 +73,24 @@ impl Agent {
     /// The value that [`attribute`](Self::attribute) attached.
     pub fn get(&self, attribute: &str) -> Option<&Value> {
         self.attributes.get(attribute)
+    }
+
+    pub(super) fn has_server(&self, server: &str) -> bool {
+        self.servers.as_ref().is_none_or(|servers| servers.contains(server))
+    }
+
+    /// The positions of the tools on the agent's servers, in order, if it names any.
+    pub(super) fn tools_in(&self, registry: &ToolRegistry) -> Option<Vec<Range<usize>>> {
+        let numbers = self.servers.as_ref()?.iter().filter_map(|name| registry.server_number(name));
+        let mut ranges: Vec<_> = numbers.map(|server| registry.positions_of(server)).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let follows = next.start == kept.end;
+            if follows {
+                kept.end = next.end;
+            }
+            follows
+        });
+        Some(ranges)
     }
 }

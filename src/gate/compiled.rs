@@ -1,7 +1,7 @@
 //! A policy with its patterns matched against one registry.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::call_rules::CompiledRule;
 use super::{Policy, Precondition, Risk, Role, Rule, diagnostics, pattern};
@@ -10,7 +10,7 @@ use crate::registry::{Diagnostic, Tool, ToolRegistry};
 /// Tools are named by their position in the registry. What takes a pass over the tools for each role, or
 /// reads their schemas, waits for its first use, so that a gate is quick to build and small.
 pub(super) struct CompiledPolicy {
-    pub source: Policy,
+    pub source: Arc<Policy>,
     pub registry: ToolRegistry,
     /// For each tool, a position in `terms`.
     terms_by_tool: Vec<u32>,
@@ -20,7 +20,7 @@ pub(super) struct CompiledPolicy {
     /// For each rule, how many leaves the preconditions before it have. The last item counts all leaves.
     pub leaves_before: Vec<usize>,
     /// In the order of the policy's call rules.
-    pub call_rules: Vec<CompiledRule>,
+    pub call_rules: Arc<[CompiledRule]>,
     grants: BTreeMap<String, OnceLock<Grant>>,
     diagnostics: OnceLock<Vec<Diagnostic>>,
 }
@@ -46,6 +46,16 @@ pub(super) struct Grant(Vec<u64>);
 
 impl CompiledPolicy {
     pub fn new(source: Policy, registry: &ToolRegistry) -> Self {
+        let call_rules = source.call_rules.iter().map(CompiledRule::new).collect();
+        Self::matched(Arc::new(source), call_rules, registry)
+    }
+
+    /// The same policy against another registry. What does not depend on the tools is shared.
+    pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
+        Self::matched(self.source.clone(), self.call_rules.clone(), registry)
+    }
+
+    fn matched(source: Arc<Policy>, call_rules: Arc<[CompiledRule]>, registry: &ToolRegistry) -> Self {
         let mut groups = Groups::new(registry.tools().len());
         for (number, rule) in source.rules.iter().enumerate() {
             groups.split(Member::Rule(number), matching(&rule.tools, registry));
@@ -70,7 +80,7 @@ impl CompiledPolicy {
             terms,
             companions: companions.collect(),
             leaves_before: std::iter::once(0).chain(leaves_up_to).collect(),
-            call_rules: source.call_rules.iter().map(CompiledRule::new).collect(),
+            call_rules,
             grants: source.roles.iter().flatten().map(|(name, _)| (name.clone(), OnceLock::new())).collect(),
             diagnostics: OnceLock::new(),
             source,

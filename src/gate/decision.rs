@@ -2,7 +2,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::predict::meanings;
 use crate::registry::ToolId;
+
+/// How many signals, and how many terms, an [`Explanation`] prints.
+const LEADING_SIGNALS: usize = 3;
+const LEADING_TERMS: usize = 5;
 
 /// Why a tool is offered or withheld.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,7 +44,7 @@ pub enum Reason {
     Unavailable,
     /// Withheld: its definition is not the approved one.
     HeldBack,
-    /// Withheld: the agent's role or scopes do not reach it.
+    /// Withheld: the agent's role, scopes or servers do not reach it.
     OutOfScope,
 }
 
@@ -51,6 +56,30 @@ impl Reason {
             self,
             Pinned | Relevant | Companion | Prefetched | Forced | WholeCatalogue | Searched | Called
         )
+    }
+
+    /// The end of a sentence that starts "The tool is offered because" or "The tool is withheld because".
+    fn cause(self) -> &'static str {
+        match self {
+            Self::Pinned => "the policy pins it",
+            Self::Relevant => "the conversation is likely to need it",
+            Self::Companion => "it loads with another tool",
+            Self::Prefetched => "the host asked for it",
+            Self::Forced => "the request's `tool_choice` names it",
+            Self::WholeCatalogue => "every tool is sent",
+            Self::Searched => "the model searched for it",
+            Self::Called => "the model has called it",
+            Self::BelowThreshold => "its score is zero or under the threshold",
+            Self::NotWorthItsTokens => "it is too unlikely to be needed for the tokens that it costs",
+            Self::BeyondTopK => "enough tools rank above it",
+            Self::OverBudget => {
+                "it does not fit the token budget, the conversation's cap or the provider's limit"
+            }
+            Self::PreconditionUnmet => "a precondition does not hold",
+            Self::Unavailable => "its server is unavailable",
+            Self::HeldBack => "its definition is not the approved one",
+            Self::OutOfScope => "the agent's role, scopes or servers do not reach it",
+        }
     }
 }
 
@@ -96,7 +125,14 @@ pub struct Decision {
 
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} (score {:.2}", self.tool, self.reason, self.score)?;
+        write!(f, "{}: {} ", self.tool, self.reason)?;
+        self.write_figures(f)
+    }
+}
+
+impl Decision {
+    fn write_figures(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "(score {:.2}", self.score)?;
         if let Some(probability) = self.probability {
             write!(f, ", {:.0}% likely", 100.0 * probability)?;
         }
@@ -105,6 +141,9 @@ impl fmt::Display for Decision {
 }
 
 /// A [`Decision`] with everything behind it.
+///
+/// It prints as a sentence and the three signals that mattered most, in plain words. The alternate form, `{:#}`,
+/// goes on to list every term and signal with what it adds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -120,10 +159,25 @@ pub struct Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.decision.fmt(f)?;
-        self.denial.iter().try_for_each(|cause| write!(f, "\n  {cause}"))?;
-        for (kind, parts) in [("term", &self.terms), ("signal", &self.signals)] {
-            parts.iter().try_for_each(|(name, weight)| write!(f, "\n  {weight:+.2} {kind} {name}"))?;
+        let Decision { tool, reason, probability, .. } = &self.decision;
+        let verdict = if reason.is_offered() { "offered" } else { "withheld" };
+        write!(f, "{tool} is {verdict} because {} ", self.denial.as_deref().unwrap_or(reason.cause()))?;
+        self.decision.write_figures(f)?;
+        f.write_str(".")?;
+        for (meaning, part) in meanings::strongest(&self.signals).into_iter().take(LEADING_SIGNALS) {
+            write!(f, "\n  {}: {meaning}", if part > 0.0 { "For" } else { "Against" })?;
+        }
+        if *probability == Some(0.0) && self.signals.is_empty() && self.denial.is_none() {
+            f.write_str("\n  The end of the conversation gives too little reason to consider it.")?;
+        }
+        match self.terms.iter().take(LEADING_TERMS).map(|(term, _)| term.as_str()).collect::<Vec<_>>() {
+            terms if terms.is_empty() => {}
+            terms => write!(f, "\n  Matches with the user's latest message: {}", terms.join(", "))?,
+        }
+        if f.alternate() {
+            for (kind, parts) in [("term", &self.terms), ("signal", &self.signals)] {
+                parts.iter().try_for_each(|(name, weight)| write!(f, "\n  {weight:+.2} {kind} {name}"))?;
+            }
         }
         Ok(())
     }

@@ -39,7 +39,7 @@ fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
         let place = format!("role `{name}`");
         role.allow.iter().chain(&role.deny).for_each(|pattern| check(pattern, &place));
     }
-    for (rule, compiled) in source.call_rules.iter().zip(&policy.call_rules) {
+    for (rule, compiled) in source.call_rules.iter().zip(&*policy.call_rules) {
         let place = format!("call rule `{}`", rule.name);
         let patterns =
             rule.tools.iter().chain(&rule.except).map(String::as_str).chain(compiled.called_patterns());

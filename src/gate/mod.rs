@@ -23,6 +23,7 @@ mod select;
 mod settings;
 pub(crate) mod signatures;
 mod situation;
+mod tenant;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -43,8 +44,8 @@ pub use settings::Settings;
 pub use situation::Situation;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::{Diagnostic, Presence, Tool, ToolRegistry};
-use crate::score::{self, Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
+use crate::registry::{Diagnostic, PerServer, Tool, ToolRegistry};
+use crate::score::{Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
 use crate::text;
 
 /// A registry, a scorer and a policy. Immutable, cheap to clone, and shared by all conversations.
@@ -77,11 +78,11 @@ pub struct Gate {
     pub(crate) settings: Settings,
     policy: Arc<CompiledPolicy>,
     callbacks: Arc<Callbacks>,
-    /// For each tool, compiled at its first call.
-    checkers: Arc<[OnceLock<Box<arguments::Checker>>]>,
-    /// Saves a look-up for each tool while every server is up.
-    has_absent_tools: bool,
+    checkers: Arc<Checkers>,
 }
+
+/// For each tool, compiled at its first call.
+type Checkers = PerServer<Box<[OnceLock<Box<arguments::Checker>>]>>;
 
 impl Gate {
     /// A gate with TF-IDF, the default settings, and a policy with no roles or rules. An agent without a role may use every tool.
@@ -97,32 +98,30 @@ impl Gate {
 
     fn assemble(registry: ToolRegistry, ranker: Ranker, policy: Policy) -> Self {
         Self {
-            predictor: Arc::new(Predictor::new(&registry)),
+            predictor: Arc::new(Predictor::default().for_registry(&registry)),
             calibration: ranker.calibration().map(Arc::new),
             settings: Settings::new(),
             policy: Arc::new(CompiledPolicy::new(policy, &registry)),
             callbacks: Arc::default(),
-            checkers: registry.tools().iter().map(|_| OnceLock::new()).collect(),
-            has_absent_tools: registry
-                .tools()
-                .iter()
-                .any(|tool| registry.presence(tool.id().server()) != Presence::Connected),
+            checkers: checkers_for(&registry, &Checkers::default()),
             ranker,
             registry,
         }
     }
 
-    /// This gate over another catalogue. The scorer reuses what it can, and running conversations carry on with the result.
+    /// This gate over another catalogue. Only the servers that are new or have changed are indexed,
+    /// and running conversations carry on with the result.
     ///
     /// # Errors
     /// If the scorer cannot index the registry.
     pub fn with_registry(&self, registry: ToolRegistry) -> Result<Self> {
-        let ranker = self.ranker.with_registry(&registry)?;
         Ok(Self {
-            calibration: self.calibration.clone(),
-            settings: self.settings.clone(),
-            callbacks: self.callbacks.clone(),
-            ..Self::assemble(registry, ranker, self.policy().clone())
+            ranker: self.ranker.with_registry(&registry)?,
+            predictor: Arc::new(self.predictor.for_registry(&registry)),
+            policy: Arc::new(self.policy.for_registry(&registry)),
+            checkers: checkers_for(&registry, &self.checkers),
+            registry,
+            ..self.clone()
         })
     }
 
@@ -214,8 +213,8 @@ impl Gate {
     pub fn rank(&self, agent: &Agent, text: &str, k: usize) -> Vec<(&Tool, f32)> {
         let facts = Facts::default();
         let Ok(access) = Access::new(self, agent, &facts) else { return Vec::new() };
-        let listed = |tool| access.lists(tool);
-        let best = score::top(&self.ranker.among(&listed).score(text).values, k, listed);
+        let ranking = access.ranking();
+        let best = ranking.lexical.visibility().top(&ranking.score(text).values, k, |_| true);
         best.into_iter().filter_map(|(tool, score)| Some((self.registry.tools().get(tool)?, score))).collect()
     }
 
@@ -232,7 +231,8 @@ impl Gate {
     ) -> Result<arguments::Accepted, String> {
         let (checker, tool) = self
             .checkers
-            .get(position)
+            .of_tool(position)
+            .and_then(|(checkers, place)| checkers.get(place))
             .zip(self.registry.tools().get(position))
             .ok_or("there is no such tool")?;
         checker.get_or_init(|| Box::new(arguments::Checker::new(tool))).check(arguments)
@@ -250,6 +250,14 @@ impl fmt::Debug for Gate {
             .field("settings", &self.settings)
             .finish_non_exhaustive()
     }
+}
+
+fn checkers_for(registry: &ToolRegistry, earlier: &Checkers) -> Arc<Checkers> {
+    Arc::new(
+        earlier.for_registry(registry, |server| {
+            registry.positions_of(server).map(|_| OnceLock::new()).collect()
+        }),
+    )
 }
 
 fn facts(conversation: &Conversation<'_>) -> Facts {

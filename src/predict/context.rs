@@ -6,8 +6,7 @@ use super::Predictor;
 use super::text_scores::TextScores;
 use super::turns::RecentTurns;
 use crate::error::Error;
-use crate::score::links::Links;
-use crate::score::{Ranking, top};
+use crate::score::{Ranking, View, top};
 use crate::text::values::{self, Shape};
 
 // These bound the candidates, so that the work on signals does not grow with the catalogue.
@@ -32,7 +31,7 @@ pub(super) struct ScoredContext<'a> {
     /// The kinds of value in the request, an offer that it took up, and the result.
     pub values: TextScores,
     pub fallback: Option<Error>,
-    pub links: &'a Links,
+    pub lexical: &'a View<'a>,
     pub predictor: &'a Predictor,
     permitted: &'a [bool],
 }
@@ -40,11 +39,12 @@ pub(super) struct ScoredContext<'a> {
 impl<'a> ScoredContext<'a> {
     pub fn new(
         predictor: &'a Predictor,
-        ranking: Ranking<'a>,
+        ranking: &'a Ranking<'a>,
         turns: RecentTurns,
         permitted: &'a [bool],
     ) -> Self {
-        let scored_text = |scores| TextScores::new(scores, |tool| permitted.get(tool) == Some(&true));
+        let is_permitted = |tool: usize| permitted.get(tool) == Some(&true);
+        let scored_text = |scores| TextScores::new(scores, ranking.lexical.visibility(), is_permitted);
         let lexical = |text: &str| {
             if text.is_empty() { TextScores::default() } else { scored_text(ranking.lexical_scores(text)) }
         };
@@ -72,10 +72,10 @@ impl<'a> ScoredContext<'a> {
             reply: lexical(&turns.reply.text),
             earlier: lexical(&turns.earlier.text),
             result: lexical(&turns.result.text),
-            rest: lexical(&turns.rest(&predictor.registry)),
+            rest: lexical(&turns.rest(predictor.registry())),
             turns,
             fallback,
-            links: ranking.ranker.links(),
+            lexical: &ranking.lexical,
             predictor,
             permitted,
         }
@@ -96,7 +96,9 @@ impl<'a> ScoredContext<'a> {
                 .flat_map(|scored_text| scored_text.leaders(BY_CONTEXT)),
         );
         tools.extend(self.turns.calls.iter().map(|call| call.tool));
-        for server in self.servers_in_play().into_iter().map(|server| self.predictor.tools_of(server)) {
+        for server in
+            self.servers_in_play().into_iter().map(|server| self.predictor.registry().positions_of(server))
+        {
             let promise =
                 |tool| 1.0 + self.request.score(tool) + self.offer.score(tool) + self.consumes(tool);
             let promises: Vec<_> = server.clone().map(promise).collect();
@@ -106,7 +108,7 @@ impl<'a> ScoredContext<'a> {
         let leaders = [&self.request, &self.offer, &self.values]
             .into_iter()
             .flat_map(|scored_text| scored_text.leaders(BY_CONTEXT));
-        tools.extend(leaders.flat_map(|tool| self.links.of_tool(tool)).map(|(supplier, _)| supplier));
+        tools.extend(leaders.flat_map(|tool| self.lexical.links(tool)).map(|(supplier, _)| supplier));
         tools.into_iter().filter(|&tool| self.permits(tool)).collect()
     }
 
@@ -116,7 +118,7 @@ impl<'a> ScoredContext<'a> {
     }
 
     pub fn link(&self, tool: usize, supplier: usize) -> f32 {
-        self.links.of_tool(tool).find(|&(other, _)| other == supplier).map_or(0.0, |(_, strength)| strength)
+        self.lexical.links(tool).find(|&(other, _)| other == supplier).map_or(0.0, |(_, strength)| strength)
     }
 
     /// The servers that were used last, are named, or have the best fit. Any of their tools may be wanted.
@@ -124,20 +126,20 @@ impl<'a> ScoredContext<'a> {
         let mut servers = BTreeSet::new();
         for call in &self.turns.calls {
             if servers.len() < RECENT_SERVERS {
-                servers.insert(self.predictor.server_of(call.tool));
+                servers.insert(self.predictor.registry().server_of(call.tool));
             }
         }
         let is_said =
             |word: &String| self.turns.request.wording.has(word) || self.turns.result.wording.has(word);
-        let named = self.predictor.server_names.iter().enumerate().filter(|&(server, name)| {
-            name.first().is_some_and(is_said)
-                && self.predictor.tools_of(server).any(|tool| self.permits(tool))
+        let named = self.lexical.visibility().servers(self.predictor.registry()).filter(|&server| {
+            self.predictor.server_name(server).first().is_some_and(is_said)
+                && self.predictor.registry().positions_of(server).any(|tool| self.permits(tool))
         });
-        servers.extend(named.map(|(server, _)| server).take(NAMED_SERVERS));
+        servers.extend(named.take(NAMED_SERVERS));
         let best = [&self.request, &self.offer, &self.values]
             .into_iter()
             .flat_map(|scored_text| scored_text.leaders(1));
-        servers.extend(best.map(|tool| self.predictor.server_of(tool)));
+        servers.extend(best.map(|tool| self.predictor.registry().server_of(tool)));
         servers
     }
 }

@@ -76,7 +76,7 @@ impl<'a> Evidence<'a> {
             asks: request.asks(),
             winds_down: request.winds_down(),
         };
-        let server_of = |tool: &usize| context.predictor.server_of(*tool);
+        let server_of = |tool: &usize| context.predictor.registry().server_of(*tool);
         let candidates = context.candidates();
         let by_server = candidates.chunk_by(|a, b| server_of(a) == server_of(b));
         by_server
@@ -91,11 +91,11 @@ impl<'a> Evidence<'a> {
         tools: &[usize],
     ) -> Option<Vec<Self>> {
         let (turns, predictor) = (&context.turns, context.predictor);
-        let members = predictor.tools_of(server);
+        let members = predictor.registry().positions_of(server);
         let permitted = members.clone().filter(|&tool| context.permits(tool));
         let sample = permitted.clone().take(PER_SERVER);
         let traits: Vec<_> = sample.clone().filter_map(|tool| predictor.traits(tool)).collect();
-        let family = Family::of(predictor.server_names.get(server)?, &traits);
+        let family = Family::of(predictor.server_name(server), &traits);
         let names_server = |wording: &Wording| family.names.iter().any(|name| wording.has(name));
         let siblings = permitted.count();
 
@@ -106,7 +106,7 @@ impl<'a> Evidence<'a> {
         let last = turns.calls.first().map(|call| call.tool).filter(|tool| members.contains(tool));
 
         let mut dependants = vec![0.0; tools.len()];
-        for (supplier, strength) in sample.flat_map(|tool| context.links.of_tool(tool)) {
+        for (supplier, strength) in sample.flat_map(|tool| context.lexical.links(tool)) {
             if let Ok(at) = tools.binary_search(&supplier) {
                 update(&mut dependants, at, |sum| *sum += strength);
             }
@@ -131,8 +131,8 @@ impl<'a> Evidence<'a> {
                 fits.each_ref().map(|fits| fits.get(at).copied().unwrap_or_default());
             let arguments_known = traits.required().iter().filter(|name| known.contains(name)).count();
             let missing = context
-                .links
-                .of_tool(tool)
+                .lexical
+                .links(tool)
                 .filter(|&(other, _)| context.permits(other) && call_of(other).is_none());
             Some(Self {
                 tool,

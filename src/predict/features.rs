@@ -56,7 +56,7 @@ impl FeatureMatrix {
                 signals: DIRECT.iter().map(|(_, signal)| signal(evidence)).collect(),
                 server,
                 is_cold: evidence.server_called.is_none(),
-                suppliers: context.links.of_tool(evidence.tool).filter(is_pending).collect(),
+                suppliers: context.lexical.links(evidence.tool).filter(is_pending).collect(),
             }));
         }
         Self { candidates }

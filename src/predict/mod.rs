@@ -5,13 +5,13 @@ mod context;
 mod conversation;
 mod evidence;
 pub(crate) mod features;
+pub(crate) mod meanings;
 mod signals;
 mod text_scores;
 mod traits;
 mod turns;
 mod wording;
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 pub use self::calibration::Calibration;
@@ -22,7 +22,7 @@ use self::features::FeatureMatrix;
 use self::traits::ToolTraits;
 use self::turns::RecentTurns;
 use crate::error::Error;
-use crate::registry::ToolRegistry;
+use crate::registry::{PerServer, ToolRegistry};
 use crate::score::{self, Ranker, Ranking};
 
 // Without a calibration there are no fitted weights, so context counts by these.
@@ -34,14 +34,16 @@ const SUPPLIER: f32 = 0.6;
 const LEADERS: usize = 3;
 
 /// Reads a conversation and says how likely each tool is to be needed before the user speaks again.
+#[derive(Default)]
 pub(crate) struct Predictor {
-    registry: ToolRegistry,
-    /// The position after each server's last tool.
-    server_ends: Vec<usize>,
-    /// The stems of each server's name.
-    server_names: Vec<Vec<String>>,
+    servers: PerServer<ServerTraits>,
+}
+
+struct ServerTraits {
+    /// The stems of its name.
+    name: Vec<String>,
     /// Filled on first use, since most tools of a large catalogue are never candidates.
-    traits: Vec<OnceLock<Box<ToolTraits>>>,
+    tools: Box<[OnceLock<Box<ToolTraits>>]>,
 }
 
 #[derive(Clone)]
@@ -55,16 +57,13 @@ pub(crate) struct Prediction {
 }
 
 impl Predictor {
-    pub fn new(registry: &ToolRegistry) -> Self {
-        Self {
-            registry: registry.clone(),
-            server_ends: registry.server_ends(),
-            server_names: registry
-                .by_server()
-                .map(|tools| tools.first().map_or(Vec::new(), |tool| traits::stems(tool.id().server())))
-                .collect(),
-            traits: registry.tools().iter().map(|_| OnceLock::new()).collect(),
-        }
+    /// This predictor for another registry. It keeps what it knows of unchanged servers.
+    pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
+        let servers = self.servers.for_registry(registry, |server| ServerTraits {
+            name: traits::stems(registry.server_name(server)),
+            tools: registry.positions_of(server).map(|_| OnceLock::new()).collect(),
+        });
+        Self { servers }
     }
 
     /// `permitted` has a flag for each tool. The others must not affect the result.
@@ -75,8 +74,8 @@ impl Predictor {
         conversation: &Conversation<'_>,
         permitted: &[bool],
     ) -> Prediction {
-        let nothing = || vec![0.0; self.traits.len()];
-        let Some(mut context) = self.context(ranking, conversation, permitted) else {
+        let nothing = || vec![0.0; self.registry().tools().len()];
+        let Some(mut context) = self.context(&ranking, conversation, permitted) else {
             return Prediction {
                 scores: nothing(),
                 probabilities: calibration.map(|_| nothing()),
@@ -98,7 +97,7 @@ impl Predictor {
 
     /// The texts whose vectors [`Self::predict`] will look for.
     pub fn texts_to_embed(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Vec<String> {
-        let turns = RecentTurns::of(&self.registry, conversation, |_| false);
+        let turns = RecentTurns::of(self.registry(), conversation, |_| false);
         let mut texts = Vec::new();
         if !turns.is_over() {
             let offer = Some(&turns.offer.text).filter(|text| !text.is_empty());
@@ -123,7 +122,7 @@ impl Predictor {
         tool: usize,
     ) -> Vec<(String, f32)> {
         let explained = calibration.and_then(|calibration| {
-            let context = self.context(ranking, conversation, permitted)?;
+            let context = self.context(&ranking, conversation, permitted)?;
             fitting(calibration, &context).explain(&FeatureMatrix::of(&context), tool)
         });
         explained.unwrap_or_default()
@@ -135,8 +134,9 @@ impl Predictor {
     /// If the scorer fails, since TF-IDF's signals would then be taken for its own.
     #[cfg(feature = "eval")]
     pub fn matrix(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<FeatureMatrix, Error> {
-        let permitted = vec![true; self.traits.len()];
-        let Some(context) = self.context(ranker.among(&|_| true), conversation, &permitted) else {
+        let permitted = vec![true; self.registry().tools().len()];
+        let ranking = ranker.among(&|_| true);
+        let Some(context) = self.context(&ranking, conversation, &permitted) else {
             return Ok(FeatureMatrix::default());
         };
         context.fallback.clone().map_or_else(|| Ok(FeatureMatrix::of(&context)), Err)
@@ -145,26 +145,26 @@ impl Predictor {
     /// `None` if the user wants nothing more.
     fn context<'a>(
         &'a self,
-        ranking: Ranking<'a>,
+        ranking: &'a Ranking<'a>,
         conversation: &Conversation<'_>,
         permitted: &'a [bool],
     ) -> Option<ScoredContext<'a>> {
-        let turns = RecentTurns::of(&self.registry, conversation, |tool| permitted.get(tool) == Some(&true));
+        let turns = RecentTurns::of(self.registry(), conversation, |tool| permitted.get(tool) == Some(&true));
         (!turns.is_over()).then(|| ScoredContext::new(self, ranking, turns, permitted))
     }
 
-    fn server_of(&self, tool: usize) -> usize {
-        self.server_ends.partition_point(|&end| end <= tool)
+    fn registry(&self) -> &ToolRegistry {
+        self.servers.registry()
     }
 
-    fn tools_of(&self, server: usize) -> Range<usize> {
-        let end = |server: usize| self.server_ends.get(server).copied();
-        server.checked_sub(1).and_then(end).unwrap_or_default()..end(server).unwrap_or_default()
+    fn server_name(&self, server: usize) -> &[String] {
+        self.servers.get(server).map_or(&[], |server| &server.name)
     }
 
     fn traits(&self, tool: usize) -> Option<&ToolTraits> {
-        let definition = self.registry.tools().get(tool)?;
-        Some(self.traits.get(tool)?.get_or_init(|| Box::new(ToolTraits::of(definition))))
+        let ((server, place), definition) =
+            self.servers.of_tool(tool).zip(self.registry().tools().get(tool))?;
+        Some(server.tools.get(place)?.get_or_init(|| Box::new(ToolTraits::of(definition))))
     }
 }
 
@@ -178,13 +178,15 @@ fn blend(mut context: ScoredContext<'_>) -> Vec<f32> {
     let mut scores = std::mem::take(&mut context.request).into_scores();
     for (scored_text, weight) in [(&context.offer, context.turns.uptake()), (&context.result, RESULT)] {
         if weight * scored_text.best() > 0.0 {
-            (0..)
-                .zip(&mut scores)
-                .for_each(|(tool, score)| *score = score.max(weight * scored_text.score(tool)));
+            for tool in context.lexical.visibility().scored().flatten() {
+                score::update(&mut scores, tool, |score| {
+                    *score = score.max(weight * scored_text.score(tool))
+                });
+            }
         }
     }
-    for (leader, lead) in score::top(&scores, LEADERS, |tool| context.permits(tool)) {
-        for (supplier, strength) in context.links.of_tool(leader) {
+    for (leader, lead) in context.lexical.visibility().top(&scores, LEADERS, |tool| context.permits(tool)) {
+        for (supplier, strength) in context.lexical.links(leader) {
             score::update(&mut scores, supplier, |score| *score = score.max(SUPPLIER * strength * lead));
         }
     }

@@ -1,6 +1,6 @@
 //! How the tools fit one text, in terms that carry over between catalogues.
 
-use crate::score::top;
+use crate::score::Visibility;
 
 /// How many of the best tools are ranked.
 const RANKED: usize = 32;
@@ -33,8 +33,9 @@ pub(super) struct Fit {
 }
 
 impl TextScores {
-    pub fn new(scores: Vec<f32>, permitted: impl Fn(usize) -> bool) -> Self {
-        let mut scored_text = Self { leaders: top(&scores, RANKED, permitted), scores, total_odds: 0.0 };
+    pub fn new(scores: Vec<f32>, visibility: &Visibility, permitted: impl Fn(usize) -> bool) -> Self {
+        let mut scored_text =
+            Self { leaders: visibility.top(&scores, RANKED, permitted), scores, total_odds: 0.0 };
         scored_text.total_odds = scored_text.leaders.iter().map(|&(_, score)| scored_text.odds(score)).sum();
         scored_text
     }

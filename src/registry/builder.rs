@@ -15,7 +15,7 @@ use crate::{limits, text};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RegistryBuilder {
-    pub(super) servers: BTreeMap<String, Server>,
+    pub(super) servers: BTreeMap<String, Arc<Server>>,
     pub(super) tools: BTreeMap<ToolId, Tool>,
     pub(super) notes: BTreeMap<ToolId, Arc<Notes>>,
     pub(super) bytes: usize,
@@ -50,7 +50,7 @@ impl RegistryBuilder {
             }
             limits::ensure("the catalogue", self.bytes, limits::CATALOGUE_BYTES, "bytes")?;
         }
-        let server = self.servers.entry(name.to_owned()).or_default();
+        let server = self.server_mut(name);
         server.presence = Presence::Connected;
         server.diagnostics.append(&mut diagnostics);
         Ok(self)
@@ -111,7 +111,7 @@ impl RegistryBuilder {
     /// Says what a server is for. Scoring reads it, and so does a model that sees only server names.
     pub fn describe_server(mut self, server: &str, description: &str) -> Self {
         let description = text::visible(text::head(description, limits::DEFINITION_BYTES));
-        self.servers.entry(server.to_owned()).or_default().description = description.into();
+        self.server_mut(server).description = description.into();
         self
     }
 
@@ -139,15 +139,12 @@ impl RegistryBuilder {
     }
 
     pub(super) fn finish(self) -> ToolRegistry {
-        let Self { servers, tools, notes, bytes } = self;
-        let mut diagnostics: Vec<_> =
-            servers.values().flat_map(|server| server.diagnostics.clone()).collect();
-        let unmatched = notes.keys().filter(|id| !tools.contains_key(*id));
-        diagnostics.extend(
-            unmatched
-                .map(|id| Diagnostic::new(id.as_str(), "has a summary or examples, but is not registered")),
-        );
+        ToolRegistry(Arc::new(self.into_catalogue()))
+    }
 
+    pub(super) fn into_catalogue(self) -> Catalogue {
+        let Self { servers, tools, notes, .. } = self;
+        let mut diagnostics = Vec::new();
         // Hashed wire names can meet only through a collision of 48 bits. The lower id keeps the name.
         let mut owners = BTreeMap::new();
         let mut kept = Vec::with_capacity(tools.len());
@@ -156,7 +153,7 @@ impl RegistryBuilder {
                 Entry::Occupied(_) => diagnostics
                     .push(Diagnostic::new(id.as_str(), "set aside: another tool has its wire name")),
                 Entry::Vacant(name) => {
-                    name.insert(kept.len());
+                    name.insert(kept.len() as u32);
                     kept.push(tool.clone().with_notes(notes.get(id).cloned()));
                 }
             }
@@ -165,15 +162,11 @@ impl RegistryBuilder {
         let by_server = kept.chunk_by(|a, b| a.id().server() == b.id().server()).enumerate();
         let briefs =
             by_server.flat_map(|(server, tools)| tools.iter().map(move |tool| Brief::new(tool, server)));
-        ToolRegistry(Arc::new(Catalogue {
-            briefs: briefs.collect(),
-            tools: kept,
-            by_wire_name,
-            servers,
-            notes,
-            diagnostics,
-            bytes,
-        }))
+        let briefs = briefs.collect();
+        let mut catalogue = Catalogue::new(kept, briefs, by_wire_name, servers, notes);
+        catalogue.briefs.shrink_to_fit();
+        catalogue.diagnostics.append(&mut diagnostics);
+        catalogue
     }
 
     fn insert(&mut self, tool: Tool) -> Result<(), String> {
@@ -185,19 +178,14 @@ impl RegistryBuilder {
         Ok(())
     }
 
-    /// Drops a server's tools and diagnostics, and keeps what the host said of it.
-    pub(super) fn clear(mut self, server: &str, presence: Presence) -> Self {
-        self.tools.retain(|id, _| id.server() != server);
-        self.bytes = self.tools.values().map(Tool::bytes).sum();
-        self.servers.get_mut(server).into_iter().for_each(|server| server.diagnostics.clear());
-        self.set_presence(server, presence);
-        self
+    fn server_mut(&mut self, name: &str) -> &mut Server {
+        Arc::make_mut(self.servers.entry(name.to_owned()).or_default())
     }
 
     /// No server can have an illegal name, so there is nothing to note of one.
     pub(super) fn set_presence(&mut self, server: &str, presence: Presence) {
         if ensure_server_name(server).is_ok() {
-            self.servers.entry(server.to_owned()).or_default().presence = presence;
+            self.server_mut(server).presence = presence;
         }
     }
 }

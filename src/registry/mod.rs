@@ -1,25 +1,26 @@
 //! Every tool that exists, in two tiers.
 
 mod builder;
+mod change;
 mod id;
 mod import;
 pub(crate) mod schema;
+mod servers;
 mod tool;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use builder::RegistryBuilder;
 pub use id::ToolId;
 pub(crate) use id::is_wire_name;
 pub(crate) use import::body as definition_body;
+pub(crate) use servers::PerServer;
 pub use tool::Tool;
 
-use crate::error::Result;
 pub(crate) use crate::render::summary;
 use crate::text;
 
@@ -49,11 +50,59 @@ struct Catalogue {
     tools: Vec<Tool>,
     briefs: Vec<Brief>,
     /// Positions in `tools`, ordered by wire name.
-    by_wire_name: Vec<usize>,
-    servers: BTreeMap<String, Server>,
-    notes: BTreeMap<ToolId, Arc<tool::Notes>>,
+    by_wire_name: Vec<u32>,
+    /// The position after each server's last tool.
+    server_ends: Vec<usize>,
+    /// The numbers of the servers that have tools and are down.
+    absent_servers: Vec<usize>,
+    servers: Servers,
+    notes: NotesById,
     diagnostics: Vec<Diagnostic>,
     bytes: usize,
+    /// For a tenant, the registry that its shared servers come from.
+    shared: Option<ToolRegistry>,
+}
+
+type Servers = BTreeMap<String, Arc<Server>>;
+type NotesById = BTreeMap<ToolId, Arc<tool::Notes>>;
+
+impl Catalogue {
+    fn new(
+        tools: Vec<Tool>,
+        briefs: Vec<Brief>,
+        by_wire_name: Vec<u32>,
+        servers: Servers,
+        notes: NotesById,
+    ) -> Self {
+        let (mut server_ends, mut absent_servers, mut start) = (Vec::new(), Vec::new(), 0);
+        for run in briefs.chunk_by(|a, b| a.server == b.server) {
+            let server = tools.get(start).and_then(|tool| servers.get(tool.id().server()));
+            if server.is_none_or(|server| server.presence != Presence::Connected) {
+                absent_servers.push(server_ends.len());
+            }
+            start += run.len();
+            server_ends.push(start);
+        }
+        let unmatched = notes.keys().filter(|id| tools.binary_search_by_key(id, Tool::id).is_err());
+        let unmatched = unmatched
+            .map(|id| Diagnostic::new(id.as_str(), "has a summary or examples, but is not registered"));
+        Self {
+            diagnostics: servers
+                .values()
+                .flat_map(|server| server.diagnostics.clone())
+                .chain(unmatched)
+                .collect(),
+            bytes: tools.iter().map(Tool::bytes).sum(),
+            shared: None,
+            tools,
+            briefs,
+            by_wire_name,
+            server_ends,
+            absent_servers,
+            servers,
+            notes,
+        }
+    }
 }
 
 /// What each request reads of every tool. Side by side these stay in the CPU's cache, which the tools do not.
@@ -131,31 +180,6 @@ impl ToolRegistry {
         &self.0.diagnostics
     }
 
-    /// A registry in which `server` is connected and has exactly the tools in `listing`.
-    ///
-    /// # Errors
-    /// As for [`RegistryBuilder::server`].
-    pub fn with_server(&self, server: &str, listing: &Value) -> Result<Self> {
-        self.to_builder().clear(server, Presence::Connected).server(server, listing)?.build()
-    }
-
-    /// A registry in which `server` is down for now. Its tools stay known and calls to them are refused,
-    /// until [`with_server`](Self::with_server) brings it back.
-    #[must_use]
-    pub fn with_server_unavailable(&self, server: &str) -> Self {
-        let mut builder = self.to_builder();
-        builder.set_presence(server, Presence::Unavailable);
-        builder.finish()
-    }
-
-    /// A registry from which `server` is gone for good.
-    ///
-    /// Conversations are told so. A server that a registry has simply never held counts as still connecting.
-    #[must_use]
-    pub fn without_server(&self, server: &str) -> Self {
-        self.to_builder().clear(server, Presence::Removed).finish()
-    }
-
     /// A builder that starts with this registry's contents.
     pub fn to_builder(&self) -> RegistryBuilder {
         RegistryBuilder {
@@ -164,20 +188,6 @@ impl ToolRegistry {
             notes: self.0.notes.clone(),
             bytes: self.0.bytes,
         }
-    }
-
-    /// [`Self::tools`] in runs of one server each.
-    pub(crate) fn by_server(&self) -> impl Iterator<Item = &[Tool]> {
-        self.tools().chunk_by(|a, b| a.id().server() == b.id().server())
-    }
-
-    /// The position after each server's last tool.
-    pub(crate) fn server_ends(&self) -> Vec<usize> {
-        let ends = self.by_server().scan(0, |end, tools| {
-            *end += tools.len();
-            Some(*end)
-        });
-        ends.collect()
     }
 
     /// One for each of [`Self::tools`].
@@ -191,9 +201,9 @@ impl ToolRegistry {
     }
 
     pub(crate) fn wire_position(&self, wire_name: &str) -> Option<usize> {
-        let name_at = |position: &usize| self.tools().get(*position).map(Tool::wire_name);
+        let name_at = |position: &u32| self.tools().get(*position as usize).map(Tool::wire_name);
         let found = self.0.by_wire_name.binary_search_by_key(&Some(wire_name), name_at).ok()?;
-        self.0.by_wire_name.get(found).copied()
+        self.0.by_wire_name.get(found).map(|&position| position as usize)
     }
 
     /// The positions of all tools whose id ends in the [letters](text::letters) of `name`, and perhaps of a few more.
@@ -212,7 +222,12 @@ impl ToolRegistry {
     }
 
     pub(crate) fn presence(&self, server: &str) -> Presence {
-        self.0.servers.get(server).map_or(Presence::Pending, |server| server.presence)
+        match (self.0.servers.get(server), &self.0.shared) {
+            (Some(server), _) => server.presence,
+            // A shared server that the tenant does not have is not on its way.
+            (None, Some(shared)) if shared.presence(server) != Presence::Pending => Presence::Removed,
+            (None, _) => Presence::Pending,
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{limits, render, text};
 
 /// Tokens that a provider's framing adds to a name, a description and a schema.
 const FRAMING_TOKENS: usize = 10;
+const OUTPUT_SCHEMA_KEYS: [&str; 2] = ["outputSchema", "output_schema"];
 
 /// One tool in two tiers: a [summary](Self::summary), and the full [description](Self::description)
 /// and [schema](Self::input_schema). Cheap to clone.
@@ -169,6 +170,8 @@ impl Tool {
     }
 
     pub(crate) fn output_schema(&self) -> Option<Value> {
+        // Most tools have none, and looking for the key is far quicker than parsing.
+        OUTPUT_SCHEMA_KEYS.iter().find(|key| self.imported.definition.contains(**key))?;
         let definition = self.definition();
         output_schema(&definition).cloned().map(schema::standardise).map(schema::trim)
     }
@@ -208,7 +211,7 @@ fn about<'a>(description: &'a str, title: &'a str) -> &'a str {
 }
 
 fn output_schema(definition: &Value) -> Option<&Value> {
-    ["outputSchema", "output_schema"].iter().find_map(|key| import::body(definition).field(key))
+    OUTPUT_SCHEMA_KEYS.iter().find_map(|key| import::body(definition).field(key))
 }
 
 /// Policies store this digest, so what it covers cannot change without a new prefix.

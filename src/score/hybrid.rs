@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::scorer::checked_scores;
-use super::{IntentScorer, Query, TfIdf};
+use super::{IntentScorer, Query, TfIdf, links};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::ToolRegistry;
 use crate::text::bounded::BoundedText;
@@ -80,7 +80,7 @@ impl Hybrid {
     fn scores_of(&self, scorer: &dyn IntentScorer, query: &Query<'_>) -> Result<Vec<f32>> {
         if let Some(lexical) = (scorer as &dyn Any).downcast_ref::<TfIdf>() {
             // Scores are spread once, after the mean is taken.
-            return Ok(lexical.own_scores(query.text()));
+            return Ok(lexical.with_view(query, |view| view.own_scores(query.text())));
         }
         let tools = self.lexical.tools();
         let mut scores = checked_scores(scorer, query, tools)?;
@@ -107,7 +107,11 @@ impl IntentScorer for Hybrid {
         let [a, b] = &self.scorers;
         let scorers: [Arc<dyn IntentScorer>; 2] = [a.index(registry)?.into(), b.index(registry)?.into()];
         let shared = scorers.iter().find_map(|scorer| TfIdf::within(&**scorer)).cloned();
-        Ok(Box::new(Self { lexical: shared.unwrap_or_else(|| TfIdf::of(registry)), scorers, ..*self }))
+        Ok(Box::new(Self {
+            lexical: shared.unwrap_or_else(|| self.lexical.for_registry(registry)),
+            scorers,
+            ..*self
+        }))
     }
 
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
@@ -116,7 +120,7 @@ impl IntentScorer for Hybrid {
             let scores = self.scores_of(scorer, query)?;
             mean.iter_mut().zip(scores).for_each(|(mean, score)| *mean += share * score);
         }
-        self.lexical.links().spread(&mut mean, query.listed);
+        self.lexical.with_view(query, |view| links::spread(view, &mut mean));
         Ok(mean)
     }
 

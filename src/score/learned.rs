@@ -1,11 +1,11 @@
 //! Raises the scores of the tools that served similar requests.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::tfidf::RequestIndex;
-use super::top::top;
-use super::{Query, Usage};
-use crate::registry::ToolRegistry;
+use super::{Usage, Visibility, update};
+use crate::registry::{ToolId, ToolRegistry};
 
 /// How many of the most similar requests vote for their tools.
 const VOTERS: usize = 10;
@@ -23,63 +23,88 @@ const POPULAR_SHARE: f32 = 0.05;
 /// The uses at which a tool's vocabulary counts half. One request says little about the next.
 const TRUSTED_USES: f32 = 4.0;
 
-/// A [`Usage`], indexed for one registry. It compares words, so it needs no vectors.
+/// A [`Usage`] beside one registry. It compares words, so it needs no vectors.
 pub(super) struct Learned {
-    pub usage: Arc<Usage>,
-    /// A document for each request, and the tools that served it.
+    index: Arc<UsageIndex>,
+    /// For each used tool, its position in the registry.
+    positions: Vec<Option<u32>>,
+}
+
+/// It does not depend on the registry, so every gate that derives from another shares it.
+struct UsageIndex {
+    /// Each tool that was used, in order, and its count of uses.
+    used: Vec<(ToolId, f32)>,
+    /// A document for each used tool, of all its requests.
+    vocabularies: RequestIndex,
+    /// A document for each request, and the used tools that served it.
     requests: RequestIndex,
     served: Vec<Vec<usize>>,
-    /// A document for each tool that was used, of all its requests, and its position and count of uses.
-    vocabularies: RequestIndex,
-    used: Vec<(usize, f32)>,
 }
 
 impl Learned {
-    pub fn new(usage: Arc<Usage>, registry: &ToolRegistry) -> Self {
-        let (mut requests, mut served, mut uses) = (Vec::new(), Vec::new(), Vec::new());
+    pub fn new(usage: &Usage, registry: &ToolRegistry) -> Self {
+        let mut by_tool = BTreeMap::<_, Vec<_>>::new();
         for entry in usage.entries() {
-            let tools: Vec<_> = entry.tools.iter().filter_map(|id| registry.position(id.as_str())).collect();
-            if !tools.is_empty() {
-                uses.extend(tools.iter().map(|&tool| (tool, &*entry.request)));
-                requests.push(&*entry.request);
-                served.push(tools);
-            }
+            entry.tools.iter().for_each(|id| by_tool.entry(id).or_default().push(&*entry.request));
         }
-        uses.sort_by_key(|(tool, _)| *tool);
-        let by_tool = || uses.chunk_by(|a, b| a.0 == b.0);
-        Self {
-            requests: RequestIndex::of_each(&requests),
-            vocabularies: RequestIndex::of_groups(by_tool().map(|uses| uses.iter().map(|(_, text)| *text))),
-            used: by_tool().filter_map(|uses| Some((uses.first()?.0, uses.len() as f32))).collect(),
-            served,
-            usage,
-        }
+        let ids: Vec<_> = by_tool.keys().copied().collect();
+        let numbers = |tools: &[ToolId]| tools.iter().filter_map(|id| ids.binary_search(&id).ok()).collect();
+        let index = UsageIndex {
+            used: by_tool.iter().map(|(&id, requests)| (id.clone(), requests.len() as f32)).collect(),
+            vocabularies: RequestIndex::of_groups(by_tool.values().map(|requests| requests.iter().copied())),
+            requests: RequestIndex::of_each(usage.entries().map(|entry| &*entry.request)),
+            served: usage.entries().map(|entry| numbers(&entry.tools)).collect(),
+        };
+        Self { index: Arc::new(index), positions: Vec::new() }.for_registry(registry)
     }
 
-    /// Tools that were never used keep their scores.
-    pub fn raise(&self, query: &Query<'_>, scores: &mut [f32]) {
-        let text = query.text();
+    pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
+        let position =
+            |(id, _): &(ToolId, f32)| registry.position(id.as_str()).map(|position| position as u32);
+        Self { index: self.index.clone(), positions: self.index.used.iter().map(position).collect() }
+    }
+
+    /// Tools that were never used keep their scores. Uses of tools that are not listed count for nothing.
+    pub fn raise(&self, text: &str, visibility: &Visibility, scores: &mut [f32]) {
+        let UsageIndex { used, vocabularies, requests, served } = &*self.index;
+        let listed =
+            |used: usize| Some((*self.positions.get(used)?)? as usize).filter(|&tool| visibility.lists(tool));
+        let tools_of =
+            |request: usize| served.get(request).into_iter().flatten().filter_map(|&used| listed(used));
+        let known_tools = Visibility::new(used.len(), None, |used| listed(used).is_some());
+        let known_requests = if known_tools.is_all() {
+            Visibility::all(served.len())
+        } else {
+            Visibility::new(served.len(), None, |request| tools_of(request).next().is_some())
+        };
+
         let mut votes = Vec::new();
         let mut total = ABSTAINER.powf(SHARPNESS);
-        for (request, likeness) in top(&self.requests.scores(text), VOTERS, |_| true) {
+        for (request, likeness) in
+            known_requests.top(&requests.scores(text, &known_requests), VOTERS, |_| true)
+        {
             let weight = likeness.powf(SHARPNESS);
             total += weight;
-            votes.extend(self.served.get(request).into_iter().flatten().map(|&tool| (tool, weight)));
+            votes.extend(tools_of(request).map(|tool| (tool, weight)));
         }
         votes.sort_by_key(|(tool, _)| *tool);
 
         // Popularity counts only as far as the text asks for any tool at all.
-        let best = top(scores, 1, query.listed).first().map_or(0.0, |&(_, score)| score);
-        let mut raise = |tool: usize, share: f32| {
-            scores.get_mut(tool).into_iter().for_each(|score| *score += share * (1.0 - *score));
-        };
-        for (&(tool, uses), likeness) in self.used.iter().zip(self.vocabularies.scores(text)) {
+        let best = visibility.top(scores, 1, |_| true).first().map_or(0.0, |&(_, score)| score);
+        let popular = POPULAR_SHARE * known_requests.listed_count() as f32;
+        let mut raise =
+            |tool: usize, share: f32| update(scores, tool, |score| *score += share * (1.0 - *score));
+        for (number, (&(_, uses), likeness)) in
+            used.iter().zip(vocabularies.scores(text, &known_tools)).enumerate()
+        {
+            let Some(tool) = listed(number) else { continue };
             raise(tool, VOCABULARY * likeness * uses / (uses + TRUSTED_USES));
-            raise(tool, POPULARITY * best * uses / (uses + POPULAR_SHARE * self.served.len() as f32 + 1.0));
+            raise(tool, POPULARITY * best * uses / (uses + popular + 1.0));
         }
         for votes in votes.chunk_by(|a, b| a.0 == b.0) {
-            let share = votes.iter().map(|(_, weight)| weight).sum::<f32>() / total;
-            votes.first().into_iter().for_each(|&(tool, _)| raise(tool, VOTE * share));
+            if let Some(&(tool, _)) = votes.first() {
+                raise(tool, VOTE * votes.iter().map(|(_, weight)| weight).sum::<f32>() / total);
+            }
         }
     }
 }

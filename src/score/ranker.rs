@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::learned::Learned;
-use super::scorer::{Listed, checked_scores};
-use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors};
+use super::scorer::checked_scores;
+use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors, View, Visibility};
 use crate::error::{Error, Result};
 use crate::registry::ToolRegistry;
 use crate::text::bounded::BoundedText;
@@ -26,7 +26,7 @@ pub(crate) struct Scores {
 
 impl Ranker {
     pub fn lexical(registry: &ToolRegistry) -> Self {
-        let lexical = TfIdf::of(registry);
+        let lexical = TfIdf::new().for_registry(registry);
         Self {
             registry: registry.clone(),
             scorer: Arc::new(lexical.clone()),
@@ -37,19 +37,23 @@ impl Ranker {
     }
 
     pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer) -> Result<Self> {
-        let scorer: Arc<dyn IntentScorer> = scorer.index(registry)?.into();
-        let lexical = TfIdf::within(&*scorer).cloned().unwrap_or_else(|| TfIdf::of(registry));
-        Ok(Self { registry: registry.clone(), scorer, lexical, learned: None, vectors: None })
+        Self::indexed(registry, scorer, &TfIdf::new())
     }
 
     pub fn with_registry(&self, registry: &ToolRegistry) -> Result<Self> {
-        let learned = self.learned.as_ref().map(|old| Arc::new(Learned::new(old.usage.clone(), registry)));
-        Ok(Self { learned, ..Self::new(registry, &*self.scorer)? })
+        let learned = self.learned.as_ref().map(|old| Arc::new(old.for_registry(registry)));
+        Ok(Self { learned, ..Self::indexed(registry, &*self.scorer, &self.lexical)? })
+    }
+
+    /// Both scorers reuse what they can of their present index.
+    fn indexed(registry: &ToolRegistry, scorer: &dyn IntentScorer, lexical: &TfIdf) -> Result<Self> {
+        let scorer: Arc<dyn IntentScorer> = scorer.index(registry)?.into();
+        let lexical = TfIdf::within(&*scorer).cloned().unwrap_or_else(|| lexical.for_registry(registry));
+        Ok(Self { registry: registry.clone(), scorer, lexical, learned: None, vectors: None })
     }
 
     pub fn with_usage(&self, usage: &Usage) -> Self {
-        let learned = Learned::new(Arc::new(usage.clone()), &self.registry);
-        Self { learned: Some(Arc::new(learned)), ..self.clone() }
+        Self { learned: Some(Arc::new(Learned::new(usage, &self.registry))), ..self.clone() }
     }
 
     pub fn with_vectors(&self, vectors: Vectors) -> Self {
@@ -61,17 +65,17 @@ impl Ranker {
         (&*self.scorer as &dyn std::any::Any).is::<TfIdf>()
     }
 
-    pub fn links(&self) -> &super::links::Links {
-        self.lexical.links()
-    }
-
     pub fn calibration(&self) -> Option<Calibration> {
         self.scorer.calibration()
     }
 
     /// This ranker for a model that may know only of the `listed` tools.
-    pub fn among<'a>(&'a self, listed: Listed<'a>) -> Ranking<'a> {
-        Ranking { ranker: self, listed }
+    pub fn among(&self, listed: &dyn Fn(usize) -> bool) -> Ranking<'_> {
+        self.within(Visibility::new(self.registry.tools().len(), None, listed))
+    }
+
+    pub fn within(&self, visibility: Visibility) -> Ranking<'_> {
+        Ranking { ranker: self, lexical: self.lexical.view(visibility) }
     }
 
     /// Which tools have every term of `word` in their text or their server's name.
@@ -85,10 +89,10 @@ impl Ranker {
 }
 
 /// A [`Ranker`] as one agent meets it.
-#[derive(Clone, Copy)]
 pub(crate) struct Ranking<'a> {
     pub ranker: &'a Ranker,
-    listed: Listed<'a>,
+    /// TF-IDF, whatever the host's scorer is. It costs no pass of a model.
+    pub lexical: View<'a>,
 }
 
 impl Ranking<'_> {
@@ -97,14 +101,13 @@ impl Ranking<'_> {
         let query = self.query(request.text());
         let mut scores = self.unlearned(&query);
         if let Some(learned) = &self.ranker.learned {
-            learned.raise(&query, &mut scores.values);
+            learned.raise(query.text(), self.lexical.visibility(), &mut scores.values);
         }
         scores
     }
 
-    /// TF-IDF's scores, whatever the host's scorer is. They cost no pass of a model.
     pub fn lexical_scores(&self, text: &str) -> Vec<f32> {
-        self.ranker.lexical.scores(&self.query(text))
+        self.lexical.scores(text)
     }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
@@ -122,13 +125,13 @@ impl Ranking<'_> {
     fn unlearned(&self, query: &Query<'_>) -> Scores {
         match checked_scores(&*self.ranker.scorer, query, self.ranker.registry.tools().len()) {
             Ok(values) => Scores { values, fallback: None },
-            Err(error) => Scores { values: self.ranker.lexical.scores(query), fallback: Some(error) },
+            Err(error) => Scores { values: self.lexical.scores(query.text()), fallback: Some(error) },
         }
     }
 
     fn query<'a>(&'a self, text: &'a str) -> Query<'a> {
         let mut query = Query::new(text).with_vectors(self.ranker.vectors.as_deref());
-        query.listed = self.listed;
+        query.view = Some(&self.lexical);
         query
     }
 }

@@ -1,7 +1,7 @@
 use std::any::Any;
 use std::fmt;
 
-use super::{Calibration, Vectors};
+use super::{Calibration, Vectors, View, Visibility};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
 
@@ -93,21 +93,19 @@ pub(super) fn checked_scores(
     Ok(scores)
 }
 
-/// Whether the model may know of the tool at a position. Any other must lift and sink no tool, or a search would betray it.
-pub(crate) type Listed<'a> = &'a (dyn Fn(usize) -> bool + Sync);
-
 /// The text to score, with any vectors that the host supplied for it.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
     text: &'a str,
     vectors: Option<&'a Vectors>,
-    pub(super) listed: Listed<'a>,
+    /// The gate's lexical index as the agent meets it, where a gate asks.
+    pub(super) view: Option<&'a View<'a>>,
 }
 
 impl<'a> Query<'a> {
     /// A query without vectors.
     pub fn new(text: &'a str) -> Self {
-        Self { text, vectors: None, listed: &|_| true }
+        Self { text, vectors: None, view: None }
     }
 
     pub(crate) fn with_vectors(self, vectors: Option<&'a Vectors>) -> Self {
@@ -116,6 +114,12 @@ impl<'a> Query<'a> {
 
     pub(super) fn with_text(self, text: &'a str) -> Self {
         Self { text, ..self }
+    }
+
+    /// Which of a scorer's `tools` count. A scorer inside one of the host's may have indexed another registry than the gate's.
+    pub(super) fn visibility(&self, tools: usize) -> Visibility {
+        let of_agent = self.view.map(View::visibility).filter(|visibility| visibility.tools() == tools);
+        of_agent.cloned().unwrap_or_else(|| Visibility::all(tools))
     }
 
     /// The text. The gate passes on at most 2,000 bytes: of a long message, the prose at its two ends.

@@ -1,28 +1,44 @@
 //! Finds the highest of many scores, in blocks that compile to vector instructions.
 
+use std::ops::Range;
+
 const BLOCK: usize = 16;
 
 /// The positions of the `k` highest positive scores that `keep` accepts, best first. Ties go to the lower position.
 ///
 /// `keep` is asked only about scores that could still be among them.
-pub(crate) fn top(scores: &[f32], k: usize, mut keep: impl FnMut(usize) -> bool) -> Vec<(usize, f32)> {
+pub(crate) fn top(scores: &[f32], k: usize, keep: impl FnMut(usize) -> bool) -> Vec<(usize, f32)> {
+    top_within(scores, std::iter::once(0..scores.len()), k, keep)
+}
+
+/// [`top`], among the positions in `ranges`, which must rise.
+pub(super) fn top_within(
+    scores: &[f32],
+    ranges: impl Iterator<Item = Range<usize>>,
+    k: usize,
+    mut keep: impl FnMut(usize) -> bool,
+) -> Vec<(usize, f32)> {
     let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
     let Some(last) = k.checked_sub(1) else { return Vec::new() };
     let mut best = Vec::new();
     let mut floor = 0.0;
-    for (start, block) in (0..).step_by(BLOCK).zip(scores.chunks(BLOCK)) {
-        if block
-            .first_chunk::<BLOCK>()
-            .is_some_and(|block| block.iter().filter(|&&score| score > floor).count() == 0)
+    for range in ranges {
+        for (start, block) in
+            (range.start..).step_by(BLOCK).zip(scores.get(range).unwrap_or_default().chunks(BLOCK))
         {
-            continue;
-        }
-        best.extend(
-            (start..).zip(block.iter().copied()).filter(|&(tool, score)| score > floor && keep(tool)),
-        );
-        if best.len() / 2 >= k {
-            floor = best.select_nth_unstable_by(last, order).1.1;
-            best.truncate(k);
+            if block
+                .first_chunk::<BLOCK>()
+                .is_some_and(|block| block.iter().filter(|&&score| score > floor).count() == 0)
+            {
+                continue;
+            }
+            best.extend(
+                (start..).zip(block.iter().copied()).filter(|&(tool, score)| score > floor && keep(tool)),
+            );
+            if best.len() / 2 >= k {
+                floor = best.select_nth_unstable_by(last, order).1.1;
+                best.truncate(k);
+            }
         }
     }
     best.sort_unstable_by(order);

@@ -2,6 +2,7 @@
 
 pub(crate) mod bounded;
 pub(crate) mod english;
+pub(crate) mod stems;
 pub(crate) mod tags;
 pub(crate) mod values;
 pub(crate) mod verbs;

@@ -34,6 +34,7 @@ mod script;
 mod search;
 mod selection;
 mod stub;
+mod tenants;
 mod typed_host;
 mod vectors;
 mod wire;

@@ -300,6 +300,25 @@ fn a_failed_scorer_is_replaced_together_with_its_weights() {
 }
 
 #[test]
+fn an_explanation_leads_with_a_sentence_and_three_signals_in_plain_words() {
+    let explain = |id| Gate::new(registry()).explain(&Agent::new(), &after_an_offer("yes"), id).unwrap();
+    let explained = explain("building/thermostat_set");
+    let (plain, full) = (explained.to_string(), format!("{explained:#}"));
+    let lines: Vec<_> = plain.lines().collect();
+    assert!(
+        lines[0].starts_with(
+            "building/thermostat_set is offered because the conversation is likely to need it ("
+        )
+    );
+    assert_eq!(lines[1], "  For: what the assistant offered to do, and the user's answer");
+    assert_eq!(lines.len(), 4, "{plain}");
+    assert!(
+        explained.signals.iter().all(|(name, _)| full.contains(name) && !plain.contains(&format!(" {name}")))
+    );
+    assert!(full.starts_with(&plain));
+}
+
+#[test]
 fn the_explained_signals_add_up_to_the_probability() {
     let explained = Gate::new(registry())
         .explain(&Agent::new(), &after_an_offer("yes"), "building/thermostat_set")

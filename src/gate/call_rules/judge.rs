@@ -114,7 +114,7 @@ impl<'a> Access<'a> {
             call.position.and_then(|tool| self.terms(tool)).into_iter().flat_map(|terms| &terms.call_rules);
         let rule = move |&rule: &usize| policy.source.call_rules.get(rule).zip(policy.call_rules.get(rule));
         let all_rules =
-            call.position.is_none().then(|| policy.source.call_rules.iter().zip(&policy.call_rules));
+            call.position.is_none().then(|| policy.source.call_rules.iter().zip(&*policy.call_rules));
         let of_host_tool =
             all_rules.into_iter().flatten().filter(|(rule, _)| rule.covers(call.tool.as_str()));
         of_catalogue_tool.filter_map(rule).chain(of_host_tool)

@@ -7,7 +7,7 @@ mod store;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayView1;
 
@@ -16,9 +16,9 @@ use recent::Recent;
 use store::Store;
 
 use super::vectors::Key;
-use super::{IntentScorer, Query, Vectors};
+use super::{IntentScorer, Query, Vectors, lock, update};
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::ToolRegistry;
+use crate::registry::{PerServer, Tool, ToolRegistry};
 use crate::text;
 
 const DEFAULT_QUERY_CACHE: usize = 2048;
@@ -64,13 +64,17 @@ pub struct EmbeddingScorer {
     /// Only indexing locks it. Scoring reads `rows`.
     store: Arc<Mutex<Store>>,
     recent: Arc<Recent>,
-    /// Each vector of each tool, with the tool's position.
-    rows: Arc<[(usize, Vector)]>,
-    tools: usize,
+    rows: Arc<PerServer<Rows>>,
+    /// The size of the vectors in `rows`, if there are any.
+    dimensions: Option<usize>,
 }
+
+/// Each vector of each tool of one server, with the tool's place on the server.
+type Rows = Box<[(usize, Vector)]>;
 
 /// One of a tool's texts, as the model gets it.
 struct Passage {
+    /// The tool's place on its server.
     tool: usize,
     key: Key,
     text: String,
@@ -101,21 +105,21 @@ impl EmbeddingScorer {
             store: Arc::default(),
             recent: Arc::new(Recent::new(DEFAULT_QUERY_CACHE)),
             rows: Arc::default(),
-            tools: 0,
+            dimensions: None,
         }
     }
 
     /// Starts each query and each tool's text with what the model was trained on: for e5, `"query: "` and `"passage: "`.
     #[must_use]
     pub fn prefixes(self, query: &str, tool: &str) -> Self {
-        Self { query_prefix: query.into(), tool_prefix: tool.into(), ..self }
+        Self { query_prefix: query.into(), tool_prefix: tool.into(), ..self.unindexed() }
     }
 
     /// Cuts each text to this many characters, prefix included. A tool keeps its start, and a query both its ends.
     /// The default is the [embedder's limit](Embedder::max_chars), or 2,000.
     #[must_use]
     pub fn max_chars(self, max_chars: usize) -> Self {
-        Self { max_chars, ..self }
+        Self { max_chars, ..self.unindexed() }
     }
 
     /// Sets the cosines that score 0 and 1, for a model such as e5 whose cosines all lie close together.
@@ -150,7 +154,8 @@ impl EmbeddingScorer {
 
     /// The texts of `registry` that have no vector yet.
     pub fn tool_texts_to_embed(&self, registry: &ToolRegistry) -> Vec<String> {
-        self.unknown(&self.passages(registry)).into_iter().map(|passage| passage.text.clone()).collect()
+        let passages: Vec<_> = registry.by_server().flat_map(|tools| self.passages(tools)).collect();
+        self.unknown(passages.iter()).into_iter().map(|passage| passage.text.clone()).collect()
     }
 
     /// Takes tool vectors that the host computed or saved. A text that has a vector keeps it.
@@ -169,10 +174,16 @@ impl EmbeddingScorer {
 
     /// Those of [`vectors`](Self::vectors) that `registry` uses, so that a saved file does not grow for ever.
     pub fn vectors_for(&self, registry: &ToolRegistry) -> Vectors {
-        let used: HashSet<_> = self.passages(registry).iter().map(|passage| passage.key).collect();
+        let used: HashSet<_> =
+            registry.by_server().flat_map(|tools| self.passages(tools)).map(|passage| passage.key).collect();
         let mut vectors = self.vectors();
         vectors.entries.retain(|key, _| used.contains(key));
         vectors
+    }
+
+    /// Forgets which vectors stand for which tools, for when the tools' texts change.
+    fn unindexed(self) -> Self {
+        Self { rows: Arc::default(), dimensions: None, ..self }
     }
 
     fn ensure_same_model(&self, vectors: &Vectors) -> Result<()> {
@@ -202,10 +213,11 @@ impl EmbeddingScorer {
         self.max_chars.saturating_sub(prefix.chars().count())
     }
 
-    fn passages(&self, registry: &ToolRegistry) -> Vec<Passage> {
+    /// The texts of one server's tools.
+    fn passages(&self, tools: &[Tool]) -> Vec<Passage> {
         let room = self.room(&self.tool_prefix);
-        let mut passages = Vec::with_capacity(registry.tools().len());
-        for (position, texts) in representation::tool_texts(registry).enumerate() {
+        let mut passages = Vec::with_capacity(tools.len());
+        for (position, texts) in representation::tool_texts(tools).enumerate() {
             for text in texts.iter().filter(|text| !text.trim().is_empty()) {
                 let text = format!("{}{}", self.tool_prefix, first_chars(text, room));
                 passages.push(Passage { tool: position, key: Key::of(&text), text });
@@ -215,13 +227,10 @@ impl EmbeddingScorer {
     }
 
     /// The passages without a vector, each text once.
-    fn unknown<'a>(&self, passages: &'a [Passage]) -> Vec<&'a Passage> {
+    fn unknown<'a>(&self, passages: impl Iterator<Item = &'a Passage>) -> Vec<&'a Passage> {
         let store = lock(&self.store);
         let mut seen = HashSet::new();
-        passages
-            .iter()
-            .filter(|passage| store.get(&passage.key).is_none() && seen.insert(passage.key))
-            .collect()
+        passages.filter(|passage| store.get(&passage.key).is_none() && seen.insert(passage.key)).collect()
     }
 
     /// Stores each batch as it comes, so that a failure loses no finished work.
@@ -251,7 +260,7 @@ impl EmbeddingScorer {
     /// What the model gets for `text`, unless there is nothing to compare.
     fn query_text(&self, text: &str) -> Option<String> {
         let (text, room) = (text.trim(), self.room(&self.query_prefix));
-        if text.is_empty() || self.rows.is_empty() {
+        if text.is_empty() || self.dimensions.is_none() {
             return None;
         }
         if first_chars(text, room).len() == text.len() {
@@ -285,36 +294,52 @@ impl EmbeddingScorer {
 impl IntentScorer for EmbeddingScorer {
     fn index(&self, registry: &ToolRegistry) -> Result<Box<dyn IntentScorer>> {
         self.validate()?;
-        let passages = self.passages(registry);
-        let row = |store: &Store, passage: &Passage| Some((passage.tool, store.get(&passage.key)?.clone()));
+        // For each server: its rows if it is unchanged, or else its texts.
+        let servers = self.rows.kept_in(registry).zip(registry.by_server());
+        let servers: Vec<_> = servers
+            .map(|(kept, tools)| kept.map(|(_, rows)| rows).ok_or_else(|| self.passages(tools)))
+            .collect();
+        let passages = || servers.iter().filter_map(|server| server.as_ref().err()).flatten();
         // Another thread's indexing may drop a spare vector meanwhile, so look again after embedding.
         loop {
-            let unknown = self.unknown(&passages);
+            let unknown = self.unknown(passages());
             if !unknown.is_empty() {
                 self.embed(&unknown)?;
             }
             let mut store = lock(&self.store);
-            if let Some(rows) = passages.iter().map(|passage| row(&store, passage)).collect() {
-                store.settle(passages.iter().map(|passage| passage.key));
-                return Ok(Box::new(Self { rows, tools: registry.tools().len(), ..self.clone() }));
+            let row = |passage: &Passage| Some((passage.tool, store.get(&passage.key)?.clone()));
+            let rows = servers.iter().map(|server| match server {
+                Ok(kept) => Some(Arc::clone(kept)),
+                Err(passages) => passages.iter().map(row).collect::<Option<Rows>>().map(Arc::new),
+            });
+            if let Some(rows) = rows.collect::<Option<Vec<_>>>() {
+                store.settle(passages().map(|passage| passage.key));
+                let dimensions = rows.iter().find_map(|rows| Some(rows.first()?.1.len()));
+                return Ok(Box::new(Self {
+                    rows: Arc::new(PerServer::new(registry, rows)),
+                    dimensions,
+                    ..self.clone()
+                }));
             }
         }
     }
 
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
-        let mut scores = vec![0.0_f32; self.tools];
-        let (Some(text), Some((_, first))) = (self.query_text(query.text()), self.rows.first()) else {
+        let registry = self.rows.registry();
+        let mut scores = vec![0.0_f32; registry.tools().len()];
+        let (Some(text), Some(dimensions)) = (self.query_text(query.text()), self.dimensions) else {
             return Ok(scores);
         };
-        let asked = self.query_vector(&text, query.vectors(), first.len())?;
+        let asked = self.query_vector(&text, query.vectors(), dimensions)?;
         if asked.iter().all(|&value| value == 0.0) {
             return Ok(scores);
         }
         let asked = ArrayView1::from(&*asked);
-        for (tool, vector) in self.rows.iter() {
-            let score = representation::score(ArrayView1::from(&**vector).dot(&asked), self.cosine_range);
-            if let Some(best) = scores.get_mut(*tool) {
-                *best = best.max(score);
+        for server in query.visibility(scores.len()).servers(registry) {
+            let start = registry.positions_of(server).start;
+            for (place, vector) in self.rows.get(server).into_iter().flatten() {
+                let score = representation::score(ArrayView1::from(&**vector).dot(&asked), self.cosine_range);
+                update(&mut scores, start + place, |best| *best = best.max(score));
             }
         }
         Ok(scores)
@@ -337,11 +362,6 @@ impl fmt::Debug for EmbeddingScorer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("EmbeddingScorer").field("model", &self.model).finish_non_exhaustive()
     }
-}
-
-/// No lock here guards an invariant that a panic could break.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn first_chars(text: &str, chars: usize) -> &str {

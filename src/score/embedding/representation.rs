@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::registry::{Tool, ToolRegistry};
-use crate::score::description::Boilerplate;
+use crate::registry::Tool;
+use crate::score::description::Descriptions;
 use crate::text::bounded::sentences;
 use crate::{json, text};
 
@@ -18,14 +18,12 @@ const FOREIGN: f32 = 0.25;
 /// How much each further sentence blurs the one vector of a request.
 const BLUR: f32 = 0.35;
 
-/// For each tool, the texts that stand for it, each with its most telling words first. The best match counts.
-pub(super) fn tool_texts(registry: &ToolRegistry) -> impl Iterator<Item = Vec<String>> {
-    registry.by_server().flat_map(|tools| {
-        let boilerplate = Boilerplate::of(tools);
-        tools.iter().map(move |tool| {
-            let definition = definition(tool, &boilerplate.split(tool).0);
-            std::iter::once(definition).chain(tool.examples().iter().cloned()).collect()
-        })
+/// For each tool of one server, the texts that stand for it, each with its most telling words first. The best match counts.
+pub(super) fn tool_texts(tools: &[Tool]) -> impl Iterator<Item = Vec<String>> {
+    let descriptions = Descriptions::of(tools);
+    tools.iter().enumerate().map(move |(place, tool)| {
+        let definition = definition(tool, &descriptions.split(place).0);
+        std::iter::once(definition).chain(tool.examples().iter().cloned()).collect()
     })
 }
 
@@ -77,6 +75,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::ToolRegistry;
 
     #[test]
     fn a_tool_is_embedded_without_what_all_its_siblings_say() {
@@ -86,7 +85,10 @@ mod tests {
         };
         let tools = json!([tool("addDraft", "Writes one."), tool("b", "Reads."), tool("c", "Sends.")]);
         let registry = ToolRegistry::builder().server("mail", &tools).unwrap().build().unwrap();
-        assert_eq!(tool_texts(&registry).next().unwrap(), ["mail add Draft: Writes one. (body, user Id)"]);
+        assert_eq!(
+            tool_texts(registry.tools()).next().unwrap(),
+            ["mail add Draft: Writes one. (body, user Id)"]
+        );
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub(super) struct Store {
 
 struct Entry {
     vector: Vector,
-    /// The last indexing that used it. Until one has, its registry may still be on its way, so it stays.
+    /// The last indexing during which an index held it. Until one has, its registry may still be on its way, so it stays.
     last_used: Option<u64>,
 }
 
@@ -48,14 +48,20 @@ impl Store {
         Ok(())
     }
 
-    /// Notes that an index now holds `keys`, and forgets the oldest vectors that no index holds.
+    /// Notes that an index has taken up `keys`, and forgets the oldest vectors that no index holds.
     pub fn settle(&mut self, keys: impl Iterator<Item = Key>) {
         self.indexings += 1;
         for key in keys {
             self.entries.entry(key).and_modify(|entry| entry.last_used = Some(self.indexings));
         }
-        let unheld = self.entries.iter().filter(|(_, entry)| Arc::strong_count(&entry.vector) == 1);
-        let mut spare: Vec<_> = unheld.filter_map(|(key, entry)| Some((entry.last_used?, *key))).collect();
+        let mut spare = Vec::new();
+        for (key, entry) in &mut self.entries {
+            match &mut entry.last_used {
+                Some(last_used) if Arc::strong_count(&entry.vector) > 1 => *last_used = self.indexings,
+                Some(last_used) => spare.push((*last_used, *key)),
+                None => {}
+            }
+        }
         spare.sort_unstable();
         for (_, key) in spare.iter().rev().skip(SPARE) {
             self.entries.remove(key);

@@ -4,10 +4,10 @@ mod supply;
 
 use std::collections::HashMap;
 
+pub(super) use self::supply::Outline;
 use self::supply::Suppliers;
-use super::scorer::Listed;
-use super::top::top;
-use crate::registry::{Tool, ToolRegistry};
+use super::{View, update};
+use crate::registry::Tool;
 
 const LINKS_PER_TOOL: usize = 6;
 const WEAKEST_LINK: f32 = 0.1;
@@ -23,14 +23,12 @@ const SERVER_DOUBT: f32 = 0.4;
 const WITNESSES: usize = 20;
 const FURTHER_WITNESS: f32 = 0.3;
 
-/// For each tool, the tools on its server that a caller is likely to need with it.
-#[derive(Debug, Default)]
-pub(crate) struct Links {
+/// For each tool of one server, the others that a caller is likely to need with it. Tools are named by their place on the server.
+#[derive(Debug)]
+pub(super) struct Links(
     /// In order of `from`, then strongest first.
-    links: Vec<Link>,
-    /// The position after each server's last tool.
-    server_ends: Vec<usize>,
-}
+    Box<[Link]>,
+);
 
 #[derive(Debug)]
 struct Link {
@@ -40,73 +38,75 @@ struct Link {
 }
 
 impl Links {
-    pub fn of(registry: &ToolRegistry) -> Self {
-        let mut all = Self { links: Vec::new(), server_ends: registry.server_ends() };
-        for (tools, end) in registry.by_server().zip(&all.server_ends) {
-            let start = end - tools.len();
-            let suppliers = Suppliers::of(tools);
-            let names: HashMap<_, _> = tools.iter().map(|tool| tool.id().name()).zip(0..).collect();
-            for (from, tool) in tools.iter().enumerate() {
-                let mut links = suppliers.of_tool(from);
-                links.extend(identifiers(tool).filter_map(|name| Some((*names.get(name)?, NAMED))));
-                links.retain(|&(to, strength)| to != from && strength > WEAKEST_LINK);
-                links.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-                links.dedup_by_key(|(to, _)| *to);
-                links.sort_by(|a, b| b.1.total_cmp(&a.1));
-                let link =
-                    |(to, strength)| Link { from: (start + from) as u32, to: (start + to) as u32, strength };
-                all.links.extend(links.into_iter().take(LINKS_PER_TOOL).map(link));
-            }
+    /// The links among `tools`, which come with their places, in order. There is an outline for each.
+    pub fn of(tools: &[(usize, &Tool)], outlines: Vec<Outline>) -> Self {
+        let suppliers = Suppliers::new(outlines);
+        let names: HashMap<_, _> = tools.iter().map(|(_, tool)| tool.id().name()).zip(0..).collect();
+        let mut all = Vec::new();
+        for (from, &(place, tool)) in tools.iter().enumerate() {
+            let mut links = suppliers.of_tool(from);
+            links.extend(identifiers(tool).filter_map(|name| Some((*names.get(name)?, NAMED))));
+            links.retain(|&(to, strength)| to != from && strength > WEAKEST_LINK);
+            links.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+            links.dedup_by_key(|(to, _)| *to);
+            links.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let link = |(to, strength): (usize, f32)| {
+                Some(Link { from: place as u32, to: tools.get(to)?.0 as u32, strength })
+            };
+            all.extend(links.into_iter().take(LINKS_PER_TOOL).filter_map(link));
         }
-        all.links.shrink_to_fit();
-        all
+        Self(all.into())
     }
 
-    /// The tools that supply an argument of `tool` or that it names, with strengths in `0..=1`, strongest first.
-    pub fn of_tool(&self, tool: usize) -> impl Iterator<Item = (usize, f32)> {
-        let start = self.links.partition_point(|link| (link.from as usize) < tool);
-        let own = self.links.iter().skip(start).take_while(move |link| link.from as usize == tool);
+    pub fn of_tool(&self, tool: usize) -> impl Iterator<Item = (usize, f32)> + use<'_> {
+        let start = self.0.partition_point(|link| (link.from as usize) < tool);
+        let own = self.0.iter().skip(start).take_while(move |link| link.from as usize == tool);
         own.map(|link| (link.to as usize, link.strength))
     }
+}
 
-    /// Favours the servers that fit best, and lifts the tools that the best ones need. A tool never
-    /// passes the one that lifts it, and no score rises above the highest.
-    pub fn spread(&self, scores: &mut [f32], listed: Listed<'_>) {
-        if self.server_ends.len() > 1 {
-            self.weigh_servers(scores, listed);
-        }
-        for (leader, lead) in top(scores, LEADERS, listed) {
-            for (tool, strength) in self.of_tool(leader) {
-                if let Some(score) = scores.get_mut(tool) {
-                    *score += PULL * strength * (lead - *score).max(0.0);
-                }
-            }
+/// Favours the servers that fit best, and lifts the tools that the best ones need. A tool never
+/// passes the one that lifts it, and no score rises above the highest.
+pub(super) fn spread(view: &View<'_>, scores: &mut [f32]) {
+    if view.registry().server_count() > 1 {
+        weigh_servers(view, scores);
+    }
+    for (leader, lead) in view.visibility().top(scores, LEADERS, |_| true) {
+        for (tool, strength) in view.links(leader) {
+            update(scores, tool, |score| *score += PULL * strength * (lead - *score).max(0.0));
         }
     }
+}
 
-    fn weigh_servers(&self, scores: &mut [f32], listed: Listed<'_>) {
-        let mut support = vec![0.0_f32; self.server_ends.len()];
-        for (tool, score) in top(scores, WITNESSES, listed) {
-            if let Some(support) = support.get_mut(self.server_ends.partition_point(|&end| end <= tool)) {
-                // A server gains from several good tools, and hardly from many poor ones.
-                *support +=
-                    if *support > 0.0 { FURTHER_WITNESS * score * (score / *support).powi(3) } else { score };
-            }
-        }
-        let most = support.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-        let mut start = 0;
-        for (&end, support) in self.server_ends.iter().zip(support) {
-            let factor = 1.0 - SERVER_DOUBT * (1.0 - support / most);
-            scores.get_mut(start..end).into_iter().flatten().for_each(|score| *score *= factor);
-            start = end;
-        }
+fn weigh_servers(view: &View<'_>, scores: &mut [f32]) {
+    let (registry, visibility) = (view.registry(), view.visibility());
+    let mut support = vec![0.0_f32; registry.server_count()];
+    let mut most = f32::MIN_POSITIVE;
+    for (tool, score) in visibility.top(scores, WITNESSES, |_| true) {
+        update(&mut support, registry.server_of(tool), |support| {
+            // A server gains from several good tools, and hardly from many poor ones.
+            *support +=
+                if *support > 0.0 { FURTHER_WITNESS * score * (score / *support).powi(3) } else { score };
+            most = most.max(*support);
+        });
+    }
+    for server in visibility.servers(registry) {
+        let factor = 1.0 - SERVER_DOUBT * (1.0 - support.get(server).copied().unwrap_or_default() / most);
+        scores
+            .get_mut(registry.positions_of(server))
+            .unwrap_or_default()
+            .iter_mut()
+            .for_each(|score| *score *= factor);
     }
 }
 
 /// The words of a definition that look like code. A tool called `search` is not named by every use of that word.
 fn identifiers(tool: &Tool) -> impl Iterator<Item = &str> {
-    let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-';
-    let words =
-        [tool.description(), tool.schema_json()].into_iter().flat_map(move |text| text.split(is_separator));
-    words.filter(|word| word.bytes().skip(1).any(|byte| !byte.is_ascii_lowercase()))
+    let is_separator = |byte: &u8| !byte.is_ascii_alphanumeric() && *byte != b'_' && *byte != b'-';
+    let words = [tool.description(), tool.schema_json()]
+        .into_iter()
+        .flat_map(move |text| text.as_bytes().split(is_separator));
+    words
+        .filter(|word| word.iter().skip(1).any(|byte| !byte.is_ascii_lowercase()))
+        .filter_map(|word| str::from_utf8(word).ok())
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::json::{self, Fields};
 use crate::registry::Tool;
 use crate::text;
+use crate::text::stems::Stems;
 use crate::text::verbs::Action;
-use crate::text::words::content_stems;
 
 /// Candidates weighed for one parameter, and parameters for one tool. They keep indexing linear.
 const MAX_CANDIDATES: usize = 32;
@@ -29,36 +29,44 @@ const CREATOR: f32 = 0.6;
 pub(super) struct Suppliers {
     outlines: Vec<Outline>,
     /// Tools by the nouns in their names, shortest name first.
-    by_noun: HashMap<String, Vec<usize>>,
+    by_noun: HashMap<u32, Vec<usize>>,
     signing_in: Vec<usize>,
 }
 
-/// What a tool's name says that it supplies, and what its schema asks for. Words here are stems.
-struct Outline {
-    nouns: Vec<String>,
+/// What a tool's name says that it supplies, and what its schema asks for. Words here are numbers of [`Stems`].
+pub(in crate::score) struct Outline {
+    nouns: Vec<u32>,
     /// How surely a tool with this verb returns what its nouns name.
     supplies: f32,
+    signs_in: bool,
     parameters: Vec<Parameter>,
 }
 
 struct Parameter {
-    name: Vec<String>,
-    about: Vec<String>,
+    name: Vec<u32>,
+    about: Vec<u32>,
+    /// What the value stands for: `channel` for `channel_id`. A bare `id` is of what the tool is about.
+    subject: Vec<u32>,
     required: bool,
+    /// How surely the value must come from another tool.
+    need: f32,
+    is_credential: bool,
 }
 
 impl Suppliers {
-    pub fn of(tools: &[Tool]) -> Self {
-        let outlines: Vec<_> = tools.iter().map(Outline::of).collect();
+    pub fn new(outlines: Vec<Outline>) -> Self {
         let mut shortest_first: Vec<_> = outlines.iter().enumerate().collect();
         shortest_first.sort_by_key(|(_, outline)| outline.nouns.len());
         let mut by_noun = HashMap::<_, Vec<_>>::new();
         let mut signing_in = Vec::new();
         for (tool, outline) in shortest_first {
-            for noun in outline.nouns.iter().collect::<BTreeSet<_>>() {
-                by_noun.entry(noun.clone()).or_default().push(tool);
+            for &noun in &outline.nouns {
+                let tools = by_noun.entry(noun).or_default();
+                if tools.last() != Some(&tool) {
+                    tools.push(tool);
+                }
             }
-            if outline.nouns.iter().any(|noun| matches!(noun.as_str(), "login" | "signin" | "authent")) {
+            if outline.signs_in {
                 signing_in.push(tool);
             }
         }
@@ -74,7 +82,7 @@ impl Suppliers {
             found.retain(|&(other, _)| other != tool);
             found.sort_by(|a, b| b.1.total_cmp(&a.1));
             let best = found.into_iter().take(SUPPLIERS_PER_PARAMETER);
-            all.extend(best.map(|(other, strength)| (other, strength * parameter.need())));
+            all.extend(best.map(|(other, strength)| (other, strength * parameter.need)));
         }
         all
     }
@@ -85,14 +93,14 @@ impl Suppliers {
             other.nouns.iter().filter(|noun| !known.iter().any(|words| words.contains(noun))).count()
         };
         let fit = |strays: usize| STRAY_WORD.powi(strays as i32);
-        let subject = parameter.subject(needing);
-        let named = subject.last().and_then(|noun| self.by_noun.get(*noun)).map_or(&[][..], Vec::as_slice);
+        let subject = &parameter.subject;
+        let named = subject.last().and_then(|noun| self.by_noun.get(noun)).map_or(&[][..], Vec::as_slice);
         let mut found = Vec::new();
         for (tool, other) in self.not_needing(named, parameter) {
             let missing = subject.iter().filter(|noun| !other.nouns.contains(noun)).count();
             found.push((tool, other.supplies * fit(strays(other) + missing)));
         }
-        if parameter.name.iter().any(|word| matches!(word.as_str(), "token" | "session")) {
+        if parameter.is_credential {
             // The word for signing in is not a stray one.
             let signing_in = self.not_needing(&self.signing_in, parameter);
             found.extend(signing_in.map(|(tool, other)| (tool, fit(strays(other).saturating_sub(1)))));
@@ -110,13 +118,14 @@ impl Suppliers {
 }
 
 impl Outline {
-    fn of(tool: &Tool) -> Self {
+    pub fn of(tool: &Tool, schema: &Value, stems: &mut Stems) -> Self {
         const UNKNOWN_VERB: f32 = 0.4;
-        let mut nouns = content_stems(tool.id().name());
-        let supplies = nouns.iter().filter_map(|word| verb(word)).reduce(f32::max).unwrap_or(UNKNOWN_VERB);
-        nouns.retain(|word| verb(word).is_none() && word != "current");
+        let mut nouns = stems.of_content(tool.id().name());
+        let supplies =
+            nouns.iter().filter_map(|&word| verb(stems.text(word))).reduce(f32::max).unwrap_or(UNKNOWN_VERB);
+        nouns.retain(|&word| verb(stems.text(word)).is_none() && stems.text(word) != "current");
+        let signs_in = nouns.iter().any(|&noun| matches!(stems.text(noun), "login" | "signin" | "authent"));
 
-        let schema = tool.input_schema();
         let properties = schema.get("properties").and_then(Value::as_object).map(json::sorted_entries);
         let is_open =
             |property: &Value| property.get("enum").is_none() && property.text("type") != Some("boolean");
@@ -124,28 +133,32 @@ impl Outline {
         let required: BTreeSet<_> = schema.list("required").iter().filter_map(Value::as_str).collect();
         let mut open: Vec<_> = open.collect();
         open.sort_by_key(|(name, _)| !required.contains(name.as_str()));
-        let parameters = open.into_iter().take(MAX_PARAMETERS).map(|(name, property)| Parameter {
-            name: content_stems(text::head(name, ABOUT_BYTES)),
-            about: content_stems(text::head(property.text("description").unwrap_or_default(), ABOUT_BYTES)),
-            required: required.contains(name.as_str()),
+        let parameters = open.into_iter().take(MAX_PARAMETERS).map(|(name, property)| {
+            let about = property.text("description").unwrap_or_default();
+            Parameter::new(name, about, required.contains(name.as_str()), &nouns, stems)
         });
-        Self { nouns, supplies, parameters: parameters.collect() }
+        Self { parameters: parameters.collect(), nouns, supplies, signs_in }
     }
 }
 
 impl Parameter {
-    /// What the value stands for: `channel` for `channel_id`. A bare `id` is of what the tool is about.
-    fn subject<'a>(&'a self, tool: &'a Outline) -> Vec<&'a String> {
-        let named: Vec<_> = self.name.iter().filter(|word| !is_identifier(word) && *word != "name").collect();
-        if !named.is_empty() {
-            return named;
+    fn new(name: &str, about: &str, required: bool, tool_nouns: &[u32], stems: &mut Stems) -> Self {
+        let [name, about] = [name, about].map(|text| stems.of_content(text::head(text, ABOUT_BYTES)));
+        let is_subject = |&word: &u32| !is_identifier(stems.text(word)) && stems.text(word) != "name";
+        let mut subject: Vec<_> = name.iter().copied().filter(is_subject).collect();
+        if subject.is_empty() {
+            subject.extend(about.iter().find(|word| tool_nouns.contains(word)).or(tool_nouns.first()));
         }
-        self.about.iter().find(|word| tool.nouns.contains(word)).or(tool.nouns.first()).into_iter().collect()
-    }
-
-    fn need(&self) -> f32 {
-        let kind = if self.name.last().is_some_and(|word| is_identifier(word)) { 1.0 } else { PLAIN_VALUE };
-        if self.required { kind } else { kind * OPTIONAL }
+        let kind =
+            if name.last().is_some_and(|&word| is_identifier(stems.text(word))) { 1.0 } else { PLAIN_VALUE };
+        Self {
+            need: if required { kind } else { kind * OPTIONAL },
+            is_credential: name.iter().any(|&word| matches!(stems.text(word), "token" | "session")),
+            name,
+            about,
+            subject,
+            required,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::score::embedding::lock;
+use crate::score::lock;
 
 pub(super) struct Pool<T> {
     state: Mutex<State<T>>,

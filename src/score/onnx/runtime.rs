@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use ort::environment::{Environment, EnvironmentBuilder};
 
 use crate::error::{Error, Result};
-use crate::score::embedding::lock;
+use crate::score::lock;
 
 static SHARED: Mutex<Option<Environment>> = Mutex::new(None);
 

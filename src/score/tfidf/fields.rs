@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use crate::json::{self, Fields};
-use crate::registry::{ToolRegistry, schema};
-use crate::score::description::Boilerplate;
+use crate::registry::{Tool, schema};
 use crate::text;
 
 /// How much of a server's description is read, since it is indexed with each of the server's tools.
@@ -56,39 +55,32 @@ impl Field {
     }
 }
 
-/// Calls `read` with each tool in order and its texts.
-pub(super) fn each_tool(registry: &ToolRegistry, mut read: impl FnMut(&[(Field, &str)])) {
-    for tools in registry.by_server() {
-        let boilerplate = Boilerplate::of(tools);
-        for tool in tools {
-            let (input, output) = (tool.input_schema(), tool.output_schema());
-            let mut texts = vec![
-                (Field::Name, tool.id().name()),
-                (Field::Title, tool.title()),
-                (Field::Server, tool.id().server()),
-                (
-                    Field::Background,
-                    text::head(registry.server_description(tool.id().server()), SERVER_BYTES),
-                ),
-            ];
-            let (own, shared) = boilerplate.split(tool);
-            texts.extend(
-                own.first()
-                    .copied()
-                    .into_iter()
-                    .chain(tool.host_summary())
-                    .map(|text| (Field::Opening, text)),
-            );
-            texts.extend(own.iter().skip(1).map(|sentence| (Field::Description, *sentence)));
-            texts.extend(shared.iter().map(|sentence| (Field::Background, *sentence)));
-            texts.extend(tool.examples().iter().map(|example| (Field::Example, example.as_str())));
-            parameters(&input, &mut |field, text| texts.push((field, text)));
-            if let Some(output) = &output {
-                parameters(output, &mut |_, text| texts.push((Field::Output, text)));
-            }
-            read(&texts);
-        }
+/// The texts of a tool, given its description's own and shared sentences, and its schemas.
+pub(super) fn texts<'a>(
+    tool: &'a Tool,
+    server_description: &'a str,
+    (own, shared): (Vec<&'a str>, Vec<&'a str>),
+    input: &'a Value,
+    output: Option<&'a Value>,
+) -> Vec<(Field, &'a str)> {
+    let mut texts = Vec::with_capacity(32);
+    texts.extend([
+        (Field::Name, tool.id().name()),
+        (Field::Title, tool.title()),
+        (Field::Server, tool.id().server()),
+        (Field::Background, text::head(server_description, SERVER_BYTES)),
+    ]);
+    texts.extend(
+        own.first().copied().into_iter().chain(tool.host_summary()).map(|text| (Field::Opening, text)),
+    );
+    texts.extend(own.iter().skip(1).map(|sentence| (Field::Description, *sentence)));
+    texts.extend(shared.iter().map(|sentence| (Field::Background, *sentence)));
+    texts.extend(tool.examples().iter().map(|example| (Field::Example, example.as_str())));
+    parameters(input, &mut |field, text| texts.push((field, text)));
+    if let Some(output) = output {
+        parameters(output, &mut |_, text| texts.push((Field::Output, text)));
     }
+    texts
 }
 
 fn parameters<'a>(root: &'a Value, read: &mut impl FnMut(Field, &'a str)) {

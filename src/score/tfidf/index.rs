@@ -1,231 +1,161 @@
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+//! The lexical index of a registry: where each server's documents lie, in segments that later registries share.
 
-use super::fields::{FIELDS, Field};
-use super::vocabulary::Vocabulary;
-use crate::text::english;
-use crate::text::words::{self, Kind};
+use std::sync::Arc;
 
-/// The weighted count at which a term has half of its greatest effect.
-const SATURATION: f32 = 2.0;
-/// Imagined further tools that share no word with the real ones, since a few say little about what is rare.
-const PADDING: f32 = 8.0;
+use super::corpus::{Part, Run};
+use super::segment::{Segment, SegmentBuilder};
+use super::server::ServerIndex;
+use crate::registry::{PerServer, ToolRegistry};
 
-/// For each term, the documents that have it and what it is worth there.
-#[derive(Debug, Default)]
+/// A segment stands alone while it has this many times the documents of all smaller ones. So a search
+/// meets a handful of segments, and a document is copied a handful of times however often servers change.
+const SIZE_STEP: usize = 4;
+
+#[derive(Default)]
 pub(super) struct Index {
-    pub documents: usize,
-    pub vocabulary: Vocabulary,
-    /// Where each term's postings start, and where the last one's end.
-    starts: Vec<usize>,
-    postings: Vec<Posting>,
-    /// The documents' words as written, and the term of each. Finding one is quicker than stemming it.
-    words: Vocabulary,
-    word_terms: Vec<u32>,
-    /// The stems that have synonyms here, and the terms of those.
-    synonym_stems: Vocabulary,
-    synonyms: Vec<Box<[usize]>>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Posting {
-    pub document: u32,
-    pub weight: f32,
+    pub servers: PerServer<ServerIndex>,
+    /// For each server, its segment and its first document there.
+    places: Vec<(Arc<Segment>, usize)>,
+    /// Every tool.
+    pub parts: Vec<Part>,
 }
 
 impl Index {
-    /// In order of document.
-    pub fn postings(&self, term: usize) -> &[Posting] {
-        match self.starts.get(term..=term + 1) {
-            Some(&[start, end]) => self.postings.get(start..end).unwrap_or_default(),
-            _ => &[],
-        }
+    pub fn registry(&self) -> &ToolRegistry {
+        self.servers.registry()
     }
 
-    /// What `term` is worth in `document`, or 0.
-    pub fn weight(&self, term: usize, document: usize) -> f32 {
-        let postings = self.postings(term);
-        let found = postings.binary_search_by_key(&document, |posting| posting.document as usize);
-        found.ok().and_then(|at| postings.get(at)).map_or(0.0, |posting| posting.weight)
-    }
-
-    /// The stem of `word`, and its [place](Vocabulary::locate) among the terms.
-    pub fn stem<'a>(&'a self, word: &'a str) -> (Cow<'a, str>, Result<usize, usize>) {
-        if let Some(&term) = self.words.find(word).and_then(|word| self.word_terms.get(word)) {
-            return (self.vocabulary.term(term as usize).into(), Ok(term as usize));
-        }
-        let stem = words::stem(word);
-        let place = self.vocabulary.locate(&stem);
-        (stem, place)
-    }
-
-    pub fn synonyms(&self, stem: &str) -> &[usize] {
-        self.synonym_stems.find(stem).and_then(|id| self.synonyms.get(id)).map_or(&[], |terms| terms)
-    }
-}
-
-/// Terms have provisional ids here, in order of arrival.
-#[derive(Default)]
-pub(super) struct IndexBuilder {
-    terms: HashMap<Box<str>, u32>,
-    /// The term of each word, which saves stemming it again.
-    words: HashMap<Box<str>, u32>,
-    postings: Vec<(u32, Posting)>,
-    documents: usize,
-}
-
-impl IndexBuilder {
-    /// Adds the next document.
-    pub fn add(&mut self, texts: &[(Field, &str)]) {
-        let mut lengths = [0.0; FIELDS];
-        let mut mentions = Vec::new();
-        for &(field, text) in texts {
-            let length = self.read(field, text, &mut mentions);
-            lengths.get_mut(field as usize).into_iter().for_each(|total| *total += length);
-        }
-        mentions.sort_unstable_by_key(|&(term, field)| (term, field as u8));
-        let weight = |field: Field| field.weight(lengths.get(field as usize).copied().unwrap_or_default());
-        for same_term in mentions.chunk_by(|a, b| a.0 == b.0) {
-            let by_field = same_term.chunk_by(|a, b| a.1 == b.1);
-            let count: f32 =
-                by_field.filter_map(|run| Some(weight(run.first()?.1) * (run.len() as f32).sqrt())).sum();
-            let posting = Posting { document: self.documents as u32, weight: count / (count + SATURATION) };
-            self.postings.extend(same_term.first().map(|&(term, _)| (term, posting)));
-        }
-        self.documents += 1;
-    }
-
-    pub fn finish(self) -> Index {
-        let mut terms: Vec<_> = self.terms.into_iter().collect();
-        terms.sort_unstable();
-        let vocabulary = Vocabulary::new(terms.iter().map(|(term, _)| &**term));
-
-        let mut counts = vec![0; terms.len()];
-        for (term, _) in &self.postings {
-            counts.get_mut(*term as usize).into_iter().for_each(|count| *count += 1);
-        }
-        // For each provisional id: where its next posting goes, and its rarity.
-        let mut slots = vec![(0, 0.0); terms.len()];
-        let mut starts = Vec::with_capacity(terms.len() + 1);
-        let mut end = 0;
-        for (_, term) in &terms {
-            starts.push(end);
-            if let (Some(slot), Some(&count)) = (slots.get_mut(*term as usize), counts.get(*term as usize)) {
-                *slot = (end, rarity(count, self.documents));
-                end += count;
+    /// The index of another registry. It reads only the servers that are new or have changed, into one new segment.
+    pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
+        let mut builder = SegmentBuilder::default();
+        let (mut servers, mut firsts) = (Vec::with_capacity(registry.server_count()), Vec::new());
+        for (server, kept) in self.servers.kept_in(registry).enumerate() {
+            match kept.and_then(|(number, kept)| Some((kept, self.places.get(number)?))) {
+                Some((kept, (segment, first))) => {
+                    firsts.push((Some(segment), *first));
+                    servers.push(kept.clone());
+                }
+                None => {
+                    firsts.push((None, builder.documents));
+                    servers.push(Arc::new(ServerIndex::read(registry, server, &mut builder)));
+                }
             }
         }
-        starts.push(end);
-        let mut postings = vec![Posting::default(); end];
-        for (term, posting) in self.postings {
-            if let Some((next, rarity)) = slots.get_mut(term as usize)
-                && let Some(place) = postings.get_mut(*next)
-            {
-                *place = Posting { weight: posting.weight * *rarity, ..posting };
-                *next += 1;
-            }
+        let fresh = Arc::new(builder.finish());
+        let places = firsts.into_iter().map(|(segment, first)| (segment.unwrap_or(&fresh).clone(), first));
+        let mut index =
+            Self { servers: PerServer::new(registry, servers), places: Vec::new(), parts: Vec::new() };
+        index.places.reserve_exact(registry.server_count());
+        index.places.extend(places);
+        index.parts = index.parts_of(0..registry.server_count());
+        // Merging copies postings, and a tenant must hold no copy of the shared ones.
+        if !registry.is_of_tenant() {
+            index.merge_segments();
         }
-
-        let mut ids = vec![0; terms.len()];
-        for (id, (_, term)) in (0..).zip(&terms) {
-            ids.get_mut(*term as usize).into_iter().for_each(|slot| *slot = id);
-        }
-        let mut words: Vec<_> = self.words.into_iter().collect();
-        words.sort_unstable();
-        let synonyms = synonyms(&vocabulary);
-        Index {
-            documents: self.documents,
-            vocabulary,
-            starts,
-            postings,
-            words: Vocabulary::new(words.iter().map(|(word, _)| &**word)),
-            word_terms: words
-                .iter()
-                .map(|(_, term)| ids.get(*term as usize).copied().unwrap_or_default())
-                .collect(),
-            synonym_stems: Vocabulary::new(synonyms.keys().map(|stem| &**stem)),
-            synonyms: synonyms.into_values().map(|terms| terms.into_iter().collect()).collect(),
-        }
+        index
     }
 
-    /// Adds the terms of `text` to `mentions`, and returns its length in words.
-    fn read(&mut self, field: Field, text: &str, mentions: &mut Vec<(u32, Field)>) -> f32 {
-        let is_name = matches!(field, Field::Name | Field::Server);
-        let (mut length, mut joined) = (0.0, String::new());
-        words::each(text, |word, kind| {
-            if is_name && kind != Kind::Joined {
-                joined.push_str(word);
-            }
-            length += match kind {
-                Kind::Content => 1.0,
-                Kind::Pair | Kind::Character => 0.5,
-                Kind::Filler | Kind::Joined => 0.0,
-            };
-            // Filler can be all that tells `turn_on` from `turn_off`.
-            if kind != Kind::Filler || is_name || field == Field::Choice {
-                mentions.push((self.word(word), field));
-            }
-        });
-        // A name is also a term as a whole, however its parts are separated.
-        if !joined.is_empty() {
-            let whole = (self.word(&joined), field);
-            if mentions.last() != Some(&whole) {
-                mentions.push(whole);
-            }
-        }
-        length
+    /// The segment and the documents of the server with this number.
+    pub fn run_of(&self, server: usize) -> Option<(&Arc<Segment>, Run)> {
+        let ((segment, first), positions) = (self.places.get(server)?, self.registry().positions_of(server));
+        Some((segment, Run { documents: *first..first + positions.len(), position: positions.start }))
     }
 
-    fn word(&mut self, word: &str) -> u32 {
-        if let Some(&term) = self.words.get(word) {
-            return term;
-        }
-        let term = self.term(&words::stem(word));
-        self.words.insert(word.into(), term);
-        term
+    fn parts_of(&self, servers: impl Iterator<Item = usize>) -> Vec<Part> {
+        Part::gather(servers.filter_map(|server| self.run_of(server)))
     }
 
-    fn term(&mut self, term: &str) -> u32 {
-        if let Some(&id) = self.terms.get(term) {
-            return id;
+    /// Merges the first segment that is too small beside the rest, or is mostly out of use, with all smaller ones.
+    fn merge_segments(&mut self) {
+        let mut smaller = self.registry().tools().len();
+        let stands_alone = |part: &&Part| {
+            smaller -= part.documents();
+            part.documents() >= SIZE_STEP * smaller && 2 * part.documents() >= part.segment.documents
+        };
+        let (_, merged) = self.parts.split_at(self.parts.iter().take_while(stands_alone).count());
+        if merged.is_empty() {
+            return;
         }
-        let id = self.terms.len() as u32;
-        self.terms.insert(term.into(), id);
-        id
-    }
-}
-
-/// Inverse document frequency, scaled to be 1 for a term of one document.
-fn rarity(having: usize, documents: usize) -> f32 {
-    let idf = |having: f32| ((documents as f32 + PADDING) / having).ln();
-    idf(having as f32) / idf(1.0)
-}
-
-fn synonyms(vocabulary: &Vocabulary) -> BTreeMap<Cow<'static, str>, BTreeSet<usize>> {
-    let mut synonyms = BTreeMap::<_, BTreeSet<_>>::new();
-    for group in english::SYNONYMS {
-        let stems: Vec<_> = group.split(' ').map(words::stem).collect();
-        for (stem, term) in stems.iter().filter_map(|stem| Some((stem, vocabulary.find(stem)?))) {
-            for other in stems.iter().filter(|other| *other != stem) {
-                synonyms.entry(other.clone()).or_default().insert(term);
+        let mut builder = SegmentBuilder::default();
+        // Each moved server, and its first document in the new segment.
+        let mut moved = Vec::new();
+        for part in merged {
+            let mut first = builder.documents;
+            builder.copy(&part.segment, part.runs.iter().map(|run| run.documents.clone()));
+            for run in &part.runs {
+                let server_of = |tool| self.registry().server_of(tool);
+                for server in server_of(run.position)..server_of(run.position + run.documents.len()) {
+                    moved.push((server, first));
+                    first += self.registry().positions_of(server).len();
+                }
             }
         }
+        let segment = Arc::new(builder.finish());
+        for (server, first) in moved {
+            crate::score::update(&mut self.places, server, |place| *place = (segment.clone(), first));
+        }
+        self.parts = self.parts_of(0..self.places.len());
     }
-    synonyms
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
+    fn listing(word: &str) -> Value {
+        (0..3).map(|number| json!({"name": format!("{word}_{number}")})).collect()
+    }
+
+    fn registry(servers: usize) -> ToolRegistry {
+        let add = |registry: ToolRegistry, server| {
+            registry.with_server(&format!("s{server}"), &listing("old")).unwrap()
+        };
+        (0..servers).fold(ToolRegistry::default(), add)
+    }
+
+    fn documents_outside(index: &Index, earlier: &Index) -> usize {
+        let is_new = |part: &&Part| !earlier.parts.iter().any(|old| Arc::ptr_eq(&old.segment, &part.segment));
+        index.parts.iter().filter(is_new).map(|part| part.segment.documents).sum()
+    }
+
     #[test]
-    fn a_remembered_word_has_the_stem_and_term_of_a_fresh_one() {
-        let mut builder = IndexBuilder::default();
-        builder.add(&[(Field::Name, "zebraCrossings"), (Field::Opening, "Lists running apples")]);
-        let index = builder.finish();
-        for word in ["zebra", "crossings", "crossed", "lists", "running", "runs", "apples", "pears"] {
-            let stem = words::stem(word);
-            assert_eq!(index.stem(word), (stem.clone(), index.vocabulary.locate(&stem)));
+    fn only_a_changed_server_is_indexed_again() {
+        let first = registry(20);
+        let index = Index::default().for_registry(&first);
+        for (changed, indexed) in [
+            (first.with_server_unavailable("s3"), 0),
+            (first.without_server("s3"), 0),
+            (first.with_server("s3", &listing("old")).unwrap(), 0),
+            (registry(20), 0),
+            (first.with_server("s3", &listing("new")).unwrap(), 3),
+            (first.to_builder().describe_server("s3", "Parcels").build().unwrap(), 3),
+            (first.to_builder().examples("s3/old_0", ["post it"]).build().unwrap(), 3),
+        ] {
+            assert_eq!(documents_outside(&index.for_registry(&changed), &index), indexed);
+        }
+    }
+
+    #[test]
+    fn a_tenant_indexes_only_its_private_tools_however_few_shared_ones_it_has() {
+        let shared = registry(20);
+        let index = Index::default().for_registry(&shared);
+        let private = ToolRegistry::default().with_server("own", &listing("new")).unwrap();
+        let tenant = shared.for_tenant(&["s3".to_owned()].into(), &private).unwrap();
+        assert_eq!(documents_outside(&index.for_registry(&tenant), &index), 3);
+    }
+
+    #[test]
+    fn many_changes_leave_few_segments_and_little_waste() {
+        let mut index = Index::default().for_registry(&registry(100));
+        for change in 0..300 {
+            let server = format!("s{}", change * 7 % 100);
+            index = index.for_registry(
+                &index.registry().with_server(&server, &listing(&format!("v{change}"))).unwrap(),
+            );
+            assert!(index.parts.len() <= 4, "{}", index.parts.len());
+            assert!(index.parts.iter().map(|part| part.segment.documents).sum::<usize>() <= 2 * 300);
         }
     }
 }

@@ -1,18 +1,25 @@
+mod corpus;
 mod fields;
 mod index;
 mod query;
 mod search;
+mod segment;
+mod server;
+mod synonyms;
+mod view;
 mod vocabulary;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use self::corpus::{Corpus, Hits, Part};
 use self::fields::Field;
-use self::index::{Index, IndexBuilder};
-use self::query::Terms;
-use super::links::Links;
-use super::{Hybrid, IntentScorer, Query};
+use self::index::Index;
+use self::search::Search;
+use self::segment::SegmentBuilder;
+pub(crate) use self::view::View;
+use super::{Hybrid, IntentScorer, Query, Visibility, update};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
 use crate::text::bounded::BoundedText;
@@ -38,7 +45,6 @@ use crate::text::words::{self, Kind};
 #[derive(Clone, Default)]
 pub struct TfIdf {
     index: Arc<Index>,
-    links: Arc<Links>,
 }
 
 impl TfIdf {
@@ -47,10 +53,9 @@ impl TfIdf {
         Self::default()
     }
 
-    pub(crate) fn of(registry: &ToolRegistry) -> Self {
-        let mut builder = IndexBuilder::default();
-        fields::each_tool(registry, |texts| builder.add(texts));
-        Self { index: Arc::new(builder.finish()), links: Arc::new(Links::of(registry)) }
+    /// This scorer for another registry. Servers that are unchanged are not read again.
+    pub(super) fn for_registry(&self, registry: &ToolRegistry) -> Self {
+        Self { index: Arc::new(self.index.for_registry(registry)) }
     }
 
     /// The index that `scorer` already holds, which saves building a second one.
@@ -60,31 +65,28 @@ impl TfIdf {
     }
 
     pub(super) fn tools(&self) -> usize {
-        self.index.documents
+        self.index.registry().tools().len()
     }
 
-    pub(super) fn links(&self) -> &Links {
-        &self.links
+    pub(super) fn view(&self, visibility: Visibility) -> View<'_> {
+        View::new(&self.index, visibility)
     }
 
-    /// What each tool earns by its own words, before [`Links::spread`].
-    pub(super) fn own_scores(&self, text: &str) -> Vec<f32> {
-        search::into_scores(self.index.evidence(&self.index.clauses(text)))
-    }
-
-    pub(super) fn scores(&self, query: &Query<'_>) -> Vec<f32> {
-        let mut evidence = self.index.evidence(&self.index.clauses(query.text()));
-        self.links.spread(&mut evidence, query.listed);
-        search::into_scores(evidence)
+    /// Calls `work` with this index as the agent behind `query` meets it.
+    pub(super) fn with_view<T>(&self, query: &Query<'_>, work: impl FnOnce(&View<'_>) -> T) -> T {
+        match query.view {
+            Some(view) if std::ptr::eq(view.index, &*self.index) => work(view),
+            _ => work(&self.view(query.visibility(self.tools()))),
+        }
     }
 
     /// Which tools have every term of `word`, as whole terms.
     pub(crate) fn containing(&self, word: &str) -> Vec<bool> {
+        let corpus = self.view(Visibility::all(self.tools())).corpus;
         let having = |word: &str| {
-            let mut flags = vec![false; self.index.documents];
-            let term = self.index.vocabulary.find(&words::stem(word));
-            for posting in term.map_or(&[][..], |term| self.index.postings(term)) {
-                flags.get_mut(posting.document as usize).into_iter().for_each(|flag| *flag = true);
+            let mut flags = vec![false; self.tools()];
+            for (tool, _) in corpus.hits(&words::stem(word)).flat_map(Hits::each) {
+                update(&mut flags, tool, |flag| *flag = true);
             }
             flags
         };
@@ -95,7 +97,7 @@ impl TfIdf {
         // Filler is indexed only in names, so it is required only where there is nothing else.
         let only_filler = parts.iter().all(|(_, kind)| *kind == Kind::Filler);
         parts.retain(|(_, kind)| *kind != Kind::Joined && (only_filler || *kind != Kind::Filler));
-        let mut flags = vec![!parts.is_empty(); self.index.documents];
+        let mut flags = vec![!parts.is_empty(); self.tools()];
         for (part, _) in &parts {
             flags.iter_mut().zip(having(part)).for_each(|(flag, has)| *flag &= has);
         }
@@ -106,11 +108,11 @@ impl TfIdf {
 
 impl IntentScorer for TfIdf {
     fn index(&self, registry: &ToolRegistry) -> Result<Box<dyn IntentScorer>, Error> {
-        Ok(Box::new(Self::of(registry)))
+        Ok(Box::new(self.for_registry(registry)))
     }
 
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>, Error> {
-        Ok(self.scores(query))
+        Ok(self.with_view(query, |view| view.scores(query.text())))
     }
 
     fn calibration(&self) -> Option<super::Calibration> {
@@ -118,20 +120,17 @@ impl IntentScorer for TfIdf {
     }
 
     fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {
-        let clauses = self.index.clauses(query.text());
-        let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();
-        let score = of_tool(self.scores(query));
-        let own = of_tool(self.own_scores(query.text())).min(score);
+        let mut shares: Vec<_> = self.with_view(query, |view| {
+            let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();
+            let score = of_tool(view.scores(query.text()));
+            let own = of_tool(view.own_scores(query.text())).min(score);
 
-        let terms = Terms::union(&clauses).weights.into_iter();
-        let matched: Vec<_> =
-            terms.map(|(term, weight)| (term, weight * self.index.weight(term, tool))).collect();
-        let total = matched.iter().map(|(_, value)| value).sum::<f32>().max(f32::MIN_POSITIVE);
-        let shares =
-            matched.into_iter().map(|(term, value)| (self.index.vocabulary.term(term), own * value / total));
-        let shares =
-            shares.chain([("(needed by a better match)", score - own)]).filter(|(_, share)| *share > 0.0);
-        let mut shares: Vec<_> = shares.map(|(term, share)| (term.to_owned(), share)).collect();
+            let matched: Vec<_> = Search::new(&view.corpus, query.text()).matches(tool).collect();
+            let total = matched.iter().map(|(_, value)| value).sum::<f32>().max(f32::MIN_POSITIVE);
+            let shares = matched.into_iter().map(|(term, value)| (term, own * value / total));
+            let shares = shares.chain([("(needed by a better match)", score - own)]);
+            shares.filter(|(_, share)| *share > 0.0).map(|(term, share)| (term.to_owned(), share)).collect()
+        });
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }
@@ -139,32 +138,33 @@ impl IntentScorer for TfIdf {
 
 impl fmt::Debug for TfIdf {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TfIdf").field("tools", &self.index.documents).finish_non_exhaustive()
+        f.debug_struct("TfIdf").field("tools", &self.tools()).finish_non_exhaustive()
     }
 }
 
 /// The same scoring over learned requests in place of tools.
-pub(super) struct RequestIndex(Index);
+pub(super) struct RequestIndex(Part);
 
 impl RequestIndex {
     /// A document for each request.
-    pub fn of_each(requests: &[&str]) -> Self {
-        let mut builder = IndexBuilder::default();
-        requests.iter().for_each(|request| builder.add(&[(Field::Request, request)]));
-        Self(builder.finish())
+    pub fn of_each<'a>(requests: impl Iterator<Item = &'a str>) -> Self {
+        let mut builder = SegmentBuilder::default();
+        requests.for_each(|request| builder.add(&[(Field::Request, request)]));
+        Self(Part::whole(builder.finish()))
     }
 
     /// A document for each group of requests.
     pub fn of_groups<'a>(groups: impl Iterator<Item = impl Iterator<Item = &'a str>>) -> Self {
-        let mut builder = IndexBuilder::default();
+        let mut builder = SegmentBuilder::default();
         groups.for_each(|group| {
             builder.add(&group.map(|request| (Field::Requests, request)).collect::<Vec<_>>())
         });
-        Self(builder.finish())
+        Self(Part::whole(builder.finish()))
     }
 
-    pub fn scores(&self, text: &str) -> Vec<f32> {
-        search::into_scores(self.0.evidence(&self.0.clauses(text)))
+    pub fn scores(&self, text: &str, visibility: &Visibility) -> Vec<f32> {
+        let corpus = Corpus { parts: std::slice::from_ref(&self.0).into(), visibility: visibility.clone() };
+        search::into_scores(Search::new(&corpus, text).evidence(), visibility)
     }
 }
 
@@ -178,7 +178,7 @@ mod tests {
         let harbor = json!([{"name": "open_ticket", "description": "Start a ticket in the Bank of Mars"}]);
         let shop = json!([{"name": "cart_get", "description": "Works with GitHub"}, {"name": "turn_on"}]);
         let builder = ToolRegistry::builder().server("harbor-mcp", &harbor).unwrap();
-        TfIdf::of(&builder.server("shop", &shop).unwrap().build().unwrap())
+        TfIdf::new().for_registry(&builder.server("shop", &shop).unwrap().build().unwrap())
     }
 
     #[test]
@@ -200,7 +200,9 @@ mod tests {
         let terms = scorer().explain(&Query::new(text), 0);
         assert_eq!(terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(), ["ticket", "mar"]);
         assert!(
-            (terms.iter().map(|(_, share)| share).sum::<f32>() - scorer().scores(&Query::new(text))[0]).abs()
+            (terms.iter().map(|(_, share)| share).sum::<f32>()
+                - scorer().score(&Query::new(text)).unwrap()[0])
+                .abs()
                 < 1e-6
         );
     }

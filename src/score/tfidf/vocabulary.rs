@@ -1,12 +1,10 @@
-use std::ops::Range;
-
 use crate::text;
 
 /// Terms in order, end to end in one string. A term's id is its position.
 #[derive(Debug, Default)]
 pub(super) struct Vocabulary {
     text: String,
-    ends: Vec<usize>,
+    ends: Vec<u32>,
     /// Each term's first eight bytes, which settle most comparisons of a search.
     keys: Vec<u64>,
 }
@@ -18,7 +16,7 @@ impl Vocabulary {
         let mut vocabulary = Self { text: String::new(), ends, keys };
         for term in terms {
             vocabulary.text.push_str(term);
-            vocabulary.ends.push(vocabulary.text.len());
+            vocabulary.ends.push(vocabulary.text.len() as u32);
             vocabulary.keys.push(key(term));
         }
         vocabulary.text.shrink_to_fit();
@@ -27,7 +25,16 @@ impl Vocabulary {
 
     pub fn term(&self, id: usize) -> &str {
         let start = id.checked_sub(1).and_then(|previous| self.ends.get(previous)).map_or(0, |end| *end);
-        self.ends.get(id).and_then(|&end| self.text.get(start..end)).unwrap_or_default()
+        self.ends.get(id).and_then(|&end| self.text.get(start as usize..end as usize)).unwrap_or_default()
+    }
+
+    /// A number that orders terms as their first eight bytes do.
+    pub fn key(&self, id: usize) -> u64 {
+        self.keys.get(id).copied().unwrap_or_default()
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
     }
 
     pub fn find(&self, term: &str) -> Option<usize> {
@@ -40,15 +47,28 @@ impl Vocabulary {
         if id < self.ends.len() && self.term(id) == term { Ok(id) } else { Err(id) }
     }
 
-    /// Up to `limit` longer terms that start with `word`, which is [located](Self::locate) at `place`.
-    pub fn extending(&self, word: &str, place: Result<usize, usize>, limit: usize) -> Range<usize> {
+    /// The longer terms that start with `word`, which is [located](Self::locate) at `place`.
+    pub fn extending(&self, word: &str, place: Result<usize, usize>) -> impl Iterator<Item = usize> {
         let start = place.map_or_else(|next| next, |own| own + 1);
-        let longer = (start..self.ends.len()).take(limit).take_while(|&id| self.term(id).starts_with(word));
-        start..start + longer.count()
+        (start..self.ends.len()).take_while(move |&id| self.term(id).starts_with(word))
     }
 
-    /// The longest shorter term of at least `min` bytes that `word` starts with.
-    pub fn opening(&self, word: &str, place: Result<usize, usize>, min: usize) -> Option<usize> {
+    /// The shorter terms of at least `min` bytes that `word` starts with, longest first.
+    pub fn openings(
+        &self,
+        word: &str,
+        place: Result<usize, usize>,
+        min: usize,
+    ) -> impl Iterator<Item = usize> {
+        let mut next = (word, place);
+        std::iter::from_fn(move || {
+            let id = self.longest_opening(next.0, next.1, min)?;
+            next = (text::head(word, self.term(id).len()), Ok(id));
+            Some(id)
+        })
+    }
+
+    fn longest_opening(&self, word: &str, place: Result<usize, usize>, min: usize) -> Option<usize> {
         let (Ok(mut after) | Err(mut after)) = place;
         // Every term between an opening and `word` shares that opening, so the one just before bounds it.
         loop {
@@ -78,6 +98,13 @@ impl Vocabulary {
     }
 }
 
+/// Terms with their values, in the order that [`Vocabulary::new`] needs.
+pub(super) fn sorted<'a, T>(terms: impl Iterator<Item = (&'a str, T)>) -> Vec<(&'a str, T)> {
+    let mut keyed: Vec<_> = terms.map(|(term, value)| (key(term), term, value)).collect();
+    keyed.sort_unstable_by_key(|&(key, term, _)| (key, term));
+    keyed.into_iter().map(|(_, term, value)| (term, value)).collect()
+}
+
 fn key(term: &str) -> u64 {
     term.bytes().zip((0..8).rev()).fold(0, |key, (byte, place)| key | u64::from(byte) << (8 * place))
 }
@@ -99,9 +126,13 @@ mod tests {
             assert_eq!(vocabulary.find(&sought), terms.iter().position(|term| *term == sought));
             let longer = (0..terms.len()).filter(|&id| terms[id].starts_with(&sought) && terms[id] != sought);
             let place = vocabulary.locate(&sought);
-            assert!(vocabulary.extending(&sought, place, 5).eq(longer.take(5)));
+            assert!(vocabulary.extending(&sought, place).eq(longer));
             let opens = |term: &String| sought.starts_with(term) && *term != sought && term.len() >= 3;
-            assert_eq!(vocabulary.opening(&sought, place, 3), terms.iter().rposition(opens));
+            assert!(
+                vocabulary
+                    .openings(&sought, place, 3)
+                    .eq((0..terms.len()).rev().filter(|&id| opens(&terms[id])))
+            );
         }
     }
 }
