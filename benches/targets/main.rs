@@ -1,5 +1,6 @@
 //! Prints each speed and memory target as a ratio from one run. See `docs/performance.md`.
 
+mod calls;
 #[cfg(feature = "load-dynamic")]
 mod hybrid;
 mod measure;
@@ -46,6 +47,7 @@ struct Cli {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     History,
+    Calls,
     Threads,
     Policy,
     Suite,
@@ -63,6 +65,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let wanted = |part| cli.only.is_none_or(|only| only == part);
     if wanted(Part::History) {
         history(&gate);
+    }
+    if wanted(Part::Calls) {
+        calls::rows();
     }
     if wanted(Part::Threads) {
         threads(&gate);

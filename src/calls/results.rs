@@ -237,22 +237,22 @@ impl Matching<'_> {
 
     /// The successes whose results could as well be those of an identical call that did not succeed.
     fn disputed(&self) -> HashSet<usize> {
+        let likeness = |record: &Record| (record.id, record.fingerprint, record.tools.first().cloned());
         let unsuccessful = self.records.iter().enumerate().filter(|(_, record)| !record.succeeded());
         let (mut at_results, mut elsewhere) = (HashSet::new(), HashSet::new());
         for (at, record) in unsuccessful {
             let result = self.found.get(&at).map(|&(result, _)| result);
-            at_results.extend(result.map(|result| (record.id, record.call, result)));
+            at_results.extend(result.map(|result| (likeness(record), result)));
             // A call that was let through and whose result no request showed could have had any result.
             let could_have_run = record.sighting.is_some() || (result.is_none() && record.let_through);
             let content = record.sighting.map(|sighting| sighting.content);
-            elsewhere.extend(could_have_run.then_some((record.id, record.call, content)));
+            elsewhere.extend(could_have_run.then_some((likeness(record), content)));
         }
         let is_disputed = |&(&at, &(result, is_in_place)): &(&usize, &(usize, bool))| {
             let Some(record) = self.records.get(at).filter(|record| record.succeeded()) else { return false };
             let content = self.results.get(result).map(|result| result.sighting.content);
-            let has_twin =
-                [content, None].iter().any(|&text| elsewhere.contains(&(record.id, record.call, text)));
-            at_results.contains(&(record.id, record.call, result)) || (!is_in_place && has_twin)
+            let has_twin = [content, None].iter().any(|&text| elsewhere.contains(&(likeness(record), text)));
+            at_results.contains(&(likeness(record), result)) || (!is_in_place && has_twin)
         };
         self.found.iter().filter(is_disputed).map(|(&at, _)| at).collect()
     }

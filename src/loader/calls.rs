@@ -78,7 +78,7 @@ impl LazyLoader {
 
     fn with_check<T>(&mut self, act: impl FnOnce(&mut Check<'_>) -> T) -> T {
         let Self { options, history, host_tools, prompt, calls, events } = self;
-        let mut shown = ShownInPrompt { options, host_tools, prompt, is_stored: !history.links.is_empty() };
+        let mut shown = ShownInPrompt { options, host_tools, prompt, is_stored: history.links.is_in_use };
         act(&mut Check { calls, shown: &mut shown, events })
     }
 }

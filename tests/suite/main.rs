@@ -3,6 +3,7 @@
 mod arguments;
 #[cfg(feature = "audit")]
 mod audit;
+mod batches;
 #[cfg(feature = "eval")]
 mod calibrating;
 mod call_rules;
@@ -27,6 +28,7 @@ mod random_play;
 mod recall;
 mod registry;
 mod replies;
+mod saves;
 mod schemas;
 mod scoring;
 #[cfg(feature = "script")]

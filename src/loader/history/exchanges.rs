@@ -1,6 +1,6 @@
 //! Pairing the calls in a history with their results.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::calls::{SeenResult, Sighting};
 use crate::text::tags;
@@ -48,17 +48,21 @@ pub(super) fn new_results(
     base: usize,
     shared: usize,
     chain: &[Digest],
+    ids_repeat: bool,
 ) -> Vec<SeenResult> {
     let (mut seen, mut words) = (Vec::new(), "");
     for round in rounds(items, base) {
         if round.start + round.answers.len() > shared {
-            let words = Digest::of_text(tags::without_outer_blocks(words));
-            seen.extend(results_of(&round, words, chain).filter(|result| result.sighting.position > shared));
+            let words = without_context(words);
+            seen.extend(
+                results_of(&round, words, chain, ids_repeat)
+                    .filter(|result| result.sighting.position > shared),
+            );
         }
         let is_said = |item: &&Item<'_>| {
             item.speaker == Speaker::User && item.results.is_empty() && !item.text.is_empty()
         };
-        words = round.answers.iter().find(is_said).map_or(words, |item| &item.text);
+        words = round.answers.iter().rfind(is_said).map_or(words, |item| &item.text);
     }
     seen
 }
@@ -67,6 +71,7 @@ fn results_of<'a>(
     round: &Round<'a>,
     words: Digest,
     chain: &'a [Digest],
+    ids_repeat: bool,
 ) -> impl Iterator<Item = SeenResult> + use<'a> {
     let (by_id, mut earlier) = (round.by_id(), HashMap::new());
     let calling_message = round.response.last().map(|item| item.digest).unwrap_or_default();
@@ -77,17 +82,31 @@ fn results_of<'a>(
         let nth = *earlier.entry(&**label).and_modify(|count| *count += 1).or_insert(0_usize);
         // Calls with one id pair up with their results in order, which is in doubt if one of those is missing.
         let (calls, _) = by_id.get(&**label).filter(|(calls, results)| calls.len() <= *results)?;
-        let fingerprint = if calls.is_empty() { None } else { Some(*calls.get(nth)?) };
+        // A random id names its call alone, so the host may have redacted or shortened the arguments.
+        let id_suffices = !ids_repeat && calls.len() == 1 && looks_random(label);
+        let fingerprint = if calls.is_empty() || id_suffices { None } else { Some(*calls.get(nth)?) };
         let id = Digest::of_text(label);
         let call = id.then(fingerprint.unwrap_or_default());
         let sighting = Sighting {
             position,
             place: chain.get(position)?.then(id).then(Digest(nth as u64)),
-            content: call.then(Digest::of_text(tags::without_outer_blocks(text))),
+            content: call.then(without_context(text)),
             occasion: call.then(words),
         };
         Some(SeenResult { id, fingerprint, sighting, former_place: calling_message.then(id) })
     })
+}
+
+/// Whether an id has the look of a provider's random one, and not of a counter such as `call_0` or `functions.pay:0`.
+fn looks_random(id: &str) -> bool {
+    const DIFFERENT_CHARACTERS: usize = 11;
+    let is_varied = |part: &str| part.bytes().collect::<HashSet<_>>().len() >= DIFFERENT_CHARACTERS;
+    !id.contains([':', '#']) && id.split('_').any(is_varied)
+}
+
+/// The digest of a text without the tagged blocks around it, unless it is nothing else.
+fn without_context(text: &str) -> Digest {
+    Digest::of_text(Some(tags::without_outer_blocks(text)).filter(|said| !said.is_empty()).unwrap_or(text))
 }
 
 /// The calls that have no result. Providers reject such a history.
@@ -108,7 +127,7 @@ pub(crate) fn unanswered<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a 
 
 /// A digest of what a message says, which stays the same when the host strips its context from it.
 pub(super) fn gist(item: &Item<'_>) -> Digest {
-    let texts = item.results.iter().map(|(_, result)| result).chain([&item.text]);
-    let said = texts.map(|text| tags::without_outer_blocks(text)).filter(|text| !text.is_empty());
-    said.map(Digest::of_text).reduce(Digest::then).unwrap_or(item.digest)
+    let results = item.results.iter().map(|(_, result)| without_context(result));
+    let words = Some(tags::without_outer_blocks(&item.text)).filter(|words| !words.is_empty());
+    results.chain(words.map(Digest::of_text)).reduce(Digest::then).unwrap_or(item.digest)
 }

@@ -6,6 +6,8 @@ use crate::wire::{Digest, Link};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Links {
     pub known: Vec<KnownLink>,
+    /// The last request continued a stored history.
+    pub is_in_use: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -18,18 +20,12 @@ pub(crate) struct KnownLink {
 }
 
 impl Links {
-    pub fn is_empty(&self) -> bool {
-        self.known.is_empty()
-    }
-
     /// Returns how many of the history's `length` messages precede the request's, and whether the request is on
     /// another branch. A new link continues the history, unless the host says that it branches.
     pub fn enter(&mut self, link: Option<Link>, length: usize, branches: bool) -> (usize, bool) {
+        self.is_in_use = link.is_some();
         let (id, known) = match link {
-            None => {
-                self.known.clear();
-                return (0, false);
-            }
+            None => return (0, false),
             Some(Link::Response(id)) => (id, self.known.iter_mut().rfind(|known| known.id == id)),
             Some(Link::Conversation(id)) => (id, self.known.last_mut().filter(|known| known.id == id)),
         };

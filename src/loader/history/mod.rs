@@ -73,7 +73,7 @@ impl History {
         let old_chain = chained(old());
         let chain = chained(old().take(shared).chain(new.iter().map(|item| item.digest)));
         let replaced: Vec<_> = old().skip(shared).collect();
-        let results = exchanges::new_results(items, base, shared, &chain);
+        let results = exchanges::new_results(items, base, shared, &chain, ledger.repeats_ids);
         let is_known = |new_points: &[Digest]| {
             let landmarks: HashSet<_> = self.landmarks.iter().collect();
             new_points.iter().any(|point| landmarks.contains(point))

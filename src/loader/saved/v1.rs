@@ -148,7 +148,7 @@ impl Loader {
         LazyLoader {
             history: history::History {
                 messages,
-                links: Links { known: links.into_iter().map(link).collect() },
+                links: Links { is_in_use: !links.is_empty(), known: links.into_iter().map(link).collect() },
                 announcement: if compaction_announced {
                     Announcement::Compaction
                 } else {

@@ -59,7 +59,7 @@ saved_form!(struct History for history::History {
     prefix: PrefixDigests,
 });
 
-saved_form!(struct Links for history::Links { known: Vec<KnownLink> });
+saved_form!(struct Links for history::Links { known: Vec<KnownLink>, is_in_use: bool });
 
 saved_form!(struct KnownLink for history::KnownLink { id: Digest, start: usize, is_left: bool });
 
