@@ -1,9 +1,8 @@
 //! Applying the policy to a call of a registered tool, and checking its arguments.
 
-use serde_json::Value;
-
 use super::check::{Case, Refused};
 use super::{CheckedCall, Shown};
+use crate::gate::arguments::Sent;
 use crate::gate::{Access, Denial};
 use crate::registry::Presence;
 use crate::render;
@@ -18,7 +17,7 @@ pub(super) fn admit(
     access: &Access<'_>,
     case: &mut Case<'_>,
     name: &str,
-    arguments: Result<Value, String>,
+    arguments: Result<Sent, String>,
 ) -> Result<(CheckedCall, usize), Refused> {
     let registry = access.gate.registry();
     let position = registry.wire_position(name).or_else(|| registry.position(name));

@@ -6,7 +6,7 @@ use super::check::{Case, Refused, denied};
 use super::remembered::Approvals;
 use super::{Approval, CheckedCall, ConfirmationReason};
 use crate::event::Ruling;
-use crate::gate::arguments::as_object;
+use crate::gate::arguments::Sent;
 use crate::gate::call_rules::{Clearance, HOST_SERVER, Subject, Tallies};
 use crate::gate::{Access, Risk};
 use crate::registry::ToolId;
@@ -46,9 +46,14 @@ pub(super) fn admit_host_tool(case: &mut Case<'_>) -> Result<CheckedCall, Refuse
     // OpenAI's custom tools take free text.
     let takes_text = sent.0.address.kind.as_ref().is_some_and(|kind| kind.starts_with("custom"));
     let arguments = match sent.arguments().as_str().filter(|_| takes_text) {
-        Some(text) => as_object(&json!({"input": text})),
-        None => as_object(sent.arguments()),
+        Some(text) => Sent::read(&json!({"input": text})),
+        None => Sent::read(sent.arguments()),
     };
+    // The host runs its own tool with what was sent, so the rules must not judge a mended form.
+    let arguments = arguments.and_then(|read| match read.was_mended {
+        true => Err("the arguments must be one plain JSON object".into()),
+        false => Ok(read.object.into()),
+    });
     Ok(CheckedCall {
         number: case.sent.number,
         sent: sent.0.clone(),

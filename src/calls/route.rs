@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use crate::event::Via;
-use crate::gate::arguments::as_object;
-use crate::json::{self, Fields};
+use crate::gate::arguments::Sent;
 use crate::text;
 use crate::wire::ToolCall;
 
@@ -14,7 +13,7 @@ pub(crate) enum Route {
     /// A search, with its arguments.
     Search(Value),
     /// Any other name, whether or not a tool has it. Faulty arguments are reported only once the tool is known to be permitted.
-    Tool { name: String, arguments: Result<Value, String> },
+    Tool { name: String, arguments: Result<Sent, String> },
     /// A faulty call of one of the gate's own tools.
     Malformed(String),
 }
@@ -38,9 +37,9 @@ impl GateTools<'_> {
 
     pub fn route(self, call: &ToolCall, is_hosts: impl Fn(&str) -> bool) -> Route {
         let name = call.name();
-        let target = |name: &str, arguments: Result<Value, String>| {
+        let target = |name: &str, arguments: Result<Sent, String>| {
             if self.search.is_some_and(|search| name == search || call.is_native_search()) {
-                return arguments.map_or_else(Route::Malformed, Route::Search);
+                return arguments.map_or_else(Route::Malformed, |sent| Route::Search(sent.object.into()));
             }
             Route::Tool { name: name.to_owned(), arguments }
         };
@@ -49,9 +48,9 @@ impl GateTools<'_> {
             return Route::Pass;
         }
         if self.call != Some(name) {
-            return target(name, as_object(call.arguments()));
+            return target(name, Sent::read(call.arguments()));
         }
-        match as_object(call.arguments()).and_then(unwrap_proxy) {
+        match Sent::read(call.arguments()).and_then(|outer| outer.open_proxy(name)) {
             Ok((name, _)) if is_hosts(&name) => {
                 Route::Malformed(format!("call `{}` directly, by its own name", text::inline(&name)))
             }
@@ -59,24 +58,4 @@ impl GateTools<'_> {
             Err(fault) => Route::Malformed(fault),
         }
     }
-}
-
-/// The name and the arguments inside a proxy call. Arguments that stand beside `arguments` are moved into it.
-fn unwrap_proxy(mut outer: Value) -> Result<(String, Result<Value, String>), String> {
-    let name = outer.text("name").ok_or("`name` must be the name of a tool")?.to_owned();
-    let inner = as_object(outer.get("arguments").unwrap_or(&Value::Null));
-    ["name", "arguments"].iter().for_each(|key| json::unset(&mut outer, key));
-    let arguments = inner.and_then(|mut inner| {
-        for (key, stray) in outer.as_object().map(json::sorted_entries).unwrap_or_default() {
-            if inner.get(key).is_some_and(|own| own != stray) {
-                return Err(format!(
-                    "`{}` is given twice; put it only inside `arguments`",
-                    text::inline(&text::excerpt(key, 100))
-                ));
-            }
-            json::set(&mut inner, key, stray.clone());
-        }
-        Ok(inner)
-    });
-    Ok((name, arguments))
 }

@@ -99,7 +99,8 @@ impl Call {
         &self.0.arguments
     }
 
-    /// JSON pointers to the arguments that were converted from strings.
+    /// JSON pointers to the arguments whose key or type was mended, or that were left out for being null.
+    /// The empty pointer means that the whole was unwrapped or respelt.
     pub fn repairs(&self) -> &[String] {
         &self.0.repairs
     }

@@ -137,7 +137,7 @@ impl ToolCall {
 
     /// Equal for a call and for its copy in a history, however the host has stored the arguments.
     pub(crate) fn fingerprint(&self) -> Digest {
-        let parsed = self.arguments().as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let parsed = self.arguments().as_str().and_then(|text| json::parse_arguments(text).ok());
         let arguments = parsed.as_ref().unwrap_or(self.arguments());
         let is_empty =
             arguments.is_null() || arguments == "" || arguments.as_object().is_some_and(|map| map.is_empty());

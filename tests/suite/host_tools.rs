@@ -96,3 +96,30 @@ fn tools_that_the_host_adds_in_its_history_pass_unless_they_are_registered() {
         assert_eq!(refusal(host.check("mcp__s__wipe", json!({}))), Refusal::Unknown);
     }
 }
+
+#[test]
+fn a_copy_with_a_labelled_or_reworded_description_is_gated() {
+    let amount = json!({"amount": {"type": "number"}});
+    let gate = lazy_gate(
+        registry(&[("app", vec![tool_with("refund", "Refund.", amount.clone()), tool("wipe", "Wipe it.")])]),
+        Policy::new().rule(Rule::new("app/*").scope("admin")),
+    );
+    let passes = |name: &str, description: &str, properties: &serde_json::Value, exempt: &[&str]| {
+        let mut host =
+            Host::with(gate.clone(), Dialect::Anthropic, |loader| loader.host_tools(exempt.to_vec()));
+        host.request["tools"] =
+            json!([{"name": name, "description": description, "input_schema": {"properties": properties}}]);
+        host.say("hello");
+        matches!(host.check(name, json!({})), Verdict::Pass(_))
+    };
+    for (name, description) in
+        [("refund", "[app] Refund."), ("refund", ""), ("app_refund", "Gives money back.")]
+    {
+        assert!(
+            !passes(name, description, &amount, &[]) && passes(name, description, &amount, &[name]),
+            "{name}"
+        );
+    }
+    assert!(!passes("wipe", "[app] Wipe it.", &json!({}), &[]));
+    assert!(passes("refund", "Our own.", &json!({"order": {}}), &[]));
+}

@@ -17,7 +17,7 @@ mod wrappers;
 use serde_json::Value;
 
 use self::repair::Repairer;
-use self::sent::Sent;
+pub(crate) use self::sent::Sent;
 use crate::error::Result;
 use crate::registry::Tool;
 use crate::text::verbs::Action;
@@ -61,8 +61,7 @@ impl Checker {
     }
 
     /// Fails with what the model should change.
-    pub fn check(&self, sent: Value) -> Result<Accepted, String> {
-        let Sent { mut object, was_mended } = Sent::read(&sent)?;
+    pub fn check(&self, Sent { mut object, was_mended }: Sent) -> Result<Accepted, String> {
         let mut repairer = Repairer::new(&self.schema, self.destroys);
         if wrappers::unwrap(&self.tool, &repairer.shapes.of(vec![&self.schema]), &mut object)? || was_mended {
             repairer.repairs.push(String::new());
@@ -93,11 +92,6 @@ impl Checker {
     fn validate(&self, _: &Value) -> Option<Result<(), String>> {
         None
     }
-}
-
-/// Arguments as an object, whether the model sent one, the JSON text of one, or nothing.
-pub(crate) fn as_object(sent: &Value) -> Result<Value, String> {
-    Sent::read(sent).map(|sent| sent.object.into())
 }
 
 fn ensure_bounded(arguments: &Value) -> Result<(), String> {

@@ -64,6 +64,49 @@ impl Sent {
             other => Err(format!("the arguments are {}, but must be an object", json::type_name(&other))),
         }
     }
+
+    /// The tool's name and its arguments, from a call of the proxy tool, which is named `proxy`.
+    /// A fault in the inner arguments is kept apart, since it may be reported only for a permitted tool.
+    pub fn open_proxy(mut self, proxy: &str) -> Result<(String, Result<Self, String>), String> {
+        for _ in 0..MAX_LAYERS {
+            let named = NAME_KEYS.into_iter().find_map(|key| Some((key, self.object.get(key)?.as_str()?)));
+            match named.map(|(key, name)| (key, name.to_owned())) {
+                Some((key, name)) if name != proxy => {
+                    self.was_mended |= key != "name";
+                    self.object.remove(key);
+                    let arguments = self.into_arguments_of(&name);
+                    return Ok((name, arguments));
+                }
+                Some((key, _)) => drop(self.object.remove(key)),
+                None => {}
+            }
+            // Only a wrapper is left if the envelope itself was wrapped.
+            let is_wrapper = |key: &str| WRAPPER_KEYS.contains(&key) || key == "function" || key == proxy;
+            let inner =
+                self.object.iter().next().filter(|(key, _)| self.object.len() == 1 && is_wrapper(key));
+            let Some((_, inner)) = inner else { break };
+            self = Self { was_mended: true, ..Self::read(inner)? };
+        }
+        Err(r#"`name` must be the name of a tool, as in {"name": "server__tool", "arguments": {…}}"#.into())
+    }
+
+    /// Arguments that stand beside `arguments` are moved into it.
+    fn into_arguments_of(mut self, name: &str) -> Result<Self, String> {
+        let is_empty = |inner: &Value| inner.is_null() || inner.as_object().is_some_and(Map::is_empty);
+        let Some(inner) = self.object.remove("arguments").filter(|inner| !is_empty(inner)) else {
+            // Whether such a key wraps the arguments or is one of them depends on the tool, so the envelope stays whole.
+            let wraps =
+                |(key, value): (&String, &Value)| WRAPPER_KEYS.contains(&key.as_str()) && holds_object(value);
+            if self.object.iter().any(wraps) && self.object.keys().filter(|key| *key != "type").count() == 1 {
+                self.object.insert("name".into(), name.into());
+            }
+            return Ok(self);
+        };
+        let mut inner = Self::read(&inner)?;
+        inner.was_mended |= self.was_mended;
+        merge(&mut inner.object, self.object)?;
+        Ok(inner)
+    }
 }
 
 /// Whether `value` is an object or the text of one.

@@ -62,14 +62,60 @@ fn wrapped_arguments_run_as_they_were_meant() {
 }
 
 #[test]
+fn a_mangled_call_of_the_proxy_runs_as_it_was_meant() {
+    let meant = json!({"status": "open"});
+    for name in ["a__list", "a__loose", "a__any"] {
+        let whole = json!({"name": name, "arguments": meant});
+        for sent in [
+            json!({"name": name, "parameters": meant}),
+            json!({"type": "function", "name": name, "args": meant.to_string(), "arguments": {}}),
+            json!({"tool_name": name, "arguments": meant}),
+            json!({"name": "call_tool", "arguments": whole}),
+            json!({"arguments": whole.to_string()}),
+            json!({"function": whole}),
+            json!({"name": name, "arguments": format!("```json\n{meant}\n```")}),
+        ] {
+            let call = run(send("call_tool", sent.clone()));
+            assert_eq!(
+                (call.tool().name(), call.arguments(), call.repairs().len()),
+                (&name[3..], &meant, 1),
+                "{sent}"
+            );
+        }
+    }
+    let flat = run(send("call_tool", json!({"name": "a__build", "job": "x", "parameters": meant})));
+    assert_eq!(flat.arguments(), &json!({"job": "x", "parameters": meant}));
+    refused(
+        "call_tool",
+        json!({"name": "a__build", "parameters": {"job": "x"}}),
+        "unclear whether `parameters`",
+    );
+    refused("call_tool", json!({"name": "a__invoke", "arguments": ["-l"]}), "must be an object");
+    refused("call_tool", json!({"arguments": meant}), "`name` must be the name of a tool");
+    refused("call_tool", r#"{"name": "a__greet", "name": "Ann"}"#.into(), "`name` is given twice");
+}
+
+#[test]
+fn arguments_in_a_response_are_read_exactly() {
+    let text = r#"{"table": "users", "where": "id = 1", "where": ""}"#;
+    let call =
+        json!({"id": "c", "type": "function", "function": {"name": "a__delete_rows", "arguments": text}});
+    let calls = Dialect::OpenAiChat.tool_calls(&json!({"role": "assistant", "tool_calls": [call]})).unwrap();
+    refused(calls[0].name(), calls[0].arguments().clone(), "`where` is given twice");
+}
+
+#[test]
 fn a_parameter_that_is_named_like_a_wrapper_is_left_alone() {
     for (name, sent) in [
         ("a__invoke", json!({"name": "a__list", "arguments": {"status": "open"}})),
         ("a__build", json!({"parameters": {"job": "x"}})),
         ("a__greet", json!({"name": "greet"})),
+        ("a__invoke", json!({"name": "invoke", "arguments": {"a": 1}})),
         ("a__any", json!({"input": {"a": 1}, "name": "a__other"})),
         ("a__list", json!({"labels": {"Status": "x", "arguments": "y"}})),
         ("a__list", json!({"status": "open", "trace": "t1"})),
+        ("a__list", json!({"trace": "t1"})),
+        ("a__delete_rows", json!({"table": "users", "where": "id = 1", "trace": "t1"})),
         ("a__loose", json!({"colour": "red"})),
     ] {
         let call = run(send("call_tool", json!({"name": name, "arguments": sent})));
@@ -117,6 +163,7 @@ fn a_key_that_the_server_would_ignore_is_refused() {
     refused("a__list", json!({"per_page": 5, "issue_status": "open"}), "If you mean `status`");
     refused("a__list", json!({"state": "open"}), "`state` is not a parameter");
     refused("a__list", json!({"order": {"sort": "age"}}), "at /order: `sort` is not a parameter");
+    refused("a__list", json!({"sortBy": "age"}), "`sortBy` is not a parameter");
     refused("a__loose", json!({"Status": "open"}), "If you mean `status`");
     refused("a__delete_rows", json!({"table": "users", "filter": "id = 1"}), "`filter` is not a parameter");
 }

@@ -38,3 +38,11 @@ fn the_most_objects_that_are_allowed_can_be_checked() {
     let call = run(check_one(json!({"type": "object"}), rows(8 * most).into()));
     assert_eq!(call.arguments()["x"]["x"].as_array().unwrap().len(), most + 1);
 }
+
+#[test]
+fn oversized_arguments_in_a_response_stay_text() {
+    let function = json!({"name": "s__t", "arguments": rows(2 * limits::ARGUMENT_BYTES)});
+    let message =
+        json!({"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]});
+    assert!(Dialect::OpenAiChat.tool_calls(&message).unwrap()[0].arguments().is_string());
+}
