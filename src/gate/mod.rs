@@ -191,7 +191,7 @@ impl Gate {
         Ok(Access::new(self, agent, &facts(conversation))?.select(conversation, &Holdings::default()))
     }
 
-    /// Says why [`select`](Self::select) offers or withholds the tool with this id.
+    /// Says why [`select`](Self::select) offers or withholds a tool, named by its id, wire name or an unambiguous short name.
     ///
     /// # Errors
     /// As for `select`, and if there is no such tool.
@@ -227,7 +227,7 @@ impl Gate {
     pub(crate) fn check_arguments(
         &self,
         position: usize,
-        arguments: serde_json::Value,
+        arguments: arguments::Sent,
     ) -> Result<arguments::Accepted, String> {
         let (checker, tool) = self
             .checkers

@@ -181,7 +181,7 @@ impl Access<'_> {
         id: &str,
     ) -> Result<Explanation> {
         let gate = self.gate;
-        let tool = gate.position(id)?;
+        let tool = crate::registry::names::find(gate.registry(), id)?;
         let decision =
             self.select(conversation, holdings).decision_at(tool).ok_or_else(|| super::unknown_tool(id))?;
         let allowed: Vec<_> = (0..self.tools().len()).map(|tool| self.allows(tool)).collect();

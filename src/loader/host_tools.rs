@@ -9,12 +9,11 @@ use super::history::Alignment;
 use super::options::Options;
 use super::prompt::Prompt;
 use super::prompt::wording::SCRIPT_TOOL;
-use super::search::names;
 use crate::calls::Route;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Access;
 use crate::json::Fields;
-use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body};
+use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body, names};
 use crate::wire::{Body, NATIVE_SEARCH, ToolCall};
 
 /// The tools that the host declares itself.

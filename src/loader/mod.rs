@@ -29,16 +29,16 @@ pub use preview::Request;
 use prompt::Prompt;
 pub use prompt::wording::Phrase;
 pub use report::Report;
-use search::{SearchQuery, names};
+use search::SearchQuery;
 
 pub use crate::calls::{Approval, Call, ConfirmationReason, Remember, Verdict};
 use crate::calls::{Calls, Route};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::event::Event;
 use crate::event_queue::EventQueue;
 pub use crate::event_queue::Recording;
 use crate::gate::{Gate, Reason};
-use crate::text;
+use crate::registry::names;
 use crate::wire::{Dialect, ToolCall};
 
 /// What one conversation has been shown, and where in the prompt each entry went.
@@ -112,21 +112,9 @@ impl LazyLoader {
     /// # Errors
     /// If no tool, or more than one, has that name.
     pub fn prefetch(&mut self, gate: &Gate, name: impl AsRef<str>) -> Result<()> {
-        let (tools, name) = (gate.registry().tools(), name.as_ref());
-        let found = gate
-            .registry()
-            .position(name)
-            .map_or_else(|| names::resolve(gate.registry(), name, |_| true), |tool| vec![tool]);
-        let ids: Vec<_> =
-            found.iter().take(10).filter_map(|&tool| tools.get(tool)).map(|tool| tool.id()).collect();
-        let [id] = ids.as_slice() else {
-            let problem = if ids.is_empty() { "no tool".into() } else { format!("several tools: {ids:?}") };
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("`{}` names {problem}", text::excerpt(name, 200)),
-            ));
-        };
-        self.prompt.enqueue(id, Reason::Prefetched);
+        if let Some(tool) = gate.registry().tools().get(names::find(gate.registry(), name.as_ref())?) {
+            self.prompt.enqueue(tool.id(), Reason::Prefetched);
+        }
         Ok(())
     }
 

@@ -38,7 +38,8 @@ impl<'a> From<&'a Vec<Message<'a>>> for Request<'a> {
 }
 
 impl LazyLoader {
-    /// Says why the tool with this id is or is not offered in `request`, down to terms and signals.
+    /// Says why a tool is or is not offered in `request`, down to terms and signals.
+    /// `id` is any name that [`prefetch`](Self::prefetch) takes.
     ///
     /// # Errors
     /// As for [`prepare`](Self::prepare) or [`step`](Self::step), and if there is no such tool.

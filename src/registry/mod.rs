@@ -4,6 +4,7 @@ mod builder;
 mod change;
 mod id;
 mod import;
+pub(crate) mod names;
 pub(crate) mod schema;
 mod servers;
 mod tool;

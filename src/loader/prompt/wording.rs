@@ -62,6 +62,10 @@ pub enum Phrase {
     Unavailable,
     /// Precedes servers that are back.
     Returned,
+    /// Precedes the closest tools when a search finds none that fits well.
+    WeakMatches,
+    /// Precedes a query whose typos were corrected.
+    Corrected,
 }
 
 impl Phrase {
@@ -96,6 +100,10 @@ impl Phrase {
             Self::NoMatch => {
                 "No tool matches. Try other words, or `+server` to list the tools of one of these:"
             }
+            Self::WeakMatches => {
+                "No tool fits well, so none was loaded. Try other words, or use select: if one of the closest will do:"
+            }
+            Self::Corrected => "Searched for:",
             Self::Added => "New tools, to load with {search} before use:",
             Self::Suggested => "Load these with {search}, since you are likely to need them:",
             Self::Changed => "Changed, so their earlier definitions no longer hold:",

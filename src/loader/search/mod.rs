@@ -1,7 +1,10 @@
 //! Answering `find_tools`.
 
-pub(crate) mod names;
+mod fit;
+mod names;
 mod query;
+mod suggest;
+mod typos;
 
 use std::collections::BTreeSet;
 
@@ -186,7 +189,9 @@ fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<Stri
             candidates.join(", ")
         ));
     }
-    if matches.tools.is_empty() && matches.ambiguous.is_empty() {
+    lines.extend(wording.list(Phrase::Corrected, matches.corrected.as_deref().map(quoted)));
+    lines.extend(wording.list(Phrase::WeakMatches, wire_names(access, &matches.weak)));
+    if matches.tools.is_empty() && matches.ambiguous.is_empty() && matches.weak.is_empty() {
         let listed: Vec<_> =
             (0..).zip(access.tools()).filter(|(at, _)| access.lists(*at)).map(|(_, tool)| tool).collect();
         lines.push(format!(
@@ -201,7 +206,7 @@ fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<Stri
 /// The same words whether the tool does not exist or is out of scope.
 pub(crate) fn unknown_tool(wording: &Wording, access: &Access<'_>, name: &str) -> String {
     let similar =
-        wording.list(Phrase::Similar, names::similar(access, name)).map(|similar| format!(" {similar}."));
+        wording.list(Phrase::Similar, suggest::similar(access, name)).map(|similar| format!(" {similar}."));
     format!("{} {}.{}", wording.say(Phrase::Unknown), quoted(name), similar.unwrap_or_default())
 }
 

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::names;
+use super::{fit, names};
 use crate::error::Error;
 use crate::gate::Access;
 use crate::json::Fields;
 use crate::loader::prompt::wording::{DEFAULT_RESULTS, MAX_RESULTS};
-use crate::{limits, score};
+use crate::{limits, registry, score};
 
 /// Names looked up for one query, each of which takes a pass over the catalogue.
 const MAX_NAMES: usize = 2 * MAX_RESULTS;
@@ -36,6 +36,10 @@ pub(crate) struct Matches {
     /// The best of those that are ranked, but past the limit, and how many those are in all.
     pub more: Vec<usize>,
     pub more_count: usize,
+    /// The best ranked, if none fits well enough to be loaded.
+    pub weak: Vec<usize>,
+    /// What was searched for, if the query had a typo.
+    pub corrected: Option<String>,
     pub unknown: Vec<String>,
     pub ambiguous: Vec<(String, Vec<usize>)>,
     pub scores: Vec<f32>,
@@ -81,7 +85,8 @@ impl SearchQuery {
     }
 
     pub fn run(&self, access: &Access<'_>) -> Matches {
-        let resolve = |name: &str| names::resolve(access.gate.registry(), name, |tool| access.may_name(tool));
+        let resolve =
+            |name: &str| registry::names::resolve(access.gate.registry(), name, |tool| access.may_name(tool));
         let mut matches = Matches::default();
         let Some(list) = self.selected() else { return self.search(access, resolve) };
         let mut seen = HashSet::new();
@@ -159,10 +164,11 @@ impl SearchQuery {
             return matches;
         }
 
-        let scores = ranker.among(&|tool| access.lists(tool)).score(&self.scored_text().unwrap_or_default());
+        let fit::Ranked { scores, fallback, fits, corrected } =
+            fit::rank(access, &self.scored_text().unwrap_or_default());
         // Having every required word is a match, whatever the scorer makes of the rest.
         let bonus = if required.is_empty() { 0.0 } else { 1.0 };
-        let mut merits: Vec<_> = scores.values.iter().map(|score| score + bonus).collect();
+        let mut merits: Vec<_> = scores.iter().map(|score| score + bonus).collect();
         let is_match = |tool| has_required(tool) && access.lists(tool);
         let floor = score::top(&merits, 1, is_match).first().map_or(0.0, |(_, best)| best * RELATIVE_FLOOR);
         let ambiguous = matches.ambiguous.iter().flat_map(|(_, tools)| tools);
@@ -173,11 +179,16 @@ impl SearchQuery {
         for (tool, merit) in merits.iter_mut().enumerate().filter(|(_, merit)| **merit > 0.0) {
             if *merit >= floor && is_match(tool) { count += 1 } else { *merit = 0.0 }
         }
+        if !fits && required.is_empty() {
+            let shown = if matches.tools.is_empty() { DEFAULT_RESULTS } else { 0 };
+            matches.weak = score::top(&merits, shown, |_| true).into_iter().map(|(tool, _)| tool).collect();
+            return Matches { scores, fallback, ..matches };
+        }
         let room = self.max_results.saturating_sub(matches.tools.len());
         let mut ranked = score::top(&merits, room + LISTED_NAMES, |_| true).into_iter().map(|(tool, _)| tool);
         matches.tools.extend(ranked.by_ref().take(room));
         (matches.more, matches.more_count) = (ranked.collect(), usize::saturating_sub(count, room));
-        Matches { scores: scores.values, fallback: scores.fallback, ..matches }
+        Matches { scores, fallback, corrected, ..matches }
     }
 }
 

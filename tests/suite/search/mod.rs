@@ -1,5 +1,7 @@
 //! `find_tools`.
 
+mod fit;
+
 use serde_json::{Value, json};
 use tool_attention::gate::{Policy, Precondition, Rule};
 use tool_attention::loader::Phrase;
