@@ -12,7 +12,10 @@ use crate::json;
 use crate::registry::ToolId;
 use crate::wire::{Refusal, TokenUsage};
 
+/// Fields and kinds of event that were added later keep this version, since they change the meaning of no older line.
 const FORMAT: u32 = 1;
+/// The label that says whose cache and prices apply.
+pub(crate) const MODEL_LABEL: &str = "model";
 
 /// One selection, search, call or outcome, or the tokens of one response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +32,7 @@ pub struct Event {
     /// Whether the loader was in shadow mode.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shadow: bool,
-    /// The host's labels, such as the conversation, the tenant and the model.
+    /// The host's [labels](crate::LazyLoader::set_label), such as the conversation, the tenant and the model.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// What happened.
@@ -228,7 +231,8 @@ pub enum PrefixBreak {
     CatalogueGrew,
     /// `tool_choice` changed, or named a tool that had to be added to `tools`.
     ToolChoice,
-    /// The host changed its system text or its own tools.
+    /// The host changed its system text or its own tools, rewrote a message in place, or
+    /// [switched](crate::LazyLoader::switch_to) the dialect or delivery.
     HostEdit,
     /// The history was compacted, truncated or edited.
     Compaction,
@@ -239,8 +243,13 @@ pub enum PrefixBreak {
 }
 
 impl Event {
-    pub(crate) fn new(role: Option<String>, shadow: bool, kind: EventKind) -> Self {
-        Self { version: FORMAT, time: 0, role, shadow, labels: BTreeMap::new(), kind }
+    pub(crate) fn new(
+        role: Option<String>,
+        shadow: bool,
+        labels: BTreeMap<String, String>,
+        kind: EventKind,
+    ) -> Self {
+        Self { version: FORMAT, time: 0, role, shadow, labels, kind }
     }
 
     pub(crate) fn trace(&self) {

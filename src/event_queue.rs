@@ -1,11 +1,17 @@
 //! The events that the host has not taken yet.
 
-use std::collections::VecDeque;
+mod meter;
 
+use std::collections::{BTreeMap, VecDeque};
+
+pub(crate) use meter::{BilledRequest, Meter, RequestSize};
 use serde::{Deserialize, Serialize};
 
 use crate::bounds::{self, json_size};
-use crate::event::{self, Event, EventKind};
+use crate::error::Result;
+use crate::event::{self, Event, EventKind, MODEL_LABEL};
+use crate::limits;
+use crate::wire::TokenUsage;
 
 /// What a loader's [events](crate::LazyLoader::take_events) hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +33,8 @@ pub(crate) struct EventQueue {
     pub shadow: bool,
     /// The agent's role at the last request or call.
     pub role: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub meter: Meter,
     /// How many events were dropped for lack of room since the host last took any.
     pub dropped: u64,
     /// Each event with its size as JSON.
@@ -41,18 +49,37 @@ impl EventQueue {
 
     /// A queue that stamps events as this one does, and holds none.
     pub fn emptied(&self) -> Self {
-        Self { role: self.role.clone(), ..Self::new(self.recording, self.shadow) }
+        let (role, labels, meter) = (self.role.clone(), self.labels.clone(), self.meter.clone());
+        Self { role, labels, meter, ..Self::new(self.recording, self.shadow) }
     }
 
     pub fn keeps_content(&self) -> bool {
         self.recording == Recording::WithContent
     }
 
+    pub fn set_label(&mut self, name: String, value: String) -> Result<()> {
+        limits::ensure("a label's name", name.len(), limits::NAME_BYTES, "bytes")?;
+        limits::ensure(&format!("the label `{name}`"), value.len(), limits::NAME_BYTES, "bytes")?;
+        let count = self.labels.len() + usize::from(!self.labels.contains_key(&name));
+        limits::ensure("the loader", count, limits::LABELS, "labels")?;
+        // Each model has a cache of its own.
+        if name == MODEL_LABEL && self.labels.get(&name) != Some(&value) {
+            self.meter.billed = None;
+        }
+        self.labels.insert(name, value);
+        Ok(())
+    }
+
+    pub fn record_usage(&mut self, usage: TokenUsage) {
+        let event = self.meter.note_response(usage);
+        self.emit(|| EventKind::Usage(event));
+    }
+
     /// Builds an event only if something will read it.
     pub fn emit(&mut self, kind: impl FnOnce() -> EventKind) {
         let records = self.recording != Recording::Off;
         if records || event::is_traced() {
-            let event = Event::new(self.role.clone(), self.shadow, kind());
+            let event = Event::new(self.role.clone(), self.shadow, self.labels.clone(), kind());
             event.trace();
             if records {
                 let size = json_size(&event);

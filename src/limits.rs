@@ -14,7 +14,7 @@ pub const DEFINITION_BYTES: usize = MIB;
 pub const DEPTH: usize = 64;
 /// Values in an input schema once its `$ref`s are written out. A larger tool is set aside.
 pub const EXPANDED_SCHEMA_VALUES: usize = 500_000;
-/// Bytes in the name of a server or a tool.
+/// Bytes in the name of a server or a tool, and in the name or the value of a label.
 pub const NAME_BYTES: usize = 512;
 /// Bytes in the model's search query.
 pub const QUERY_BYTES: usize = 16 << 10;
@@ -28,6 +28,8 @@ pub const APPROVALS: usize = 256;
 pub const APPROVAL_BYTES: usize = 4 << 10;
 /// Bytes in a saved loader or a policy.
 pub const SAVED_BYTES: usize = 64 * MIB;
+/// Labels on one loader's events.
+pub const LABELS: usize = 32;
 /// Bytes in one line of an event log.
 pub const EVENT_BYTES: usize = 64 * MIB;
 

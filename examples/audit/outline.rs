@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use tool_attention::audit::{Addition, Advice, DEFAULT_ROLE, Finding, Removal, RoleReport, ToolReport};
+use tool_attention::audit::{
+    Addition, Advice, DEFAULT_ROLE, Finding, Removal, RoleReport, RuleCounts, ToolReport,
+};
 use tool_attention::gate::Risk;
 
 use crate::Findings;
@@ -153,6 +155,32 @@ fn privilege(role: &RoleReport, blocks: &mut Vec<Block>) {
     let attempts = role.tools.iter().filter(|tool| tool.counts.out_of_scope > 0);
     let rows = attempts.map(|tool| row([&tool.id, &tool.counts.out_of_scope]));
     table("Tried out of scope, and refused:", &[Text("tool"), Number("attempts")], rows, blocks);
+    rules(role, blocks);
+}
+
+fn rules(role: &RoleReport, blocks: &mut Vec<Block>) {
+    let mut rules: Vec<_> = role.rules.iter().collect();
+    rules.sort_by_key(|(_, counts)| Reverse(counts.refused + counts.asked));
+    let rows = rules.iter().map(|(name, counts)| {
+        let RuleCounts { refused, asked, approved, denied, remembered, waived, .. } = counts;
+        row([name, refused, asked, approved, denied, remembered, waived])
+    });
+    let columns = &[
+        Text("rule"),
+        Number("refused"),
+        Number("asked"),
+        Number("approved"),
+        Number("denied"),
+        Number("remembered"),
+        Number("waived"),
+    ];
+    table("Refusals and confirmations by rule:", columns, rows, blocks);
+    for (name, counts) in rules.iter().filter(|(_, counts)| counts.errors > 0) {
+        blocks.push(Block::Warning(format!(
+            "the check `{name}` failed, which refused {}",
+            count(counts.errors, "call")
+        )));
+    }
 }
 
 fn offering(role: &RoleReport, blocks: &mut Vec<Block>) {

@@ -49,6 +49,7 @@ fn role_report(reach: &Reach, name: &str, activity: &Activity) -> RoleReport {
         requests: activity.requests,
         searches: activity.searches,
         refusals: activity.refusals.clone(),
+        rules: activity.rules.clone(),
         tool_tokens: activity.tool_tokens,
         unused_tokens: unused.fold(0, |sum, tool| tool.counts.tokens.saturating_add(sum)),
         shadow: Some(activity.shadow).filter(|shadow| *shadow != Shadow::default()),

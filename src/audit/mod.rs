@@ -22,7 +22,7 @@ use std::io::BufRead;
 pub use bill::{Bill, Cost, LabelBill, ModelPrices, PriceList, Spend};
 pub use experiment::{Addition, BrokenTask, Displaced, Removal, try_addition, try_removal};
 pub use lint::{Finding, Lint, Overlap, lint};
-pub use report::{Advice, Counts, Report, RoleReport, Shadow, ToolReport, Window};
+pub use report::{Advice, Counts, Report, RoleReport, RuleCounts, Shadow, ToolReport, Window};
 use tally::Tally;
 
 use crate::error::Result;

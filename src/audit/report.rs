@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::event::{CallEvent, Ruling};
 use crate::gate::{Policy, Risk};
 use crate::registry::ToolId;
 use crate::wire::Refusal;
@@ -64,6 +65,8 @@ pub struct RoleReport {
     pub searches: u64,
     /// Refusals by cause, with those of calls that name no tool.
     pub refusals: BTreeMap<Refusal, u64>,
+    /// What each call rule and call check did, by its name.
+    pub rules: BTreeMap<String, RuleCounts>,
     /// The tokens of all that the model read about tools, summed over requests.
     pub tool_tokens: u64,
     /// The part of that which went on the definitions of tools that were never called.
@@ -91,7 +94,8 @@ pub struct ToolReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Counts {
-    /// Calls by any path that ran, were held for confirmation, or had invalid arguments. Each counts once.
+    /// Calls by any path that ran, were held for confirmation, or had invalid arguments. Each counts once,
+    /// and not at all if the host withdrew it.
     pub calls: u64,
     /// Of those, the calls with invalid arguments.
     pub malformed: u64,
@@ -105,6 +109,8 @@ pub struct Counts {
     pub out_of_scope: u64,
     /// Attempts while the tool was unavailable or held back. They are not calls.
     pub blocked: u64,
+    /// Calls that were let through, and that the host then refused. They are not calls.
+    pub withdrawn: u64,
     /// Requests that carried its definition.
     pub sent: u64,
     /// The estimated tokens of its definition, summed over those requests.
@@ -125,8 +131,54 @@ impl Counts {
         self.missed += other.missed;
         self.out_of_scope += other.out_of_scope;
         self.blocked += other.blocked;
+        self.withdrawn += other.withdrawn;
         self.sent += other.sent;
         self.tokens = self.tokens.saturating_add(other.tokens);
+    }
+}
+
+/// What one call rule or call check did. A call counts for each rule behind its ruling.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RuleCounts {
+    /// Calls that it refused.
+    pub refused: u64,
+    /// Of those, the calls that were refused because the check itself failed.
+    pub errors: u64,
+    /// Calls that it held for confirmation.
+    pub asked: u64,
+    /// Of those, the calls that the host approved.
+    pub approved: u64,
+    /// Of those, the calls that the host denied.
+    pub denied: u64,
+    /// Calls that it would have held, but for a remembered approval.
+    pub remembered: u64,
+    /// Calls that it spared a confirmation.
+    pub waived: u64,
+}
+
+impl RuleCounts {
+    pub(super) fn of(call: &CallEvent) -> Self {
+        let mut counts = Self { errors: call.check_error.is_some().into(), ..Self::default() };
+        *match call.ruling {
+            Ruling::Run if call.remembered => &mut counts.remembered,
+            Ruling::Run => &mut counts.waived,
+            Ruling::Confirm => &mut counts.asked,
+            Ruling::Approved => &mut counts.approved,
+            Ruling::Refused(Refusal::Denied) => &mut counts.denied,
+            Ruling::Refused(_) => &mut counts.refused,
+        } = 1;
+        counts
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.refused += other.refused;
+        self.errors += other.errors;
+        self.asked += other.asked;
+        self.approved += other.approved;
+        self.denied += other.denied;
+        self.remembered += other.remembered;
+        self.waived += other.waived;
     }
 }
 

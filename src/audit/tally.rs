@@ -3,18 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bill::DaySums;
-use super::{Counts, DEFAULT_ROLE, Shadow, Window};
+use super::{Counts, DEFAULT_ROLE, RuleCounts, Shadow, Window};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{CallEvent, Event, EventKind, Outcome, RequestEvent, Ruling};
 use crate::gate::Policy;
 use crate::registry::{ToolId, ToolRegistry};
-use crate::text;
 use crate::wire::Refusal;
+use crate::{limits, text};
 
 const DAY: u64 = 86_400;
 /// The year 5138 in seconds, and 1973 in milliseconds.
 const LATEST_TIME: u64 = 100_000_000_000;
 const STRAY_NAMES: usize = 5;
+/// The rules that one role keeps apart. A host names its own refusals, and could give each a new name.
+const RULES: usize = 10_000;
+const OTHER_RULES: &str = "(other rules)";
 
 pub(super) struct Tally {
     /// In order. Elsewhere a role is its position here.
@@ -49,6 +52,7 @@ pub(super) struct Activity {
     pub searches: u64,
     pub tool_tokens: u64,
     pub refusals: BTreeMap<Refusal, u64>,
+    pub rules: BTreeMap<String, RuleCounts>,
     pub shadow: Shadow,
     /// By position in the registry.
     pub tools: BTreeMap<usize, Counts>,
@@ -104,6 +108,10 @@ impl Tally {
             day.roles.iter().for_each(|(role, activity)| total.roles.entry(*role).or_default().add(activity));
             total.unknown_roles.add(day.unknown_roles.count, day.unknown_roles.names.iter().cloned());
             total.unknown_tools.add(day.unknown_tools.count, day.unknown_tools.names.iter().cloned());
+        }
+        // A withdrawal may come before its call in the log, or on the next day.
+        for counts in total.roles.values_mut().flat_map(|activity| activity.tools.values_mut()) {
+            counts.calls = counts.calls.saturating_sub(counts.withdrawn);
         }
         total
     }
@@ -204,7 +212,7 @@ impl Activity {
     }
 
     fn call(&mut self, registry: &ToolRegistry, call: &CallEvent, shadow: bool) {
-        let mut counts = Counts::default();
+        let mut counts = Counts { withdrawn: call.withdrawn.into(), ..Counts::default() };
         match call.ruling {
             Ruling::Run | Ruling::Confirm => counts.calls = 1,
             Ruling::Refused(Refusal::InvalidArguments) => (counts.calls, counts.malformed) = (1, 1),
@@ -217,12 +225,22 @@ impl Activity {
         if let Ruling::Refused(refusal) = call.ruling {
             *self.refusals.entry(refusal).or_default() += 1;
         }
+        call.rules.iter().for_each(|rule| self.count_rule(rule, &RuleCounts::of(call)));
         let Some(id) = &call.tool else { return };
         if shadow {
             counts.missed = if call.ready { 0 } else { counts.calls };
             self.shadow.add(&Shadow { calls: counts.calls, missed: counts.missed, ..Shadow::default() });
         }
         self.count(registry, id, counts);
+    }
+
+    fn count_rule(&mut self, name: &str, counts: &RuleCounts) {
+        let name = text::excerpt(name, limits::NAME_BYTES);
+        let has_room = self.rules.len() < RULES || self.rules.contains_key(&*name);
+        self.rules
+            .entry(if has_room { name.into_owned() } else { OTHER_RULES.into() })
+            .or_default()
+            .add(counts);
     }
 
     fn count(&mut self, registry: &ToolRegistry, id: &ToolId, counts: Counts) {
@@ -238,6 +256,7 @@ impl Activity {
         self.tool_tokens = self.tool_tokens.saturating_add(other.tool_tokens);
         self.shadow.add(&other.shadow);
         other.refusals.iter().for_each(|(cause, count)| *self.refusals.entry(*cause).or_default() += count);
+        other.rules.iter().for_each(|(rule, counts)| self.count_rule(rule, counts));
         other.tools.iter().for_each(|(tool, counts)| self.tools.entry(*tool).or_default().add(counts));
     }
 }

@@ -1,11 +1,11 @@
-//! What a host can tell the loader about its conversation: compactions, branches, a new provider, and sub-agents.
+//! What a host can tell the loader about its conversation: compactions, branches, a new provider, sub-agents, labels and usage.
 
 use super::LazyLoader;
 use super::history::Announcement;
 use super::prompt::narrow;
 use crate::calls::{Approvals, HeldCalls};
 use crate::error::Result;
-use crate::wire::{Delivery, Dialect};
+use crate::wire::{Delivery, Dialect, TokenUsage};
 
 impl LazyLoader {
     /// Says that the next request's history is a summary or a shortened form of the last one. Successes then keep
@@ -63,6 +63,22 @@ impl LazyLoader {
         Ok(())
     }
 
+    /// Puts a label on every later event, such as the conversation, the tenant or the model. It replaces a label of
+    /// the same name. Saves and forks keep it. The audit's bill chooses its prices by the label `model`.
+    ///
+    /// # Errors
+    /// If the name or the value is [too long](crate::limits::NAME_BYTES), or there are
+    /// [too many](crate::limits::LABELS) labels.
+    pub fn set_label(&mut self, name: impl Into<String>, value: impl Into<String>) -> Result<()> {
+        self.events.set_label(name.into(), value.into())
+    }
+
+    /// Emits a [`UsageEvent`](crate::event::UsageEvent) with the tokens that [`Dialect::usage`] read from the response
+    /// to the last request. Call it once for each response, before you prepare the next request.
+    pub fn record_usage(&mut self, usage: TokenUsage) {
+        self.events.record_usage(usage);
+    }
+
     /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls,
     /// remembered approvals or events.
     ///
@@ -86,6 +102,7 @@ impl LazyLoader {
     pub fn fork_fresh(&self) -> Self {
         let mut fork = Self::with(self.options.clone());
         fork.calls.ledger = self.calls.ledger.for_new_history();
+        fork.events.labels.clone_from(&self.events.labels);
         fork.host_tools.aliases = self.host_tools.aliases.clone();
         fork
     }

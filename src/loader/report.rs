@@ -4,11 +4,12 @@ use super::LazyLoader;
 use super::history::{self, Alignment, PrefixDigests};
 use super::plan::Plan;
 use super::prompt::{Standing, total};
-use crate::calls::Change;
-use crate::event::{EventKind, PrefixBreak, RequestEvent};
+use crate::calls::{CallKind, Change};
+use crate::event::{EventKind, PrefixBreak, RequestEvent, Ruling};
+use crate::event_queue::RequestSize;
 use crate::gate::{Decision, Selection};
 use crate::registry::{Diagnostic, ToolRegistry};
-use crate::wire::{Declaration, Digest};
+use crate::wire::{Declaration, Digest, Refusal};
 use crate::{limits, text};
 
 /// Withheld tools that an event lists one by one.
@@ -142,6 +143,14 @@ impl LazyLoader {
             crowded: share(tool_tokens + system) < floor && share(system) >= floor,
             diagnostics: self.diagnostics(registry, alignment),
         };
+        let size = RequestSize {
+            total: (tool_tokens + task + system) as u64,
+            reminders: alignment.reminders.iter().map(|item| item.tokens() as u64).sum(),
+            tools: tool_tokens as u64,
+            catalogue: report.catalogue_tokens as u64,
+            is_detour: self.is_detour(alignment),
+        };
+        self.events.meter.note_request(size, prefix_break);
         let is_retry =
             !first && alignment.change == Change::Retry && report.loaded.is_empty() && prefix_break.is_none();
         if !is_retry {
@@ -150,6 +159,21 @@ impl LazyLoader {
             self.events = events;
         }
         report
+    }
+
+    /// Whether the request only answers searches and calls of unloaded tools.
+    fn is_detour(&self, alignment: &Alignment<'_>) -> bool {
+        let records = self.calls.ledger.records.iter();
+        let mut answered = records.filter(|call| call.position() > Some(alignment.shared)).peekable();
+        let not_loaded = CallKind::Ruled(Ruling::Refused(Refusal::NotLoaded));
+        match alignment.change {
+            Change::Retry => self.events.meter.request.is_detour,
+            Change::Growth | Change::GrowthWithoutReminders => {
+                answered.peek().is_some()
+                    && answered.all(|call| [CallKind::Search, not_loaded].contains(&call.kind))
+            }
+            _ => false,
+        }
     }
 
     fn diagnostics(&self, registry: &ToolRegistry, alignment: &Alignment<'_>) -> Vec<Diagnostic> {

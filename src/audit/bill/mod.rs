@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use prices::{ModelPrices, PriceList};
 use serde::Serialize;
 pub(super) use sums::DaySums;
-use sums::{ByModel, LABELS, MODELS, Sums, VALUES};
+use sums::{ByModel, MODELS, Sums, VALUES};
 
+use crate::limits::LABELS;
 use crate::wire::TokenUsage;
 
 /// The unpriced models that a warning names.

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::event::UsageEvent;
+use crate::event::{MODEL_LABEL, UsageEvent};
+use crate::limits::{LABELS, NAME_BYTES};
 use crate::text;
 use crate::wire::TokenUsage;
 
-/// The label that selects prices.
-const MODEL: &str = "model";
 /// What one day keeps apart. A label such as `conversation` would otherwise grow with the log.
-pub(super) const LABELS: usize = 32;
 pub(super) const VALUES: usize = 10_000;
 pub(super) const MODELS: usize = 256;
-const TEXT_BYTES: usize = 200;
 
 /// Tokens, summed over responses.
 #[derive(Clone, Copy, Debug, Default)]
@@ -95,8 +92,8 @@ fn admits<K: Ord, V>(map: &BTreeMap<K, V>, key: &K, bound: usize) -> bool {
 
 impl DaySums {
     pub(in crate::audit) fn observe(&mut self, labels: &BTreeMap<String, String>, usage: &UsageEvent) {
-        let short = |text: &String| text::excerpt(text, TEXT_BYTES).into_owned();
-        let (sums, model) = (Sums::of(usage), labels.get(MODEL).map(short));
+        let short = |text: &String| text::excerpt(text, NAME_BYTES).into_owned();
+        let (sums, model) = (Sums::of(usage), labels.get(MODEL_LABEL).map(short));
         let mut fits = admits(&self.total, &model, MODELS);
         let model = model.filter(|_| fits);
         self.total.entry(model.clone()).or_default().add(&sums);

@@ -177,7 +177,14 @@ impl Loader {
                 ..prompt::Prompt::default()
             },
             calls,
-            events: Events { role: self.role, dropped: 0, waiting: self.events }.open(),
+            events: Events {
+                labels: BTreeMap::new(),
+                meter: None,
+                role: self.role,
+                dropped: 0,
+                waiting: self.events,
+            }
+            .open(),
             options: self.options.open(),
         }
     }

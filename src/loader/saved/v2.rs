@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::calls::Calls;
 use super::form::{Form, is_default, saved_form};
 use crate::event::Event;
-use crate::event_queue::{EventQueue, Recording};
+use crate::event_queue::{self, EventQueue, Recording};
 use crate::gate::Reason;
 use crate::loader::{LazyLoader, Phrase, history, host_tools, options, prompt};
 use crate::registry::ToolId;
@@ -143,11 +143,27 @@ saved_form!(struct Offers for prompt::Offers { by_call: BTreeMap<u64, Offer> });
 
 saved_form!(struct Offer for prompt::Offer { result_id: Digest, tools: Vec<Loaded>, notes: Vec<String> });
 
+saved_form!(struct Meter for event_queue::Meter { request: RequestSize, billed: Option<BilledRequest> });
+
+saved_form!(struct RequestSize for event_queue::RequestSize {
+    total: u64,
+    reminders: u64,
+    tools: u64,
+    catalogue: u64,
+    is_detour: bool,
+});
+
+saved_form!(struct BilledRequest for event_queue::BilledRequest { lasting_input: u64, tools: u64, is_displaced: bool });
+
 /// The queue's settings follow from the options.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Events {
     pub role: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meter: Option<Meter>,
     pub dropped: u64,
     pub waiting: Vec<Event>,
 }
@@ -156,12 +172,19 @@ impl Form for Events {
     type Live = EventQueue;
 
     fn save(live: &EventQueue) -> Self {
-        Self { role: live.role.clone(), dropped: live.dropped, waiting: live.iter().cloned().collect() }
+        Self {
+            role: live.role.clone(),
+            labels: live.labels.clone(),
+            meter: (!is_default(&live.meter)).then(|| Meter::save(&live.meter)),
+            dropped: live.dropped,
+            waiting: live.iter().cloned().collect(),
+        }
     }
 
     fn open(self) -> EventQueue {
         let mut live = EventQueue::default();
         (live.role, live.dropped) = (self.role, self.dropped);
+        (live.labels, live.meter) = (self.labels, self.meter.open().unwrap_or_default());
         self.waiting.into_iter().for_each(|event| live.restore(event));
         live
     }

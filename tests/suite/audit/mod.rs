@@ -4,6 +4,8 @@ mod counting;
 mod experiments;
 mod lint;
 mod reading;
+mod rules;
+mod usage;
 
 use serde_json::{Value, json};
 use tool_attention::ToolRegistry;
