@@ -13,6 +13,8 @@ mod dialects;
 #[cfg(feature = "embedding")]
 mod embedding;
 mod events;
+mod histories;
+mod history_play;
 mod host;
 mod host_tools;
 #[cfg(feature = "hub")]

@@ -264,10 +264,12 @@ impl Judge {
     /// The calls in flight that must count from now on.
     fn arrived(&self, request: &Request, change: Change, unsent: &[Turn], present: &Calls) -> Calls {
         let end = self.last.history.last().map(|turn| &turn.content);
-        let end_survives = request.history.iter().any(|turn| end.is_some_and(|end| turn.content.reads_as(end)));
+        let end_survives =
+            request.history.iter().any(|turn| end.is_some_and(|end| turn.content.reads_as(end)));
         let keeps_id = |call: usize| change != Change::Translation || !self.made[call].written.id.is_empty();
         // Where the last request's end is still there, a missing result may have been dropped and not summarised.
-        let has_arrived = |&call: &usize| if present.contains(&call) { keeps_id(call) } else { !end_survives };
+        let has_arrived =
+            |&call: &usize| if present.contains(&call) { keeps_id(call) } else { !end_survives };
         (&self.in_flight & &answered(unsent)).into_iter().filter(has_arrived).collect()
     }
 
