@@ -24,6 +24,11 @@ impl LazyLoader {
         Ok(self.approve(gate, agent, call)?.inspect(|_| self.calls.approvals.add(approval)))
     }
 
+    /// For callers whose approval of `call` follows at their next step.
+    pub(crate) fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
+        Approval::new(gate, &call.0, remember).map(|approval| self.calls.approvals.add(approval))
+    }
+
     /// The approvals that are remembered and have not ended, oldest first.
     pub fn approvals(&self, gate: &Gate) -> Vec<Approval> {
         self.calls.approvals.list.iter().filter(|approval| !approval.has_ended(gate)).cloned().collect()

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LazyLoader;
 use super::saved::SavedBatches;
-use crate::calls::{Approval, Call, Remember, Route, Verdict};
+use crate::calls::{Call, Remember, Route, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Access, Agent, Gate, Risk};
@@ -168,7 +168,7 @@ impl Batches {
         self.decide(call_id, Slot::Approved)
     }
 
-    /// As [`approve`](Self::approve), and has `loader` remember the [`Approval`] for the rest of the conversation.
+    /// As [`approve`](Self::approve), and has `loader` remember the approval for the rest of the conversation.
     ///
     /// # Errors
     /// As for [`LazyLoader::approve_and_remember`].
@@ -182,7 +182,7 @@ impl Batches {
         if let Some((_, Slot::Asked(call))) = self.slots.get(self.next)
             && call.id() == call_id
         {
-            loader.calls.approvals.add(Approval::new(gate, &call.0, remember)?);
+            loader.remember(gate, call, remember)?;
         }
         self.approve(call_id)
     }

@@ -4,6 +4,7 @@
 //! ones, and goes on when it has their results. [`Workers`] runs each script in a process that can be killed,
 //! and is the way to run scripts that you do not trust.
 
+mod decisions;
 mod engine;
 mod limits;
 mod meter;
@@ -316,15 +317,15 @@ impl Script {
                 self.running.insert(call.id().to_owned(), Running { number, call, outcome: None });
             }
             Verdict::Confirm(call) => self.confirming = Some(Confirming { number, call, decision: None }),
-            Verdict::Reply(reply) if reply.loaded().is_empty() => self.refuse(number, reply.text),
+            Verdict::Reply(reply) if reply.loaded().is_empty() => self.throw(number, reply.text),
             Verdict::Reply(reply) => {
                 let name = typescript::identifier(&reply.address.name);
-                self.refuse(number, format!("{name} did not run. Read its stub, which follows this output."));
+                self.throw(number, format!("{name} did not run. Read its stub, which follows this output."));
                 self.stubs.entry(reply.loaded).or_insert(reply.text);
             }
             // The gate has not ruled on the host's own tools, so a script cannot reach them.
             Verdict::Pass(call) => {
-                self.refuse(
+                self.throw(
                     number,
                     format!("{} can only be called directly, not from a script.", call.name()),
                 );
@@ -332,7 +333,7 @@ impl Script {
         }
     }
 
-    fn refuse(&mut self, number: usize, cause: String) {
+    fn throw(&mut self, number: usize, cause: String) {
         self.calls.note_refusal(&cause);
         self.hold(number, Err(cause));
     }

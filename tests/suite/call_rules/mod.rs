@@ -6,6 +6,9 @@ mod guide;
 mod host_code;
 mod language;
 mod messages;
+mod saved;
+#[cfg(feature = "script")]
+mod scripts;
 mod values;
 
 use tool_attention::Verdict;

@@ -1,0 +1,30 @@
+//! What call rules add to a saved loader.
+
+use serde_json::json;
+use tool_attention::LazyLoader;
+use tool_attention::gate::{CallRule, Condition};
+
+use super::Decided::{Asks, Refuses, Runs};
+use super::host_under;
+
+/// A fork that inherited a call of 60, then ran one of 10 whose approval is remembered, and has one of 20 waiting.
+#[test]
+fn totals_approvals_and_reasons_open_from_format_2() {
+    let rules = || {
+        [
+            CallRule::refuse("budget", ["s/act"]).unless(Condition::total("a").at_most(100)),
+            CallRule::confirm("ask", ["s/act"])
+                .when(Condition::argument("a").at_most(20))
+                .remember_values(["a"])
+                .message("Sure?"),
+        ]
+    };
+    let (mut fork, mut stranger) = (host_under(rules()), host_under(rules()));
+    fork.loader = LazyLoader::from_json(include_str!("../../fixtures/loader-2-call-rules.json")).unwrap();
+    fork.calls = 10;
+    assert_eq!(fork.loader.pending()[0].reasons()[0].to_string(), "Sure?");
+
+    stranger.loader.absorb(&mut fork.loader);
+    assert_eq!([91, 90].map(|a| stranger.act(json!({"a": a}))), [Refuses, Runs]);
+    assert_eq!([31, 11, 10].map(|a| fork.act(json!({"a": a}))), [Refuses, Asks, Runs]);
+}
