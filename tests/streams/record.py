@@ -46,7 +46,7 @@ def serving(events: list[Json]) -> Any:
 def anthropic_case(rng: random.Random, variant: int) -> Case:
     usage = {"input_tokens": 9, "cache_read_input_tokens": 80, "output_tokens": 1}
     message = {"id": "m", "type": "message", "role": "assistant", "model": "a"}
-    start = {**message, "content": [], "stop_reason": None, "usage": usage}
+    start: Json = {**message, "content": [], "stop_reason": None, "usage": usage}
     events: list[Json] = [{"type": "message_start", "message": start}, {"type": "ping"}]
     at = 0
 
@@ -150,7 +150,7 @@ def responses_case(rng: random.Random, variant: int) -> Case:
             emit("output_item.added", item, item=item)
         emit("output_item.done", item, item=item)
     usage = {"input_tokens": 92, "output_tokens": 70, "total_tokens": 162}
-    last = {**envelope, "status": "completed", "usage": usage}
+    last: Json = {**envelope, "status": "completed", "usage": usage}
     last["output"] = None if variant % 2 else output
     events.append({"type": "response.completed", "response": last})
     client = openai.OpenAI(api_key="unused", http_client=serving(events))
