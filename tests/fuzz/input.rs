@@ -14,7 +14,8 @@ const WORDS: &str = "type object array string integer number boolean null proper
     name description inputSchema outputSchema tools result role user assistant system content parts text id input arguments \
     tool_use tool_result tool_use_id tool_reference tool_name compaction caller cache_control cachePoint tool_choice call_id \
     previous_response_id find_tools call_tool query select: + max_results shop__buy shop__browse shop/buy vault__open 3 1e999 [1] \
-    </tool-update>";
+    </tool-update> index delta usage status error output output_index finish_reason stop_reason finishReason stopReason stop length \
+    incomplete thinking signature tool_calls function all any argument optional equals one_of between below when unless confirm waive";
 
 /// The marker is in nothing but the tool that no agent here may use.
 pub const SECRET: &str = "zq7forbidden";
@@ -23,7 +24,7 @@ pub static GATE: LazyLock<Gate> = LazyLock::new(|| {
     let buy = json!({"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "array", "items": {"$ref": "#"}}}});
     let shop = json!([
         {"name": "buy", "description": "Buy a thing.", "inputSchema": buy, "annotations": {"destructiveHint": true}},
-        {"name": "browse", "description": "Browse the things. 商品を見る。"},
+        {"name": "browse", "description": "Browse the things. 商品を見る。", "inputSchema": {"properties": {"colour": {"type": "string"}, "size": {}}}},
     ]);
     let vault = json!([{"name": "open", "description": format!("Open the things {SECRET}.")}]);
     let registry = ToolRegistry::builder()
@@ -109,15 +110,14 @@ impl<'a> Input<'a> {
         }
     }
 
+    pub fn dialect(&mut self) -> Dialect {
+        [Dialect::Anthropic, Dialect::OpenAiChat, Dialect::OpenAiResponses, Dialect::Gemini, Dialect::Bedrock]
+            [self.below(5)]
+    }
+
     /// A loader in any mode, and a request in its dialect.
     pub fn mode(&mut self) -> (Dialect, LoaderBuilder, Value) {
-        let dialect = [
-            Dialect::Anthropic,
-            Dialect::OpenAiChat,
-            Dialect::OpenAiResponses,
-            Dialect::Gemini,
-            Dialect::Bedrock,
-        ][self.below(5)];
+        let dialect = self.dialect();
         let deliveries = [
             Delivery::Proxy,
             Delivery::Append,
@@ -131,7 +131,7 @@ impl<'a> Input<'a> {
     }
 }
 
-fn request(dialect: Dialect) -> Value {
+pub fn request(dialect: Dialect) -> Value {
     let text = "buy a thing";
     match dialect {
         Dialect::Anthropic => json!({"system": "s", "tools": [{"name": "a"}], "messages": [
