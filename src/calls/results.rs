@@ -103,9 +103,9 @@ impl Ledger {
         matching.by_place(|record| !stays(record));
         if !history.is_announced_branch {
             let is_displaced = |record: &Record| record.position().is_some() && !stays(record);
-            matching.by_likeness(is_displaced, |sighting| sighting.content);
+            matching.by_likeness(is_displaced, self.repeats_ids, |sighting| sighting.content);
             if !self.repeats_ids {
-                matching.by_likeness(is_displaced, |sighting| sighting.occasion);
+                matching.by_likeness(is_displaced, self.repeats_ids, |sighting| sighting.occasion);
             }
         }
         if !(history.is_announced_branch && history.change == Change::Branch) {
@@ -185,7 +185,12 @@ impl Matching<'_> {
     }
 
     /// Finds the last request's results among those that have no owner yet. Equal ones pair up in order.
-    fn by_likeness(&mut self, is_candidate: impl Fn(&Record) -> bool, key: impl Fn(&Sighting) -> Digest) {
+    fn by_likeness(
+        &mut self,
+        is_candidate: impl Fn(&Record) -> bool,
+        ids_repeat: bool,
+        key: impl Fn(&Sighting) -> Digest,
+    ) {
         // A script's calls share one result, so they move together.
         let mut groups: BTreeMap<(usize, Digest), (Digest, Vec<usize>)> = BTreeMap::new();
         for (at, record) in self.unfound(is_candidate) {
@@ -194,7 +199,11 @@ impl Matching<'_> {
         }
         let owned: HashSet<_> = self.found.values().map(|&(result, _)| result).collect();
         let mut free: HashMap<Digest, VecDeque<usize>> = HashMap::new();
-        for (at, result) in self.results.iter().enumerate().filter(|(at, _)| !owned.contains(at)) {
+        // Without its call, a result under an id that repeats could be any call's.
+        let is_telling = |result: &SeenResult| result.fingerprint.is_some() || !ids_repeat;
+        for (at, result) in
+            self.results.iter().enumerate().filter(|(at, result)| !owned.contains(at) && is_telling(result))
+        {
             free.entry(key(&result.sighting)).or_default().push_back(at);
         }
         for (key, records) in groups.into_values() {

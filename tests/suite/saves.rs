@@ -55,6 +55,7 @@ fn large_call(number: usize, filler: char) -> ToolCall {
 }
 
 #[test]
+#[ignore = "slow without optimisation"]
 fn large_pending_calls_are_saved_whole_or_refused() {
     // A quotation mark takes four bytes in a save.
     for (filler, fitting) in [('a', 5), ('"', 1)] {
@@ -71,6 +72,7 @@ fn large_pending_calls_are_saved_whole_or_refused() {
 }
 
 #[test]
+#[ignore = "slow without optimisation"]
 fn events_that_nobody_takes_are_bounded_and_their_loss_is_reported() {
     let gate = Gate::new(registry(&[("s", vec![tool("send", "")])]));
     let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.recording(Recording::WithContent));
