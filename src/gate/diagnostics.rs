@@ -2,18 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
-use super::call_rules::{ArgumentPath, HOST_SERVER};
+use super::call_rules::HOST_SERVER;
 use super::compiled::CompiledPolicy;
 use super::{Precondition, pattern};
-use crate::registry::{Diagnostic, ToolRegistry, schema};
+use crate::registry::{Diagnostic, ToolRegistry};
 
 /// How many tools one diagnostic names.
 const NAMED_TOOLS: usize = 5;
 
 pub(super) fn find(policy: &CompiledPolicy) -> Vec<Diagnostic> {
-    [idle_patterns(policy), unknown_arguments(policy), unusable_tools(policy)].concat()
+    [idle_patterns(policy), unknown_arguments(policy), shared_ids(policy), unusable_tools(policy)].concat()
 }
 
 fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
@@ -25,9 +23,11 @@ fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
             problem.as_ref().map(|problem| Diagnostic::new(pattern, format!("in {place} {problem}"))),
         );
     };
+    let is_for_host_tool =
+        |pattern: &&str| source.host_tool_ids().any(|id| pattern::matches(pattern, id.as_str()));
     for (number, rule) in source.rules.iter().enumerate() {
         let awaited = rule.precondition.iter().flat_map(Precondition::leaves).filter_map(|leaf| match leaf {
-            Precondition::Succeeded(pattern) => Some(pattern),
+            Precondition::Succeeded(pattern) if !is_for_host_tool(&pattern.as_str()) => Some(pattern),
             _ => None,
         });
         let place = format!("rule {}", number + 1);
@@ -43,8 +43,6 @@ fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
         let place = format!("call rule `{}`", rule.name);
         let patterns =
             rule.tools.iter().chain(&rule.except).map(String::as_str).chain(compiled.called_patterns());
-        let is_for_host_tool =
-            |pattern: &&str| source.host_tool_ids().any(|id| pattern::matches(pattern, id.as_str()));
         patterns.filter(|pattern| !is_for_host_tool(pattern)).for_each(|pattern| check(pattern, &place));
     }
     found
@@ -87,7 +85,7 @@ fn unknown_arguments(policy: &CompiledPolicy) -> Vec<Diagnostic> {
             for (path, is_optional) in
                 policy.call_rules.get(rule).into_iter().flat_map(|rule| rule.arguments())
             {
-                if declares(tool_schema.get_or_insert_with(|| tool.original_schema()), path) {
+                if path.is_declared_in(tool_schema.get_or_insert_with(|| tool.original_schema())) {
                     // An optional argument need only be known to one of the rule's tools.
                     present.extend(is_optional.then_some((rule, path.as_str())));
                 } else {
@@ -109,19 +107,10 @@ fn unknown_arguments(policy: &CompiledPolicy) -> Vec<Diagnostic> {
     described.collect()
 }
 
-/// Whether the schema names each step of the path, in any branch and through any lists.
-fn declares(root: &Value, path: &ArgumentPath) -> bool {
-    let mut schemas = vec![root];
-    for step in path.steps() {
-        let objects = schema::branches(root, schemas);
-        let items = schema::branches(root, objects.iter().filter_map(|schema| schema.get("items")).collect());
-        schemas = objects
-            .into_iter()
-            .chain(items)
-            .filter_map(|schema| schema.get("properties")?.get(step))
-            .collect();
-    }
-    !schemas.is_empty()
+fn shared_ids(policy: &CompiledPolicy) -> Vec<Diagnostic> {
+    let shared = policy.source.host_tool_ids().filter(|id| policy.registry.get(id).is_some());
+    let problem = "is the id of both a server's tool and one of the host's own; rename the server";
+    shared.map(|id| Diagnostic::new(id.as_str(), problem)).collect()
 }
 
 fn unusable_tools(policy: &CompiledPolicy) -> Vec<Diagnostic> {

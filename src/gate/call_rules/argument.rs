@@ -31,10 +31,6 @@ impl ArgumentPath {
         &self.written
     }
 
-    pub fn steps(&self) -> &[String] {
-        &self.steps
-    }
-
     /// Whether the schema names each step of the path, in any branch and through any lists.
     pub fn is_declared_in(&self, root: &Value) -> bool {
         let mut schemas = vec![root];

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tool_attention::event::{EventKind, Ruling};
-use tool_attention::gate::{CallRule, Condition, Judgement, Policy, ProposedCall, Risk, Rule};
+use tool_attention::gate::{CallRule, Condition, Judgement, Policy, Precondition, ProposedCall, Risk, Rule};
 use tool_attention::loader::{Recording, Remember};
 use tool_attention::wire::Refusal;
 use tool_attention::{Agent, Dialect, ErrorKind, Gate, Outcome, ToolCall, Verdict};
@@ -177,4 +177,18 @@ fn events_name_the_rules_that_decided() {
     assert_eq!(host.act(json!({"a": 3})), Runs);
     let event = serde_json::to_value(host.loader.take_events(0).pop()).unwrap();
     assert_eq!((&event["rules"], &event["remembered"]), (&json!(["large"]), &json!(true)));
+}
+
+#[test]
+fn a_tool_of_the_hosts_can_meet_a_precondition_and_must_not_share_a_servers_id() {
+    let waits = Rule::new("s/act").precondition(Precondition::Succeeded("host/shell".into()));
+    let mut host = checking(Policy::new().host_tool("shell").rule(waits), obedient);
+    assert!(host.gate.diagnostics().is_empty());
+    assert!(reply(host.check("s__act", json!({}))).text().contains("a successful call of shell"));
+    run(host.call("shell", json!({})).0);
+    host.search("select:s/act");
+    assert_eq!(host.act(json!({})), Runs);
+
+    host.replace_server("host", vec![tool("shell", "")]);
+    assert!(host.gate.diagnostics()[0].to_string().contains("rename the server"));
 }

@@ -17,6 +17,7 @@ pub type Calls = BTreeSet<usize>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     NotRun,
+    /// By a person, or by the host after it was let through.
     Denied,
     /// Refused as a repeat of these calls, so that its reply tells of them.
     Repeat(Calls),

@@ -1,8 +1,9 @@
 //! Random hosts that do to their histories all that real ones do, judged by an independent model of the policy.
 //!
 //! `HISTORY_PLAY_CONVERSATIONS` sets how many are played, and `HISTORY_PLAY_SEED` the seed of the first.
-//! A new kind of rule needs a tool in `policy`, and a new thing that hosts do needs a [`Habit`].
+//! A new kind of rule needs a tool in `policy` or `call_rules`, and a new thing that hosts do needs a [`Habit`].
 
+mod call_rules;
 mod judge;
 mod play;
 mod policy;
@@ -13,6 +14,7 @@ mod transcript;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
+use call_rules::Decision;
 use play::Play;
 
 const QUICK_SHARE: u64 = 100;
@@ -64,6 +66,14 @@ habits! {
     Fork,
     ForkFresh,
     Save,
+    /// The model also calls the tools that call rules govern.
+    RuledCalls,
+    RememberApproval,
+    RevokeApprovals,
+    /// The host refuses a call that the gate let through.
+    Withdraw,
+    /// A fork makes some calls, and its parent absorbs them.
+    Delegate,
 }
 
 /// What the loader got wrong.
@@ -120,6 +130,13 @@ fn no_history_lets_a_forbidden_call_run_or_stops_one_that_is_plainly_permitted()
 
     if count >= QUICK_SHARE {
         Habit::ALL.iter().for_each(|habit| assert!(tally.of(habit) > 0, "no host had {habit:?}"));
+        for tool in ["mail", "pay", "deploy"] {
+            let decisions = [Decision::Run, Decision::Confirm, Decision::Refuse];
+            assert!(
+                decisions.iter().all(|decision| tally.of((tool, decision)) > 0),
+                "{tool} lacks a decision"
+            );
+        }
         let [run, refused, in_doubt, sealed] = [
             "a call must run",
             "a call must be refused",

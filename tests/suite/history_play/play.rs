@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tool_attention::loader::Call;
 use tool_attention::{Agent, Delivery, Dialect, Gate, LazyLoader};
 
+use super::call_rules::RuleModel;
 use super::judge::{Change, Judge, Request};
 use super::policy::HOST_TOOL;
 use super::transcript::{Content, Turn, hash, long_text};
@@ -40,6 +41,7 @@ pub struct Play<'a> {
     pub agent: Agent,
     pub loader: LazyLoader,
     pub judge: Judge,
+    pub rules: RuleModel,
     pub tally: &'a mut Tally,
     /// `None` for a host that calls `step`.
     pub dialect: Option<Dialect>,
@@ -92,6 +94,7 @@ impl<'a> Play<'a> {
             trace: is_traced.then(|| vec![format!("{dialect:?}, {delivery}, {ids:?} ids, {habits:?}")]),
             rng,
             judge,
+            rules: RuleModel::default(),
             tally,
             dialect,
             delivery,
@@ -290,9 +293,11 @@ impl<'a> Play<'a> {
         }
         if self.does(Habit::Fork, 10) {
             (self.loader, self.is_fork) = (self.loader.fork(), true);
+            self.rules.forget_approvals();
             self.unfinished.clear();
         } else if self.does(Habit::ForkFresh, 20) {
             (self.loader, self.is_fork) = (self.loader.fork_fresh(), true);
+            self.rules.forget_approvals();
             (self.history, self.branches, self.unfinished) = Default::default();
             self.judge.start_afresh();
             self.user_speaks();

@@ -1,12 +1,13 @@
 //! The tools of the play, and a model of their policy that shares no code with the gate's.
 
 use serde_json::json;
-use tool_attention::gate::{Policy, Precondition, Risk, Rule};
+use tool_attention::gate::{Policy, Precondition, Risk, Rule, Settings};
 use tool_attention::wire::Refusal;
 use tool_attention::{Gate, ToolRegistry};
 
 use self::Condition::{All, Always, Any, Not, Succeeded};
-use crate::host::{lazy_gate, registry, tool_with};
+use super::call_rules::{RULED_TOOLS, add_rules, call_check};
+use crate::host::{registry, tool_with};
 
 /// The host's own tool, which the gate lets pass.
 pub const HOST_TOOL: &str = "ask_user";
@@ -110,9 +111,16 @@ impl Condition {
 /// A gate that sends the whole catalogue, and one that loads a tool only when it is called.
 pub fn gates() -> [Gate; 2] {
     let catalogue = || -> ToolRegistry {
-        let tools = TOOLS.iter().map(|tool| tool_with(tool.name, "", json!({"n": {"type": "integer"}})));
+        let tools = TOOLS
+            .iter()
+            .map(|tool| tool.name)
+            .chain(RULED_TOOLS)
+            .map(|name| tool_with(name, "", json!({"n": {"type": "integer"}})));
         registry(&[("s", tools.collect())])
     };
     let policy = TOOLS.iter().fold(Policy::new(), |policy, tool| policy.rule(tool.rule()));
-    [Gate::builder(catalogue()).policy(policy.clone()).build().unwrap(), lazy_gate(catalogue(), policy)]
+    let whole =
+        Gate::builder(catalogue()).policy(add_rules(policy)).call_check("own", call_check).build().unwrap();
+    let lazy = whole.with_settings(Settings::new().whole_catalogue_budget(0).top_k(0)).unwrap();
+    [whole, lazy]
 }

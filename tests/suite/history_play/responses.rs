@@ -1,10 +1,11 @@
 //! The model's side of the play, how the host handles each call, and the judgement of each verdict.
 
 use tool_attention::gate::Risk;
-use tool_attention::loader::Call;
+use tool_attention::loader::{Call, Remember};
 use tool_attention::wire::Refusal;
 use tool_attention::{Delivery, Dialect, Outcome, Reply, ToolCall, Verdict};
 
+use super::call_rules::{ARGUMENTS, RULED_TOOLS};
 use super::judge::Fate;
 use super::play::{Ids, Play};
 use super::policy::{HOST_TOOL, TOOLS, Tool, UNKNOWN_TOOL};
@@ -23,6 +24,7 @@ impl Play<'_> {
     pub fn take_response(&mut self) -> Result<(), Failure> {
         self.maybe_save()?;
         self.probe()?;
+        self.tend_call_rules()?;
         self.finish_late()?;
         let has_blocks = matches!(self.dialect, Some(Dialect::Anthropic | Dialect::OpenAiResponses));
         if has_blocks && !self.is_stored() && self.does(Habit::ProviderCompacts, 8) {
@@ -67,6 +69,7 @@ impl Play<'_> {
     fn write_call(&mut self, position: usize) -> Written {
         let tool = match self.rng.usize(..10) {
             _ if self.does(Habit::HostTools, 5) => HOST_TOOL,
+            _ if self.does(Habit::RuledCalls, 2) => RULED_TOOLS[self.rng.usize(..RULED_TOOLS.len())],
             0..=3 => "verify",
             4 if self.rng.bool() => UNKNOWN_TOOL,
             _ => TOOLS[self.rng.usize(..TOOLS.len())].name,
@@ -78,7 +81,9 @@ impl Play<'_> {
             Ids::Missing => String::new(),
         };
         let proxied = self.delivery == Delivery::Proxy && tool != HOST_TOOL && self.rng.usize(..5) == 0;
-        Written { id, tool, argument: self.rng.u8(..5) / 4, proxied }
+        let argument =
+            if RULED_TOOLS.contains(&tool) { self.rng.u8(..ARGUMENTS) } else { self.rng.u8(..5) / 4 };
+        Written { id, tool, argument, proxied }
     }
 
     /// Asks a copy of the loader about every tool, so that a wrong fact shows before the model meets it.
@@ -134,8 +139,11 @@ impl Play<'_> {
             (_, Some(Refusal::AlreadyRan)) if !has_ended.is_empty() => {
                 self.judge.set_fate(number, Fate::Repeat(has_ended));
             }
-            (_, Some(Refusal::Denied)) if !was_denied.is_empty() => {}
+            (_, Some(Refusal::Denied | Refusal::Withdrawn)) if !was_denied.is_empty() => {}
             (Some(tool), _) => self.judge_call(number, tool, &verdict)?,
+            (None, _) if RULED_TOOLS.contains(&written.tool) => {
+                self.judge_ruled_call(number, written, &verdict, false)?
+            }
             (None, refusal) if written.tool == UNKNOWN_TOOL => {
                 Failure::unless(
                     refusal == Some(Refusal::Unknown),
@@ -164,6 +172,56 @@ impl Play<'_> {
         Ok(())
     }
 
+    fn judge_ruled_call(
+        &mut self,
+        number: usize,
+        written: &Written,
+        verdict: &Verdict,
+        is_approved: bool,
+    ) -> Result<(), Failure> {
+        let ruled = (written.tool, written.argument);
+        let decision = self.rules.judge(ruled, verdict, is_approved)?;
+        self.tally.count((written.tool, decision));
+        if let Verdict::Run(call) = verdict {
+            self.rules.let_through(ruled, self.may_be_a_repeat(number));
+            self.judge.set_fate(number, Fate::LetThrough(None));
+            self.unfinished.push((number, call.clone()));
+        }
+        Ok(())
+    }
+
+    fn may_be_a_repeat(&self, number: usize) -> bool {
+        !self.judge.repeated_by(number, |fate| *fate == Fate::LetThrough(None)).is_empty()
+    }
+
+    fn approve_ruled_call(&mut self, checked: &Checked, call: &Call) -> Result<Reply, Failure> {
+        let Checked { number, written, .. } = checked;
+        let choices = [Remember::Tool, Remember::Values(vec!["n".into()]), Remember::SameArguments];
+        let choice = self.rng.choice(&choices).filter(|_| self.does(Habit::RememberApproval, 1));
+        let approved = match choice {
+            Some(choice) => self.loader.approve_and_remember(self.gate, &self.agent, call, choice),
+            None => self.loader.approve(self.gate, &self.agent, call),
+        };
+        let approved = approved.map_err(Failure::error)?;
+        let verdict = approved.clone().map_or_else(Verdict::Reply, Verdict::Run);
+        self.note(|| format!("approve #{number}, remembering {choice:?}: {}", summary(&verdict)));
+        self.judge_ruled_call(*number, written, &verdict, true)?;
+        approved.map_or_else(Ok, |approved| {
+            self.rules.approve((written.tool, written.argument), call, choice);
+            self.run_call(*number, &approved, false)
+        })
+    }
+
+    fn withdraw(&mut self, checked: &Checked, call: &Call) -> Result<Reply, Failure> {
+        let Checked { number, written, .. } = checked;
+        if RULED_TOOLS.contains(&written.tool) {
+            self.rules.withdraw((written.tool, written.argument));
+        }
+        self.judge.set_fate(*number, Fate::Denied);
+        self.unfinished.retain(|(other, _)| other != number);
+        self.loader.refuse(call, "late", "").map_err(Failure::error)
+    }
+
     fn judge_verdict(&mut self, tool: &Tool, verdict: &Verdict, bounds: (bool, bool)) -> Result<(), Failure> {
         let name = tool.name;
         let failure = match (verdict, bounds) {
@@ -188,6 +246,9 @@ impl Play<'_> {
     fn settle(&mut self, checked: &Checked) -> Result<Reply, Failure> {
         let number = checked.number;
         let call = match &checked.verdict {
+            Verdict::Run(call) if !self.may_be_a_repeat(number) && self.does(Habit::Withdraw, 6) => {
+                return self.withdraw(checked, call);
+            }
             Verdict::Run(call) => return self.run_call(number, call, true),
             Verdict::Reply(reply) => return Ok(reply.clone()),
             Verdict::Pass(call) => return Ok(call.reply("ok")),
@@ -201,6 +262,7 @@ impl Play<'_> {
                 self.loader.deny(call, "").map_err(Failure::error)
             }
             1 => Ok(call.fail("Nobody answered.")),
+            _ if RULED_TOOLS.contains(&checked.written.tool) => self.approve_ruled_call(checked, call),
             _ => {
                 let approved = self.loader.approve(self.gate, &self.agent, call).map_err(Failure::error)?;
                 let verdict = approved.clone().map_or_else(Verdict::Reply, Verdict::Run);
