@@ -308,6 +308,7 @@ impl<'a> Play<'a> {
 
     /// Returns how many turns the provider holds already. Announces a branch if the loader could not tell otherwise.
     fn link(&mut self, change: &mut Change) -> usize {
+        self.tally.count(Habit::StoreHistory);
         let latest = self.latest_response.take();
         let is_held = |&end: &usize| self.stored.contains_key(&response_id(&self.history[..end]));
         let Some(end) = (1..self.history.len()).rev().find(is_held) else {
