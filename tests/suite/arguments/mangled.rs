@@ -292,3 +292,34 @@ fn valid_calls_of_real_tools_run_unchanged_and_mangled_ones_run_the_same() {
         }
     }
 }
+
+#[test]
+fn any_arguments_survive_a_fence_and_none_runs_once_it_is_cut_off() {
+    fn random_object(random: &mut fastrand::Rng, depth: usize) -> Value {
+        let pieces = ["a", "'", "\"", "\\", "\n", "}", "{", ",", ":", "True", "```", "天"];
+        let entry = |_| {
+            let text: String = (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let value = match random.usize(..if depth == 0 { 2 } else { 4 }) {
+                0 => json!(text),
+                1 => json!(random.i64(..)),
+                2 => json!([random_object(random, depth - 1), null, 0.5]),
+                _ => random_object(random, depth - 1),
+            };
+            (text, value)
+        };
+        (0..3).map(entry).collect()
+    }
+    let gate = Gate::new(registry(&[("a", vec![tool("any", "")])]));
+    let host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        let meant = random_object(&mut random, 2);
+        let text = format!("{meant:#}");
+        assert_eq!(
+            run(host.clone().check("a__any", format!("```json\n{text}\n```").into())).arguments(),
+            &meant
+        );
+        let cut: String = text.chars().take(random.usize(1..text.chars().count())).collect();
+        assert_eq!(refusal(host.clone().check("a__any", cut.into())), Refusal::InvalidArguments);
+    }
+}
