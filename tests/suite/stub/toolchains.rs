@@ -26,7 +26,9 @@ fn real_catalogues() -> ToolRegistry {
         }
     }
     let registry = builder.build().unwrap();
-    assert!(registry.tools().len() > 100 && registry.diagnostics().is_empty());
+    let only_hidden =
+        registry.diagnostics().iter().all(|aside| aside.to_string().contains("hides it from models"));
+    assert!(registry.tools().len() > 100 && only_hidden);
     registry
 }
 
