@@ -24,7 +24,7 @@ fn main() -> Result<(), Error> {
     let mut host = Host {
         gate: Gate::builder(registry).policy(policy).build()?,
         agent: Agent::new(),
-        loader: LazyLoader::new(DIALECT),
+        loader: LazyLoader::builder(DIALECT).signatures(true).build()?,
         messages: Vec::new(),
         sent_tokens: 0,
         catalogue_tokens: 0,
@@ -44,7 +44,11 @@ fn main() -> Result<(), Error> {
         "call_tool",
         json!({"name": "billing__refund_payment", "arguments": {"order_id": 1042}}),
     )?;
-    host.model_calls("find_tools", json!({"query": "discount coupon", "max_results": 1}))?;
+    // The signature has no such key, so the gate refuses the guess and shows the whole definition.
+    host.model_calls(
+        "call_tool",
+        json!({"name": "billing__create_coupon", "arguments": {"percent_off": 20, "note": "Sorry"}}),
+    )?;
     let coupon = json!({"percent_off": "20", "expires": "2027-01-31"});
     host.model_calls("call_tool", json!({"name": "billing__create_coupon", "arguments": coupon}))?;
     host.model_says("I can't refund them, so I made a coupon for 20% off.");
@@ -72,6 +76,15 @@ impl Host {
         let request = json!({"model": "scripted", "max_tokens": 1024, "messages": self.messages});
         let prepared = self.loader.prepare(&self.gate, &self.agent, &request)?;
         let report = prepared.report();
+        if self.requests == 0 {
+            let index = prepared.body()["tools"][0]["description"].as_str().unwrap_or_default();
+            println!("  the model reads a signature for each tool, such as:");
+            index
+                .lines()
+                .filter(|line| line.starts_with("shipping__"))
+                .take(3)
+                .for_each(|line| println!("    {line}"));
+        }
         for decision in report.loaded() {
             println!("  gate loads {decision}");
         }

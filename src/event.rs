@@ -114,8 +114,11 @@ pub struct CallEvent {
     pub via: Via,
     /// What became of it.
     pub ruling: Ruling,
-    /// Whether the tool was loaded. In shadow mode, `false` is a miss that the gate would have had.
+    /// Whether the tool was loaded, or could be called from its signature. In shadow mode, `false` is a miss that the gate would have had.
     pub ready: bool,
+    /// Whether the model had only the tool's signature.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_signature: bool,
     /// How often this very call was refused for the same reason before.
     pub repeats: usize,
     /// How many arguments were converted from strings.
@@ -151,6 +154,9 @@ pub struct OutcomeEvent {
     pub tool: ToolId,
     /// What the host recorded.
     pub outcome: Outcome,
+    /// Whether the model had only the tool's signature when it made the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_signature: bool,
 }
 
 /// The tokens of one response.

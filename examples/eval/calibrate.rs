@@ -45,6 +45,9 @@ pub struct Suites {
     /// How much each suite counts, whatever its size. Those past the end of this list count 1.
     #[arg(long, value_delimiter = ',', value_name = "WEIGHT,…")]
     weights: Vec<f32>,
+    /// Measure with signatures.
+    #[arg(long)]
+    signatures: bool,
 }
 
 /// The suite to measure on, its gate, and a calibrator that holds every suite.
@@ -52,6 +55,7 @@ pub struct Bench {
     pub suite: Suite,
     pub gate: Gate,
     pub calibrator: Calibrator,
+    loader: LazyLoader,
 }
 
 impl Bench {
@@ -69,7 +73,8 @@ impl Bench {
             let other = Suite::open(path)?;
             calibrator = calibrator.suite(&other, &make_gate(other.registry())?, weight())?;
         }
-        Ok(Self { suite, gate, calibrator })
+        let loader = LazyLoader::builder(Dialect::Anthropic).signatures(args.signatures).build()?;
+        Ok(Self { suite, gate, calibrator, loader })
     }
 
     /// Replays the suite, giving its conversations the calibrations in turn.
@@ -78,11 +83,7 @@ impl Bench {
             self.gate.with_calibration(calibration.clone()).with_settings(settings.clone())
         };
         let gates = calibrations.iter().map(gate).collect::<std::result::Result<Vec<_>, _>>()?;
-        Ok(Replay::new(&self.suite).run_in_turn(
-            &gates,
-            &Agent::new(),
-            &LazyLoader::new(Dialect::Anthropic),
-        )?)
+        Ok(Replay::new(&self.suite).run_in_turn(&gates, &Agent::new(), &self.loader)?)
     }
 }
 

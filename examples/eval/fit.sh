@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fits the default weights in src/predict/weights, and writes the figures of docs/readiness.md to OUT.
+# Fits the default weights in src/predict/weights, and writes the figures of docs/measurements.md to OUT.
 # Usage, from the repository's root, with ORT_DYLIB_PATH set:
 #   examples/eval/fit.sh SUITES MODEL OUT [SCORER...]
 # EVAL may name a built `eval` to run in place of cargo.

@@ -2,6 +2,7 @@
 
 mod ablate;
 mod calibrate;
+mod calls;
 mod chart;
 mod rank;
 mod replay;
@@ -35,6 +36,8 @@ enum Command {
     Search(search::Args),
     /// Play the conversations with a scripted model, and bill them.
     Replay(replay::Args),
+    /// Measure how well a real model, named by --model, calls tools from declarations, definitions and signatures.
+    Calls(calls::Args),
     /// Fit the weights, or a threshold, to your own catalogue and scorer.
     Calibrate(calibrate::Args),
     /// Measure the gate with each family of signals off, and with fixed thresholds.
@@ -62,6 +65,7 @@ fn run(cli: &Cli) -> Result<(), Box<dyn Error>> {
         }
         Command::Calibrate(args) => calibrate::run(args, &gate, cli.json),
         Command::Ablate(args) => ablate::run(args, &gate, cli.json),
+        Command::Calls(args) => calls::run(args, cli.scorer.model.as_deref(), cli.json),
         Command::Chart(args) => chart::run(args),
         Command::Search(args) => search::run(args, &gate(&Suite::open_registry(&args.suite)?)?, cli.json),
         Command::Replay(args) => {

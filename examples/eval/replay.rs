@@ -21,6 +21,9 @@ pub struct Args {
     /// proxy, native, append or deferred.
     #[arg(long, default_value = "proxy")]
     delivery: Delivery,
+    /// Let the gate's model call from signatures.
+    #[arg(long)]
+    signatures: bool,
     /// Join this many conversations into one.
     #[arg(long, default_value = "1")]
     chain: std::num::NonZeroUsize,
@@ -97,7 +100,7 @@ fn replay_gate(args: &Args, suite: &Suite, gate: &Gate) -> Result<Measures, Box<
     }
     let gate = gate.with_policy(companions(suite))?.with_settings(settings)?;
     let (mut requests, mut events) = (String::new(), String::new());
-    let mut loader = LazyLoader::builder(args.dialect).delivery(args.delivery);
+    let mut loader = LazyLoader::builder(args.dialect).delivery(args.delivery).signatures(args.signatures);
     let mut replay = Replay::new(suite).chain(args.chain.get());
     if args.requests.is_some() {
         replay =

@@ -13,8 +13,8 @@ pub struct Args {
     /// How tools are scored. `embedding` and `hybrid` need --model and the feature `load-dynamic`.
     #[arg(long, global = true, value_enum, default_value_t = Kind::Tfidf)]
     pub scorer: Kind,
-    /// A folder with tokenizer.json and onnx/model_quantized.onnx.
-    #[arg(long, global = true, value_name = "DIR")]
+    /// A folder with tokenizer.json and onnx/model_quantized.onnx. For `calls`, the model's name at the endpoint.
+    #[arg(long, global = true, value_name = "DIR|NAME")]
     pub model: Option<PathBuf>,
     /// Keep the tools' vectors in this file, so that the next run embeds only what changed.
     #[arg(long, global = true, value_name = "FILE")]

@@ -3,9 +3,9 @@
 use super::check::{Case, Refused};
 use super::{CheckedCall, Shown};
 use crate::gate::arguments::Sent;
+use crate::gate::signatures::refuse_unlisted_keys;
 use crate::gate::{Access, Denial};
 use crate::registry::Presence;
-use crate::render;
 use crate::wire::{Digest, Refusal};
 
 /// The most of a definition that a refusal of arguments repeats.
@@ -26,7 +26,9 @@ pub(super) fn admit(
         return Err(refuse_absent(shown, access, case, name));
     };
     case.tool = Some(tool.id().clone());
-    case.ready = shown.has_definition(tool, case.sent.number);
+    let has_signature = shown.has_signature(access, tool);
+    case.ready = has_signature || shown.has_definition(tool, case.sent.number);
+    case.from_signature = has_signature && !shown.is_shadow();
     let wire_name = tool.wire_name();
     access.check(position).map_err(|denial| match denial {
         Denial::OutOfScope => (Refusal::OutOfScope, shown.refuse_unknown(access, name)),
@@ -46,7 +48,7 @@ pub(super) fn admit(
             ((asked.tool(), asked.0.revision) != (tool.id(), revision)).then_some(Refusal::Changed)
         }
         None if case.ready => None,
-        None => shown.objection(tool),
+        None => shown.objection(access, tool),
     };
     if let Some(refusal) = objection {
         let state = if refusal == Refusal::Changed { "has changed" } else { "was not loaded" };
@@ -57,10 +59,18 @@ pub(super) fn admit(
         shown.load_later(tool);
     }
     let accepted = arguments.and_then(|arguments| access.gate.check_arguments(position, arguments));
+    let accepted = accepted.and_then(|accepted| {
+        let keys = if case.from_signature { refuse_unlisted_keys(tool, &accepted.arguments) } else { Ok(()) };
+        keys.map(|()| accepted)
+    });
     let accepted = accepted.map_err(|faults| {
-        let definition = render::definition::json(tool);
-        let reminder = (definition.len() <= DEFINITION_IN_REFUSAL_BYTES)
-            .then(|| format!("\nIts definition: {definition}"));
+        let reminder = if case.from_signature {
+            Some(format!("\n{}", shown.offer_definition(case.sent, tool)))
+        } else {
+            let definition = shown.definition_line(tool);
+            (definition.len() <= DEFINITION_IN_REFUSAL_BYTES)
+                .then(|| format!("\nIts definition: {definition}"))
+        };
         let reminder = reminder.unwrap_or_default();
         (
             Refusal::InvalidArguments,

@@ -31,10 +31,11 @@ pub(super) struct Case<'a> {
     pub asked: Option<Call>,
     pub is_approved: bool,
     pub tool: Option<ToolId>,
-    /// The model had the tool's definition.
+    /// The model had the tool's definition, or a signature from which it may be called.
     pub ready: bool,
     pub amounts: Amounts,
     pub grounds: Grounds,
+    pub from_signature: bool,
 }
 
 pub(super) type Refused = (Refusal, String);
@@ -50,6 +51,7 @@ impl<'a> Case<'a> {
             ready: false,
             amounts: Amounts::new(),
             grounds: Grounds::default(),
+            from_signature: false,
         }
     }
 }
@@ -112,8 +114,14 @@ impl Check<'_> {
     pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
         let sent = call.sent();
         let grounds = Grounds::of_reasons(call.reasons());
-        let case =
-            Case { tool: Some(call.tool().clone()), ready: true, grounds, ..self.reopen(call, &sent)? };
+        let from_signature = self.calls.ledger.get(call.0.number).is_some_and(|record| record.from_signature);
+        let case = Case {
+            tool: Some(call.tool().clone()),
+            ready: true,
+            from_signature,
+            grounds,
+            ..self.reopen(call, &sent)?
+        };
         Ok(self.refuse(&case, denied(reason)))
     }
 
@@ -234,7 +242,9 @@ impl Check<'_> {
         if call.is_native_search() {
             self.shown.tell_later(case.sent, &text);
         }
-        let offered = case.tool.iter().filter(|_| matches!(refusal, Refusal::NotLoaded | Refusal::Changed));
+        let has_definition = matches!(refusal, Refusal::NotLoaded | Refusal::Changed)
+            || (refusal == Refusal::InvalidArguments && case.from_signature);
+        let offered = case.tool.iter().filter(|_| has_definition);
         Reply { refusal: Some(refusal), repeats, loaded: offered.cloned().collect(), ..call.fail(text) }
     }
 
@@ -243,6 +253,9 @@ impl Check<'_> {
     fn conclude(&mut self, case: &Case<'_>, ruling: Ruling, repairs: usize) -> (u64, usize) {
         let (number, is_news) =
             self.keep_record(case, CallKind::Ruled(ruling), case.tool.iter().cloned().collect());
+        if case.from_signature {
+            self.calls.ledger.amend(number, |record| record.from_signature = true);
+        }
         let repeats = self.calls.ledger.get(number).map_or(0, |record| record.repeats as usize);
         let (call, with_content) = (case.sent.call, self.events.keeps_content());
         if is_news {
@@ -253,6 +266,7 @@ impl Check<'_> {
                     via: self.shown.via(call),
                     ruling,
                     ready: case.ready,
+                    from_signature: case.from_signature,
                     repeats,
                     repairs,
                     rules: case.grounds.rules.clone(),

@@ -155,6 +155,7 @@ impl Ledger {
             kind,
             let_through: kind.lets_through(),
             amounts: if kind.lets_through() { amounts } else { Amounts::new() },
+            from_signature: false,
             repeats: self.index.repeats(digest, kind),
             outcome: None,
             standing: Standing::Current,

@@ -90,7 +90,10 @@ impl Calls {
     fn conclude(&mut self, number: u64, id: &str, outcome: Outcome, events: &mut EventQueue) {
         self.unfinished.remove(number);
         if let Some(tool) = self.ledger.set_outcome(number, outcome) {
-            events.emit(|| EventKind::Outcome(OutcomeEvent { call_id: id.to_owned(), tool, outcome }));
+            let from_signature = self.ledger.get(number).is_some_and(|record| record.from_signature);
+            events.emit(|| {
+                EventKind::Outcome(OutcomeEvent { call_id: id.to_owned(), tool, outcome, from_signature })
+            });
         }
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Record {
     pub let_through: bool,
     /// What the call has added to the totals.
     pub amounts: Amounts,
+    /// The model had only the tool's signature.
+    pub from_signature: bool,
     /// How often the same call was refused for the same reason just before.
     pub repeats: u32,
     pub outcome: Option<Outcome>,

@@ -39,8 +39,17 @@ pub(crate) trait Shown {
     /// Whether the model had the tool's current definition when it made the call with this number.
     fn has_definition(&self, tool: &Tool, number: u64) -> bool;
 
+    /// Whether the model has read only the tool's signature, and may call from it.
+    fn has_signature(&self, access: &Access<'_>, tool: &Tool) -> bool;
+
+    /// Whether every definition was really sent, so that the rest says only what the gate would have shown.
+    fn is_shadow(&self) -> bool;
+
+    /// A definition that the model has, on one line, to remind it.
+    fn definition_line(&self, tool: &Tool) -> String;
+
     /// Why a call of a tool whose definition the model lacks must not run, unless it may.
-    fn objection(&self, tool: &Tool) -> Option<Refusal>;
+    fn objection(&self, access: &Access<'_>, tool: &Tool) -> Option<Refusal>;
 
     /// The words that give the model a definition in a refusal.
     fn offer_definition(&mut self, call: NumberedCall<'_>, tool: &Tool) -> String;

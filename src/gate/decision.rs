@@ -46,6 +46,8 @@ pub enum Reason {
     HeldBack,
     /// Withheld: the agent's role, scopes or servers do not reach it.
     OutOfScope,
+    /// Withheld: the model has its signature, and may call it from that.
+    Signature,
 }
 
 impl Reason {
@@ -79,6 +81,7 @@ impl Reason {
             Self::Unavailable => "its server is unavailable",
             Self::HeldBack => "its definition is not the approved one",
             Self::OutOfScope => "the agent's role, scopes or servers do not reach it",
+            Self::Signature => "the model has its signature, and may call it from that",
         }
     }
 }
@@ -102,6 +105,7 @@ impl fmt::Display for Reason {
             Self::Unavailable => "unavailable",
             Self::HeldBack => "held back",
             Self::OutOfScope => "out of scope",
+            Self::Signature => "shown as a signature",
         })
     }
 }

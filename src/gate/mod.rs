@@ -4,7 +4,6 @@ mod access;
 mod agent;
 pub(crate) mod arguments;
 mod builder;
-#[allow(dead_code, unused_imports, reason = "the loader does not ask yet")]
 pub(crate) mod call_rules;
 mod callbacks;
 mod compiled;
@@ -12,7 +11,6 @@ mod cost;
 mod decision;
 mod diagnostics;
 mod memo;
-#[allow(dead_code, reason = "the loader does not ask yet")]
 mod obstacle;
 pub(crate) mod pattern;
 mod policy;
@@ -24,6 +22,7 @@ mod settings;
 pub(crate) mod signatures;
 mod situation;
 mod tenant;
+mod tiers;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};

@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{Access, Decision, Explanation, Reason};
+use super::{Access, Decision, Explanation, Reason, tiers};
 use crate::error::{Error, Result};
 use crate::registry::{Tool, ToolRegistry};
 use crate::score::{self, Conversation, Prediction};
@@ -14,6 +14,10 @@ pub struct Selection {
     prediction: Prediction,
     /// Newly offered tools: pins, then the best first, each before its companions.
     pub(crate) chosen: Vec<usize>,
+    /// Tools whose signatures are newly offered, the best first.
+    pub(crate) signatures: Vec<usize>,
+    /// The tokens of a tool's definition, in the form in which it is offered.
+    tokens_of: fn(&Tool) -> usize,
 }
 
 impl Selection {
@@ -72,11 +76,26 @@ impl Selection {
         self.reasons.get(tool).is_some_and(|reason| reason.is_offered())
     }
 
+    /// Gives the reason why a tool's definition is not offered, unless it is.
+    pub(super) fn withhold(&mut self, tool: usize, reason: Reason) {
+        if !self.is_offered(tool) {
+            self.set(tool, reason);
+        }
+    }
+
+    /// Offers a tool's signature unless its definition is offered, and takes `tokens` from `budget`.
+    pub(crate) fn offer_signature(&mut self, tool: usize, tokens: usize, budget: &mut usize) {
+        let left = budget.checked_sub(tokens).filter(|_| !self.is_offered(tool));
+        self.withhold(tool, if left.is_some() { Reason::Signature } else { Reason::OverBudget });
+        self.signatures.extend(left.map(|_| tool));
+        *budget = left.unwrap_or(*budget);
+    }
+
     /// Offers those of `group` that are new, all or none, and takes their tokens from `budget`.
-    fn offer(&mut self, mut group: Vec<(usize, Reason)>, budget: &mut usize) {
+    pub(super) fn offer(&mut self, mut group: Vec<(usize, Reason)>, budget: &mut usize) {
         group.retain(|&(tool, _)| !self.is_offered(tool));
         let tokens =
-            group.iter().filter_map(|&(tool, _)| self.registry.tools().get(tool)).map(Tool::tokens).sum();
+            group.iter().filter_map(|&(tool, _)| self.registry.tools().get(tool)).map(self.tokens_of).sum();
         let fits = tokens <= *budget;
         for (tool, reason) in group {
             self.set(tool, if fits { reason } else { Reason::OverBudget });
@@ -99,11 +118,13 @@ pub(crate) struct Holdings {
     /// Tools to load whatever their score, if the policy allows them.
     pub wanted: Vec<(usize, Reason)>,
     pub spare_tokens: usize,
+    /// Tools whose signatures the model has, if it may call from signatures at all.
+    pub signatures: Option<BTreeSet<usize>>,
 }
 
 impl Default for Holdings {
     fn default() -> Self {
-        Self { loaded: BTreeMap::new(), wanted: Vec::new(), spare_tokens: usize::MAX }
+        Self { loaded: BTreeMap::new(), wanted: Vec::new(), spare_tokens: usize::MAX, signatures: None }
     }
 }
 
@@ -113,17 +134,19 @@ impl Access<'_> {
         let checks: Vec<_> = (0..self.tools().len()).map(|tool| self.check(tool)).collect();
         let allowed: Vec<_> = checks.iter().map(Result::is_ok).collect();
         let is_allowed = |tool: usize| allowed.get(tool) == Some(&true);
-        let listed = |tool| self.lists(tool);
-        let prediction = gate.predictor.predict(
-            gate.ranker.among(&listed),
-            gate.calibration.as_deref(),
-            conversation,
-            &allowed,
-        );
+        let mut prediction =
+            gate.predictor.predict(self.ranking(), gate.calibration.as_deref(), conversation, &allowed);
+        let in_tiers = holdings.signatures.is_some();
+        if let Some(chances) = prediction.probabilities.as_mut().filter(|_| in_tiers) {
+            gate.predictor.weigh_by_grounds(&self.ranking(), conversation, &allowed, chances);
+        }
         let briefs = gate.registry.briefs();
         let sizes = briefs.iter().zip(&allowed).filter(|(_, allowed)| **allowed);
-        let cut =
-            gate.settings.cut(prediction.probabilities.is_some(), sizes.map(|(tool, _)| tool.tokens), false);
+        let cut = gate.settings.cut(
+            prediction.probabilities.is_some(),
+            sizes.map(|(tool, _)| tool.tokens),
+            in_tiers,
+        );
 
         // A tool that passes the tests has its merit here, and any other has zero.
         let mut merits = Vec::with_capacity(checks.len());
@@ -137,6 +160,8 @@ impl Access<'_> {
                 _ if cut.threshold.is_some_and(|threshold| score < threshold || score <= 0.0) => {
                     (Reason::BelowThreshold, 0.0)
                 }
+                // What it is worth depends on its tier, which is found out only for likely tools.
+                (_, Some((_, &chance))) if in_tiers => (Reason::NotWorthItsTokens, chance),
                 (_, Some((miss_cost, chance))) if chance * miss_cost <= tool.tokens as f32 => {
                     (Reason::NotWorthItsTokens, 0.0)
                 }
@@ -147,8 +172,14 @@ impl Access<'_> {
             merits.push(merit);
         }
 
-        let mut selection =
-            Selection { registry: gate.registry.clone(), reasons, prediction, chosen: Vec::new() };
+        let mut selection = Selection {
+            registry: gate.registry.clone(),
+            reasons,
+            prediction,
+            chosen: Vec::new(),
+            signatures: Vec::new(),
+            tokens_of: if in_tiers { tiers::definition_tokens } else { Tool::tokens },
+        };
         let loaded = holdings.loaded.iter().filter(|(tool, _)| is_allowed(**tool));
         loaded.clone().for_each(|(&tool, &reason)| selection.set(tool, reason));
         let pinned =
@@ -165,6 +196,12 @@ impl Access<'_> {
         // A companion whose precondition was unmet when its tool loaded follows once it is met.
         for companion in self.companion_group(&loaded.map(|(&tool, _)| tool).collect::<Vec<_>>()) {
             selection.offer(vec![companion], &mut budget);
+        }
+        if let Some(seen) = &holdings.signatures {
+            let mut merits = merits.into_iter().enumerate().filter(|&(_, merit)| merit > 0.0).collect();
+            self.share_with_companions(&mut merits, conversation, cut.top_k);
+            self.offer_in_tiers(&mut selection, merits, seen, cut, budget);
+            return selection;
         }
         // Loaded tools keep their place in the top k, so that asking again loads nothing more.
         for (tool, _) in score::top(&merits, cut.top_k, |tool| !self.is_pinned(tool)) {
@@ -185,8 +222,7 @@ impl Access<'_> {
         let decision =
             self.select(conversation, holdings).decision_at(tool).ok_or_else(|| super::unknown_tool(id))?;
         let allowed: Vec<_> = (0..self.tools().len()).map(|tool| self.allows(tool)).collect();
-        let listed = |tool| self.lists(tool);
-        let ranking = gate.ranker.among(&listed);
+        let ranking = self.ranking();
         Ok(Explanation {
             decision,
             denial: self.cause(tool),
@@ -201,7 +237,7 @@ impl Access<'_> {
         })
     }
 
-    fn companion_group(&self, tools: &[usize]) -> Vec<(usize, Reason)> {
+    pub(super) fn companion_group(&self, tools: &[usize]) -> Vec<(usize, Reason)> {
         self.companions(tools).into_iter().map(|tool| (tool, Reason::Companion)).collect()
     }
 }

@@ -140,7 +140,6 @@ impl Settings {
     }
 
     /// Signatures may add as much to the index as it would cost to load them ahead and to miss some.
-    #[allow(dead_code, reason = "the loader does not use signatures yet")]
     pub(crate) fn signature_index_budget(&self, catalogue_tokens: usize) -> Budget {
         let costs = &self.cost_model;
         let miss = self.miss_in_tokens([catalogue_tokens].into_iter(), true);

@@ -1,7 +1,5 @@
 //! Which tools may be called from a signature, and what such a call may hold.
 
-#![allow(dead_code, reason = "the loader does not use signatures yet")]
-
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -18,11 +16,16 @@ const VISITS: usize = 1_000_000;
 impl Access<'_> {
     /// Whether a model that has seen only the tool's signature may call it. The policy still applies to the call.
     pub fn may_call_from_signature(&self, tool: &Tool) -> bool {
-        self.gate.registry.position(tool.id().as_str()).is_some_and(|position| {
-            self.gate.risk(tool.id()) != Risk::Irreversible
-                && !self.must_be_read_first(position)
-                && !tool.signature().hides_required
-        })
+        self.gate.risk(tool.id()) != Risk::Irreversible
+            && !self.is_marked_read_first(tool)
+            && !tool.signature().hides_required
+    }
+
+    pub fn is_marked_read_first(&self, tool: &Tool) -> bool {
+        self.gate
+            .registry
+            .position(tool.id().as_str())
+            .is_none_or(|position| self.must_be_read_first(position))
     }
 }
 

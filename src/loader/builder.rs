@@ -10,6 +10,34 @@ use crate::wire::Delivery;
 pub struct LoaderBuilder(pub(super) Options);
 
 impl LoaderBuilder {
+    /// Lets the model call a tool from its signature, such as `git__log(repo, count?:int=10)`, without loading it.
+    /// Most calls then need no search, and the bill falls. It needs [proxy delivery](Delivery::Proxy).
+    ///
+    /// Such a call passes the same policy and validation as any other, and is refused if it has a key that the schema
+    /// does not list. A tool must still be loaded if it is irreversible, if its signature hides a required argument, or
+    /// if a rule says that it is to be [read first](crate::gate::Rule::read_first).
+    ///
+    /// ```
+    /// # use tool_attention::{Dialect, LazyLoader};
+    /// let loader = LazyLoader::builder(Dialect::Anthropic).signatures(true).build()?;
+    /// # Ok::<(), tool_attention::Error>(())
+    /// ```
+    pub fn signatures(mut self, enabled: bool) -> Self {
+        self.0.signatures = enabled;
+        self.0.wording.for_signatures = enabled;
+        self
+    }
+
+    /// Moves the index out of the search tool's description, which some servers limit. [`prepare`](LazyLoader::prepare)
+    /// then writes it at the end of the system text, and [`step`](LazyLoader::step) makes it the first addition.
+    /// Conversations share it in the cache only if they share their system text.
+    ///
+    /// By default that is done only with [signatures](Self::signatures) in OpenAI's dialects.
+    pub fn index_outside_tools(mut self, enabled: bool) -> Self {
+        self.0.index_outside_tools = Some(enabled);
+        self
+    }
+
     /// Sets where newly loaded tools are written. The default is [`Delivery::Proxy`].
     pub fn delivery(mut self, delivery: Delivery) -> Self {
         self.0.delivery = delivery;
@@ -53,12 +81,16 @@ impl LoaderBuilder {
     /// Writes each entry at the end of the user's message or the result before it, in place of a user message of its own.
     /// For OpenAI-compatible servers that insist on alternating roles or drop the model's reasoning at each user message,
     /// and for models that answer badly to user text after a result. Gemini has no place for it.
+    ///
+    /// With [signatures](Self::signatures), an entry after a result is joined to it unless you turn this off.
     pub fn join_entries(mut self, enabled: bool) -> Self {
         self.0.join_entries = enabled;
+        self.0.separate_entries = !enabled;
         self
     }
 
     /// Runs a valid call of a permitted tool that is not loaded, in place of replying with its schema.
+    /// It does not apply to a tool that must be read first, or that could not be called from its signature.
     pub fn run_unloaded(mut self, enabled: bool) -> Self {
         self.0.run_unloaded = enabled;
         self

@@ -26,8 +26,8 @@ use host_tools::HostTools;
 use options::Options;
 pub use prepare::{Prepared, Step};
 pub use preview::Request;
+pub use prompt::Phrase;
 use prompt::Prompt;
-pub use prompt::wording::Phrase;
 pub use report::Report;
 use search::SearchQuery;
 

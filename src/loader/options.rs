@@ -19,6 +19,11 @@ pub(crate) struct Options {
     pub search: bool,
     pub string_arguments: bool,
     pub join_entries: bool,
+    /// The host has turned `join_entries` off, so that signatures do not join entries to results either.
+    pub separate_entries: bool,
+    pub signatures: bool,
+    /// `None` leaves it to [`Self::puts_index_outside_tools`].
+    pub index_outside_tools: Option<bool>,
     pub run_unloaded: bool,
     pub cache_markers: bool,
     pub shadow: bool,
@@ -39,6 +44,9 @@ impl Options {
             search: true,
             string_arguments: false,
             join_entries: false,
+            separate_entries: false,
+            signatures: false,
+            index_outside_tools: None,
             run_unloaded: false,
             cache_markers: false,
             shadow: false,
@@ -58,6 +66,12 @@ impl Options {
     /// Whether searches come to us, and not to the provider or to nobody.
     pub fn answers_searches(&self) -> bool {
         self.search && !self.shadow && self.can().search_tool != SearchTool::Provider
+    }
+
+    /// Servers of OpenAI's dialects may limit a description to 1,024 characters, which no index of signatures fits.
+    pub fn puts_index_outside_tools(&self) -> bool {
+        let is_openai = matches!(self.dialect, Some(Dialect::OpenAiChat | Dialect::OpenAiResponses));
+        self.index_outside_tools.unwrap_or(self.signatures && is_openai)
     }
 
     pub fn gate_tools(&self) -> GateTools<'_> {
@@ -92,6 +106,14 @@ impl Options {
         }
         if self.join_entries && !can.joins_entries {
             return Err(format!("{dialect_name} has no `join_entries`"));
+        }
+        if self.signatures && !can.uses_call_tool {
+            return Err(format!(
+                "{delivery} delivery cannot carry signatures, since a model can call only what is declared; use proxy delivery"
+            ));
+        }
+        if self.signatures && !self.search {
+            return Err("signatures need search, since without it every tool is sent in full".into());
         }
         if !can.loads_ahead && (!self.search || self.shadow) {
             return Err(format!(

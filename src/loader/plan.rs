@@ -6,11 +6,10 @@ use super::Phrase;
 use super::history::Alignment;
 use super::host_tools::HostTools;
 use super::options::Options;
-use super::prompt::wording::frame;
 use super::prompt::{Entry, Listed, Loaded, Prompt, Standing};
 use crate::calls::Ledger;
 use crate::error::Result;
-use crate::event::PrefixBreak;
+use crate::event::{Outcome, PrefixBreak};
 use crate::gate::{Access, Holdings, Reason, Selection};
 use crate::registry::Tool;
 use crate::score::Conversation;
@@ -31,6 +30,8 @@ pub(super) struct Plan {
     pub selection: Selection,
     /// Positions of the tools that this request loads.
     pub loaded: Vec<usize>,
+    /// Positions of the tools whose signatures it loads.
+    pub signatures: Vec<usize>,
     pub catalogue_tokens: usize,
     pub prefix_break: Option<PrefixBreak>,
 }
@@ -90,13 +91,18 @@ impl Planner<'_> {
         }
         let appends = self.prompt.make_resident(self.options, &delivered.resident);
 
+        let mut signatures = Vec::new();
         if let Some(position) = position {
+            signatures = self.new_signatures(access, &holdings, &mut selection);
+            let tools: Vec<_> = signatures.iter().filter_map(|&tool| access.tools().get(tool)).collect();
+            delivered.lines.extend(entry.add_signatures(self.options, &tools));
             let notices = self.prompt.catalogue_notices(self.options, access, &listed, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.prompt.notes);
             if !self.options.shadow {
                 lines.extend(changed.into_iter().chain(notices).chain(delivered.lines));
             }
-            entry.text = frame(&lines);
+            entry.text = self.options.wording.entry(lines);
+            entry.joins_result = entry.writes() && self.joins_result(alignment, position);
             self.prompt.queue.clear();
             if entry != Entry::default() {
                 self.prompt.entries.push(Entry { position, ..entry });
@@ -110,7 +116,49 @@ impl Planner<'_> {
         ];
         let prefix_break =
             causes.into_iter().find_map(|(applies, cause)| (applies && !first).then_some(cause));
-        Ok(Plan { selection, loaded: delivered.loaded, catalogue_tokens: listed.tokens, prefix_break })
+        Ok(Plan {
+            selection,
+            loaded: delivered.loaded,
+            signatures,
+            catalogue_tokens: listed.tokens,
+            prefix_break,
+        })
+    }
+
+    /// The signatures that were selected, and those that a compaction or a branch took from the model.
+    fn new_signatures(
+        &self,
+        access: &Access<'_>,
+        holdings: &Holdings,
+        selection: &mut Selection,
+    ) -> Vec<usize> {
+        let Some(seen) = &holdings.signatures else { return Vec::new() };
+        let queued = self.prompt.queue.iter().filter(|(_, reason)| *reason == Reason::Signature);
+        for position in queued.filter_map(|(tool, _)| access.gate.registry().position(tool.as_str())) {
+            let is_callable =
+                access.tools().get(position).is_some_and(|tool| access.may_call_from_signature(tool));
+            if is_callable
+                && access.allows(position)
+                && !seen.contains(&position)
+                && !selection.signatures.contains(&position)
+            {
+                selection.offer_signature(position, 0, &mut 0);
+            }
+        }
+        // A tool may have been chosen as a companion after its signature was.
+        let is_signature = |tool: &&usize| selection.reasons().get(**tool) == Some(&Reason::Signature);
+        selection.signatures.iter().filter(is_signature).copied().collect()
+    }
+
+    /// User text after results makes some models end their turn, so with signatures an entry there joins the last result.
+    /// It cannot where the provider clears old results, since it would be cleared with them.
+    fn joins_result(&self, alignment: &Alignment<'_>, position: usize) -> bool {
+        let options = self.options;
+        options.signatures
+            && options.can().joins_entries
+            && !options.separate_entries
+            && !self.prompt.results_expire
+            && alignment.item_before(position).is_some_and(|item| !item.results.is_empty())
     }
 
     /// No user message may follow a system message of tool blocks, so a second entry waits for a later place.
@@ -131,12 +179,26 @@ impl Planner<'_> {
             .prompt
             .queue
             .iter()
+            .filter(|(_, reason)| *reason != Reason::Signature)
             .filter_map(|(tool, reason)| Some((registry.position(tool.as_str())?, *reason)));
+        // A call from a signature that failed may have failed for what the signature left out.
+        let failed = self.ledger.records.iter().filter(|call| {
+            call.from_signature
+                && call.outcome == Some(Outcome::Failed)
+                && (call.awaits_result() || call.position().is_some())
+        });
+        let failed = failed
+            .filter_map(|call| Some((registry.position(call.tool_let_through()?.as_str())?, Reason::Called)));
         let all =
             (0..if sends_all { access.tools().len() } else { 0 }).map(|tool| (tool, Reason::WholeCatalogue));
         Holdings {
             loaded: shown.collect(),
-            wanted: all.chain(forced.iter().map(|&tool| (tool, Reason::Forced))).chain(queued).collect(),
+            wanted: all
+                .chain(forced.iter().map(|&tool| (tool, Reason::Forced)))
+                .chain(queued)
+                .chain(failed)
+                .collect(),
+            signatures: self.options.signatures.then(|| self.prompt.callable_signatures(access)),
             spare_tokens: (self.options.loaded_token_cap as usize)
                 .saturating_sub(self.prompt.loaded_tokens()),
         }
@@ -166,7 +228,7 @@ impl Planner<'_> {
             else {
                 continue;
             };
-            let (record, earlier) = (Loaded::new(tool, reason), held.get(tool.id()));
+            let (record, earlier) = (self.options.record(tool, reason), held.get(tool.id()));
             let opens = first
                 && (matches!(reason, Reason::Pinned | Reason::WholeCatalogue)
                     || !self.options.can().loads_ahead);

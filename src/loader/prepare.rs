@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::history::Alignment;
 use super::plan::{Plan, Planner};
+use super::prompt::wording::frame;
 use super::report::HostPrefix;
 use super::{LazyLoader, Report, host_tools};
 use crate::error::{Error, ErrorKind, Result};
@@ -146,13 +147,14 @@ impl LazyLoader {
                 text: &entry.text,
                 added: &entry.added,
                 removed: &entry.removed,
-                joins: self.options.join_entries,
+                joins: self.options.join_entries || entry.joins_result,
             })
         });
         let insertions: Vec<_> = insertions.collect();
         let resident = self.prompt.opening.iter().flat_map(|opening| &opening.tools);
         let tools = resident.chain(self.prompt.deferred.values().map(|deferred| &deferred.declaration));
         body.transient = alignment.reminders.len();
+        body.system_addition = self.prompt.index_outside_tools().map(str::to_owned);
         let body = body.finish(tools, &insertions, self.options.cache_markers, &mut self.prompt.traces)?;
         Ok(Prepared { body, beta_headers: self.options.can().beta_headers, report })
     }
@@ -161,9 +163,11 @@ impl LazyLoader {
         let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
         let (alignment, report) = self.load(gate, agent, (&items, None), &HostPrefix::default(), &[])?;
         let written = self.prompt.entries.iter().filter(|entry| entry.writes());
-        let additions = written
-            .filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())))
-            .collect();
+        let entries =
+            written.filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())));
+        let index =
+            self.prompt.index_outside_tools().map(|index| (alignment.system.len(), frame(&[index.into()])));
+        let additions = index.into_iter().chain(entries).collect();
         let tools = self.prompt.resident().iter().cloned().map(Definition).collect();
         Ok(Step { tools, additions, report })
     }

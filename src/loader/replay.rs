@@ -3,12 +3,31 @@
 use serde_json::{Value, json};
 
 use super::LazyLoader;
+use crate::gate::{Access, Agent, Gate};
 use crate::registry::Tool;
 use crate::wire::{Dialect, Purpose, SearchTool};
 
 impl LazyLoader {
     pub(crate) fn replayable_dialect(&self) -> Option<Dialect> {
         self.options.dialect.filter(|_| self.options.can().search_tool != SearchTool::Provider)
+    }
+
+    /// Whether the model may call the tool from a signature that it has, and that shows all that `arguments` use.
+    pub(crate) fn signature_suffices(
+        &self,
+        gate: &Gate,
+        agent: &Agent,
+        tool: &Tool,
+        arguments: &Value,
+    ) -> bool {
+        let access = Access::new(gate, agent, self.calls.ledger.facts());
+        access.is_ok_and(|access| self.prompt.relies_on_signature(&access, tool))
+            && tool.signature_covers(arguments)
+    }
+
+    /// Forgets the replies to this response's calls, and so the definitions that they would have loaded.
+    pub(crate) fn withdraw_replies(&mut self) {
+        self.prompt.offers.by_call.clear();
     }
 
     pub(crate) fn search_name(&self) -> String {

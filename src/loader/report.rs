@@ -21,6 +21,7 @@ const LISTED_UNANSWERED_CALLS: usize = 20;
 pub struct Report {
     selection: Selection,
     loaded: Vec<Decision>,
+    signatures: Vec<Decision>,
     prefix_break: Option<PrefixBreak>,
     first_changed_message: Option<usize>,
     tool_tokens: usize,
@@ -34,6 +35,11 @@ impl Report {
     /// The tools that this request loads. In shadow mode, those that it would have loaded.
     pub fn loaded(&self) -> &[Decision] {
         &self.loaded
+    }
+
+    /// The tools whose signatures this request loads ahead. There are none where the index has them all.
+    pub fn signatures(&self) -> &[Decision] {
+        &self.signatures
     }
 
     /// The decision on every tool, and any failure of the scorer.
@@ -124,7 +130,8 @@ impl LazyLoader {
             .flat_map(|entry| &entry.loaded);
         let in_results =
             total(unwritten.filter(|loaded| loaded.standing == Standing::Shown).map(|loaded| loaded.tokens));
-        let tool_tokens = host.tool_tokens + declared(self.prompt.resident()) + written + in_results;
+        let index = self.prompt.index_outside_tools().map_or(0, text::tokens);
+        let tool_tokens = host.tool_tokens + index + declared(self.prompt.resident()) + written + in_results;
         let history = total(self.history.messages.iter().map(|(_, tokens)| *tokens));
         let task = history.saturating_sub(if self.options.can().uses_call_tool { in_results } else { 0 });
         let system = host.system_tokens
@@ -133,6 +140,7 @@ impl LazyLoader {
         let floor = self.options.utilisation_floor;
         let report = Report {
             loaded: plan.loaded.iter().filter_map(|&tool| plan.selection.decision_at(tool)).collect(),
+            signatures: plan.signatures.iter().filter_map(|&tool| plan.selection.decision_at(tool)).collect(),
             selection: plan.selection,
             prefix_break,
             first_changed_message: (!alignment.replaced.is_empty())

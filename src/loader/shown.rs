@@ -6,14 +6,14 @@ use super::Phrase;
 use super::host_tools::HostTools;
 use super::options::Options;
 use super::prompt::wording::frame;
-use super::prompt::{Loaded, Prompt, Proof, Standing};
+use super::prompt::{Loaded, Prompt, Proof};
 use super::search::{self, Search, SearchQuery};
 use crate::calls::{NumberedCall, Route, Shown};
 use crate::event::Via;
 use crate::event_queue::EventQueue;
 use crate::gate::{Access, Reason};
 use crate::registry::{Tool, ToolId, ToolRegistry};
-use crate::wire::{Digest, Placement, Refusal, Reply, ToolCall};
+use crate::wire::{Placement, Refusal, Reply, ToolCall};
 
 pub(super) struct ShownInPrompt<'a> {
     pub options: &'a Options,
@@ -54,16 +54,31 @@ impl Shown for ShownInPrompt<'_> {
         self.prompt.is_loaded(self.options, tool, number)
     }
 
-    fn objection(&self, tool: &Tool) -> Option<Refusal> {
-        let is_outdated = |loaded: &Loaded| {
-            loaded.revision != Digest(tool.revision()) && loaded.standing != Standing::Suggested
-        };
+    fn has_signature(&self, access: &Access<'_>, tool: &Tool) -> bool {
+        self.prompt.relies_on_signature(access, tool)
+    }
+
+    fn is_shadow(&self) -> bool {
+        self.options.shadow
+    }
+
+    fn definition_line(&self, tool: &Tool) -> String {
+        self.options.definition_line(tool)
+    }
+
+    fn objection(&self, access: &Access<'_>, tool: &Tool) -> Option<Refusal> {
         if self.options.shadow {
-            None
-        } else if self.prompt.record_of(tool.id()).is_some_and(is_outdated) {
+            return None;
+        }
+        let may_run_unread = if self.options.signatures {
+            access.may_call_from_signature(tool)
+        } else {
+            !access.is_marked_read_first(tool)
+        };
+        if self.prompt.is_outdated(tool) {
             Some(Refusal::Changed)
         } else {
-            (!self.options.run_unloaded).then_some(Refusal::NotLoaded)
+            (!(self.options.run_unloaded && may_run_unread)).then_some(Refusal::NotLoaded)
         }
     }
 
@@ -77,7 +92,11 @@ impl Shown for ShownInPrompt<'_> {
             _ => "Read its definition and call it again.".into(),
         };
         let proof = (placement == Placement::Text).then(|| Proof::of(&definition));
-        self.prompt.offers.add(call, vec![Loaded { proof, ..Loaded::new(tool, Reason::Called) }], Vec::new());
+        self.prompt.offers.add(
+            call,
+            vec![Loaded { proof, ..self.options.record(tool, Reason::Called) }],
+            Vec::new(),
+        );
         format!("{advice}\n{}", frame(&self.prompt.headed(self.options, vec![definition])))
     }
 

@@ -145,7 +145,7 @@ impl<'a> ScoredContext<'a> {
 }
 
 /// The words by which definitions ask for the kinds of value that `text` has, each kind once.
-fn value_words(text: &str) -> String {
+pub(super) fn value_words(text: &str) -> String {
     let words = values::shapes(text).filter_map(|shape| match shape {
         Shape::Url => Some("url"),
         Shape::Email => Some("email"),

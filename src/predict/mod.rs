@@ -5,6 +5,7 @@ mod context;
 mod conversation;
 mod evidence;
 pub(crate) mod features;
+mod grounds;
 pub(crate) mod meanings;
 mod signals;
 mod text_scores;

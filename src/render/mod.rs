@@ -1,7 +1,5 @@
 //! The forms in which a model reads a tool: summary, signature, definition and stub, and the index that lists many.
 
-#![allow(dead_code, reason = "the loader does not use signatures yet")]
-
 #[cfg(feature = "eval")]
 mod coverage;
 pub(crate) mod definition;

@@ -37,6 +37,7 @@ mod scoring;
 mod script;
 mod search;
 mod selection;
+mod signatures;
 mod stub;
 mod tenants;
 mod typed_host;

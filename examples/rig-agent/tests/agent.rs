@@ -210,3 +210,16 @@ fn the_program_answers_a_prompt() {
     model.say("She owes 40.");
     assert_eq!(program.wait_with_output().unwrap().stdout, b"She owes 40.\n");
 }
+
+#[test]
+fn the_program_calls_from_a_signature_without_a_search() {
+    let mut model = Endpoint::start();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rig-agent-example"));
+    command.env_clear().args([&model.url(), "scripted", "Hello"]).stdin(Stdio::null()).stdout(Stdio::piped());
+    let program = command.spawn().unwrap();
+
+    assert_has(model.request().to_string(), "billing__list_invoices(customer)");
+    assert_has(model.call_by_proxy("billing__list_invoices", customer("ada")), "40");
+    model.say("She owes 40.");
+    assert!(program.wait_with_output().unwrap().status.success());
+}

@@ -1,6 +1,7 @@
 //! Playing a suite's conversations with a scripted model, and billing the requests.
 
 mod bill;
+mod meter;
 mod model;
 
 use std::collections::HashMap;
@@ -22,8 +23,9 @@ use crate::wire::Digest;
 /// Plays a suite through a gate, as a host would, and measures it against sending every tool.
 ///
 /// There is a request after each message of the user's and after each result. The model calls exactly the suite's
-/// steps. For a tool that is not loaded it first sends `select:`, and before that the user's text if the name is
-/// nowhere in the prompt. Tokens are o200k, with the system text as 2,000, a step as 500 and a reply as 80.
+/// steps. It calls from a signature where it may, if that shows each listed key and enum value of the step. For any
+/// other tool that is not loaded it first sends `select:`, and before that the user's text if the name is nowhere in the prompt.
+/// Tokens are o200k, with the system text as 2,000, a step as 500 and a reply as 80.
 /// Input that repeats the start of the previous request is billed as a cache read, and the rest as a write.
 ///
 /// ```
@@ -57,7 +59,7 @@ type OnEvents<'a> = dyn FnMut(&mut LazyLoader) + 'a;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Measures {
-    /// The share of calls whose tool was loaded when the model wanted it.
+    /// The share of calls whose tool was loaded, or could be called from its signature, when the model wanted it.
     pub ready: f64,
     /// Billed input, against sending every tool with the cache on.
     pub billed_ratio: f64,
@@ -149,7 +151,7 @@ impl<'a> Replay<'a> {
             agent,
             dialect,
             tally: Tally::default(),
-            costs: HashMap::new(),
+            meter: meter::Meter::default(),
         };
         for (tasks, gate) in conversations.zip(gates.iter().cycle()) {
             player.gate = gate;

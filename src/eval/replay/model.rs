@@ -1,10 +1,9 @@
 //! A scripted model, and the host around it, playing one conversation through a loader.
 
-use std::collections::HashMap;
-
 use serde_json::{Value, json};
 
-use super::bill::{self, Part, REPLY_TOKENS, STEP_TOKENS, SYSTEM, Segment};
+use super::bill::{self, Part, REPLY_TOKENS, STEP_TOKENS};
+use super::meter::Meter;
 use super::{Replay, Tally};
 use crate::error::{Error, ErrorKind, Result};
 use crate::eval::{ExpectedCall, Task, Turn};
@@ -12,7 +11,7 @@ use crate::event::Outcome;
 use crate::gate::{Agent, Gate};
 use crate::json::{self, Fields};
 use crate::loader::{LazyLoader, Verdict};
-use crate::wire::{Dialect, Digest, Refusal, Reply, Said, ToolCall, as_read};
+use crate::wire::{Dialect, Refusal, Reply, Said, ToolCall, as_read};
 
 const SYSTEM_TEXT: &str = "You are a helpful assistant.";
 const STOCK_REPLY: &str = "Done.";
@@ -24,8 +23,7 @@ pub(super) struct Player<'a, 'r> {
     pub agent: &'a Agent,
     pub dialect: Dialect,
     pub tally: Tally,
-    /// What each block counts as. Those of the loader are counted when first seen.
-    pub costs: HashMap<Digest, (usize, Part)>,
+    pub meter: Meter,
 }
 
 struct Session<'t> {
@@ -42,7 +40,7 @@ impl Player<'_, '_> {
         let request = self.dialect.wire().empty_request(SYSTEM_TEXT);
         // The system text has its own segment, even where it is a message.
         for (digest, _) in as_read(self.dialect, &request).blocks {
-            self.costs.insert(digest, (0, Part::System));
+            self.meter.price(digest, 0, Part::System);
         }
         let mut session = Session {
             id: tasks.first().map_or("", Task::id),
@@ -87,16 +85,18 @@ impl Player<'_, '_> {
             Error::new(ErrorKind::NotFound, format!("the gate has no tool `{}`", step.tool()))
         })?;
         self.tally.steps += 1;
-        if session.loader.is_loaded(self.gate, tool.id()) {
+        let arguments = step.arguments().cloned().unwrap_or(json!({}));
+        if session.loader.is_loaded(self.gate, tool.id())
+            || session.loader.signature_suffices(self.gate, self.agent, tool, &arguments)
+        {
             self.tally.ready += 1;
         } else {
-            if !mentions(&session.prompt, tool.id().name()) {
+            if ![tool.id().name(), tool.wire_name()].iter().any(|name| mentions(&session.prompt, name)) {
                 self.search(session, turn.user())?;
             }
             self.search(session, &format!("select:{}", tool.wire_name()))?;
         }
-        let (name, arguments) =
-            session.loader.call_as_a_model_would(tool, step.arguments().cloned().unwrap_or(json!({})));
+        let (name, arguments) = session.loader.call_as_a_model_would(tool, arguments);
         let (call, mut verdict) = self.call(session, &name, &arguments, 0, Part::Task)?;
         if let Verdict::Confirm(awaiting) = &verdict {
             verdict = session
@@ -111,6 +111,7 @@ impl Player<'_, '_> {
                 if let Verdict::Run(call) = verdict {
                     session.loader.record(call.id(), Outcome::Succeeded)?;
                 }
+                session.loader.withdraw_replies();
                 call.reply(step.result().unwrap_or(STOCK_RESULT))
             }
         };
@@ -167,7 +168,7 @@ impl Player<'_, '_> {
         let key = self.dialect.wire().history_key();
         let alone = json!({key: [message]});
         for (digest, _) in as_read(self.dialect, &alone).blocks {
-            self.costs.insert(digest, (tokens, part));
+            self.meter.price(digest, tokens, part);
         }
         if let Some(history) = session.request.get_mut(key).and_then(Value::as_array_mut) {
             history.extend(alone.list(key).iter().cloned().map(json::sorted));
@@ -180,23 +181,7 @@ impl Player<'_, '_> {
             return Err(failure.clone());
         }
         session.prompt = prepared.into_body();
-        let read = as_read(self.dialect, &session.prompt);
-        let mut segment = |(digest, value): (Digest, &Value)| {
-            let text = || {
-                value
-                    .text("text")
-                    .or(value.text("content"))
-                    .map_or_else(|| json::canonical(value), str::to_owned)
-            };
-            let (tokens, part) =
-                *self.costs.entry(digest).or_insert_with(|| (bill::count(&text()), Part::Tools));
-            Segment { digest, tokens, part }
-        };
-        let mut segments: Vec<_> =
-            read.tools.into_iter().map(|tool| segment((Digest::of(tool), tool))).collect();
-        segments.push(SYSTEM);
-        segments.extend(read.blocks.into_iter().map(segment));
-        self.tally.bill.charge(segments);
+        self.tally.bill.charge(self.meter.segments(self.dialect, &session.request, &session.prompt));
         if let Some(on_request) = &mut self.replay.on_request {
             on_request(session.id, &session.prompt);
         }

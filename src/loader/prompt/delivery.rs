@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{Loaded, Prompt};
+use super::{Loaded, Prompt, narrow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Reason};
 use crate::loader::Phrase;
@@ -12,8 +12,8 @@ use crate::loader::history::Alignment;
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
 use crate::registry::Tool;
-use crate::render;
 use crate::wire::{Declaration, Digest, Placement, Purpose, SearchTool};
+use crate::{render, text};
 
 /// Anthropic's limit on the text of all tools.
 const DEFERRED_BYTES: usize = 4_000_000;
@@ -31,9 +31,20 @@ impl Options {
         Declaration { purpose, ..Declaration::of(tool, self.dialect, &self.allowed_callers) }
     }
 
-    /// The tool as text: its stub where there are scripts, else one line of JSON.
+    /// The tool as text: its stub where there are scripts, else one line.
     pub fn definition_text(&self, tool: &Tool) -> String {
-        self.scripts.map_or_else(|| render::definition::json(tool), |language| language.stub(tool))
+        self.scripts.map_or_else(|| self.definition_line(tool), |language| language.stub(tool))
+    }
+
+    /// The definition in the notation of signatures where the model knows that, else in JSON.
+    pub fn definition_line(&self, tool: &Tool) -> String {
+        if self.signatures { tool.compact_definition().to_owned() } else { render::definition::json(tool) }
+    }
+
+    /// The record of a tool that is loaded into the conversation.
+    pub fn record(&self, tool: &Tool, reason: Reason) -> Loaded {
+        let tokens = if self.signatures { text::tokens(&self.definition_text(tool)) } else { tool.tokens() };
+        Loaded { tokens: narrow(tokens), ..Loaded::new(tool, reason) }
     }
 
     /// The stubs for tools that the provider's own declarations deliver.

@@ -18,6 +18,11 @@ pub(crate) struct Entry {
     pub servers: BTreeMap<String, Listing>,
     /// The provider compacted the history here, so the model reads no earlier entry.
     pub resets: bool,
+    /// The digest of each signature in `text`, and their tokens together.
+    pub signatures: BTreeMap<ToolId, Digest>,
+    pub signature_tokens: u32,
+    /// It is written at the end of the result before it.
+    pub joins_result: bool,
 }
 
 /// What the model was last told of a server.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Entry, Loaded, Prompt, Standing};
 use crate::calls::{Change, Ledger, Record};
 use crate::event::PrefixBreak;
+use crate::gate::Reason;
 use crate::loader::history::Alignment;
 use crate::loader::options::Options;
 use crate::registry::ToolId;
@@ -120,8 +121,11 @@ impl Prompt {
     fn load_again<'a>(&mut self, tools: impl IntoIterator<Item = &'a ToolId>) {
         let held = self.held();
         let tools: BTreeSet<_> = tools.into_iter().collect();
-        let again = tools.into_iter().filter_map(|tool| held.get(tool));
-        let again: Vec<_> = again.map(|loaded| (loaded.tool.clone(), loaded.reason)).collect();
+        let again = tools.into_iter().filter_map(|tool| {
+            let as_signature = || self.has_signature_in_entry(tool).then_some(Reason::Signature);
+            Some((tool.clone(), held.get(tool).map(|loaded| loaded.reason).or_else(as_signature)?))
+        });
+        let again: Vec<_> = again.collect();
         self.queue.extend(again);
     }
 

@@ -6,6 +6,8 @@ mod follow;
 mod notices;
 mod offers;
 mod opening;
+mod phrase;
+mod signatures;
 pub(crate) mod wording;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,7 @@ pub(crate) use delivery::Deferred;
 pub(crate) use entry::{Entry, Listing, Loaded, Proof, Standing, narrow, total};
 pub(crate) use offers::{Offer, Offers};
 pub(crate) use opening::{Listed, Opening};
+pub use phrase::Phrase;
 
 use super::options::Options;
 use crate::gate::Reason;
@@ -65,11 +68,17 @@ impl Prompt {
     }
 
     pub fn loaded_tokens(&self) -> usize {
-        total(self.records().filter(|loaded| loaded.standing == Standing::Shown).map(|loaded| loaded.tokens))
+        let definitions = self.records().filter(|loaded| loaded.standing == Standing::Shown);
+        let signatures = self.live_entries().iter().map(|entry| entry.signature_tokens);
+        total(definitions.map(|loaded| loaded.tokens).chain(signatures))
     }
 
     pub fn has_search(&self, options: &Options) -> bool {
         self.opening.as_ref().map_or(options.search, |opening| opening.has_search)
+    }
+
+    pub fn index_outside_tools(&self) -> Option<&str> {
+        self.opening.as_ref().map(|opening| opening.index.as_str()).filter(|index| !index.is_empty())
     }
 
     /// The gate's part of the request's `tools`.

@@ -13,6 +13,7 @@ use crate::wire::Digest;
 
 /// The most that one notice spends on listing new tools.
 const ADDED_TOKENS: usize = 500;
+const ADDED_SIGNATURE_TOKENS: usize = 3_000;
 const NAMES_IN_A_NOTICE: usize = 50;
 
 /// What the model is told of each server that has any of `listed`.
@@ -123,15 +124,23 @@ impl Prompt {
         let held = self.held();
         let delivered = |tool: &Tool| {
             held.get(tool.id()).copied().into_iter().chain(&entry.loaded).any(|loaded| loaded.shows(tool))
+                || entry.signatures.contains_key(tool.id())
         };
         // Where the model knows only servers, there is no telling which tools are new, so the server's count is restated.
         added.retain(|tool| !opening.names_tools || !delivered(tool));
         let wording = &options.wording;
         let added = (!added.is_empty()).then(|| {
-            let list = if opening.names_tools {
-                index::plain(registry, &added, ADDED_TOKENS).text
-            } else {
+            let list = if !opening.names_tools {
                 index::servers(registry, &added, ADDED_TOKENS)
+            } else if options.signatures {
+                // Where the index has signatures, a late tool should be as ready as the others.
+                let most = if opening.signatures.is_empty() { ADDED_TOKENS } else { ADDED_SIGNATURE_TOKENS };
+                let budget = index::Budget { names: ADDED_TOKENS, signatures_extra: most, most };
+                let (index, signatures) = super::signatures::index(access, &added, budget);
+                entry.signatures.extend(signatures);
+                index.text
+            } else {
+                index::plain(registry, &added, ADDED_TOKENS).text
             };
             format!("{}\n{list}", wording.say(Phrase::Added))
         });

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Entry, Listing, Loaded, Prompt, narrow, notices};
+use super::{Entry, Listing, Loaded, Prompt, narrow, notices, signatures};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Reason};
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
-use crate::registry::{Brief, Tool};
+use crate::registry::{Brief, Tool, ToolId};
 use crate::render::index::{self, Size};
 use crate::wire::{Declaration, Digest, Purpose, SearchTool};
-use crate::{bounds, limits};
+use crate::{bounds, limits, text};
 
 /// More tools than this cost a model accuracy, however few their tokens.
 const WHOLE_CATALOGUE_TOOLS: usize = 32;
@@ -29,6 +29,10 @@ pub(crate) struct Opening {
     /// The tokens that the search and call tools would take, in shadow mode.
     pub shadow_overhead: u32,
     pub servers: BTreeMap<String, Listing>,
+    /// The index with its heading, if it stands outside the search tool's description.
+    pub index: String,
+    /// The digest of each signature in the index.
+    pub signatures: BTreeMap<ToolId, Digest>,
 }
 
 /// The tools that the model may know of.
@@ -91,7 +95,8 @@ impl Prompt {
         let script_tool = options.scripts.map(|language| options.wording.script_tool(language));
         let opening = self.opening.get_or_insert_default();
         if options.shadow {
-            opening.shadow_overhead = narrow(opening.tools.drain(..).map(|tool| tool.tokens()).sum());
+            let tools: usize = opening.tools.drain(..).map(|tool| tool.tokens()).sum();
+            opening.shadow_overhead = narrow(tools + text::tokens(&std::mem::take(&mut opening.index)));
             opening.has_search = false;
         }
         opening.tools.extend(script_tool);
@@ -127,9 +132,18 @@ impl Prompt {
         listed: &Listed<'_>,
         unloaded: &[&Tool],
     ) {
-        let budget = access.gate.settings.index_budget.unwrap_or((listed.tokens / 8).clamp(1_000, 5_000));
-        let index = index::plain(access.gate.registry(), unloaded, budget);
-        let search = options.wording.search_tool(&index.text);
+        let settings = &access.gate.settings;
+        let (index, signatures) = if options.signatures {
+            signatures::index(access, unloaded, settings.signature_index_budget(listed.tokens))
+        } else {
+            let budget = settings.plain_index_budget(listed.tokens);
+            (index::plain(access.gate.registry(), unloaded, budget), BTreeMap::new())
+        };
+        let headed = options.wording.headed_index(&index);
+        let is_outside =
+            options.puts_index_outside_tools() && options.can().search_tool != SearchTool::Provider;
+        let (inside, outside) = if is_outside { (String::new(), headed) } else { (headed, String::new()) };
+        let search = options.wording.search_tool(&inside);
         let search = match options.can().search_tool {
             SearchTool::Function => search,
             SearchTool::Client => search.into_client_search(),
@@ -142,6 +156,7 @@ impl Prompt {
         let opening = self.opening.get_or_insert_default();
         opening.tools.extend([search].into_iter().chain(call));
         opening.has_search = true;
+        (opening.index, opening.signatures) = (outside, signatures);
         opening.names_tools = index.size != Size::Servers;
     }
 

@@ -49,6 +49,8 @@ saved_form!(struct Record for calls::Record {
     #[serde(default, skip_serializing_if = "is_default")]
     amounts: BTreeMap<String, Amount>,
     #[serde(default, skip_serializing_if = "is_default")]
+    from_signature: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     repeats: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     outcome: Option<Outcome>,

@@ -239,6 +239,7 @@ impl Loader {
             call.position.saturating_add(if self.history.links.is_empty() { 2 } else { 1 }).min(length);
         let kind = call.kind.open();
         Record {
+            from_signature: false,
             number,
             response,
             id: Digest::of_text(&call.id),

@@ -33,6 +33,12 @@ saved_form!(struct Options for options::Options {
     string_arguments: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     join_entries: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    separate_entries: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    signatures: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    index_outside_tools: Option<bool>,
     run_unloaded: bool,
     cache_markers: bool,
     shadow: bool,
@@ -47,6 +53,8 @@ saved_form!(struct Wording for prompt::wording::Wording {
     search_name: String,
     call_name: String,
     phrases: BTreeMap<Phrase, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    for_signatures: bool,
 });
 
 saved_form!(struct History for history::History {
@@ -102,6 +110,10 @@ saved_form!(struct Opening for prompt::Opening {
     #[serde(default, skip_serializing_if = "is_default")]
     is_shadow: bool,
     shadow_overhead: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    index: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    signatures: BTreeMap<ToolId, Digest>,
     servers: BTreeMap<String, Listing>,
 });
 
@@ -121,6 +133,12 @@ saved_form!(struct Entry for prompt::Entry {
     servers: BTreeMap<String, Listing>,
     #[serde(default, skip_serializing_if = "is_default")]
     resets: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    signatures: BTreeMap<ToolId, Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    signature_tokens: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    joins_result: bool,
 });
 
 saved_form!(struct Loaded for prompt::Loaded {

@@ -143,7 +143,7 @@ impl Search<'_> {
                 .then(|| self.options.definition_text(tool))
         };
         let offered: Vec<_> =
-            tools.iter().map(|&(tool, reason)| (Loaded::new(tool, reason), text_of(tool))).collect();
+            tools.iter().map(|&(tool, reason)| (self.options.record(tool, reason), text_of(tool))).collect();
 
         let loaded =
             self.options.wording.list(Phrase::Loaded, tools.iter().map(|(tool, _)| tool.wire_name()));
