@@ -57,7 +57,10 @@ impl Ledger {
         let latest = self.latest_with(id)?;
         let start = Waiting { id, response: Reverse(u64::MAX), ..Waiting::default() };
         let first = self.index.recipients.waiting.range(start..).next().filter(|waiting| waiting.id == id);
-        let first = first.filter(|waiting| !waiting.is_hosts || waiting.response.0 == latest.response);
+        // An earlier response's call is meant only if it is a registered tool's, and the latest call has had its outcome.
+        let first = first.filter(|waiting| {
+            waiting.response.0 == latest.response || (!waiting.is_hosts && latest.let_through)
+        });
         first.map(|waiting| waiting.number).or(latest.let_through.then_some(latest.number))
     }
 

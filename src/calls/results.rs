@@ -178,7 +178,10 @@ impl Matching<'_> {
             .collect();
         for (at, record) in self.records.iter().enumerate().filter(|(_, record)| is_candidate(record)) {
             if let Some(&result) = record.sighting.and_then(|sighting| places.get(&sighting.place)) {
-                self.found.insert(at, (result, true));
+                // Version 1 knew a place only by the message with the call.
+                let is_exact = self.results.get(result).map(|seen| seen.sighting.place)
+                    == record.sighting.map(|seen| seen.place);
+                self.found.insert(at, (result, is_exact));
                 self.moved.extend(record.position().map(|_| result));
             }
         }
@@ -229,9 +232,9 @@ impl Matching<'_> {
                 Some(shown) => vec![Some(shown), None],
                 None => calls.keys().copied().collect(),
             };
-            let latest =
-                fitting.into_iter().max_by_key(|key| calls.get(key).and_then(|same| same.last()).copied());
-            let Some(same_call) = latest.and_then(|key| calls.get_mut(&key)) else { continue };
+            let last_of = |key: &Option<Digest>| calls.get(key).and_then(|same| same.last()).copied();
+            let Some(latest) = fitting.into_iter().max_by_key(last_of) else { continue };
+            let Some(same_call) = calls.get_mut(&latest) else { continue };
             // Taken from the end: the calls inside a script, and then the call that the history shows.
             let response = same_call.last().map(|&(response, _)| response);
             while let Some((_, at)) = same_call.pop_if(|(own, _)| Some(*own) == response) {
@@ -240,13 +243,15 @@ impl Matching<'_> {
                     break;
                 }
             }
-            calls.retain(|_, same_call| seen.fingerprint.is_some() || !same_call.is_empty());
+            if same_call.is_empty() {
+                calls.remove(&latest);
+            }
         }
     }
 
     /// The successes whose results could as well be those of an identical call that did not succeed.
     fn disputed(&self) -> HashSet<usize> {
-        let likeness = |record: &Record| (record.id, record.fingerprint, record.tools.first().cloned());
+        let likeness = |record: &Record| (record.id, record.tools.first().cloned());
         let unsuccessful = self.records.iter().enumerate().filter(|(_, record)| !record.succeeded());
         let (mut at_results, mut elsewhere) = (HashSet::new(), HashSet::new());
         for (at, record) in unsuccessful {

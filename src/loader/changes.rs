@@ -15,16 +15,17 @@ impl LazyLoader {
     /// block, or keeps enough of the latest messages to rule out chance. Otherwise the history could be another
     /// branch, so the successes whose results are gone stop counting.
     pub fn announce_compaction(&mut self) {
-        // A history that is said to be both could be either, and a branch is the safe reading.
-        if self.history.announcement != Announcement::Branch {
-            self.history.announcement = Announcement::Compaction;
-        }
+        self.announce(Announcement::Compaction);
     }
 
     /// Says that the next request's history is another branch of the conversation, however much it looks like the last
     /// one. Only the successes of that very branch count in it.
     pub fn announce_branch(&mut self) {
-        self.history.announcement = Announcement::Branch;
+        self.announce(Announcement::Branch);
+    }
+
+    fn announce(&mut self, announcement: Announcement) {
+        self.history.announcement = self.history.announcement.max(announcement);
     }
 
     /// Says that the calls which are checked from now on come from a new response to the same request, and that the
@@ -46,6 +47,9 @@ impl LazyLoader {
     /// Moves the conversation to another dialect or delivery. Call it after the last response's calls are answered,
     /// and give the next request its history in the new dialect.
     ///
+    /// Successes keep counting if the translation has all of the user's words and all results. If you also shorten
+    /// the history, [announce that](Self::announce_compaction).
+    ///
     /// The ledger stays, and the tools in use are delivered again. `allowed_callers` are the old provider's, so a
     /// change of dialect drops them, and also `join_entries` if the new dialect lacks it.
     ///
@@ -54,8 +58,8 @@ impl LazyLoader {
     pub fn switch_to(&mut self, dialect: impl Into<Option<Dialect>>, delivery: Delivery) -> Result<()> {
         let options = self.options.switched(dialect.into(), delivery)?;
         if options.dialect != self.options.dialect {
-            // No message will look as it did, so only the host's word shows that the history is the same.
-            self.announce_compaction();
+            self.announce(Announcement::Translation);
+            self.prompt.deferred.clear();
         }
         self.prompt.has_switched |=
             (options.dialect, delivery) != (self.options.dialect, self.options.delivery);

@@ -188,7 +188,7 @@ impl LazyLoader {
         let mut found = self.host_tools.look_alikes(&self.options, registry);
         found.extend(history::unanswered(alignment.items).take(LISTED_UNANSWERED_CALLS).map(|call| {
             let name = text::excerpt(&call.name, limits::NAME_BYTES);
-            let problem = format!("is a call of `{name}` that has no result, and providers reject such a history; answer or deny it first");
+            let problem = format!("is a call of `{name}` that has no result, and providers reject such a history; put a reply to it before the next message");
             Diagnostic::new(text::excerpt(&call.id, limits::NAME_BYTES), problem)
         }));
         found.extend(alignment.new_items().flat_map(|(_, item)| item.large_results()));

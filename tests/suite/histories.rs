@@ -361,3 +361,57 @@ fn the_cost_of_many_calls_grows_linearly() {
         }
     }
 }
+
+#[test]
+fn a_change_of_dialect_keeps_a_success_only_if_the_history_is_the_same() {
+    for (name, keeps_result, counts) in [("Ann", true, true), ("Bob", false, false), ("Ann", false, false)] {
+        let mut host = greeted(Dialect::Anthropic, "Ann");
+        verify(&mut host, Outcome::Succeeded);
+        host.loader.switch_to(Dialect::Gemini, Delivery::Proxy).unwrap();
+        let mut translated = greeted(Dialect::Gemini, name);
+        if keeps_result {
+            verify(&mut translated, Outcome::Succeeded);
+        }
+        translated.loader = host.loader;
+        translated.prepare();
+        assert_eq!(permits(&translated, "refund"), counts, "{name}");
+    }
+}
+
+#[test]
+fn an_outcome_for_a_search_does_not_go_to_an_earlier_call_with_its_id() {
+    let mut host = greeted(Dialect::OpenAiChat, "hello");
+    let sent = host.model_calls("s__verify", json!({}));
+    let call = run(check(&mut host, &sent));
+    host.answer(call.fail("no"));
+    host.calls = 0;
+    let search = host.model_calls("find_tools", json!({"query": "select:note"}));
+    reply(check(&mut host, &search));
+    assert!(host.loader.record(search.id(), Outcome::Succeeded).is_err());
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn results_that_are_put_in_later_have_no_entry_between_them() {
+    let mut host = greeted(Dialect::OpenAiChat, "hello");
+    let call = |id| json!({"id": id, "type": "function", "function": {"name": "s__note", "arguments": "{}"}});
+    host.history().push(json!({"role": "assistant", "tool_calls": [call("a"), call("b")]}));
+    host.loader.prefetch(&host.gate, "post").unwrap();
+    host.say("wait");
+    let results = ["a", "b"].map(|id| json!({"role": "tool", "tool_call_id": id, "content": "Denied."}));
+    host.history().splice(3..3, results);
+    let body = host.prepare().into_body();
+    let roles: Vec<_> = body["messages"].as_array().unwrap().iter().map(|message| &message["role"]).collect();
+    assert_eq!(roles, ["system", "user", "assistant", "tool", "tool", "user", "user"]);
+}
+
+#[test]
+fn a_change_of_delivery_keeps_declared_what_the_history_refers_to() {
+    let mut host = Host::with(gate(), Dialect::Anthropic, |loader| loader.delivery(Delivery::Deferred));
+    host.say("hello");
+    host.search("select:note");
+    host.loader.switch_to(Dialect::Anthropic, Delivery::Proxy).unwrap();
+    let body = host.say("go on").into_body();
+    let names: Vec<_> = declared(&body).into_iter().map(|tool| &tool["name"]).collect();
+    assert_eq!(names, ["find_tools", "call_tool", "s__note"]);
+}

@@ -14,11 +14,14 @@ const TELLING_TOKENS: usize = 48;
 /// How far back a surviving run is followed.
 const RUN_MESSAGES: usize = 16;
 
-/// What the host has said about the next request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What the host has said about the next request. Where it says several things, the last variant stands, since a
+/// history that is called both a compaction and a branch could be either, and a branch is the safe reading.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Announcement {
     #[default]
     None,
+    /// It is in another dialect.
+    Translation,
     Compaction,
     Branch,
 }
@@ -34,6 +37,8 @@ pub(super) struct Difference<'a> {
     pub possible_reminders: usize,
     /// The new history passes through a point that an earlier request had reached.
     pub was_seen_before: bool,
+    /// The new history starts with the same words of the user's and as many results, whatever its dialect.
+    pub has_same_outline: bool,
     pub ids_are_unique: bool,
     pub announcement: Announcement,
 }
@@ -48,6 +53,9 @@ pub(super) fn compare(difference: &Difference<'_>) -> (Change, Option<Summary>) 
     }
     if old.is_empty() {
         return (if new.is_empty() { Change::Retry } else { Change::Growth }, None);
+    }
+    if announcement == Announcement::Translation && difference.has_same_outline {
+        return (Change::Compaction, Some(Summary { covers_response: false, ..everything }));
     }
     if announcement == Announcement::Branch || difference.was_seen_before {
         return (Change::Branch, None);

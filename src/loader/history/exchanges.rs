@@ -131,3 +131,13 @@ pub(super) fn gist(item: &Item<'_>) -> Digest {
     let words = Some(tags::without_outer_blocks(&item.text)).filter(|words| !words.is_empty());
     results.chain(words.map(Digest::of_text)).reduce(Digest::then).unwrap_or(item.digest)
 }
+
+/// After each message, a digest of the user's words and the number of results so far. A translation keeps those.
+pub(super) fn outlines<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = Digest> {
+    items.iter().scan(Digest(1), |outline, item| {
+        let words = Some(tags::without_outer_blocks(&item.text)).filter(|_| item.speaker == Speaker::User);
+        let words = words.filter(|words| !words.is_empty()).map(Digest::of_text);
+        *outline = item.results.iter().map(|_| Digest::default()).chain(words).fold(*outline, Digest::then);
+        Some(*outline)
+    })
+}

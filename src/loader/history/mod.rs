@@ -27,6 +27,8 @@ pub(crate) struct History {
     pub messages: Vec<(Digest, u32)>,
     /// What the last of them said, without the host's context.
     pub last_gist: Digest,
+    /// A digest of the history that is the same in every dialect.
+    pub outline: Digest,
     pub links: Links,
     /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
     /// and the provider's blocks of compaction.
@@ -57,8 +59,6 @@ impl History {
         let leading =
             items.iter().take_while(|item| link.is_none() && item.speaker == Speaker::System).count();
         let (system, items) = items.split_at_checked(leading).unwrap_or_default();
-        let (items, reminders) =
-            items.split_at_checked(items.len() - self.reminders.count(items)).unwrap_or_default();
         let announcement = std::mem::take(&mut self.announcement);
         let (base, is_other_branch) =
             self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
@@ -69,6 +69,9 @@ impl History {
             .zip(items)
             .take_while(|(old, new)| !is_other_branch && *old == new.digest)
             .count();
+        // What an earlier request had as part of the history stays part of it.
+        let stored = (items.len() - self.reminders.count(items)).max(same);
+        let (items, reminders) = items.split_at_checked(stored).unwrap_or_default();
         let (shared, new) = (base + same, items.get(same..).unwrap_or_default());
         let old_chain = chained(old());
         let chain = chained(old().take(shared).chain(new.iter().map(|item| item.digest)));
@@ -88,6 +91,8 @@ impl History {
             possible_reminders: self.reminders.possible_openings.len(),
             was_seen_before: is_other_branch
                 || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known)),
+            has_same_outline: announcement == Announcement::Translation
+                && exchanges::outlines(items).any(|outline| outline == self.outline),
             ids_are_unique: ledger.has_unique_ids(&results),
             announcement,
         });
@@ -99,7 +104,7 @@ impl History {
             base,
             shared,
             change,
-            is_announced: announcement != Announcement::None,
+            is_announced: announcement >= Announcement::Compaction,
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),
             chain,
@@ -122,6 +127,8 @@ impl History {
             if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };
         self.reminders.update(alignment.items, alignment.reminders, dropped);
         self.last_gist = alignment.items.last().map(exchanges::gist).unwrap_or_default();
+        self.outline =
+            exchanges::outlines(alignment.items).last().filter(|_| alignment.base == 0).unwrap_or_default();
         self.links.truncate(alignment.shared);
         self.messages.truncate(alignment.shared);
         self.messages.extend(alignment.new_items().map(|(_, item)| (item.digest, narrow(item.tokens()))));

@@ -51,6 +51,7 @@ impl Prompt {
             Change::Edit => {
                 self.load_again(called);
                 self.forget_what_edits_removed(options, alignment);
+                self.move_behind_results(alignment);
                 Some(PrefixBreak::HostEdit)
             }
             Change::Branch => {
@@ -72,7 +73,10 @@ impl Prompt {
         if std::mem::take(&mut self.has_switched) {
             self.load_again(called);
             self.start_afresh();
-            self.deferred.clear();
+            // A reference in the history is an error without its declaration.
+            let referenced: BTreeSet<_> =
+                alignment.items.iter().flat_map(|item| item.references.iter().copied()).collect();
+            self.deferred.retain(|name, _| referenced.contains(name.as_str()));
             prefix_break = Some(PrefixBreak::HostEdit);
         }
         self.restore_from_shelf(alignment);
@@ -175,6 +179,18 @@ impl Prompt {
                     .retain(|loaded| loaded.standing != Standing::Shown || loaded.is_carried_by(item));
             }
         }
+    }
+
+    /// An edit can put results where an entry stood, and nothing may stand between one response's results.
+    fn move_behind_results(&mut self, alignment: &Alignment<'_>) {
+        let has_results =
+            |position| alignment.item_before(position).is_some_and(|item| !item.results.is_empty());
+        for entry in self.entries.iter_mut().filter(|entry| entry.writes()) {
+            while has_results(entry.position + 1) {
+                entry.position += 1;
+            }
+        }
+        self.entries.sort_by_key(|entry| entry.position);
     }
 
     /// Whether tool blocks ended the last request, and must now move behind more of the host's messages.

@@ -60,6 +60,7 @@ saved_form!(struct Wording for prompt::wording::Wording {
 saved_form!(struct History for history::History {
     messages: Vec<(Digest, u32)>,
     last_gist: Digest,
+    outline: Digest,
     links: Links,
     landmarks: Vec<Digest>,
     reminders: Reminders,
@@ -78,7 +79,7 @@ saved_form!(struct Reminders for history::Reminders {
     last: Vec<Digest>,
 });
 
-saved_form!(enum Announcement for history::Announcement { None, Compaction, Branch });
+saved_form!(enum Announcement for history::Announcement { None, Translation, Compaction, Branch });
 
 saved_form!(struct PrefixDigests for history::PrefixDigests { host: Digest, system: Digest, tool_choice: Digest });
 
