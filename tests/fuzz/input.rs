@@ -126,7 +126,9 @@ impl<'a> Input<'a> {
             Delivery::ProviderSearch,
         ];
         let builder = LazyLoader::builder(dialect).cache_markers(true).recording(Recording::WithContent);
+        let builder = builder.signatures(self.below(2) == 1);
         let chosen = builder.clone().delivery(deliveries[self.below(5)]).join_entries(self.below(4) == 3);
+        let chosen = chosen.index_outside_tools(self.below(4) == 3);
         (dialect, if chosen.clone().build().is_ok() { chosen } else { builder }, request(dialect))
     }
 }
