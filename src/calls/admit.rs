@@ -27,7 +27,9 @@ pub(super) fn admit(
     };
     case.tool = Some(tool.id().clone());
     let has_signature = shown.has_signature(access, tool);
-    case.ready = has_signature || shown.has_definition(tool, case.sent.number);
+    // The model wrote this call before it could read the reply to a search in the same response.
+    let read_before = if access.must_be_read_first(position) { 0 } else { case.sent.number };
+    case.ready = has_signature || shown.has_definition(tool, read_before);
     case.from_signature = has_signature && !shown.is_shadow();
     let wire_name = tool.wire_name();
     access.check(position).map_err(|denial| match denial {

@@ -86,6 +86,17 @@ pub(super) fn clear(
     })?;
     case.amounts = access.amounts(&subject);
 
+    // An approval answers only what the person was told.
+    let was_told =
+        |rule| case.asked.iter().flat_map(|asked| asked.reasons()).any(|reason| reason.rule() == Some(rule));
+    let untold = questions.iter().filter_map(|question| question.rule).find(|rule| !was_told(rule));
+    if let Some(rule) = untold.filter(|_| case.is_approved) {
+        let text = format!(
+            "Nothing ran, since {name} now needs confirmation for another reason. Send the call again."
+        );
+        case.grounds = Grounds { rules: vec![rule.to_owned()], ..Grounds::default() };
+        return Err((Refusal::Forbidden, text));
+    }
     let remembered = !case.is_approved && approvals.answer(&call.tool, &call.arguments, &questions);
     let ruling = match case.is_approved {
         true => Ruling::Approved,
@@ -93,7 +104,7 @@ pub(super) fn clear(
         false => Ruling::Confirm,
     };
     // The reasons that a person was given stand, so that their answer still fits the call.
-    let reasons = match case.asked.as_ref().filter(|_| !remembered) {
+    let reasons = match case.asked.as_ref().filter(|_| !remembered && untold.is_none()) {
         Some(asked) => asked.reasons().to_vec(),
         None => questions.iter().map(ConfirmationReason::new).collect(),
     };

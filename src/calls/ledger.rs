@@ -198,7 +198,9 @@ impl Ledger {
     pub fn resume_response_of(&mut self, number: u64) {
         let earlier = self.get(number).map(|record| record.response).filter(|&own| own != self.response);
         let Some(response) = earlier else { return };
+        // A call that may be running stays behind, so that checking it again asks and counts anew.
         let own = self.records.iter().filter(|record| record.response == response && record.awaits_result());
+        let own = own.filter(|record| record.outcome.is_some() || record.tool_let_through().is_none());
         own.map(|record| record.number).collect::<Vec<_>>().into_iter().for_each(|number| self.adopt(number));
     }
 

@@ -15,7 +15,7 @@ use crate::{bounds, json, limits};
 pub enum Remember {
     /// All calls of the tool.
     Tool,
-    /// The tool's calls with the same values of these arguments. One that the approved call lacks must be absent again.
+    /// The tool's calls with the same values of these arguments. One that the approved call lacks must be absent or null again.
     Values(Vec<String>),
     /// The tool's calls with exactly the same arguments.
     SameArguments,

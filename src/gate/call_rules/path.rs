@@ -33,7 +33,12 @@ impl<'a> AbsolutePath<'a> {
         if decoded.split('/').any(leads_up) {
             return Err("must not contain `..`".into());
         }
-        if decoded.contains('\\') || path.contains(char::is_control) || path.contains("%00") {
+        if decoded.starts_with("//") {
+            return Err("must be an absolute path that starts with one `/`".into());
+        }
+        let has_control =
+            path.contains(char::is_control) || percent_decode_str(path).any(|byte| byte.is_ascii_control());
+        if decoded.contains('\\') || has_control {
             return Err("must not contain a backslash or a control character".into());
         }
         Ok(Self { written: path.into(), decoded })

@@ -191,3 +191,36 @@ fn batches_remember_an_approval_and_take_the_hosts_refusal() {
         [Some(Refusal::Withdrawn); 2]
     );
 }
+
+#[test]
+fn an_approval_does_not_answer_a_rule_that_began_to_ask_after_the_person_was_asked() {
+    let mut host = risky([]);
+    let asked = confirm(host.check("s__act", json!({})));
+    let policy = host.gate.policy().clone().call_rule(CallRule::confirm("late", ["s/act"]));
+    host.gate = host.gate.with_policy(policy).unwrap();
+    let refused = host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap_err();
+    assert!(refused.text().contains("another reason"), "{}", refused.text());
+    assert_eq!(confirm(host.check("s__act", json!({}))).reasons().len(), 2);
+}
+
+#[test]
+fn a_retry_spends_an_approval_also_while_another_call_is_pending() {
+    let mut host = risky([]);
+    let sent = ["other", "act"].map(|name| ToolCall::new(name, format!("s__{name}"), json!({})));
+    let [_, asked] = sent.each_ref().map(|call| confirm(host.loader.check(&host.gate, &host.agent, call)));
+    host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap();
+    host.prepare();
+    assert_eq!(
+        sent.each_ref().map(|call| decided(host.loader.check(&host.gate, &host.agent, call))),
+        [Asks; 2]
+    );
+}
+
+#[test]
+fn a_search_in_the_same_response_is_no_reading_of_a_tool_that_must_be_read_first() {
+    let policy = policy_of([]).rule(Rule::new("s/act").read_first());
+    let mut host = Host::new(lazy_gate(registry(&[("s", vec![tool("act", "")])]), policy));
+    host.say("hello");
+    reply(host.check("find_tools", json!({"query": "select:act"})));
+    assert_eq!(refusal(host.check("s__act", json!({}))), Refusal::NotLoaded);
+}

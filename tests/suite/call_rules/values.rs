@@ -135,6 +135,7 @@ fn paths_are_compared_by_component() {
             "/srv/x/../app",
             "/srv/app/.. ",
             "/srv/app/%2e%2e/x",
+            "/srv/app/a%0Ab",
             "/srv/app/．．/x"
         ]),
     );
