@@ -39,7 +39,10 @@ pub fn outline(bill: &Bill, blocks: &mut Vec<Block>) {
     let days: Vec<_> = bill.days.iter().map(|(date, spend)| (date.as_str(), spend)).collect();
     blocks.extend(chart("Cache hits by day".into(), &days));
     blocks.push(table(&days));
-    for (label, values) in &bill.labels {
+    // A label with few values, such as the model, says more than one with a value for each conversation.
+    let mut labels: Vec<_> = bill.labels.iter().collect();
+    labels.sort_by_key(|(_, values)| values.len());
+    for (label, values) in labels {
         by_label(label, values, blocks);
     }
 }
@@ -77,7 +80,7 @@ fn cache_in_words(total: &Spend) -> Block {
     }
     let cost = total.cost.map(|cost| format!(", which cost {}", money(cost.shortfall))).unwrap_or_default();
     let text = format!(
-        "Of {} that should have come from the cache, {} ({}) did not{cost}. {} missed most of it.",
+        "Of {} that should have come from the cache, {} ({}) did not{cost}. Most of the cache was missed in {}.",
         count(expected, "token"),
         grouped(shortfall),
         share(shortfall, expected),
@@ -123,6 +126,9 @@ fn chart(title: String, spends: &[(&str, &Spend)]) -> Option<Block> {
 fn table(spends: &[(&str, &Spend)]) -> Block {
     let has_costs = spends.iter().any(|(_, spend)| spend.cost.is_some());
     let columns = if has_costs { COLUMNS } else { &COLUMNS[..TOKEN_COLUMNS] };
+    let largest =
+        spends.iter().filter_map(|(_, spend)| spend.cost).map(|cost| cost.billed).fold(0.0, f64::max);
+    let money = |amount: f64| format!("{amount:.*}", decimals(largest));
     let cells = |(name, spend): &(&str, &Spend)| {
         let Spend { responses, billed, expected_cache_read, shortfall, .. } = **spend;
         let tokens =
@@ -134,7 +140,11 @@ fn table(spends: &[(&str, &Spend)]) -> Block {
     Table { columns, rows: spends.iter().map(cells).collect() }
 }
 
-/// A single conversation can cost less than a hundredth, so small amounts get four decimals.
 fn money(amount: f64) -> String {
-    if amount.abs() < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") }
+    format!("{amount:.*}", decimals(amount))
+}
+
+/// A single conversation can cost less than a hundredth.
+fn decimals(amount: f64) -> usize {
+    if amount.abs() < 1.0 { 4 } else { 2 }
 }

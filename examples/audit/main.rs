@@ -192,6 +192,19 @@ mod tests {
     }
 
     #[test]
+    fn the_page_shows_the_bill_the_rules_and_the_calls_from_signatures() {
+        let line = "audit --tools examples/data/tools.json --policy examples/data/policy.json \
+                    --events tests/fixtures/events-v1-usage.jsonl --prices examples/data/prices.json";
+        let outline = outline::of(&examine(&Arguments::parse_from(line.split(' '))).unwrap());
+        for page in [text::page(&outline), html::page(&outline)] {
+            for words in ["2,000 (40%) did not", "100% short", "refund-budget", "from signature"] {
+                assert!(page.contains(words), "{words} in {page}");
+            }
+        }
+        assert!(!html::page(&outline).contains("<zeta>"));
+    }
+
+    #[test]
     fn the_json_has_an_entry_for_each_tool_and_a_list_of_pairs() {
         let json = json!(findings());
         let tools = json["tools"].as_array().unwrap();

@@ -194,6 +194,7 @@ fn offering(role: &RoleReport, blocks: &mut Vec<Block>) {
     )));
     let bars = top(role, |tool| if tool.counts.calls == 0 { tool.counts.tokens } else { 0 });
     blocks.push(Block::Chart { title: "Most tokens without a call", bars });
+    signatures(role, blocks);
     if let Some(shadow) = role.shadow {
         blocks.push(Paragraph(format!(
             "In shadow mode, the gate would have sent {} of the tool tokens, and missed {} of {} ({}).",
@@ -204,6 +205,35 @@ fn offering(role: &RoleReport, blocks: &mut Vec<Block>) {
         )));
         blocks.push(Block::Chart { title: "Most missed", bars: top(role, |tool| tool.counts.missed) });
     }
+}
+
+fn signatures(role: &RoleReport, blocks: &mut Vec<Block>) {
+    let mut tools: Vec<_> = role.tools.iter().filter(|tool| tool.counts.signature_calls > 0).collect();
+    tools.sort_by_key(|tool| Reverse(tool.counts.signature_refused + tool.counts.signature_failed));
+    let rows = tools.iter().map(|ToolReport { id, counts, .. }| {
+        let (calls, others) = (counts.signature_calls, counts.calls.saturating_sub(counts.signature_calls));
+        row([
+            id,
+            &calls,
+            &share(counts.signature_refused, calls),
+            &share(counts.signature_failed, calls),
+            &others,
+            &share(counts.malformed - counts.signature_refused, others),
+            &share(counts.failed - counts.signature_failed, others),
+        ])
+    });
+    let columns = &[
+        Text("tool"),
+        Number("from signature"),
+        Number("refused"),
+        Number("failed"),
+        Number("from definition"),
+        Number("refused"),
+        Number("failed"),
+    ];
+    let lead =
+        "Calls from a signature. Mark a tool `read_first` if these do worse than calls from its definition:";
+    table(lead, columns, rows, blocks);
 }
 
 fn removal(experiment: &Removal, blocks: &mut Vec<Block>) {

@@ -111,6 +111,12 @@ pub struct Counts {
     pub blocked: u64,
     /// Calls that were let through, and that the host then refused. They are not calls.
     pub withdrawn: u64,
+    /// Calls that the model made from the tool's signature, without its definition.
+    pub signature_calls: u64,
+    /// Of those, the calls that were refused for their arguments.
+    pub signature_refused: u64,
+    /// Of those, the calls that ran and failed.
+    pub signature_failed: u64,
     /// Requests that carried its definition.
     pub sent: u64,
     /// The estimated tokens of its definition, summed over those requests.
@@ -132,6 +138,9 @@ impl Counts {
         self.out_of_scope += other.out_of_scope;
         self.blocked += other.blocked;
         self.withdrawn += other.withdrawn;
+        self.signature_calls += other.signature_calls;
+        self.signature_refused += other.signature_refused;
+        self.signature_failed += other.signature_failed;
         self.sent += other.sent;
         self.tokens = self.tokens.saturating_add(other.tokens);
     }

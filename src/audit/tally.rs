@@ -7,6 +7,7 @@ use super::{Counts, DEFAULT_ROLE, RuleCounts, Shadow, Window};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{CallEvent, Event, EventKind, Outcome, RequestEvent, Ruling};
 use crate::gate::Policy;
+use crate::gate::call_rules::HOST_SERVER;
 use crate::registry::{ToolId, ToolRegistry};
 use crate::wire::Refusal;
 use crate::{limits, text};
@@ -23,6 +24,8 @@ pub(super) struct Tally {
     /// In order. Elsewhere a role is its position here.
     pub roles: Vec<String>,
     has_roles: bool,
+    /// The host's own tools that are under call rules. Their calls have events, and no catalogue has them.
+    host_tools: BTreeSet<ToolId>,
     window_days: u32,
     end: Option<u64>,
     events: u64,
@@ -71,6 +74,7 @@ impl Tally {
         Self {
             has_roles: roles.is_some(),
             roles: roles.unwrap_or_else(|| vec![DEFAULT_ROLE.into()]),
+            host_tools: policy.host_tools.iter().map(|name| ToolId::new(HOST_SERVER, name)).collect(),
             window_days,
             end,
             events: 0,
@@ -97,7 +101,7 @@ impl Tally {
             expired.remove();
         }
         if (start..=end).contains(&time) {
-            self.days.entry(time / DAY).or_default().observe(registry, role, event);
+            self.days.entry(time / DAY).or_default().observe(registry, &self.host_tools, role, event);
         }
         Ok(())
     }
@@ -174,7 +178,13 @@ impl Span {
 }
 
 impl Period {
-    fn observe(&mut self, registry: &ToolRegistry, role: Option<usize>, event: &Event) {
+    fn observe(
+        &mut self,
+        registry: &ToolRegistry,
+        host_tools: &BTreeSet<ToolId>,
+        role: Option<usize>,
+        event: &Event,
+    ) {
         if role.is_none() {
             self.unknown_roles.note(event.role.as_deref().unwrap_or("(none)"));
         }
@@ -185,13 +195,20 @@ impl Period {
             EventKind::Search(_) => activity.searches += 1,
             EventKind::Call(call) => {
                 activity.call(registry, call, event.shadow);
-                if let Some(id) = call.tool.as_ref().filter(|id| registry.get(id).is_none()) {
+                if let Some(id) =
+                    call.tool.as_ref().filter(|id| registry.get(id).is_none() && !host_tools.contains(*id))
+                {
                     self.unknown_tools.note(id.as_str());
                 }
             }
             EventKind::Outcome(ended) => {
                 let failed = u64::from(ended.outcome == Outcome::Failed);
-                activity.count(registry, &ended.tool, Counts { failed, ..Counts::default() });
+                let signature_failed = if ended.from_signature { failed } else { 0 };
+                activity.count(
+                    registry,
+                    &ended.tool,
+                    Counts { failed, signature_failed, ..Counts::default() },
+                );
             }
             EventKind::Usage(usage) => self.usage.observe(&event.labels, usage),
         }
@@ -221,6 +238,9 @@ impl Activity {
             Ruling::Refused(Refusal::Unavailable | Refusal::HeldBack) => counts.blocked = 1,
             // An approval is the second event of its call, and a retry has an event of its own.
             Ruling::Approved | Ruling::Refused(_) => {}
+        }
+        if call.from_signature {
+            (counts.signature_calls, counts.signature_refused) = (counts.calls, counts.malformed);
         }
         if let Ruling::Refused(refusal) = call.ruling {
             *self.refusals.entry(refusal).or_default() += 1;

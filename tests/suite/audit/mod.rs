@@ -2,6 +2,7 @@ mod advice;
 mod bill;
 mod counting;
 mod experiments;
+mod later_events;
 mod lint;
 mod reading;
 mod rules;
