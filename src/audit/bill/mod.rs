@@ -127,7 +127,7 @@ fn spend<'a>(
 fn warnings(days: &[(u64, &DaySums)], prices: &PriceList) -> Vec<String> {
     let mut warnings = Vec::new();
     let models: BTreeSet<_> = days.iter().flat_map(|(_, sums)| sums.total.keys()).collect();
-    let unpriced = models.into_iter().filter(|model| !prices.is_empty() && prices.of(model).is_none());
+    let unpriced = models.iter().copied().filter(|model| !prices.is_empty() && prices.of(model).is_none());
     let name = |model: &Option<String>| match model {
         Some(model) => format!("`{model}`"),
         None => "events without the label `model`".into(),
@@ -137,6 +137,17 @@ fn warnings(days: &[(u64, &DaySums)], prices: &PriceList) -> Vec<String> {
         warnings.push(format!(
             "there are no prices for {}, so no sum that includes them has a cost",
             unpriced.join(", ")
+        ));
+    }
+    // A misspelt model would otherwise get the general prices unnoticed.
+    let listed = prices.models();
+    let unused = listed.difference(&models).find(|model| model.is_some());
+    let unlisted = models.difference(&listed).find(|model| model.is_some());
+    if let Some((unused, unlisted)) = unused.zip(unlisted).filter(|_| listed.contains(&None)) {
+        warnings.push(format!(
+            "{} has the prices of the entry without a model, and the entry for {} matches no event; check the spelling",
+            name(unlisted),
+            name(unused),
         ));
     }
     let overflow: u64 = days.iter().map(|(_, sums)| sums.overflow).sum();

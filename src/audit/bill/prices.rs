@@ -1,6 +1,6 @@
 //! What a provider charges for tokens.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -121,6 +121,11 @@ impl PriceList {
 
     pub(super) fn of(&self, model: &Option<String>) -> Option<&ModelPrices> {
         self.0.get(model).or_else(|| self.0.get(&None))
+    }
+
+    /// The models that have an entry, with `None` for the entry that covers all others.
+    pub(super) fn models(&self) -> BTreeSet<&Option<String>> {
+        self.0.keys().collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {

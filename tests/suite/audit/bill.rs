@@ -89,6 +89,16 @@ fn a_sum_that_includes_an_unpriced_model_has_no_cost() {
 }
 
 #[test]
+fn a_misspelt_model_does_not_get_the_general_prices_unnoticed() {
+    let bill = bill_of(&[usage(NOW, json!({"model": "Large"}), [1, 0, 0, 0], 0, [0; 4])], 30, &prices());
+    assert!(
+        bill.warnings[0].contains("`Large`") && bill.warnings[0].contains("`large`"),
+        "{:?}",
+        bill.warnings
+    );
+}
+
+#[test]
 fn a_label_with_endless_values_is_bounded_and_costs_no_other_label_anything() {
     let event = |n: u64| {
         let labels = json!({"conversation": n.to_string(), "tenant": (n / 10_000).to_string()});
