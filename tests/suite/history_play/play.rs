@@ -78,7 +78,11 @@ impl<'a> Play<'a> {
         let mut rng = Rng::with_seed(seed);
         // Hosts with few habits make failures easy to read, and hosts with many find the rare ones.
         let share = [0.15, 0.3, 0.7][rng.usize(..3)];
-        let habits: Vec<_> = Habit::ALL.into_iter().filter(|_| rng.f64() < share).collect();
+        let mut habits: Vec<_> = Habit::ALL.into_iter().filter(|_| rng.f64() < share).collect();
+        // Few hosts get a block, so all of them may drop what precedes it.
+        if habits.contains(&Habit::ProviderCompacts) {
+            habits.push(Habit::DropBeforeBlock);
+        }
         let (mut dialect, delivery) = random_mode(&mut rng);
         if habits.contains(&Habit::StoreHistory) && matches!(delivery, Delivery::Proxy) {
             dialect = Some(Dialect::OpenAiResponses);
