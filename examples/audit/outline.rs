@@ -84,6 +84,7 @@ pub fn of(findings: &Findings) -> Vec<Block> {
 
     blocks.push(Part("Offered too many alike"));
     report.roles.iter().filter(|role| role.requests > 0).for_each(|role| offering(role, &mut blocks));
+    report.roles.iter().for_each(|role| signatures(role, &mut blocks));
     blocks.push(Heading(format!("Overlapping pairs: {}", lint.overlaps.len())));
     let pairs = lint.overlaps.iter().map(|pair| row([&pair.tools[0], &pair.tools[1], &pair.reason]));
     let cure = "Merge them, grant only one, or say in each description when to use the other.";
@@ -194,7 +195,6 @@ fn offering(role: &RoleReport, blocks: &mut Vec<Block>) {
     )));
     let bars = top(role, |tool| if tool.counts.calls == 0 { tool.counts.tokens } else { 0 });
     blocks.push(Block::Chart { title: "Most tokens without a call", bars });
-    signatures(role, blocks);
     if let Some(shadow) = role.shadow {
         blocks.push(Paragraph(format!(
             "In shadow mode, the gate would have sent {} of the tool tokens, and missed {} of {} ({}).",
@@ -209,6 +209,9 @@ fn offering(role: &RoleReport, blocks: &mut Vec<Block>) {
 
 fn signatures(role: &RoleReport, blocks: &mut Vec<Block>) {
     let mut tools: Vec<_> = role.tools.iter().filter(|tool| tool.counts.signature_calls > 0).collect();
+    if !tools.is_empty() {
+        blocks.push(Heading(format!("Calls from a signature by role {}", role.name)));
+    }
     tools.sort_by_key(|tool| Reverse(tool.counts.signature_refused + tool.counts.signature_failed));
     let rows = tools.iter().map(|ToolReport { id, counts, .. }| {
         let (calls, others) = (counts.signature_calls, counts.calls.saturating_sub(counts.signature_calls));
@@ -231,8 +234,7 @@ fn signatures(role: &RoleReport, blocks: &mut Vec<Block>) {
         Number("refused"),
         Number("failed"),
     ];
-    let lead =
-        "Calls from a signature. Mark a tool `read_first` if these do worse than calls from its definition:";
+    let lead = "Mark a tool `read_first` if these do worse than calls from its definition:";
     table(lead, columns, rows, blocks);
 }
 
