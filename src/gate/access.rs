@@ -192,11 +192,6 @@ impl<'a> Access<'a> {
         named.filter(|&tool| self.allows(tool)).take(NAMED_TOOLS).collect()
     }
 
-    /// What the tool waits for, to follow the word "needs".
-    pub fn awaited(&self, tool: usize) -> String {
-        self.obstacle(tool).clause.trim_start_matches("needs ").to_owned()
-    }
-
     /// Why the tool is denied, in words for the host.
     pub fn cause(&self, tool: usize) -> Option<String> {
         Some(match self.check(tool).err()? {

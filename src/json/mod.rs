@@ -28,7 +28,9 @@ pub(crate) fn parse_versioned<T: DeserializeOwned>(what: &str, text: &str, newes
     struct Header {
         version: u32,
     }
-    let damaged = |cause| Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}"));
+    let damaged = |cause: serde_json::Error| {
+        Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}")).with_source(cause)
+    };
     let Header { version } = parse(text).map_err(damaged)?;
     ensure_version(what, version, newest)?;
     parse(text).map_err(damaged)
@@ -74,6 +76,9 @@ pub(crate) fn canonical(value: &Value) -> String {
     impl Serialize for Sorted<'_> {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
             match self.0 {
+                Value::Object(map) if map.keys().is_sorted() => {
+                    serializer.collect_map(map.iter().map(|(k, v)| (k, Sorted(v))))
+                }
                 Value::Object(map) => {
                     serializer.collect_map(sorted_entries(map).into_iter().map(|(k, v)| (k, Sorted(v))))
                 }

@@ -10,7 +10,6 @@ use crate::{limits, render, text};
 
 /// Tokens that a provider's framing adds to a name, a description and a schema.
 const FRAMING_TOKENS: usize = 10;
-const OUTPUT_SCHEMA_KEYS: [&str; 2] = ["outputSchema", "output_schema"];
 
 /// One tool in two tiers: a [summary](Self::summary), and the full [description](Self::description)
 /// and [schema](Self::input_schema). Cheap to clone.
@@ -28,6 +27,8 @@ struct Imported {
     summary: Box<str>,
     description: Box<str>,
     schema: Box<str>,
+    /// As it was sent. Indexing reads it, and would otherwise parse the whole definition.
+    output_schema: Option<Box<str>>,
     definition: Box<str>,
     hash: [u8; 32],
     tokens: usize,
@@ -81,6 +82,7 @@ impl Tool {
             title: title.into(),
             description: description.into(),
             schema: schema.into(),
+            output_schema: output_schema(definition).map(|schema| json::canonical(schema).into()),
             definition: whole.into(),
             rendered: render::Cache::default(),
         };
@@ -170,10 +172,10 @@ impl Tool {
     }
 
     pub(crate) fn output_schema(&self) -> Option<Value> {
-        // Most tools have none, and looking for the key is far quicker than parsing.
-        OUTPUT_SCHEMA_KEYS.iter().find(|key| self.imported.definition.contains(**key))?;
-        let definition = self.definition();
-        output_schema(&definition).cloned().map(schema::standardise).map(schema::trim)
+        serde_json::from_str(self.imported.output_schema.as_deref()?)
+            .ok()
+            .map(schema::standardise)
+            .map(schema::trim)
     }
 
     pub(crate) fn hints(&self) -> Hints {
@@ -211,7 +213,7 @@ fn about<'a>(description: &'a str, title: &'a str) -> &'a str {
 }
 
 fn output_schema(definition: &Value) -> Option<&Value> {
-    OUTPUT_SCHEMA_KEYS.iter().find_map(|key| import::body(definition).field(key))
+    ["outputSchema", "output_schema"].iter().find_map(|key| import::body(definition).field(key))
 }
 
 /// Policies store this digest, so what it covers cannot change without a new prefix.

@@ -39,8 +39,14 @@ pub(crate) fn is_invisible(c: char) -> bool {
             | '\u{3164}' | '\u{feff}' | '\u{ffa0}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
 }
 
+pub(crate) fn has_invisible(text: &str) -> bool {
+    // Without an early exit this compiles to vector instructions, and it clears nearly all text.
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+    !is_plain && text.contains(is_invisible)
+}
+
 pub(crate) fn visible(text: &str) -> Cow<'_, str> {
-    if text.contains(is_invisible) { text.replace(is_invisible, "").into() } else { text.into() }
+    if has_invisible(text) { text.replace(is_invisible, "").into() } else { text.into() }
 }
 
 /// Others' text as a single line that can neither open nor close a frame.

@@ -28,8 +28,11 @@ pub(crate) enum Kind {
 
 /// Calls `visit` with each word of `text`, in lower case and without accents.
 pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
-    let text = normalise(text);
     let mut buffer = String::new();
+    if text.is_ascii() {
+        return each_in_ascii(text, &mut buffer, &mut visit);
+    }
+    let text = normalise(text);
     for run in text.split(|c| !is_word_character(c)).filter(|run| !run.is_empty()) {
         if run.is_ascii() {
             split_identifier(run, &mut buffer, &mut visit);
@@ -47,6 +50,26 @@ pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
             rest = after;
         }
     }
+}
+
+/// Most text is ASCII and most words are in lower case, so one pass over the bytes settles them.
+fn each_in_ascii(mut text: &str, buffer: &mut String, visit: &mut impl FnMut(&str, Kind)) {
+    while !text.is_empty() {
+        let lower = text.bytes().take_while(u8::is_ascii_lowercase).count();
+        let other = text.bytes().skip(lower).take_while(u8::is_ascii_alphanumeric).count();
+        let (run, rest) = text.split_at(lower + other);
+        if other > 0 {
+            split_identifier(run, buffer, visit);
+        } else if (1..=MAX_WORD_BYTES).contains(&lower) {
+            visit(run, kind_of(run));
+        }
+        text = rest.get(1..).unwrap_or_default();
+    }
+}
+
+fn kind_of(word: &str) -> Kind {
+    let is_filler = word.len() < 2 || word.bytes().all(|b| b.is_ascii_digit()) || english::is_filler(word);
+    if is_filler { Kind::Filler } else { Kind::Content }
 }
 
 /// The form under which a word from [`each`] is indexed. Its script chooses the stemmer.
@@ -95,10 +118,7 @@ fn is_word_character(c: char) -> bool {
 }
 
 /// Folds widths, ligatures and accents. Marks that are letters of their script stay.
-fn normalise(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() {
-        return text.into();
-    }
+fn normalise(text: &str) -> String {
     let is_accent = |c| matches!(c, '\u{300}'..='\u{36f}' | '\u{5b0}'..='\u{5bd}' | '\u{64b}'..='\u{652}');
     let is_selector = |c| matches!(c, '\u{fe00}'..='\u{fe0f}');
     let mut previous = ' ';
@@ -131,13 +151,7 @@ fn split_identifier(run: &str, buffer: &mut String, visit: &mut impl FnMut(&str,
     }
     let mut emit = |word: &str, joined: bool| {
         let word = lower(word, buffer);
-        let filler = word.len() < 2 || word.bytes().all(|b| b.is_ascii_digit()) || english::is_filler(word);
-        let kind = match (joined, filler) {
-            (true, _) => Kind::Joined,
-            (_, true) => Kind::Filler,
-            _ => Kind::Content,
-        };
-        visit(word, kind);
+        visit(word, if joined { Kind::Joined } else { kind_of(word) });
     };
     if run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) {
         return emit(run, false);
@@ -204,6 +218,21 @@ mod tests {
         assert_eq!(words("exportPDFReport"), "export pdf report exportpdfreport");
         assert_eq!(words("export_csv-rows.v2"), "export csv rows v2");
         assert_eq!(words("listURLs S3Bucket k8s"), "list urls listurls s3 bucket s3bucket k8s");
+    }
+
+    #[test]
+    fn ascii_text_is_cut_as_any_other() {
+        let all = |text: &str| {
+            let mut words = Vec::new();
+            each(text, |word, kind| words.push((word.to_owned(), kind)));
+            words
+        };
+        let pieces = ["a", "the", "Door", "URLs", "k8s", "12", " ", "_", ". ", &"x".repeat(40)];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let text: String = (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect();
+            assert_eq!(all(&text), all(&format!("{text}—")), "{text}");
+        }
     }
 
     #[test]

@@ -355,3 +355,18 @@ fn recall_with_learning_scores_only_the_tasks_that_it_did_not_learn() {
     let broken = Gate::builder(suite.registry().clone()).scorer(fixed(&[])).build().unwrap();
     assert_eq!(Recall::measure(&broken, &suite).unwrap_err().kind(), ErrorKind::Scorer);
 }
+
+#[test]
+fn an_error_keeps_its_source_and_can_still_be_cloned_compared_and_shared() {
+    use std::error::Error as _;
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    fn copy<T: Clone + Eq + Send + Sync + UnwindSafe + RefUnwindSafe>(value: &T) -> T {
+        value.clone()
+    }
+    let damaged = Usage::from_json("{\n\n,").unwrap_err();
+    let cloned = copy(&damaged);
+    assert_eq!(cloned, damaged);
+    assert_eq!(cloned.source().unwrap().downcast_ref::<serde_json::Error>().unwrap().line(), 3);
+    assert!(tool_attention::Error::scorer("down").source().is_none());
+}

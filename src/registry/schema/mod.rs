@@ -118,9 +118,13 @@ pub(crate) fn closure<'a>(
 pub(super) fn trim(mut schema: Value) -> Value {
     drop_unreferenced_definitions(&mut schema);
     edit_each(&mut schema, &mut |keywords| {
-        keywords.remove("$schema");
-        for key in ["description", "title", "$comment"] {
-            if let Some(Value::String(prose)) = keywords.get_mut(key) {
+        if keywords.keys().any(|key| key == "$schema") {
+            keywords.remove("$schema");
+        }
+        for (key, value) in keywords {
+            if let ("description" | "title" | "$comment", Value::String(prose)) = (key.as_str(), value)
+                && text::has_invisible(prose)
+            {
                 prose.retain(|c| !text::is_invisible(c));
             }
         }

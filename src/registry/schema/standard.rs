@@ -82,7 +82,9 @@ fn gather_required(keywords: &mut Map<String, Value>) {
 
 /// The forms of Gemini and of generated servers, such as `"type": "STRING"` and `nullable`.
 fn rewrite_openapi(keywords: &mut Map<String, Value>) {
-    for (python, standard) in PYTHON_SPELLINGS {
+    // Few schemas have any of these, and one pass over the keys is quicker than fourteen look-ups.
+    let has_any = keywords.keys().any(|key| key.starts_with('m') || key.starts_with("any"));
+    for &(python, standard) in PYTHON_SPELLINGS.iter().filter(|_| has_any) {
         if let Some(value) = keywords.remove(python) {
             keywords.entry(standard).or_insert(value);
         }

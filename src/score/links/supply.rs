@@ -44,6 +44,8 @@ pub(in crate::score) struct Outline {
 
 struct Parameter {
     name: Vec<u32>,
+    /// The whole of `name` as one number.
+    key: u32,
     about: Vec<u32>,
     /// What the value stands for: `channel` for `channel_id`. A bare `id` is of what the tool is about.
     subject: Vec<u32>,
@@ -113,7 +115,7 @@ impl Suppliers {
         let outlines =
             tools.iter().take(MAX_CANDIDATES).filter_map(|&tool| Some((tool, self.outlines.get(tool)?)));
         outlines
-            .filter(|(_, other)| !other.parameters.iter().any(|own| own.required && own.name == wanted.name))
+            .filter(|(_, other)| !other.parameters.iter().any(|own| own.required && own.key == wanted.key))
     }
 }
 
@@ -151,7 +153,12 @@ impl Parameter {
         }
         let kind =
             if name.last().is_some_and(|&word| is_identifier(stems.text(word))) { 1.0 } else { PLAIN_VALUE };
+        let key = match *name {
+            [only] => only,
+            _ => stems.number(&name.iter().flat_map(|&word| [stems.text(word), " "]).collect::<String>()),
+        };
         Self {
+            key,
             need: if required { kind } else { kind * OPTIONAL },
             is_credential: name.iter().any(|&word| matches!(stems.text(word), "token" | "session")),
             name,

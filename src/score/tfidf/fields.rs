@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use crate::json::{self, Fields};
 use crate::registry::{Tool, schema};
 use crate::text;
 
@@ -83,18 +82,19 @@ pub(super) fn texts<'a>(
     texts
 }
 
+/// The order of a tool's texts has no effect on its document.
 fn parameters<'a>(root: &'a Value, read: &mut impl FnMut(Field, &'a str)) {
-    for schema in schema::reachable(root) {
-        if let Some(properties) = schema.get("properties").and_then(Value::as_object) {
-            json::sorted_entries(properties)
-                .into_iter()
-                .for_each(|(name, _)| read(Field::ParameterName, name));
-        }
-        if let Some(description) = schema.text("description") {
-            read(Field::ParameterText, description);
-        }
-        for choice in schema.list("enum").iter().chain(schema.get("const")).filter_map(Value::as_str) {
-            read(Field::Choice, choice);
+    for (key, value) in schema::reachable(root).into_iter().filter_map(Value::as_object).flatten() {
+        match (key.as_str(), value) {
+            ("properties", Value::Object(named)) => {
+                named.keys().for_each(|name| read(Field::ParameterName, name))
+            }
+            ("description", Value::String(description)) => read(Field::ParameterText, description),
+            ("const", Value::String(choice)) => read(Field::Choice, choice),
+            ("enum", Value::Array(choices)) => {
+                choices.iter().filter_map(Value::as_str).for_each(|choice| read(Field::Choice, choice));
+            }
+            _ => {}
         }
     }
 }
