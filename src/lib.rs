@@ -103,3 +103,12 @@ struct Readme;
 #[doc = include_str!("../docs/providers.md")]
 #[doc = include_str!("../docs/streaming.md")]
 struct ProviderGuides;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/scorers.md")]
+#[doc = include_str!("../docs/tenants.md")]
+struct ScoringGuides;
+
+#[cfg(all(doctest, feature = "hub"))]
+#[doc = include_str!("../docs/embeddings.md")]
+struct EmbeddingGuide;

@@ -29,8 +29,7 @@ pub(super) struct Ranked {
 
 /// Scores `query` as it stands, and also with its typos corrected if some tool then fits.
 pub(super) fn rank(access: &Access<'_>, query: &str) -> Ranked {
-    let listed = |tool| access.lists(tool);
-    let ranking = access.gate.ranker.among(&listed);
+    let ranking = access.ranking();
     let scored = ranking.score(query);
     let (mut scores, fallback) = (scored.values, scored.fallback);
     let is_lexical = ranking.ranker.is_lexical() || fallback.is_some();

@@ -74,7 +74,7 @@ fn worded_alike(access: &Access<'_>, name: &str) -> Vec<usize> {
         needed.iter().all(|stem| is_among(stem, &own) || is_among(stem, &server)) && !needed.is_empty()
     };
     let listed = |tool| access.lists(tool);
-    let best = score::top(&access.gate.ranker.among(&listed).lexical_scores(&text), COMPARED, listed);
+    let best = score::top(&access.ranking().lexical_scores(&text), COMPARED, listed);
     best.into_iter()
         .map(|(tool, _)| tool)
         .filter(|&tool| access.tools().get(tool).is_some_and(is_alike))
