@@ -149,4 +149,8 @@ fn print(rows: &[Row], tools: usize, turns: usize, as_json: bool) {
         let index = row.index_ms.map(|ms| format!("{ms:.1}")).unwrap_or_default();
         println!("{:<14}{:>10.1}%{:>18.1}{index:>13}", row.name, 100.0 * row.recall, row.median_us());
     }
+    let index_ms = |name| rows.iter().find(|row| row.name == name).and_then(|row| row.index_ms);
+    if let Some((ours, theirs)) = index_ms("tfidf").zip(index_ms("bm25")) {
+        println!("\nlexical indexing against bm25: {:.2} (target: at most 1)", ours / theirs);
+    }
 }

@@ -60,6 +60,7 @@ fn the_named_servers_narrow_a_role_and_are_no_patterns() {
     assert_eq!(explain("payroll/pay").denial.unwrap(), "the agent does not have the server `payroll`");
     // The host can see that the role stands in the way of a good match.
     assert!(explain("mail/send").decision.score > 0.3);
+    assert_eq!(explain("payroll/pay").decision.score, 0.0);
 }
 
 #[test]
