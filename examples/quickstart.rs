@@ -44,11 +44,9 @@ fn main() -> Result<(), Error> {
         "call_tool",
         json!({"name": "billing__refund_payment", "arguments": {"order_id": 1042}}),
     )?;
-    // The signature has no such key, so the gate refuses the guess and shows the whole definition.
-    host.model_calls(
-        "call_tool",
-        json!({"name": "billing__create_coupon", "arguments": {"percent_off": 20, "note": "Sorry"}}),
-    )?;
+    // The signature has no `note`, so the gate refuses the guess and shows the whole definition.
+    let guess = json!({"percent_off": 20, "expires": "2027-01-31", "note": "Sorry"});
+    host.model_calls("call_tool", json!({"name": "billing__create_coupon", "arguments": guess}))?;
     let coupon = json!({"percent_off": "20", "expires": "2027-01-31"});
     host.model_calls("call_tool", json!({"name": "billing__create_coupon", "arguments": coupon}))?;
     host.model_says("I can't refund them, so I made a coupon for 20% off.");

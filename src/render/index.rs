@@ -84,7 +84,9 @@ pub(crate) fn with_signatures(
                     .map(|tool| format!("\n{LOAD_FIRST} {}{}", tool.wire_name(), tool.summary_if_needed())),
             )
     });
-    let room = text::tokens(&smaller.text).saturating_add(budget.signatures_extra).min(budget.most);
+    // A list of servers is short, but each miss then takes two searches, so it counts as dear as names may be.
+    let otherwise = if smaller.size == Size::Servers { names_budget } else { text::tokens(&smaller.text) };
+    let room = otherwise.saturating_add(budget.signatures_extra).min(budget.most);
     // Names alone rule out a large catalogue, before any of its signatures is written.
     let bare_names = tools.iter().map(|tool| tool.wire_name().to_owned());
     within(bare_names, room)
