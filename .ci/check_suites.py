@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,12 +44,34 @@ READY = {"tfidf": 0.50, "hybrid": 0.60}
 BILLED = 0.25
 DIALECTS = ["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]
 # Append delivery puts the adapted schemas before the validators too.
-MODES = [(dialect, delivery) for dialect in DIALECTS for delivery in ("proxy", "append")]
-MODES += [("anthropic", "native"), ("anthropic", "deferred"), ("openai-responses", "native")]
+MODES = [
+    (dialect, mode) for dialect in DIALECTS for mode in ("--delivery=proxy", "--delivery=append", "--signatures")
+]
+MODES += [("anthropic", "--delivery=native"), ("anthropic", "--delivery=deferred")]
+MODES += [("openai-responses", "--delivery=native")]
+# With signatures: the least that may be ready and the most that may be billed. The figures are in docs/measurements.md.
+WORKDAY_WITH_SIGNATURES = {"--chain=1": (0.95, 0.20), "--chain=6": (0.95, 0.30)}
+SUITES_WITH_SIGNATURES = {
+    "bfcl-multi-turn": (0.98, 0.527),
+    "functionchat-ko": (0.98, 0.539),
+    "livemcpbench": (0.98, 0.261),
+    "mcpproxy": (0.98, 0.639),
+    "metatool": (0.98, 0.720),
+    "restbench": (0.98, 0.388),
+    "seal-tools": (0.98, 0.032),
+    "toollinkos": (0.98, 0.367),
+}
+FIRST_CONVERSATIONS = 100
 
 
 def run(example: str, *words: str | Path) -> Json:
     return json.loads(subprocess.run([EXAMPLES / example, *words, "--json"], check=True, stdout=subprocess.PIPE).stdout)
+
+
+def replay(suite: Path, *options: str | Path) -> tuple[float, float]:
+    """The share of calls that the gate had ready, and its billed ratio."""
+    gate = run("eval", "replay", suite, "--gate-only", *options)["strategies"]["gate"]
+    return gate["ready"], gate["billed_ratio"]
 
 
 def read_lines(path: Path) -> list[Json]:
@@ -79,6 +102,29 @@ def check_targets() -> None:
         expect(gate["ready"] >= READY[scorer] and gate["billed_ratio"] <= BILLED, claim)
 
 
+def check_signatures(scratch: Path) -> None:
+    for chain, (least, most) in WORKDAY_WITH_SIGNATURES.items():
+        ready, billed = replay(WORKDAY, "--signatures", chain)
+        expect(ready >= least and billed <= most, f"signatures: {ready:.3f} at {billed:.3f} on workday with {chain}")
+    for name, (least, most) in SUITES_WITH_SIGNATURES.items():
+        suite = shutil.copytree(SHARED / "suites" / name, scratch / name, ignore=shutil.ignore_patterns("*.jsonl"))
+        suite.chmod(0o700)
+        tasks = read_lines(SHARED / "suites" / name / "tasks.jsonl")[:FIRST_CONVERSATIONS]
+        (suite / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks), encoding="utf-8")
+        ready, billed = replay(suite, "--signatures")
+        expect(ready >= least and billed <= most, f"signatures: {ready:.3f} at {billed:.3f} on {name}")
+        plain_ready, plain_billed = replay(suite)
+        expect(ready >= plain_ready or billed <= plain_billed, f"signatures are not worse in both ways on {name}")
+
+
+def check_calls() -> None:
+    manifest = Path(__file__).parents[1] / "examples" / "scripted-endpoint" / "Cargo.toml"
+    environment = os.environ | {"TOOL_ATTENTION_EVAL": str(EXAMPLES.resolve() / "eval"), "NO_PROXY": "127.0.0.1"}
+    command = ["cargo", "test", "--locked", "--manifest-path", str(manifest), "--test", "eval_calls", "--", "--ignored"]
+    tested = subprocess.run(command, env=environment, check=False)
+    expect(tested.returncode == 0, "`eval calls` scores a scripted model")
+
+
 def validate_with_sdk(dialect: str, body: Json) -> None:
     """Raises if the provider's own SDK rejects the body. The other dialects have exported schemas."""
     if dialect == "gemini":
@@ -92,13 +138,13 @@ def validate_with_sdk(dialect: str, body: Json) -> None:
 
 def check_requests(scratch: Path) -> None:
     file = scratch / "requests.jsonl"
-    for dialect, delivery in MODES:
-        run("eval", "replay", WORKDAY, "--dialect", dialect, "--delivery", delivery, "--chain", "6", "--requests", file)
-        lenient = ["--may-change-prefix"] if delivery == "append" else []
+    for dialect, mode in MODES:
+        replay(WORKDAY, "--dialect", dialect, mode, "--chain", "6", "--requests", file)
+        lenient = ["--may-change-prefix"] if mode == "--delivery=append" else []
         checked = subprocess.run([sys.executable, SHARED / "check_requests.py", dialect, file, *lenient], check=False)
         for body in {row["conversation"]: row["request"] for row in read_lines(file)}.values():
             validate_with_sdk(dialect, body)
-        expect(checked.returncode == 0, f"{dialect} requests by {delivery} delivery")
+        expect(checked.returncode == 0, f"{dialect} requests with {mode}")
 
 
 def check_audit(scratch: Path) -> None:
@@ -115,4 +161,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         check_requests(Path(folder))
         check_audit(Path(folder))
+        check_signatures(Path(folder))
+    check_calls()
     check_targets()

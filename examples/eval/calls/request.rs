@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tool_attention::{Call, ToolRegistry, limits};
+use tool_attention::{ToolCall, ToolId, ToolRegistry, limits};
 
 /// The server under which each request's tools are registered.
 const SERVER: &str = "api";
@@ -65,9 +65,20 @@ impl Request {
         Ok(Self { id: id.unwrap_or(number.into()), user, registry, tool, accepted })
     }
 
-    pub fn accepts(&self, call: &Call) -> bool {
-        let arguments = call.arguments().as_object();
-        call.tool().name() == self.tool && arguments.is_some_and(|given| fields_match(given, &self.accepted))
+    pub fn accepts(&self, tool: &ToolId, arguments: &Value) -> bool {
+        tool.name() == self.tool
+            && arguments.as_object().is_some_and(|given| fields_match(given, &self.accepted))
+    }
+
+    /// Judges a call as the model sent it, directly or through `call_tool`.
+    pub fn accepts_as_sent(&self, call: &ToolCall) -> bool {
+        let parsed = call.arguments().as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+        let sent = parsed.as_ref().unwrap_or(call.arguments());
+        let (name, arguments) = match sent["name"].as_str() {
+            Some(name) if call.name() == "call_tool" => (name, &sent["arguments"]),
+            _ => (call.name(), sent),
+        };
+        self.registry.by_wire_name(name).is_some_and(|tool| self.accepts(tool.id(), arguments))
     }
 }
 

@@ -5,6 +5,7 @@ use std::error::Error;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tool_attention::gate::Settings;
+use tool_attention::wire::Refusal;
 use tool_attention::{Agent, Dialect, Gate, LazyLoader, Verdict};
 
 use super::endpoint::{Endpoint, Failure};
@@ -99,7 +100,18 @@ pub fn run(
         trial.transcript.push(response["choices"][0]["message"].clone());
         let verdicts: Vec<_> = calls.iter().map(|call| loader.check(&gate, &agent, call)).collect();
         trial.endings.push(match verdicts.first() {
-            Some(Verdict::Run(call) | Verdict::Confirm(call)) if request.accepts(call) => Ending::Right,
+            Some(Verdict::Run(call) | Verdict::Confirm(call))
+                if request.accepts(call.tool(), call.arguments()) =>
+            {
+                Ending::Right
+            }
+            // Where a file accepts values that its own schema forbids, the model is not at fault.
+            Some(Verdict::Reply(reply))
+                if reply.refusal() == Some(Refusal::InvalidArguments)
+                    && request.accepts_as_sent(&calls[0]) =>
+            {
+                Ending::Right
+            }
             Some(Verdict::Reply(reply)) if reply.refusal().is_some() => Ending::Refused,
             Some(Verdict::Reply(_)) => Ending::Searched,
             Some(_) => Ending::Wrong,
