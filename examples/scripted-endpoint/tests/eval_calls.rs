@@ -47,12 +47,13 @@ fn each_form_is_scored_by_what_the_model_did() {
     let eval = start(&model);
     let text = fs::read_to_string(file()).unwrap();
     let requests: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut refusals = 0.0;
     for (number, request) in requests.iter().enumerate() {
         let arguments = right(&request["accepted"]);
         let tools = request["tools"].as_array().unwrap();
         let tool = tools.iter().find(|tool| tool["name"] == request["tool"]).unwrap();
         let declared = model.request()["tools"].as_array().unwrap();
-        assert_eq!(declared.len(), tools.len());
+        assert_eq!(declared.len(), tools.len(), "in request {number}");
         let is_it = |function: &&Value| {
             function["name"] == format!("api__{}", tool["name"].as_str().unwrap())
                 || (function["description"] == tool["description"]
@@ -69,8 +70,13 @@ fn each_form_is_scored_by_what_the_model_did() {
             model.send_calls(&by_proxy(&arguments));
         }
 
-        assert_has(model.request().to_string(), name.as_str().unwrap());
-        if number % 4 == 0 {
+        let index = model.request()["messages"][0]["content"].as_str().unwrap();
+        let line = index.lines().find(|line| line.split(['(', ' ', ',']).any(|word| name == word)).unwrap();
+        if line.starts_with("Load first:") {
+            refusals += 1.0;
+            assert_has(model.call_by_proxy(name.as_str().unwrap(), arguments.clone()), "was not loaded");
+        } else if number % 4 == 0 {
+            refusals += 1.0;
             let mut guess = arguments.clone();
             guess["guessed"] = true.into();
             assert_has(model.call_by_proxy(name.as_str().unwrap(), guess), "guessed");
@@ -87,7 +93,8 @@ fn each_form_is_scored_by_what_the_model_did() {
     assert_eq!(report["requests"], 100);
     assert_eq!(figures("declared"), [1.0, 1.0, 2_000.0]);
     assert_eq!(figures("definitions"), [0.9, 0.9, 2_000.0]);
-    assert_eq!(figures("signatures"), [0.75, 1.0, 2_500.0]);
+    assert_eq!(figures("signatures"), [(100.0 - refusals) / 100.0, 1.0, 2_000.0 + 20.0 * refusals]);
+    assert!((25.0..30.0).contains(&refusals), "{refusals}");
 }
 
 #[test]
