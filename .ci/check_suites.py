@@ -44,9 +44,7 @@ READY = {"tfidf": 0.50, "hybrid": 0.60}
 BILLED = 0.25
 DIALECTS = ["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]
 # Append delivery puts the adapted schemas before the validators too.
-MODES = [
-    (dialect, mode) for dialect in DIALECTS for mode in ("--delivery=proxy", "--delivery=append", "--signatures")
-]
+MODES = [(dialect, mode) for dialect in DIALECTS for mode in ("--delivery=proxy", "--delivery=append", "--signatures")]
 MODES += [("anthropic", "--delivery=native"), ("anthropic", "--delivery=deferred")]
 MODES += [("openai-responses", "--delivery=native")]
 # With signatures: the least that may be ready and the most that may be billed. The figures are in docs/measurements.md.
