@@ -112,3 +112,7 @@ struct ScoringGuides;
 #[cfg(all(doctest, feature = "hub"))]
 #[doc = include_str!("../docs/embeddings.md")]
 struct EmbeddingGuide;
+
+#[cfg(all(doctest, feature = "audit"))]
+#[doc = include_str!("../docs/audit.md")]
+struct AuditGuide;
