@@ -36,7 +36,7 @@
 //! 3. [`LazyLoader::check`] gives each a [`Verdict`]: run it, confirm it first, or reply without running anything.
 //! 4. [`LazyLoader::record`] notes how a call ended, and [`Dialect::replies`] writes the answers.
 //!
-//! The README has this loop as a whole program.
+//! The README has this loop as a whole program. A host that sees calls but no messages uses a [`Session`] instead.
 //!
 //! # What holds
 //!
@@ -83,6 +83,7 @@ mod render;
 pub mod score;
 #[cfg(feature = "script")]
 pub mod script;
+mod session;
 pub mod wire;
 
 pub use error::{Error, ErrorKind};
@@ -92,6 +93,7 @@ pub use loader::{Call, LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use render::stub;
 pub use score::IntentScorer;
+pub use session::Session;
 pub use wire::{Delivery, Dialect, Reply, ToolCall};
 
 /// Runs the README's program as a test.

@@ -17,6 +17,8 @@ use crate::wire::{Digest, ToolCall};
 
 /// With no request in between, this many of the latest calls are always kept one by one.
 const CALLS_BETWEEN_REQUESTS: u64 = 16_384;
+/// The same for a session, where a record serves only to take its call's outcome.
+const CALLS_WITHOUT_HISTORY: usize = 2_048;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
@@ -215,6 +217,18 @@ impl Ledger {
         self.start_response();
         self.first_similar_response = self.response;
         self.reindex();
+    }
+
+    /// For a host that has no history: the next call is a new one whatever its id, and repeats no refusal. Earlier
+    /// calls stay current, so their successes go on permitting.
+    pub fn start_unrelated_call(&mut self) {
+        if self.latest.is_multiple_of(CALLS_WITHOUT_HISTORY as u64) {
+            self.trim(CALLS_WITHOUT_HISTORY);
+            self.reindex();
+        }
+        self.response = self.response.saturating_add(1);
+        self.first_similar_response = self.response;
+        self.index.streaks = HashMap::new();
     }
 
     pub(super) fn latest_with(&self, id: Digest) -> Option<&Record> {

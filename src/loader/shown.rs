@@ -15,7 +15,7 @@ use crate::gate::{Access, Reason};
 use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::wire::{Placement, Refusal, Reply, ToolCall};
 
-pub(super) struct ShownInPrompt<'a> {
+pub(crate) struct ShownInPrompt<'a> {
     pub options: &'a Options,
     pub host_tools: &'a HostTools,
     pub prompt: &'a mut Prompt,

@@ -37,6 +37,7 @@ mod scoring;
 mod script;
 mod search;
 mod selection;
+mod session;
 mod signatures;
 mod stub;
 mod tenants;

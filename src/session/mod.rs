@@ -1,0 +1,164 @@
+//! The gate for a host that sees calls but no messages.
+
+mod declarations;
+mod shown;
+
+use serde_json::Value;
+
+use self::shown::{Given, ShownInSession};
+use crate::calls::{Approval, Call, Calls, Check, Remember, Verdict};
+use crate::error::Result;
+use crate::event::{Event, Outcome};
+use crate::event_queue::{EventQueue, Recording};
+use crate::gate::{Access, Agent, Gate};
+use crate::json::Fields;
+use crate::loader::options::Options;
+use crate::loader::prompt::wording::Wording;
+use crate::wire::{Reply, ToolCall};
+
+/// One client's calls, for a host that never sees the conversation, such as an MCP gateway.
+///
+/// A session assumes nothing about what the model still remembers. Every search gives whole definitions, every call is
+/// a new one whatever its id, and a repeated refusal reads like the first. Preconditions, quotas and remembered
+/// approvals last as long as the session, and its memory does not grow with the number of calls.
+///
+/// ```
+/// use serde_json::json;
+/// use tool_attention::{Agent, Gate, Outcome, Session, ToolCall, ToolRegistry, Verdict};
+///
+/// let tools = json!([{"name": "get_time", "description": "Get the time."}]);
+/// let gate = Gate::new(ToolRegistry::builder().server("clock", &tools)?.build()?);
+/// let (agent, mut session) = (Agent::new(), Session::new());
+///
+/// let listed = session.tools(&gate, &agent)?;
+/// assert!(listed[0]["description"].as_str().unwrap().contains("clock__get_time()"));
+///
+/// let sent = ToolCall::new("1", "call_tool", json!({"name": "clock__get_time", "arguments": {}}));
+/// let Verdict::Run(call) = session.check(&gate, &agent, &sent) else { panic!() };
+/// session.record_call(&call, Outcome::Succeeded)?;
+/// # Ok::<(), tool_attention::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Session {
+    options: Options,
+    given: Given,
+    calls: Calls,
+    events: EventQueue,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Session {
+    /// A session in which nothing has been called.
+    pub fn new() -> Self {
+        let wording = Wording { for_signatures: true, ..Wording::default() };
+        let options = Options { signatures: true, wording, ..Options::new(None) };
+        Self { options, given: Given::default(), calls: Calls::default(), events: EventQueue::default() }
+    }
+
+    /// Keeps [events](Self::take_events) of searches, calls and outcomes.
+    #[must_use]
+    pub fn recording(mut self, recording: Recording) -> Self {
+        self.events.recording = recording;
+        self
+    }
+
+    /// The MCP tools to offer the client: `find_tools` and `call_tool`, whose descriptions hold the agent's index.
+    ///
+    /// No description has more than 2,000 bytes, so a long index continues in further read-only tools. The list is the
+    /// same whatever has been called, and while a server is down.
+    ///
+    /// # Errors
+    /// If the agent's role does not fit the policy.
+    pub fn tools(&mut self, gate: &Gate, agent: &Agent) -> Result<Vec<Value>> {
+        let access = Access::new(gate, agent, self.calls.ledger.facts())?;
+        let index = declarations::index(&access);
+        self.given.index = Some(index.size);
+        Ok(declarations::lay_out(&self.options.wording, &index))
+    }
+
+    /// Rules on a call, and answers searches. The verdict is never [`Verdict::Pass`].
+    ///
+    /// Check each call once: a second check is a second call, and counts again toward any quota.
+    pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
+        if let Some(page) = self.index_page(gate, agent, call.name()) {
+            return Verdict::Reply(call.reply(page));
+        }
+        self.calls.ledger.start_unrelated_call();
+        let verdict = self.with_check(|check| check.check(gate, agent, call));
+        if let Verdict::Reply(reply) = &verdict {
+            self.given.note_definitions(gate.registry(), reply.loaded());
+        }
+        verdict
+    }
+
+    /// Notes how a call that ran has ended. A success satisfies preconditions from then on.
+    ///
+    /// # Errors
+    /// If this session did not let the call through, or has checked more than 2,048 calls since.
+    pub fn record_call(&mut self, call: &Call, outcome: Outcome) -> Result<()> {
+        self.calls.record(call, outcome, &mut self.events)
+    }
+
+    /// Approves exactly this call, once. The policy is checked again, so the result is the call to run, or else the
+    /// refusal to give the model.
+    ///
+    /// A call awaits confirmation until it is approved or [denied](Self::deny), whatever is checked meanwhile. Deny
+    /// those that nobody answers, since at most [`PENDING_CALLS`](crate::limits::PENDING_CALLS) can wait.
+    ///
+    /// # Errors
+    /// If the call does not await confirmation.
+    pub fn approve(&mut self, gate: &Gate, agent: &Agent, call: &Call) -> Result<Result<Call, Reply>> {
+        let decided = self.with_check(|check| check.approve(gate, agent, call))?;
+        Ok(decided.inspect_err(|refusal| self.given.note_definitions(gate.registry(), refusal.loaded())))
+    }
+
+    /// As [`approve`](Self::approve), and if the call may run, remembers the approval for the rest of the session.
+    ///
+    /// # Errors
+    /// As for [`LazyLoader::approve_and_remember`](crate::LazyLoader::approve_and_remember).
+    pub fn approve_and_remember(
+        &mut self,
+        gate: &Gate,
+        agent: &Agent,
+        call: &Call,
+        remember: &Remember,
+    ) -> Result<Result<Call, Reply>> {
+        let approval = Approval::new(gate, &call.0, remember)?;
+        Ok(self.approve(gate, agent, call)?.inspect(|_| self.calls.approvals.add(approval)))
+    }
+
+    /// Denies a call, and returns the reply that tells the model `reason`.
+    ///
+    /// # Errors
+    /// If the call does not await confirmation.
+    pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
+        self.with_check(|check| check.deny(call, reason))
+    }
+
+    /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless
+    /// [recording](Self::recording) is on. Past 16 MiB the oldest are dropped.
+    pub fn take_events(&mut self, now: u64) -> Vec<Event> {
+        self.events.take(now)
+    }
+
+    /// What a tool that only carries part of the index answers, should the model call it.
+    fn index_page(&mut self, gate: &Gate, agent: &Agent, name: &str) -> Option<String> {
+        let tools = name.starts_with(declarations::PAGE_PREFIX).then(|| self.tools(gate, agent))?.ok()?;
+        let page = tools.iter().find(|tool| tool.text("name") == Some(name))?;
+        page.text("description").map(str::to_owned)
+    }
+
+    fn with_check<T>(&mut self, act: impl FnOnce(&mut Check<'_>) -> T) -> T {
+        let Self { options, given, calls, events } = self;
+        act(&mut Check { calls, shown: &mut ShownInSession { options, given }, events })
+    }
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sessions.md")]
+struct Guide;
