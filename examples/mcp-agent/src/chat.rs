@@ -20,8 +20,9 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(model: Model, agent: Agent) -> Self {
-        Self { model, agent, loader: LazyLoader::new(DIALECT), messages: Vec::new() }
+    pub fn new(model: Model, agent: Agent) -> Result<Self> {
+        let loader = LazyLoader::builder(DIALECT).signatures(true).build()?;
+        Ok(Self { model, agent, loader, messages: Vec::new() })
     }
 
     /// Runs until the model answers without a call. After an error, the conversation can go on.
@@ -79,12 +80,11 @@ impl Chat {
 
     async fn run(&mut self, servers: &Servers, call: &Call) -> Result<Reply> {
         terminal::note(format_args!("running {}", call.tool()));
-        let (outcome, reply) = match servers.call(call.tool(), call.arguments()).await {
-            Ok(Ok(text)) => (Outcome::Succeeded, call.reply(text)),
-            Ok(Err(text)) => (Outcome::Failed, call.fail(text)),
-            Err(error) => (Outcome::Unknown, call.fail(format!("{error:#}"))),
-        };
-        self.loader.record(call.id(), outcome)?;
+        let result = servers.call(call.tool(), call.arguments()).await;
+        let (reply, outcome) = result
+            .and_then(|result| Ok(call.mcp_reply(&result)?))
+            .unwrap_or_else(|error| (call.fail(format!("{error:#}")), Outcome::Unknown));
+        self.loader.record_call(call, outcome)?;
         Ok(reply)
     }
 }

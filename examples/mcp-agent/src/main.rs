@@ -5,12 +5,12 @@ mod model;
 mod servers;
 mod terminal;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
+use mcp_servers::{Config, read_file};
 use tool_attention::Agent;
 use tool_attention::gate::Policy;
 
@@ -51,17 +51,18 @@ async fn main() -> Result<ExitCode> {
     let mut succeeded = true;
     match Command::parse() {
         Command::Tools { config } => {
-            let servers = Servers::start(load(&config, servers::parse_config)?, Policy::new()).await?;
+            let servers = Servers::start(read_file(&config, Config::parse)?, Policy::new()).await?;
             println!("{:#}", servers.catalogue());
             servers.stop().await;
         }
         Command::Chat { config, endpoint, model, policy, role } => {
-            let policy = policy.map(|path| load(&path, Policy::from_json)).transpose()?.unwrap_or_default();
+            let policy =
+                policy.map(|path| read_file(&path, Policy::from_json)).transpose()?.unwrap_or_default();
             // A tool's risk is unknown unless the policy states it or trusts the server's annotations.
             let policy = policy.confirm_unknown_risk(true);
-            let mut servers = Servers::start(load(&config, servers::parse_config)?, policy).await?;
+            let mut servers = Servers::start(read_file(&config, Config::parse)?, policy).await?;
             let agent = role.map_or_else(Agent::new, |role| Agent::new().role(role));
-            let mut chat = Chat::new(Model::new(&endpoint, model), agent);
+            let mut chat = Chat::new(Model::new(&endpoint, model), agent)?;
             while let Some(line) = terminal::ask("> ") {
                 if !line.is_empty()
                     && let Err(error) = chat.turn(&mut servers, &line).await
@@ -74,10 +75,4 @@ async fn main() -> Result<ExitCode> {
         }
     }
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn load<T, E: Into<anyhow::Error>>(path: &Path, parse: impl Fn(&str) -> Result<T, E>) -> Result<T> {
-    let text = fs::read_to_string(path).map_err(anyhow::Error::from);
-    text.and_then(|text| parse(text.trim_start_matches('\u{feff}')).map_err(Into::into))
-        .with_context(|| format!("cannot read {}", path.display()))
 }

@@ -17,6 +17,7 @@ pub struct Model {
 
 impl Model {
     pub fn new(endpoint: &str, name: String) -> Self {
+        mcp_servers::install_tls();
         let config = ureq::Agent::config_builder().http_status_as_error(false).timeout_global(Some(TIMEOUT));
         let url = format!("{}/chat/completions", endpoint.trim_end_matches('/'));
         Self { name, url, http: config.build().into() }

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io;
 
+use mcp_servers::printable;
+
 /// The next line, or `None` once the input ends.
 pub fn ask(prompt: impl Display) -> Option<String> {
     eprint!("{}", printable(prompt));
@@ -20,11 +22,4 @@ pub fn say(text: &str) {
 
 pub fn note(text: impl Display) {
     eprintln!("[{}]", printable(text));
-}
-
-/// An escape sequence or a direction mark from the model could otherwise hide, redraw or reorder a question.
-fn printable(text: impl Display) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.to_string()
-        .replace(|c: char| reorders(c) || (c.is_control() && !matches!(c, '\n' | '\t')), "\u{fffd}")
 }

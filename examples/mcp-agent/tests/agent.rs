@@ -91,6 +91,19 @@ fn reads_a_real_file_after_a_search_and_keeps_the_prefix() {
 }
 
 #[test]
+fn calls_a_tool_straight_from_its_signature() {
+    let space = Workspace::new();
+    let options = ["--policy", POLICY, "--role", "editor"];
+    let (mut model, agent) = space.chat(&space.real_servers(), &options, "Hello\n");
+
+    assert_has(model.request().to_string(), "time__get_current_time(timezone");
+    assert_has(model.call_by_proxy("time__get_current_time", json!({"timezone": "UTC"})), "datetime");
+    model.say("Hello.");
+
+    assert_eq!(finish(agent, 0).0, "Hello.\n");
+}
+
+#[test]
 fn a_read_only_role_neither_sees_nor_runs_a_write() {
     let space = Workspace::new();
     let options = ["--policy", POLICY, "--role", "reader"];
