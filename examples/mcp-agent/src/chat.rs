@@ -21,7 +21,7 @@ pub struct Chat {
 
 impl Chat {
     pub fn new(model: Model, agent: Agent) -> Result<Self> {
-        let loader = LazyLoader::builder(DIALECT).signatures(true).build()?;
+        let loader = LazyLoader::builder(DIALECT).signatures(true).join_entries(false).build()?;
         Ok(Self { model, agent, loader, messages: Vec::new() })
     }
 

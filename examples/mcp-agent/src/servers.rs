@@ -93,7 +93,11 @@ impl Servers {
         let request = CallToolRequestParams::new(tool.name().to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         match server.connection.call(request, TIMEOUT).await {
-            Ok(result) => Ok(json!(result)),
+            Ok(mut result) => {
+                // Servers repeat their structured content as text, and the model needs it only once.
+                result.structured_content.take_if(|_| !result.content.is_empty());
+                Ok(json!(result))
+            }
             Err(CallError::Rejected(error)) => bail!(error),
             Err(CallError::Lost(cause)) => bail!("{cause}, and the call may still have taken effect"),
         }
