@@ -118,3 +118,8 @@ struct EmbeddingGuide;
 #[cfg(all(doctest, feature = "audit"))]
 #[doc = include_str!("../docs/audit.md")]
 struct AuditGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/signatures.md")]
+#[doc = include_str!("../docs/readiness.md")]
+struct SignatureGuides;
