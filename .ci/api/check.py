@@ -35,8 +35,7 @@ def read_api(root: Path, builds: Collection[str], known: Collection[str]) -> Api
     crate = package["name"].replace("-", "_")
     for build in builds:
         command = ["cargo", "rustdoc", "--quiet", "--locked", "--lib", "--no-default-features"]
-        # Stable rustdoc writes JSON only with this variable. Naming the crate keeps it from the dependencies.
-        environment = os.environ | {"RUSTC_BOOTSTRAP": crate}
+        environment = os.environ | {"RUSTDOC": str(Path(__file__).resolve().with_name("rustdoc"))}
         output = Path(metadata["target_directory"], "doc", f"{crate}.json")
         output.unlink(missing_ok=True)
         subprocess.run([*command, "--features", BUILDS[build], "--", *AS_JSON], cwd=root, env=environment, check=True)

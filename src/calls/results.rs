@@ -54,6 +54,8 @@ pub(crate) struct HistoryChange<'a> {
     pub summary_end: usize,
     /// The host said that this is another branch, so no result has merely moved.
     pub is_announced_branch: bool,
+    /// The request goes back to an earlier response, so it has no results of the latest one.
+    pub is_return: bool,
     /// For the message that ends at a position, its digest without any context in tags.
     pub gist: &'a dyn Fn(usize) -> Option<Digest>,
 }
@@ -62,7 +64,7 @@ pub(crate) struct HistoryChange<'a> {
 struct Matching<'a> {
     records: &'a [Record],
     results: &'a [SeenResult],
-    /// For each record that was found: its result, and whether that is at the very place where it was seen before.
+    /// For each record that was found: its result, and whether that stands exactly where it was expected.
     found: BTreeMap<usize, (usize, bool)>,
     /// The results that were in the last request too.
     moved: HashSet<usize>,
@@ -91,7 +93,7 @@ impl Ledger {
     }
 
     /// Gives each record its new standing. Returns the records that permitted and whose results are now gone,
-    /// and the position of the last result that belongs to no known call.
+    /// and the position of the last result whose owner is unknown or disputed.
     fn find_results(&mut self, history: &HistoryChange<'_>) -> (Vec<Record>, usize) {
         let stays = |record: &Record| record.position().is_some_and(|position| position <= history.shared);
         let mut matching = Matching {
@@ -108,13 +110,16 @@ impl Ledger {
                 matching.by_likeness(is_displaced, self.repeats_ids, |sighting| sighting.occasion);
             }
         }
-        if !(history.is_announced_branch && history.change == Change::Branch) {
-            // A result can come late, but only an id that never repeats shows whose it is.
-            let may_come = |record: &Record| record.sighting.is_none() && !self.repeats_ids;
-            matching.first_sightings(|record| record.awaits_result() || may_come(record));
-        }
+        // A result can come late, but only an id that never repeats shows whose it is.
+        let may_come = |record: &Record| record.sighting.is_none() && !self.repeats_ids;
+        let is_expected = |record: &Record| record.awaits_result() && !history.is_return;
+        let only_grew = matches!(history.change, Change::Growth | Change::GrowthWithoutReminders);
+        matching.first_sightings(|record| is_expected(record) || may_come(record), only_grew);
         let disputed = matching.disputed();
-        let owned: HashSet<_> = matching.found.values().map(|&(result, _)| result).collect();
+        let mut owned: HashSet<_> = matching.found.values().map(|&(result, _)| result).collect();
+        for (result, _) in disputed.iter().filter_map(|at| matching.found.get(at)) {
+            owned.remove(result);
+        }
         let unowned = history.results.iter().enumerate().rfind(|(at, _)| !owned.contains(at));
 
         let (found, mut dropped) = (matching.found, Vec::new());
@@ -218,7 +223,7 @@ impl Matching<'_> {
     }
 
     /// Finds results that no request has shown yet. The last result goes to the latest call that it can answer.
-    fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool) {
+    fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool, is_in_place: bool) {
         let mut by_id: HashMap<Digest, BTreeMap<Option<Digest>, Vec<(u64, usize)>>> = HashMap::new();
         for (at, record) in self.unfound(is_candidate) {
             let same_call = by_id.entry(record.result_id).or_default().entry(record.fingerprint).or_default();
@@ -238,7 +243,7 @@ impl Matching<'_> {
             // Taken from the end: the calls inside a script, and then the call that the history shows.
             let response = same_call.last().map(|&(response, _)| response);
             while let Some((_, at)) = same_call.pop_if(|(own, _)| Some(*own) == response) {
-                self.found.insert(at, (result, true));
+                self.found.insert(at, (result, is_in_place));
                 if self.records.get(at).is_some_and(|record| !record.is_in_script()) {
                     break;
                 }
@@ -265,7 +270,9 @@ impl Matching<'_> {
         let is_disputed = |&(&at, &(result, is_in_place)): &(&usize, &(usize, bool))| {
             let Some(record) = self.records.get(at).filter(|record| record.succeeded()) else { return false };
             let content = self.results.get(result).map(|result| result.sighting.content);
-            let has_twin = [content, None].iter().any(|&text| elsewhere.contains(&(likeness(record), text)));
+            // A response that was dropped before this one was made has no claim to this one's first result.
+            let texts = [Some(content), record.sighting.map(|_| None)].into_iter().flatten();
+            let has_twin = texts.map(|text| (likeness(record), text)).any(|twin| elsewhere.contains(&twin));
             at_results.contains(&(likeness(record), result)) || (!is_in_place && has_twin)
         };
         self.found.iter().filter(is_disputed).map(|(&at, _)| at).collect()

@@ -22,6 +22,7 @@ pub(crate) struct Alignment<'a> {
     pub change: Change,
     /// The host announced the change.
     pub is_announced: bool,
+    pub(super) is_return: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
     /// The digests of the last request's reminders.
@@ -91,6 +92,7 @@ impl<'a> Alignment<'a> {
             summary: self.summary,
             summary_end: block.map_or(self.shared + 1, |(position, _)| position),
             is_announced_branch: self.is_announced && self.change == Change::Branch,
+            is_return: self.is_return,
             gist: &|position| self.item_before(position).map(exchanges::gist),
         });
     }

@@ -20,6 +20,11 @@ pub(crate) struct KnownLink {
 }
 
 impl Links {
+    /// Whether an earlier request has continued from the same point.
+    pub fn knows(&self, link: Option<Link>) -> bool {
+        matches!(link, Some(Link::Response(id)) if self.known.iter().any(|known| known.id == id))
+    }
+
     /// Returns how many of the history's `length` messages precede the request's, and whether the request is on
     /// another branch. A new link continues the history, unless the host says that it branches.
     pub fn enter(&mut self, link: Option<Link>, length: usize, branches: bool) -> (usize, bool) {

@@ -60,6 +60,7 @@ impl History {
             items.iter().take_while(|item| link.is_none() && item.speaker == Speaker::System).count();
         let (system, items) = items.split_at_checked(leading).unwrap_or_default();
         let announcement = std::mem::take(&mut self.announcement);
+        let is_known_link = self.links.knows(link);
         let (base, is_other_branch) =
             self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
 
@@ -76,7 +77,13 @@ impl History {
         let old_chain = chained(old());
         let chain = chained(old().take(shared).chain(new.iter().map(|item| item.digest)));
         let replaced: Vec<_> = old().skip(shared).collect();
-        let results = exchanges::new_results(items, base, shared, &chain, ledger.repeats_ids);
+        let mut results = exchanges::new_results(items, base, shared, &chain, ledger.repeats_ids);
+        // A stored history does not show the response, so only its id tells two responses to one request apart.
+        if let Some(Link::Response(response)) = link {
+            results
+                .iter_mut()
+                .for_each(|result| result.sighting.place = result.sighting.place.then(response));
+        }
         let is_known = |new_points: &[Digest]| {
             let landmarks: HashSet<_> = self.landmarks.iter().collect();
             new_points.iter().any(|point| landmarks.contains(point))
@@ -105,6 +112,7 @@ impl History {
             shared,
             change,
             is_announced: announcement >= Announcement::Compaction,
+            is_return: is_known_link || (announcement == Announcement::Branch && change == Change::Branch),
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),
             chain,
