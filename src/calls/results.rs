@@ -60,6 +60,9 @@ pub(crate) struct HistoryChange<'a> {
     pub gist: &'a dyn Fn(usize) -> Option<Digest>,
 }
 
+/// Records as their response and offset, under the fingerprint of the call that a history will show.
+type ByFingerprint = BTreeMap<Option<Digest>, Vec<(u64, usize)>>;
+
 /// The search for the owners of a history's new results. Records are named by their offset in the ledger.
 struct Matching<'a> {
     records: &'a [Record],
@@ -224,7 +227,7 @@ impl Matching<'_> {
 
     /// Finds results that no request has shown yet. The last result goes to the latest call that it can answer.
     fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool, is_in_place: bool) {
-        let mut by_id: HashMap<Digest, BTreeMap<Option<Digest>, Vec<(u64, usize)>>> = HashMap::new();
+        let mut by_id: HashMap<Digest, ByFingerprint> = HashMap::new();
         for (at, record) in self.unfound(is_candidate) {
             let same_call = by_id.entry(record.result_id).or_default().entry(record.fingerprint).or_default();
             same_call.push((record.response, at));

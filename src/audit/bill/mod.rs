@@ -161,7 +161,9 @@ fn warnings(days: &[(u64, &DaySums)], prices: &PriceList) -> Vec<String> {
 
 /// The date of a day that is counted from 1970.
 fn date(mut day: u64) -> String {
-    let leap_day = |year: u64| u64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
+    let leap_day = |year: u64| {
+        u64::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400)))
+    };
     let (mut year, mut month) = (1970, 1);
     while let Some(later) = day.checked_sub(365 + leap_day(year)) {
         (day, year) = (later, year + 1);

@@ -30,7 +30,7 @@ impl Environment {
     pub fn read(raw: impl Fn(&str) -> Option<String>) -> Self {
         let variable = |name: &str| Some(raw(name)?.trim().to_owned()).filter(|value| !value.is_empty());
         let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
-        let path = |name| expand(&variable(name)?, &variable);
+        let path = |name| expand(&variable(name)?, variable);
         let caches = || path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let home = path("HF_HOME").or_else(|| Some(caches()?.join("huggingface")));
         let login = Login {

@@ -60,10 +60,10 @@ fn a_waiting_call_counts_from_its_approval_which_checks_the_total_again() {
     let mut host = host_under([CallRule::confirm("ask", ["s/act"]), budget(500)]);
     let [first, second, third] =
         [300, 300, 200].map(|amount| confirm(host.check("s__act", json!({"a": amount}))));
-    let mut approve = |call| host.loader.approve(&host.gate, &host.agent, call).unwrap();
-    assert!(approve(&second).is_ok());
-    assert_eq!(approve(&first).unwrap_err().refusal(), Some(Refusal::Forbidden));
-    assert!(approve(&third).is_ok());
+    let mut approve = |call| host.loader.approve(&host.gate, &host.agent, call).unwrap().err();
+    assert_eq!(approve(&second), None);
+    assert_eq!(approve(&first).unwrap().refusal(), Some(Refusal::Forbidden));
+    assert_eq!(approve(&third), None);
     assert_eq!(host.act(json!({"a": 1})), Refuses);
 }
 
