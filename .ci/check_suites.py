@@ -25,8 +25,8 @@ SCORERS = {
     "tfidf": [],
     "hybrid": ["--scorer", "hybrid", "--model", os.environ["TOOL_ATTENTION_MODEL"], "--vectors", str(VECTORS)],
 }
-MEAN_RECALL = {"tfidf": 0.65, "hybrid": 0.72}
-# The best recall@10 of a peer of the same kind, as quoted in docs/scorers.md.
+MEAN_RECALL = {"tfidf": 0.69, "hybrid": 0.72}
+# The best recall@10 of a peer of the same kind, from an earlier comparison on the same suites.
 PEERS = {
     "workday": {"tfidf": 0.331, "hybrid": 0.396},
     "livemcpbench": {"tfidf": 0.446, "hybrid": 0.501},
@@ -40,7 +40,7 @@ PEERS = {
 }
 LEARNED_SUITES = sorted(set(PEERS) - {"workday", "mcpproxy", "seal-tools"})
 LEARNED_GAIN = {"tfidf": 0.08, "hybrid": 0.12}
-READY = {"tfidf": 0.50, "hybrid": 0.60}
+READY = {"tfidf": 0.64, "hybrid": 0.68}
 BILLED = 0.25
 DIALECTS = ["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]
 # Append delivery puts the adapted schemas before the validators too.

@@ -25,10 +25,21 @@ impl Endpoint {
     pub fn new(base: &str, timeout: Duration) -> Self {
         let base = base.trim_end_matches('/').trim_end_matches("/chat/completions");
         let config = ureq::Agent::config_builder().http_status_as_error(false).timeout_global(Some(timeout));
+        #[cfg(feature = "hub")]
+        let config = {
+            use ureq::tls::{RootCerts, TlsConfig};
+            config.tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        };
         Self { url: format!("{base}/chat/completions"), http: config.build().into() }
     }
 
     pub fn complete(&self, body: &Value) -> Result<Value, Failure> {
+        // TLS takes minutes to build, so it comes only with the feature that needs it anyway.
+        if self.url.starts_with("https:") && !cfg!(feature = "hub") {
+            return Err(Failure::OfEndpoint(
+                "an https endpoint needs `--features eval,hub,load-dynamic`".into(),
+            ));
+        }
         let mut pauses = PAUSES.into_iter();
         loop {
             let (status, text) = self
