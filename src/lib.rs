@@ -22,7 +22,7 @@
 //!
 //! | part | lives | job |
 //! |---|---|---|
-//! | [`ToolRegistry`] | shared | Every tool, as a summary and in full. |
+//! | [`ToolRegistry`] | shared | Every tool, as a summary, as a signature and in full. |
 //! | [`IntentScorer`] | shared | How well each tool fits some text. [`score`] has the ones that ship. |
 //! | [`Gate`] | shared | What may be shown, what is worth loading, and what may run. [`gate::Policy`] sets the rules. |
 //! | [`LazyLoader`] | one for each conversation | What this conversation has been shown, and where each entry went. |
@@ -34,7 +34,7 @@
 //! 1. [`LazyLoader::prepare`] adds the tools to the request's body. Without a provider's JSON, use [`LazyLoader::step`].
 //! 2. [`Dialect::tool_calls`] reads the calls from the response.
 //! 3. [`LazyLoader::check`] gives each a [`Verdict`]: run it, confirm it first, or reply without running anything.
-//! 4. [`LazyLoader::record`] notes how a call ended, and [`Dialect::replies`] writes the answers.
+//! 4. [`LazyLoader::record_call`] notes how a call ended, and [`Dialect::replies`] writes the answers.
 //!
 //! The README has this loop as a whole program. A host that sees calls but no messages uses a [`Session`] instead.
 //!
@@ -46,6 +46,7 @@
 //! - Every decision has a [reason](gate::Reason), for hidden tools too.
 //! - The core does no I/O, and input past the [`limits`] is refused.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(
     not(test),
     deny(
@@ -96,30 +97,5 @@ pub use score::IntentScorer;
 pub use session::Session;
 pub use wire::{Delivery, Dialect, Reply, ToolCall};
 
-/// Runs the README's program as a test.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/providers.md")]
-#[doc = include_str!("../docs/streaming.md")]
-struct ProviderGuides;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/scorers.md")]
-#[doc = include_str!("../docs/tenants.md")]
-struct ScoringGuides;
-
-#[cfg(all(doctest, feature = "hub"))]
-#[doc = include_str!("../docs/embeddings.md")]
-struct EmbeddingGuide;
-
-#[cfg(all(doctest, feature = "audit"))]
-#[doc = include_str!("../docs/audit.md")]
-struct AuditGuide;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/signatures.md")]
-#[doc = include_str!("../docs/readiness.md")]
-struct SignatureGuides;
+mod manual;

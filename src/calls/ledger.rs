@@ -166,7 +166,7 @@ impl Ledger {
         self.index.list(&record);
         self.count(&record, true);
         self.records.push(record);
-        if self.latest % CALLS_BETWEEN_REQUESTS == 0 {
+        if self.latest.is_multiple_of(CALLS_BETWEEN_REQUESTS) {
             self.trim(CALLS_BETWEEN_REQUESTS as usize);
             self.reindex();
         }

@@ -394,7 +394,3 @@ fn code(call: &ToolCall) -> Result<String, Fault> {
 fn not_waiting(call: &Call, what: &str) -> Error {
     Error::new(ErrorKind::NotFound, format!("the script's call `{}` is not waiting for {what}", call.id()))
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/scripts.md")]
-struct Guide;

@@ -158,7 +158,3 @@ impl Session {
         act(&mut Check { calls, shown: &mut ShownInSession { options, given }, events })
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/sessions.md")]
-struct Guide;

@@ -172,7 +172,7 @@ fn repeats(texts: &[String], structured: &Value) -> bool {
         value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
     };
     let wrapped =
-        structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+        structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
     let is_listed = |items: &Vec<Value>| {
         !items.is_empty()
             && items.len() == texts.len()

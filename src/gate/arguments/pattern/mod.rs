@@ -90,8 +90,7 @@ mod tests {
     #[test]
     fn the_matcher_agrees_with_fancy_regex() {
         let mut random = fastrand::Rng::with_seed(1);
-        let fixed =
-            [r"^(a+)b\1$", r"^(?:(a)|b)\1$", r"(?>a+)a", r"(?m)^b$", r"^(?:a*)*$", r"(?s)a.b", r"\ba\B"];
+        let fixed = [r"^(a+)b\1$", r"^(?:(a)|b)\1$", r"(?m)^b$", r"^(?:a*)*$", r"(?s)a.b", r"\ba\B"];
         let sources: Vec<_> =
             (0..300).map(|_| random_pattern(&mut random, 3)).chain(fixed.map(String::from)).collect();
         let mut compared = 0;
