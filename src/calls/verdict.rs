@@ -121,11 +121,12 @@ impl Call {
     }
 
     /// Whether it may run at the same time as other calls of which this is true.
+    /// [`Batches`](crate::loader::Batches) also keeps such calls in order with the others.
     pub fn is_parallel_safe(&self) -> bool {
         self.0.risk == Risk::ReadOnly
     }
 
-    /// The answer to this call when it succeeded.
+    /// The answer to this call when it succeeded. For an MCP server's result, use [`mcp_reply`](Self::mcp_reply).
     pub fn reply(&self, text: impl Into<String>) -> Reply {
         self.sent().reply(text)
     }

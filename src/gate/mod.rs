@@ -237,6 +237,7 @@ impl Gate {
         checker.get_or_init(|| Box::new(arguments::Checker::new(tool))).check(arguments)
     }
 
+    #[cfg(any(feature = "audit", feature = "eval"))]
     pub(crate) fn position(&self, id: &str) -> Result<usize> {
         self.registry.position(id).ok_or_else(|| unknown_tool(id))
     }

@@ -90,6 +90,7 @@ impl LoaderBuilder {
     }
 
     /// Runs a valid call of a permitted tool that is not loaded, in place of replying with its schema.
+    /// With [`signatures`](Self::signatures) the model knows such a tool's parameters, and need not guess them.
     /// It does not apply to a tool that must be read first, or that could not be called from its signature.
     pub fn run_unloaded(mut self, enabled: bool) -> Self {
         self.0.run_unloaded = enabled;

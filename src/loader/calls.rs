@@ -50,7 +50,8 @@ impl LazyLoader {
     }
 
     /// Approves exactly this call with exactly these arguments, once. The policy is checked again,
-    /// so the result is the call to run, or else the refusal to give the model.
+    /// so the result is the call to run, or else the refusal to give the model. That is so too if a further rule has
+    /// begun to ask since the person was asked. [`approve_and_remember`](Self::approve_and_remember) also covers later calls.
     ///
     /// # Errors
     /// If the call does not await confirmation.

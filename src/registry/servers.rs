@@ -28,6 +28,7 @@ impl ToolRegistry {
     }
 
     /// [`Self::tools`] in runs of one server each.
+    #[cfg(any(feature = "audit", feature = "embedding"))]
     pub(crate) fn by_server(&self) -> impl Iterator<Item = &[Tool]> {
         (0..self.server_count()).map(|server| self.tools_of(server))
     }

@@ -108,7 +108,7 @@ impl Session {
     /// refusal to give the model.
     ///
     /// A call awaits confirmation until it is approved or [denied](Self::deny), whatever is checked meanwhile. Deny
-    /// those that nobody answers, since at most [`PENDING_CALLS`](crate::limits::PENDING_CALLS) can wait.
+    /// those that nobody answers, since at most 4,096 can wait.
     ///
     /// # Errors
     /// If the call does not await confirmation.

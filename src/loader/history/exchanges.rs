@@ -133,8 +133,8 @@ pub(super) fn gist(item: &Item<'_>) -> Digest {
 }
 
 /// After each message, a digest of the user's words and the number of results so far. A translation keeps those.
-pub(super) fn outlines<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = Digest> {
-    items.iter().scan(Digest(1), |outline, item| {
+pub(super) fn outlines<'a>(earlier: Option<Digest>, items: &'a [Item<'a>]) -> impl Iterator<Item = Digest> {
+    items.iter().scan(earlier.unwrap_or(Digest(1)), |outline, item| {
         let words = Some(tags::without_outer_blocks(&item.text)).filter(|_| item.speaker == Speaker::User);
         let words = words.filter(|words| !words.is_empty()).map(Digest::of_text);
         *outline = item.results.iter().map(|_| Digest::default()).chain(words).fold(*outline, Digest::then);

@@ -27,8 +27,8 @@ pub(crate) struct History {
     pub messages: Vec<(Digest, u32)>,
     /// What the last of them said, without the host's context.
     pub last_gist: Digest,
-    /// A digest of the history that is the same in every dialect.
-    pub outline: Digest,
+    /// After each of them, a digest of the history that is the same in every dialect.
+    pub outlines: Vec<Digest>,
     pub links: Links,
     /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
     /// and the provider's blocks of compaction.
@@ -99,7 +99,7 @@ impl History {
             was_seen_before: is_other_branch
                 || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known)),
             has_same_outline: announcement == Announcement::Translation
-                && exchanges::outlines(items).any(|outline| outline == self.outline),
+                && exchanges::outlines(None, items).any(|outline| Some(&outline) == self.outlines.last()),
             ids_are_unique: ledger.has_unique_ids(&results),
             announcement,
         });
@@ -135,8 +135,11 @@ impl History {
             if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };
         self.reminders.update(alignment.items, alignment.reminders, dropped);
         self.last_gist = alignment.items.last().map(exchanges::gist).unwrap_or_default();
-        self.outline =
-            exchanges::outlines(alignment.items).last().filter(|_| alignment.base == 0).unwrap_or_default();
+        // A save of version 1 has none, so they are worked out again as far as the request has the messages.
+        let known = self.outlines.len().clamp(alignment.base, alignment.shared);
+        self.outlines.resize(known, Digest::default());
+        let unknown = alignment.items.get(known - alignment.base..).unwrap_or_default();
+        self.outlines.extend(exchanges::outlines(self.outlines.last().copied(), unknown));
         self.links.truncate(alignment.shared);
         self.messages.truncate(alignment.shared);
         self.messages.extend(alignment.new_items().map(|(_, item)| (item.digest, narrow(item.tokens()))));

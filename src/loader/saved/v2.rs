@@ -60,7 +60,8 @@ saved_form!(struct Wording for prompt::wording::Wording {
 saved_form!(struct History for history::History {
     messages: Vec<(Digest, u32)>,
     last_gist: Digest,
-    outline: Digest,
+    #[serde(default)]
+    outlines: Vec<Digest>,
     links: Links,
     landmarks: Vec<Digest>,
     reminders: Reminders,

@@ -101,9 +101,8 @@ fn an_approval_overrides_no_refusal_and_answers_no_reason_that_comes_later() {
         CallRule::refuse("cap", ["s/act"]).unless(Condition::argument("a").at_most(10)),
         CallRule::confirm("web", ["s/act"]).when(Condition::called("s/fetch")),
     ]);
-    let asked = confirm(host.check("s__act", json!({"a": 1})));
+    always(&mut host, json!({"a": 1}), &Remember::Tool);
     run(host.check("s__fetch", json!({})));
-    host.loader.approve_and_remember(&host.gate, &host.agent, &asked, &Remember::Tool).unwrap().unwrap();
     always(&mut host, json!({"a": 2}), &Remember::Tool);
     assert_eq!([10, 11].map(|a| host.act(json!({"a": a}))), [Runs, Refuses]);
     assert_eq!(host.loader.approvals(&host.gate)[1].rules().collect::<Vec<_>>(), ["web"]);
