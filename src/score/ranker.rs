@@ -70,7 +70,7 @@ impl Ranker {
     }
 
     /// This ranker for a model that may know only of the `listed` tools.
-    #[cfg(any(test, feature = "eval"))]
+    #[cfg(feature = "eval")]
     pub fn among(&self, listed: &dyn Fn(usize) -> bool) -> Ranking<'_> {
         self.within(Visibility::new(self.registry.tools().len(), None, listed))
     }

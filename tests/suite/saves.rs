@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tool_attention::gate::{Policy, Precondition, Risk, Rule};
-use tool_attention::loader::Recording;
+use tool_attention::loader::{Batch, Batches, Recording};
 use tool_attention::wire::Refusal;
 use tool_attention::{Agent, Dialect, Gate, LazyLoader, Outcome, ToolCall, Verdict};
 
@@ -123,4 +123,25 @@ fn redacted_arguments_lose_a_success_only_where_the_id_could_be_any_calls() {
         host.answer(call.reply("ok"));
         assert_eq!(may_pay(&host), counts, "{id}");
     }
+}
+
+/// The fixture has signatures, a sealed login, a branch that was left, a reminder, labels and events. Its response
+/// called `idle`, which has run, and then `wipe`, which awaits confirmation.
+#[test]
+fn version_2_and_its_batches_open_whole() {
+    let saved: Value = serde_json::from_str(include_str!("../fixtures/loader-2.json")).unwrap();
+    let (gate, agent) = (fixture_gate(), Agent::new().scopes(["admin"]));
+    let mut loader = LazyLoader::from_json(&saved["loader"].to_string()).unwrap();
+    let again = loader.clone().prepare(&gate, &agent, &saved["request"]).unwrap();
+    assert_eq!((again.body(), again.report().prefix_break()), (&saved["body"], None));
+
+    let mut batches: Batches = serde_json::from_value(saved["batches"].clone()).unwrap();
+    batches.approve("b").unwrap();
+    let Ok(Batch::Run(calls)) = batches.advance(&mut loader, &gate, &agent) else { panic!() };
+    assert_eq!(calls[0].tool(), "s/wipe");
+    batches.answer(calls[0].reply("wiped"), Outcome::Succeeded).unwrap();
+    let Ok(Batch::Done(replies)) = batches.advance(&mut loader, &gate, &agent) else { panic!() };
+    assert_eq!(replies.iter().map(|reply| reply.text()).collect::<Vec<_>>(), ["idled", "wiped"]);
+    run(loader.check(&gate, &agent, &ToolCall::new("c", "s__pay", json!({}))));
+    assert!(loader.take_events(0).iter().all(|event| event.labels["tenant"] == "t1"));
 }
