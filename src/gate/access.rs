@@ -162,7 +162,6 @@ impl<'a> Access<'a> {
     }
 
     /// Whether a rule says that the model must read the tool's full definition before it calls the tool.
-    #[allow(dead_code, reason = "the loader asks once it lets calls run from signatures")]
     pub fn must_be_read_first(&self, tool: usize) -> bool {
         self.terms(tool).is_some_and(|terms| terms.read_first)
     }

@@ -105,6 +105,7 @@ fn identical_calls_with_one_id_are_new_calls() {
     assert_eq!(host.session.take_events(0).len(), 6);
 }
 
+#[cfg(feature = "validate")]
 #[test]
 fn a_repeated_refusal_reads_like_the_first() {
     let mut host = Host::new(json!({}));

@@ -78,6 +78,7 @@ fn the_policy_applies_to_a_call_from_a_signature() {
     run(host.proxy("shop__track_parcel", json!({"number": "P"})));
 }
 
+#[cfg(feature = "validate")]
 #[test]
 fn wrong_or_guessed_arguments_are_refused_with_the_whole_definition() {
     for (arguments, fault) in
