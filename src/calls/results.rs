@@ -144,7 +144,12 @@ impl Ledger {
 
     fn update_seals(&mut self, history: &HistoryChange<'_>, dropped: &[Record], unowned_end: usize) {
         // A result that nobody owns may be what is left of a sealed call, so a branch before it must lose the seal.
-        let position = history.summary_end.max(unowned_end).min(history.chain.len().saturating_sub(1));
+        // So must a branch before an earlier summary that this history still has.
+        let (length, earlier) = (history.chain.len().saturating_sub(1), &self.seals.current);
+        let inherits = history.summary.is_some() && !earlier.successes.is_empty();
+        let is_earlier_summary = |&position: &usize| (history.gist)(position) == Some(earlier.gist);
+        let earlier_end = inherits.then(|| (history.shared + 1..=length).find(is_earlier_summary)).flatten();
+        let position = history.summary_end.max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
         let seal = |summary: Summary| {
             let is_covered = |record: &&Record| {
                 record.position().map_or(summary.covers_response, |position| position <= summary.messages)

@@ -88,6 +88,8 @@ impl History {
             let landmarks: HashSet<_> = self.landmarks.iter().collect();
             new_points.iter().any(|point| landmarks.contains(point))
         };
+        let was_seen_before =
+            is_other_branch || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known));
         let (change, summary) = compare(&Difference {
             shared,
             old: &replaced,
@@ -96,8 +98,7 @@ impl History {
                 new.iter().any(|item| item.digest == *last || exchanges::gist(item) == self.last_gist)
             }),
             possible_reminders: self.reminders.possible_openings.len(),
-            was_seen_before: is_other_branch
-                || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known)),
+            was_seen_before,
             has_same_outline: announcement == Announcement::Translation
                 && exchanges::outlines(None, items).any(|outline| Some(&outline) == self.outlines.last()),
             ids_are_unique: ledger.has_unique_ids(&results),
@@ -112,7 +113,8 @@ impl History {
             shared,
             change,
             is_announced: announcement >= Announcement::Compaction,
-            is_return: is_known_link || (announcement == Announcement::Branch && change == Change::Branch),
+            is_return: is_known_link
+                || (change == Change::Branch && (was_seen_before || announcement == Announcement::Branch)),
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),
             chain,

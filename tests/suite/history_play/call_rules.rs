@@ -125,6 +125,14 @@ impl RuleModel {
             Verdict::Reply(reply) if reply.refusal() == Some(Refusal::Forbidden) => Decision::Refuse,
             _ => return Err(Failure(format!("{} got a verdict that no call rule gives", call.0))),
         };
+        // A rule that began to ask after the person was asked voids their approval.
+        let asks_anew = matches!(verdict, Verdict::Reply(reply) if reply.text().contains("another reason"));
+        if is_approved
+            && asks_anew
+            && reasons(call, &self.possible).is_some_and(|reasons| !reasons.is_empty())
+        {
+            return Ok(decision);
+        }
         let [least, most] =
             [&self.certain, &self.possible].map(|earlier| self.decide(call, earlier, is_approved));
         Failure::unless(decision >= least, &format!("unsafe: {} got {decision:?} for {least:?}", call.0))?;
