@@ -1,9 +1,5 @@
 //! The bounds on what grows in a conversation. Together they keep a save under [`SAVED_BYTES`](crate::limits::SAVED_BYTES).
 
-use std::io;
-
-use serde::Serialize;
-
 const MIB: usize = 1 << 20;
 
 /// The latest calls that the ledger keeps one by one. Older ones stay counted.
@@ -16,20 +12,3 @@ pub(crate) const HELD_CALL_BYTES: usize = 36 * MIB;
 pub(crate) const WAITING_EVENT_BYTES: usize = 16 * MIB;
 /// The entries in one history, which no model could read. A request with more is refused.
 pub(crate) const ENTRY_BYTES: usize = 8 * MIB;
-
-/// The bytes of a value as JSON, without building the text.
-pub(crate) fn json_size(value: &impl Serialize) -> usize {
-    struct Counter(usize);
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
-}

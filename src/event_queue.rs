@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, VecDeque};
 pub(crate) use meter::{BilledRequest, Meter, RequestSize};
 use serde::{Deserialize, Serialize};
 
-use crate::bounds::{self, json_size};
 use crate::error::Result;
 use crate::event::{self, Event, EventKind, MODEL_LABEL};
 use crate::limits;
 use crate::wire::TokenUsage;
+use crate::{bounds, json};
 
 /// What a loader's [events](crate::LazyLoader::take_events) hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ impl EventQueue {
             let event = Event::new(self.role.clone(), self.shadow, self.labels.clone(), kind());
             event.trace();
             if records {
-                let size = json_size(&event);
+                let size = json::size(&event);
                 self.push(event, size);
             }
         }
@@ -90,7 +90,7 @@ impl EventQueue {
 
     /// Adds an event from a save, which opens whole.
     pub fn restore(&mut self, event: Event) {
-        let size = json_size(&event);
+        let size = json::size(&event);
         self.bytes += size;
         self.waiting.push_back((event, size));
     }

@@ -5,6 +5,7 @@ mod approvals;
 mod check;
 mod clearance;
 mod ledger;
+mod matching;
 mod outcomes;
 mod record;
 mod remembered;

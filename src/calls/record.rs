@@ -65,9 +65,9 @@ pub(crate) struct Sighting {
     pub position: usize,
     /// Covers the whole history up to the result.
     pub place: Digest,
-    /// Covers the id, the call and the result's text. It survives edits of other messages.
+    /// Covers the id and the result's text. It survives edits of other messages.
     pub content: Digest,
-    /// Covers the id, the call and the user's words before it. It survives an edit of the result.
+    /// Covers the id and the user's words before the call. It survives an edit of the result.
     pub occasion: Digest,
 }
 

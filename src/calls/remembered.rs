@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
 use crate::gate::call_rules::{ArgumentPath, Question, unambiguous_field};
 use crate::registry::ToolId;
-use crate::{bounds, json, limits};
+use crate::{json, limits};
 
 /// Which later calls an [approval](crate::LazyLoader::approve_and_remember) also covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Approval {
         values.sort_keys();
         limits::ensure(
             "the approval to remember",
-            bounds::json_size(&values),
+            json::size(&values),
             limits::APPROVAL_BYTES,
             "bytes of values",
         )?;

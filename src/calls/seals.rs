@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{Change, HistoryChange, Ledger, Record, Summary};
 use crate::registry::ToolId;
 use crate::wire::Digest;
 
@@ -9,14 +10,15 @@ use crate::wire::Digest;
 const KEPT_SEALS: usize = 32;
 
 /// Each tool that succeeded, with the number of one such call.
-pub(super) type Successes = BTreeMap<ToolId, u64>;
+type Successes = BTreeMap<ToolId, u64>;
 
-/// What one compaction summarised. It holds for every history that starts as the compacted one did.
+/// What one compaction summarised. It holds for every history that starts as the compacted one did,
+/// or that has the provider's block.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Seal {
     /// The number of messages up to the end of the summary.
     pub position: usize,
-    /// The chained digest of those messages.
+    /// The chained digest of those messages, or the digest of the block.
     pub anchor: Digest,
     /// The digest of the last of them, without any context that the host may strip from it later.
     pub gist: Digest,
@@ -34,8 +36,67 @@ pub(crate) struct Seals {
 }
 
 impl Seal {
-    fn holds(&self, chain: &[Digest]) -> bool {
-        chain.get(self.position) == Some(&self.anchor)
+    /// Where the summary ends in `history`, if the seal holds there.
+    fn position_in(&self, history: &HistoryChange<'_>) -> Option<usize> {
+        let block = history.blocks.iter().find(|(_, block)| *block == self.anchor);
+        let starts_alike = history.chain.get(self.position) == Some(&self.anchor);
+        block.map(|&(position, _)| position).or(starts_alike.then_some(self.position))
+    }
+}
+
+impl Ledger {
+    pub(super) fn update_seals(
+        &mut self,
+        history: &HistoryChange<'_>,
+        dropped: &[Record],
+        unowned_end: usize,
+    ) {
+        // A result that nobody owns may be what is left of a sealed call, so a branch before it must lose the seal.
+        // So must a branch before an earlier summary that this history still has.
+        let (length, earlier) = (history.chain.len().saturating_sub(1), &self.seals.current);
+        let inherits = history.summary.is_some() && !earlier.successes.is_empty();
+        let is_earlier_summary = |&position: &usize| (history.gist)(position) == Some(earlier.gist);
+        let earlier_end = inherits.then(|| (history.shared + 1..=length).find(is_earlier_summary)).flatten();
+        let block = history.new_block.map_or(0, |(position, _)| position);
+        let position =
+            (history.kept + 1).max(block).max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
+        let seal = |summary: Summary| {
+            let is_covered = |record: &&Record| {
+                record.position().map_or(summary.covers_response, |position| position <= summary.messages)
+            };
+            let mut successes = self.seals.holding(history).successes;
+            successes.extend(self.seals.extended_by(dropped.iter().filter(is_covered)));
+            let anchor = history.chain.get(position).copied().unwrap_or_default();
+            Seal { position, anchor, gist: (history.gist)(position).unwrap_or_default(), successes }
+        };
+        let sealed =
+            history.summary.filter(|_| history.change != Change::Edit || !dropped.is_empty()).map(seal);
+        let withheld = (history.change == Change::Unclear)
+            .then(|| seal(Summary { messages: usize::MAX, covers_response: false }));
+        // Only an announcement can call an unchanged history a compaction, and it then speaks of the last change.
+        let is_unchanged = history.shared + 1 == history.chain.len();
+        let announced_late = std::mem::replace(&mut self.seals.withheld, withheld)
+            .filter(|withheld| is_unchanged && withheld.position <= history.shared && dropped.is_empty());
+        match (sealed, history.change) {
+            (Some(seal), _) => self.seals.add(announced_late.unwrap_or(seal)),
+            (None, Change::Edit) if self.seals.follow_edit(history) => {}
+            (None, Change::Growth) if self.seals.current.position > 0 => {}
+            (None, _) => self.seals.current = self.seals.holding(history),
+        }
+        if let Some((position, block)) = history.new_block {
+            self.seal_at_block(position, block, (history.gist)(position).unwrap_or_default());
+        }
+    }
+
+    /// The provider ignores all before its block, so the host may drop that at any time.
+    fn seal_at_block(&mut self, position: usize, block: Digest, gist: Digest) {
+        if self.seals.current.position > position {
+            return;
+        }
+        let is_covered =
+            |record: &&Record| record.permits() && record.position().is_some_and(|own| own < position);
+        let successes = self.seals.extended_by(self.records.iter().filter(is_covered));
+        self.seals.add(Seal { position, anchor: block, gist, successes });
     }
 }
 
@@ -44,33 +105,45 @@ impl Seals {
         self.current.successes.contains_key(tool)
     }
 
-    pub(super) fn add(&mut self, seal: Seal) {
+    /// The successes that are sealed now, and those of `records`.
+    fn extended_by<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Successes {
+        let mut successes = self.current.successes.clone();
+        successes.extend(records.filter_map(|record| Some((record.tools.first()?.clone(), record.number))));
+        successes
+    }
+
+    fn add(&mut self, seal: Seal) {
         self.all.push(seal.clone());
         self.all.drain(..self.all.len().saturating_sub(KEPT_SEALS));
         self.current = seal;
     }
 
-    /// Keeps the current seal through an edit that left its summary as it was. Returns whether the seal still holds.
-    pub(super) fn follow_edit(&mut self, chain: &[Digest], gist: impl Fn(usize) -> Option<Digest>) -> bool {
+    /// Keeps the current seal where the host has only stripped its context. Returns whether the seal still holds.
+    fn follow_edit(&mut self, history: &HistoryChange<'_>) -> bool {
         let seal = &self.current;
-        if !seal.holds(chain)
-            && gist(seal.position) == Some(seal.gist)
-            && let Some(&anchor) = chain.get(seal.position)
+        if seal.position_in(history).is_none()
+            && seal.position <= history.kept
+            && let Some(&anchor) = history.chain.get(seal.position)
         {
             self.add(Seal { anchor, ..seal.clone() });
         }
-        self.current.holds(chain)
+        self.current.position_in(history).is_some()
     }
 
-    /// Finds the latest compaction that a history descends from. Two compactions with the same summary cannot be
-    /// told apart, so only the successes that both have count.
-    pub(super) fn follow_branch(&mut self, chain: &[Digest]) {
-        let holding = || self.all.iter().filter(|seal| seal.holds(chain));
-        let mut latest = holding().max_by_key(|seal| seal.position).cloned().unwrap_or_default();
-        for twin in holding().filter(|seal| seal.position == latest.position) {
-            latest.successes.retain(|tool, _| twin.successes.contains_key(tool));
+    /// The compactions that a history descends from, as one seal. Two with the same summary cannot be told apart,
+    /// so only the successes that both have count.
+    fn holding(&self, history: &HistoryChange<'_>) -> Seal {
+        let mut holding: BTreeMap<(usize, Digest), Seal> = BTreeMap::new();
+        for seal in &self.all {
+            let Some(position) = seal.position_in(history) else { continue };
+            let twin =
+                holding.entry((position, seal.anchor)).or_insert_with(|| Seal { position, ..seal.clone() });
+            twin.successes.retain(|tool, _| seal.successes.contains_key(tool));
         }
-        self.current = latest;
+        holding.into_values().fold(Seal::default(), |mut earlier, mut later| {
+            later.successes.append(&mut earlier.successes);
+            later
+        })
     }
 
     /// Takes back a success whose outcome the host has corrected.

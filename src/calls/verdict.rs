@@ -3,7 +3,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::bounds::json_size;
 use crate::gate::Risk;
 use crate::gate::call_rules::Question;
 use crate::json;
@@ -73,10 +72,10 @@ impl CheckedCall {
     pub fn saved_bytes(&self) -> usize {
         const OTHER_FIELDS: usize = 256;
         let reasons =
-            self.reasons.iter().map(|reason| json_size(&(&reason.rule, &reason.message, "rule, message")));
+            self.reasons.iter().map(|reason| json::size(&(&reason.rule, &reason.message, "rule, message")));
         let changed =
-            (self.arguments != self.sent.arguments).then(|| json_size(&json::canonical(&self.arguments)));
-        json_size(&(&self.sent, &self.tool, &self.repairs))
+            (self.arguments != self.sent.arguments).then(|| json::size(&json::canonical(&self.arguments)));
+        json::size(&(&self.sent, &self.tool, &self.repairs))
             + changed.unwrap_or_default()
             + reasons.sum::<usize>()
             + OTHER_FIELDS

@@ -5,6 +5,8 @@ mod size;
 mod source;
 mod tokens;
 
+use std::fmt::Display;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -12,7 +14,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::exact::{Unparsed, parse_arguments};
 #[cfg(feature = "script")]
 pub(crate) use self::size::ensure_writable;
-pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, weight};
+pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, size, weight};
 pub(crate) use self::source::Source;
 pub(crate) use self::tokens::{mend_serialised, tokens};
 use crate::error::{Error, ErrorKind, Result};
@@ -28,12 +30,19 @@ pub(crate) fn parse_versioned<T: DeserializeOwned>(what: &str, text: &str, newes
     struct Header {
         version: u32,
     }
-    let damaged = |cause: serde_json::Error| {
-        Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}")).with_source(cause)
-    };
+    let damaged = |cause| unparsable(what, cause);
     let Header { version } = parse(text).map_err(damaged)?;
     ensure_version(what, version, newest)?;
     parse(text).map_err(damaged)
+}
+
+pub(crate) fn damaged(what: &str, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}"))
+}
+
+/// As [`damaged`], and keeps the parser's error as the source.
+pub(crate) fn unparsable(what: &str, cause: serde_json::Error) -> Error {
+    damaged(what, &cause).with_source(cause)
 }
 
 pub(crate) fn ensure_version(what: &str, version: u32, newest: u32) -> Result<()> {

@@ -121,6 +121,11 @@ impl<'a> Item<'a> {
         Self { speaker, text, ..Self::default() }
     }
 
+    /// Whether it is text on the user's side, with no results.
+    pub fn is_users_text(&self) -> bool {
+        self.speaker == Speaker::User && self.results.is_empty() && !self.text.is_empty()
+    }
+
     /// The [fingerprint](ToolCall::fingerprint) of each of `calls`. Calls that cannot be read get one that no call has.
     pub fn fingerprints(&self) -> Vec<Digest> {
         let fingerprints: Vec<_> = match self.source {

@@ -19,10 +19,14 @@ pub(crate) struct Alignment<'a> {
     pub base: usize,
     /// How many messages this history and the last request's have in common at their start.
     pub shared: usize,
+    /// As `shared`, if the host's context around the user's words is left aside.
+    pub(super) kept: usize,
     pub change: Change,
     /// The host announced the change.
     pub is_announced: bool,
     pub(super) is_return: bool,
+    /// No earlier request had the provider's last block of compaction.
+    pub(super) has_new_block: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
     /// The digests of the last request's reminders.
@@ -32,6 +36,7 @@ pub(crate) struct Alignment<'a> {
     pub old_chain: Vec<Digest>,
     pub(super) results: Vec<SeenResult>,
     pub(super) summary: Option<Summary>,
+    pub(super) former_end: Option<usize>,
 }
 
 impl<'a> Alignment<'a> {
@@ -83,14 +88,19 @@ impl<'a> Alignment<'a> {
 
     /// Tells the ledger where its calls' results are now.
     pub fn tell(&self, calls: &mut Calls) {
-        let block = self.new_items().rfind(|(_, item)| item.compacts);
+        let blocks = (self.base + 1..).zip(self.items).filter(|(_, item)| item.compacts);
+        let blocks: Vec<_> = blocks.map(|(position, item)| (position, item.digest)).collect();
         calls.follow(&HistoryChange {
             change: self.change,
             shared: self.shared,
+            kept: self.kept,
             chain: &self.chain,
             results: &self.results,
             summary: self.summary,
-            summary_end: block.map_or(self.shared + 1, |(position, _)| position),
+            blocks: &blocks,
+            new_block: blocks.last().copied().filter(|_| self.has_new_block),
+            only_grew: self.replaced.is_empty(),
+            former_end: self.former_end,
             is_announced_branch: self.is_announced && self.change == Change::Branch,
             is_return: self.is_return,
             gist: &|position| self.item_before(position).map(exchanges::gist),

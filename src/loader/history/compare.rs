@@ -37,45 +37,75 @@ pub(super) struct Difference<'a> {
     pub possible_reminders: usize,
     /// The new history passes through a point that an earlier request had reached.
     pub was_seen_before: bool,
-    /// The new history starts with the same words of the user's and as many results, whatever its dialect.
-    pub has_same_outline: bool,
+    /// No earlier request had the provider's last block of compaction.
+    pub has_new_block: bool,
+    /// In a translation: how many of `new` have the same words of the user's and as many results as the last request.
+    pub translated: Option<usize>,
     pub ids_are_unique: bool,
     pub announcement: Announcement,
 }
 
-/// Returns the kind of change, and what the new history stands for if there is evidence of a summary.
-pub(super) fn compare(difference: &Difference<'_>) -> (Change, Option<Summary>) {
+pub(super) struct Comparison {
+    pub change: Change,
+    /// What the new history stands for, if there is evidence of a summary.
+    pub summary: Option<Summary>,
+    /// The position at which the last request's messages end in the new history, if there is evidence of that.
+    pub former_end: Option<usize>,
+}
+
+pub(super) fn compare(difference: &Difference<'_>) -> Comparison {
     let Difference { shared, old, new, announcement, .. } = *difference;
+    let found = |change, summary, end: Option<usize>| Comparison {
+        change,
+        summary,
+        former_end: end.map(|end| shared + end),
+    };
     // If the last request's end is still there, then so would be the results that followed it.
     let everything = Summary { messages: usize::MAX, covers_response: !difference.end_survives };
     if announcement == Announcement::Compaction {
-        return (Change::Compaction, Some(everything));
+        return found(
+            Change::Compaction,
+            Some(everything),
+            surviving_tail(difference).map(|tail| tail.end_in_new),
+        );
     }
     if old.is_empty() {
-        return (if new.is_empty() { Change::Retry } else { Change::Growth }, None);
+        return found(if new.is_empty() { Change::Retry } else { Change::Growth }, None, Some(0));
     }
-    if announcement == Announcement::Translation && difference.has_same_outline {
-        return (Change::Compaction, Some(Summary { covers_response: false, ..everything }));
+    if difference.translated.is_some() {
+        return found(
+            Change::Compaction,
+            Some(Summary { covers_response: false, ..everything }),
+            difference.translated,
+        );
     }
     if announcement == Announcement::Branch || difference.was_seen_before {
-        return (Change::Branch, None);
+        return found(Change::Branch, None, None);
     }
     if old.len() <= difference.possible_reminders && new.first().is_some_and(is_assistants) {
-        return (Change::GrowthWithoutReminders, None);
+        return found(Change::GrowthWithoutReminders, None, None);
     }
     let up_to = |messages| Summary { messages: shared + messages, covers_response: false };
-    let before_tail = surviving_tail(difference).map(up_to);
+    let tail = surviving_tail(difference);
+    let before_tail = tail.map(|tail| up_to(tail.start_in_old));
     if is_edit(old, new) {
-        return (Change::Edit, before_tail);
+        return found(Change::Edit, before_tail, Some(old.len()));
+    }
+    let block = new.iter().rfind(|item| item.compacts);
+    let block_in_old = block.and_then(|block| old.iter().position(|old| *old == block.digest));
+    if block.is_some() && !difference.has_new_block && block_in_old.is_none() {
+        return found(Change::Branch, None, None);
     }
     // A block that the last request had already stands only for what preceded it there.
-    let block = new.iter().rfind(|item| item.compacts);
     let before_block =
-        block.map(|block| old.iter().position(|old| *old == block.digest).map_or(everything, up_to));
-    match before_tail.into_iter().chain(before_block).max_by_key(|summary| summary.messages) {
-        Some(summary) => (Change::Compaction, Some(summary)),
-        None if shared == 0 || (new.len() > 1 && difference.end_survives) => (Change::Unclear, None),
-        None => (Change::Branch, None),
+        block.filter(|_| difference.has_new_block).map(|_| block_in_old.map_or(everything, up_to));
+    let summary = before_tail.into_iter().chain(before_block).max_by_key(|summary| summary.messages);
+    if summary.is_some() || block.is_some() {
+        found(Change::Compaction, summary, tail.map(|tail| tail.end_in_new))
+    } else if shared == 0 || (new.len() > 1 && difference.end_survives) {
+        found(Change::Unclear, None, None)
+    } else {
+        found(Change::Branch, None, None)
     }
 }
 
@@ -87,17 +117,24 @@ fn is_edit(old: &[Digest], new: &[Item<'_>]) -> bool {
     goes_on && old.iter().zip(new).all(|pair| is_same(pair) || pair.1.speaker == Speaker::User)
 }
 
-/// Where in `old` a run starts that ends it, stands in `new` too, and cannot be there by chance.
+/// A run that ends `old`, stands in `new` too, and cannot be there by chance.
+#[derive(Clone, Copy)]
+struct Tail {
+    start_in_old: usize,
+    end_in_new: usize,
+}
+
 /// The run may lack the very last message, from which hosts strip their context.
-fn surviving_tail(difference: &Difference<'_>) -> Option<usize> {
+fn surviving_tail(difference: &Difference<'_>) -> Option<Tail> {
     let Difference { old, new, .. } = *difference;
     let ends = [old.len(), old.len().saturating_sub(difference.possible_reminders.max(1))];
-    ends.into_iter().filter_map(|end| old.get(..end)).find_map(|old| {
+    ends.into_iter().filter_map(|end| old.split_at_checked(end)).find_map(|(old, left_out)| {
         (1..=new.len()).filter_map(|end| new.get(..end)).find_map(|new| {
             let pairs = old.iter().rev().zip(new.iter().rev()).take(RUN_MESSAGES);
             let length = pairs.take_while(|(old, new)| **old == new.digest).count();
             let run = new.get(new.len() - length..)?;
-            is_telling(run, difference.ids_are_unique).then_some(old.len() - length)
+            let tail = Tail { start_in_old: old.len() - length, end_in_new: new.len() + left_out.len() };
+            is_telling(run, difference.ids_are_unique).then_some(tail)
         })
     })
 }

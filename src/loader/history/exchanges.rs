@@ -59,10 +59,7 @@ pub(super) fn new_results(
                     .filter(|result| result.sighting.position > shared),
             );
         }
-        let is_said = |item: &&Item<'_>| {
-            item.speaker == Speaker::User && item.results.is_empty() && !item.text.is_empty()
-        };
-        words = round.answers.iter().rfind(is_said).map_or(words, |item| &item.text);
+        words = round.answers.iter().rfind(|item| item.is_users_text()).map_or(words, |item| &item.text);
     }
     seen
 }
@@ -86,12 +83,11 @@ fn results_of<'a>(
         let id_suffices = !ids_repeat && calls.len() == 1 && looks_random(label);
         let fingerprint = if calls.is_empty() || id_suffices { None } else { Some(*calls.get(nth)?) };
         let id = Digest::of_text(label);
-        let call = id.then(fingerprint.unwrap_or_default());
         let sighting = Sighting {
             position,
             place: chain.get(position)?.then(id).then(Digest(nth as u64)),
-            content: call.then(without_context(text)),
-            occasion: call.then(words),
+            content: id.then(without_context(text)),
+            occasion: id.then(words),
         };
         Some(SeenResult { id, fingerprint, sighting, former_place: calling_message.then(id) })
     })

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 
 pub(crate) use alignment::Alignment;
 pub(crate) use compare::Announcement;
-use compare::{Difference, compare};
+use compare::{Comparison, Difference, compare};
 pub(crate) use exchanges::unanswered;
 pub(crate) use links::{KnownLink, Links};
 pub(crate) use reminders::Reminders;
@@ -20,6 +20,7 @@ use crate::calls::{Change, Ledger};
 use crate::wire::{Digest, Item, Link, Speaker};
 
 const LANDMARKS: usize = 64;
+const KNOWN_BLOCKS: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History {
@@ -33,6 +34,8 @@ pub(crate) struct History {
     /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
     /// and the provider's blocks of compaction.
     pub landmarks: Vec<Digest>,
+    /// The digests of the provider's blocks of compaction. Only a new one summarises the last request.
+    pub blocks: Vec<Digest>,
     pub reminders: Reminders,
     pub announcement: Announcement,
     pub prefix: PrefixDigests,
@@ -90,7 +93,14 @@ impl History {
         };
         let was_seen_before =
             is_other_branch || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known));
-        let (change, summary) = compare(&Difference {
+        let block = items.iter().rfind(|item| item.compacts);
+        let has_new_block = block.is_some_and(|block| !self.blocks.contains(&block.digest));
+        let translated = || {
+            let last = exchanges::outlines(None, items)
+                .position(|outline| Some(&outline) == self.outlines.last())?;
+            Some((last + 1).saturating_sub(same))
+        };
+        let Comparison { change, summary, former_end } = compare(&Difference {
             shared,
             old: &replaced,
             new,
@@ -99,8 +109,8 @@ impl History {
             }),
             possible_reminders: self.reminders.possible_openings.len(),
             was_seen_before,
-            has_same_outline: announcement == Announcement::Translation
-                && exchanges::outlines(None, items).any(|outline| Some(&outline) == self.outlines.last()),
+            has_new_block,
+            translated: (announcement == Announcement::Translation).then(translated).flatten(),
             ids_are_unique: ledger.has_unique_ids(&results),
             announcement,
         });
@@ -115,15 +125,30 @@ impl History {
             is_announced: announcement >= Announcement::Compaction,
             is_return: is_known_link
                 || (change == Change::Branch && (was_seen_before || announcement == Announcement::Branch)),
+            has_new_block,
+            kept: shared + self.kept_without_context(shared, new),
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),
             chain,
             old_chain,
             results,
             summary,
+            former_end,
         };
         self.keep(&alignment);
         alignment
+    }
+
+    /// How many of the `new` messages are the last request's, but for the context around the user's words.
+    fn kept_without_context(&self, shared: usize, new: &[Item<'_>]) -> usize {
+        let earlier = shared.checked_sub(1).and_then(|last| self.outlines.get(last).copied());
+        let old = self.messages.iter().zip(&self.outlines).skip(shared);
+        let pairs = old.zip(new.iter().zip(exchanges::outlines(earlier, new)));
+        pairs
+            .take_while(|(((old, _), old_outline), (new, outline))| {
+                *old == new.digest || (new.is_users_text() && *old_outline == outline)
+            })
+            .count()
     }
 
     fn keep(&mut self, alignment: &Alignment<'_>) {
@@ -132,6 +157,9 @@ impl History {
         let blocks = alignment.new_items().filter(|(_, item)| item.compacts);
         self.landmarks.extend(blocks.filter_map(|(position, _)| alignment.chain.get(position)).chain(end));
         self.landmarks.drain(..self.landmarks.len().saturating_sub(LANDMARKS));
+        let block = alignment.items.iter().rfind(|item| item.compacts).filter(|_| alignment.has_new_block);
+        self.blocks.extend(block.map(|block| block.digest));
+        self.blocks.drain(..self.blocks.len().saturating_sub(KNOWN_BLOCKS));
 
         let dropped =
             if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };

@@ -88,7 +88,7 @@ impl TryFrom<SavedBatches> for Batches {
         const WHAT: &str = "the saved list of batches";
         json::ensure_version(WHAT, saved.version, FORMAT)?;
         let calls: Vec<(SentCall, Slot)> =
-            serde_json::from_value(saved.calls).map_err(|cause| super::damaged_file(WHAT, cause))?;
+            serde_json::from_value(saved.calls).map_err(|cause| json::unparsable(WHAT, cause))?;
         let open = |(sent, slot)| {
             let sent = ToolCall(sent);
             let slot = match slot {

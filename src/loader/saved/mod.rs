@@ -12,8 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 
 use super::LazyLoader;
-use crate::bounds::json_size;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::wire::Digest;
 use crate::{json, limits};
 
@@ -39,7 +38,7 @@ impl Envelope {
         if loader.calls.pending.bytes() + loader.calls.unfinished.bytes() + loader.events.bytes()
             > LARGE_BYTES
         {
-            let excess = (json_size(&saved) + ENVELOPE_BYTES).saturating_sub(limits::SAVED_BYTES);
+            let excess = (json::size(&saved) + ENVELOPE_BYTES).saturating_sub(limits::SAVED_BYTES);
             let mut events = loader.events.clone();
             events.shrink_to(events.bytes().saturating_sub(excess));
             saved.events = Form::save(&events);
@@ -52,17 +51,17 @@ impl Envelope {
         json::ensure_version(WHAT, self.version, FORMAT)?;
         // A fuzzer cannot guess a checksum, and must get past it to reach the rest.
         if self.checksum != String::from(Digest::of(&self.state)) && !cfg!(fuzzing) {
-            return Err(damaged("its checksum does not match"));
+            return Err(json::damaged(WHAT, "its checksum does not match"));
         }
         let mut loader = match self.version {
             1 => serde_json::from_value(self.state).map(v1::Loader::migrate),
             _ => serde_json::from_value(self.state).map(v2::Loader::open),
         }
-        .map_err(damaged)?;
-        loader.options.validate().map_err(damaged)?;
+        .map_err(|cause| json::unparsable(WHAT, cause))?;
+        loader.options.validate().map_err(|cause| json::damaged(WHAT, cause))?;
         let positions = loader.prompt.entries.iter().map(|entry| entry.position);
         if !positions.chain([loader.history.messages.len()]).is_sorted() {
-            return Err(damaged("its entries are out of order"));
+            return Err(json::damaged(WHAT, "its entries are out of order"));
         }
         let ledger = &mut loader.calls.ledger;
         if !ledger
@@ -72,20 +71,12 @@ impl Envelope {
             .chain([ledger.next_number()])
             .is_sorted_by(|a, b| a < b)
         {
-            return Err(damaged("its calls are out of order"));
+            return Err(json::damaged(WHAT, "its calls are out of order"));
         }
         ledger.reindex();
         (loader.events.recording, loader.events.shadow) = (loader.options.recording, loader.options.shadow);
         Ok(loader)
     }
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    damaged_file(WHAT, cause)
-}
-
-fn damaged_file(what: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Format, format!("{what} is damaged: {cause}"))
 }
 
 impl LazyLoader {
@@ -102,7 +93,7 @@ impl LazyLoader {
     /// If the text is damaged, too large, or from a newer release.
     pub fn from_json(json: &str) -> Result<Self> {
         limits::ensure(WHAT, json.len(), limits::SAVED_BYTES, "bytes")?;
-        json::parse::<Envelope>(json).map_err(damaged)?.open()
+        json::parse::<Envelope>(json).map_err(|cause| json::unparsable(WHAT, cause))?.open()
     }
 }
 

@@ -64,6 +64,8 @@ saved_form!(struct History for history::History {
     outlines: Vec<Digest>,
     links: Links,
     landmarks: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    blocks: Vec<Digest>,
     reminders: Reminders,
     announcement: Announcement,
     prefix: PrefixDigests,

@@ -45,6 +45,8 @@ struct Made {
     home: Option<u64>,
     /// Its result has been written again in another dialect.
     is_translated: bool,
+    /// A request was prepared while it had no outcome.
+    was_unfinished: bool,
 }
 
 /// What the host did to the history since the last request.
@@ -86,6 +88,10 @@ pub struct Judge {
     made: Vec<Made>,
     seals: Vec<Seal>,
     last: Request,
+    /// The bytes of every earlier request's history.
+    earlier: BTreeSet<u64>,
+    /// The loader has had a request without the assistant's turns, so it knows earlier histories only in part.
+    was_stored: bool,
     /// The calls of the current response.
     in_flight: Calls,
     /// The calls that a new one can be taken for, since neither the history nor the host has said otherwise.
@@ -105,6 +111,7 @@ impl Judge {
             arrival: Arrival::NotYet,
             home: None,
             is_translated: false,
+            was_unfinished: false,
         });
         self.in_flight.insert(number);
         self.repeatable.insert(number);
@@ -133,6 +140,12 @@ impl Judge {
         self.seals.clear();
         self.made.iter_mut().for_each(|made| made.places.clear());
         (self.last, self.possible, self.certain) = Default::default();
+    }
+
+    /// Whether the last request had `history`, or was answered by its final turn.
+    pub fn last_request_passed(&self, history: &[Turn]) -> bool {
+        let before_response = &history[..history.len() - 1];
+        prefixes(&self.last.history).contains(prefixes(before_response).last().unwrap())
     }
 
     /// The most that a loader may conclude.
@@ -179,10 +192,11 @@ impl Judge {
         repeated.flatten().chain(calls).copied().collect()
     }
 
-    /// Whether the result of `call` could as well belong to a call that did not succeed.
+    /// Whether the result of `call` could as well belong to a call that did not succeed, or had not yet.
     fn is_in_doubt(&self, call: usize) -> bool {
         let made = &self.made[call];
-        self.look_alikes(call).filter(|&other| !self.succeeded(other)).any(|other| {
+        let is_rival = |&other: &usize| !self.succeeded(other) || self.made[other].was_unfinished;
+        self.look_alikes(call).filter(is_rival).any(|other| {
             let rival = &self.made[other];
             let has_moved = self.bytes_drift || made.places.len() > 1 || rival.places.len() > 1;
             let is_told_apart = match (&made.arrival, &rival.arrival) {
@@ -198,6 +212,7 @@ impl Judge {
     pub fn observe(&mut self, request: Request, change: Change, unsent: &[Turn]) {
         let (last_prefixes, prefixes) = (prefixes(&self.last.history), prefixes(&request.history));
         let present = self.follow_results(&request.history, &prefixes);
+        self.made.iter_mut().for_each(|made| made.was_unfinished |= made.fate == Fate::LetThrough(None));
         let arrived = self.arrived(&request, change, unsent, &present);
         let succeeded: Calls = (0..self.made.len()).filter(|&call| self.succeeded(call)).collect();
         let successes = |calls: Calls| &calls & &succeeded;
@@ -213,8 +228,18 @@ impl Judge {
             ids_are_unique: self.unique_ids,
         };
         let tail = has_surviving_tail(&self.last, &request, &circumstances);
+        let (last_places, places) = (places(&self.last.lines), places(&request.lines));
+        let looks_like_return =
+            places.iter().any(|place| self.earlier.contains(place) && !last_places.contains(place));
+        self.earlier.extend(last_places.last());
+        self.was_stored |= self.last.is_stored;
+        let is_simple =
+            self.unique_ids && self.seals.is_empty() && !self.made.iter().any(|made| made.is_translated);
+        let new_seal = |possible, certain| Seal::new(&self.last, &request, possible, certain, is_simple);
         let is_compacted = match change {
-            Change::Compaction { announced } => announced || tail.is_plain,
+            Change::Compaction { announced } => {
+                announced || (tail.is_plain && !looks_like_return && !self.was_stored)
+            }
             _ => false,
         };
         let seal = match (new_block, change) {
@@ -222,11 +247,11 @@ impl Judge {
             (_, Change::Branch { announced: true }) => None,
             (_, Change::Compaction { announced: true }) => {
                 let possible = successes(&possible | &self.with_repeated(&self.in_flight));
-                Some(Seal::new(&self.last, &request, possible, successes(certain.clone())))
+                Some(new_seal(possible, successes(certain.clone())))
             }
             _ if tail.is_arguable => {
                 let certain = if is_compacted { successes(certain.clone()) } else { Calls::new() };
-                Some(Seal::new(&self.last, &request, successes(possible), certain))
+                Some(new_seal(successes(possible), certain))
             }
             _ => None,
         };
@@ -302,10 +327,15 @@ impl Judge {
 
     /// A success counts again on a return to the history in which it last counted.
     fn return_home(&mut self, lines: &[Line]) {
-        let mut place = 0;
-        for line in lines {
-            place = hash((place, line.bytes));
+        let present: Calls = lines.iter().flat_map(|line| line.answers.iter().copied()).collect();
+        for (line, place) in lines.iter().zip(places(lines)) {
             for &call in &line.answers {
+                // A loader can take this result for that of an equal call, which has moved here.
+                let absent: Vec<_> =
+                    self.look_alikes(call).filter(|other| !present.contains(other)).collect();
+                if self.made[call].home != Some(place) && !self.in_flight.contains(&call) {
+                    absent.into_iter().for_each(|other| self.made[other].home = None);
+                }
                 let made = &mut self.made[call];
                 if made.home == Some(place) {
                     self.certain.insert(call);
@@ -314,6 +344,15 @@ impl Judge {
             }
         }
     }
+}
+
+/// For each line, a hash of the bytes up to and including it.
+fn places(lines: &[Line]) -> Vec<u64> {
+    let extend = |place: &mut u64, line: &Line| {
+        *place = hash((*place, line.bytes));
+        Some(*place)
+    };
+    lines.iter().scan(0, extend).collect()
 }
 
 /// The calls whose results are in `history`.

@@ -277,13 +277,16 @@ impl<'a> Play<'a> {
     /// Changes that leave every turn in its place.
     fn carry_on(&mut self) -> Result<Change, Failure> {
         if self.does(Habit::SwitchDialect, 8) {
+            let former_dialect = self.dialect;
             (self.dialect, self.delivery) = random_mode(&mut self.rng);
             let mode = (self.dialect, self.delivery);
             self.note(|| format!("to {mode:?}"));
             self.loader.switch_to(self.dialect, self.delivery).map_err(Failure::error)?;
             self.stored.clear();
             for turn in self.branches.iter_mut().flatten().chain(&mut self.history) {
-                if let Content::Block(summary) = &turn.content {
+                if let Content::Block(summary) = &turn.content
+                    && self.dialect != former_dialect
+                {
                     turn.content = Content::Assistant(summary.clone());
                 }
             }
@@ -328,8 +331,11 @@ impl<'a> Play<'a> {
                 *change = Change::Branch { announced: true };
             }
         }
-        self.judge.is_lost |=
-            link == Link::Former || (link == Link::Unsent && *change == Change::Branch { announced: true });
+        self.judge.is_lost |= match link {
+            Link::Unsent => *change == Change::Branch { announced: true },
+            Link::Current => !self.judge.last_request_passed(&self.history[..end]),
+            Link::Former => true,
+        };
         end
     }
 

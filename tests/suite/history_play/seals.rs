@@ -42,9 +42,8 @@ pub fn has_surviving_tail(last: &Request, next: &Request, circumstances: &Circum
     Tail {
         is_arguable: is_arguable(&last.lines, &next.lines, bare_bytes)
             || is_arguable(&sent(last), &sent(next), bare_bytes),
-        is_plain: !last.is_stored
-            && runs(&last.lines, earlier, bytes)
-                .any(|run| is_evidence(run, PLAIN_BYTES, circumstances.ids_are_unique)),
+        is_plain: runs(&last.lines, earlier, bytes)
+            .any(|run| is_evidence(run, PLAIN_BYTES, circumstances.ids_are_unique)),
     }
 }
 
@@ -83,6 +82,8 @@ enum Extent {
     Prefix {
         /// The messages that a loader can take for the start of the compacted history.
         lines: Vec<Line>,
+        /// The messages that a loader may insist on, byte for byte.
+        strict_lines: Vec<Line>,
         /// How many turns lead up to and include the anchor, and their hash.
         turns: (usize, u64),
     },
@@ -93,11 +94,14 @@ impl Seal {
         Self { possible, certain, anchor: block.number, extent: Extent::Block }
     }
 
-    pub fn new(last: &Request, next: &Request, possible: Calls, certain: Calls) -> Self {
-        let through_first_new = |key| (shared(&last.lines, &next.lines, key) + 1).min(next.lines.len());
-        let turns = next.lines[through_first_new(|line| line.bare_bytes) - 1].turn + 1;
+    /// `is_simple` says that no kept message can be taken for a sealed result or for an earlier summary.
+    pub fn new(last: &Request, next: &Request, possible: Calls, certain: Calls, is_simple: bool) -> Self {
+        let through_first_new =
+            (shared(&last.lines, &next.lines, |line| line.bare_bytes) + 1).min(next.lines.len());
+        let turns = next.lines[through_first_new - 1].turn + 1;
         // The loader has seen too little of a stored history to know how much of it is repeated.
-        let lines = through_first_new(|line| line.bytes).min(if last.is_stored { 2 } else { usize::MAX });
+        let lines = through_first_new.min(if last.is_stored { 2 } else { usize::MAX });
+        let strict_lines = if is_simple { through_first_new } else { next.lines.len() };
         // A result that survives the compaction speaks for itself, and is lost with its branch.
         let surviving = answered(&next.history[turns..]);
         Self {
@@ -106,6 +110,7 @@ impl Seal {
             anchor: next.history[turns - 1].number,
             extent: Extent::Prefix {
                 lines: next.lines[..lines].to_vec(),
+                strict_lines: next.lines[..strict_lines].to_vec(),
                 turns: (turns, prefixes(&next.history)[turns]),
             },
         }
@@ -138,7 +143,14 @@ impl Seal {
             // Two compactions that begin alike cannot be told apart.
             let is_rival = |other: &Self| !other.has_anchor(request) && other.may_hold(request);
             seal.has_anchor(request)
-                && (matches!(seal.extent, Extent::Block) || seal.has_prefix(request))
+                && match &seal.extent {
+                    Extent::Block => true,
+                    // Tagged text can be the summary itself, so a loader may insist on the same bytes.
+                    Extent::Prefix { strict_lines: lines, .. } => {
+                        seal.has_prefix(request)
+                            && shared(lines, &request.lines, |line| line.bytes) == lines.len()
+                    }
+                }
                 && !seals.iter().any(is_rival)
         };
         seals.iter().filter(holds).flat_map(|seal| seal.certain.iter().copied()).collect()
