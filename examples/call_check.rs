@@ -11,7 +11,7 @@ fn own_orders(call: &ProposedCall<'_>) -> Result<Judgement, Box<dyn std::error::
     } else if call.earlier_calls().any(|(tool, _)| tool == call.tool()) {
         Judgement::Confirm("This customer has already cancelled an order.".into())
     } else {
-        Judgement::Run
+        Judgement::NoObjection
     })
 }
 

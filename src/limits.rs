@@ -21,11 +21,13 @@ pub const QUERY_BYTES: usize = 16 << 10;
 /// Bytes of JSON in one call's arguments.
 pub const ARGUMENT_BYTES: usize = 8 * MIB;
 /// Values in one call's arguments or one definition. For the memory that they take, an object counts as 20 and an array as 4.
-pub const VALUES: usize = 2_000_000;
+pub const JSON_VALUES: usize = 2_000_000;
 /// Approvals that one loader remembers. With one more, the oldest is forgotten and its calls ask again.
 pub const APPROVALS: usize = 256;
 /// Bytes of JSON in the values of one remembered approval.
 pub const APPROVAL_BYTES: usize = 4 << 10;
+/// Bytes in all events of one streamed response. Each JSON value counts for 32, beside its text.
+pub const STREAM_BYTES: usize = 256 * MIB;
 /// Bytes in a saved loader or a policy.
 pub const SAVED_BYTES: usize = 64 * MIB;
 /// Labels on one loader's events.

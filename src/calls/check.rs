@@ -147,8 +147,7 @@ impl Check<'_> {
 
     /// The case of a call that awaits confirmation.
     fn reopen<'c>(&self, call: &Call, sent: &'c ToolCall) -> Result<Case<'c>> {
-        let pending = self.calls.pending.get(call.0.number).filter(|pending| *pending == call);
-        let asked = pending.ok_or_else(|| super::not_found(call.id(), "awaits confirmation"))?.clone();
+        let asked = self.calls.awaiting_confirmation(call)?.clone();
         let numbered = NumberedCall { call: sent, number: call.0.number, is_new: false };
         Ok(Case { asked: Some(asked), ..Case::new(numbered, sent.digest()) })
     }
@@ -164,7 +163,7 @@ impl Check<'_> {
         let invalid = |fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}."));
         let ruled = match (&call.0.address.unfinished, route, Access::new(gate, agent, &facts)) {
             (Some(cause), ..) => Err((
-                Refusal::Unfinished,
+                Refusal::Incomplete,
                 format!(
                     "Nothing ran, since {cause} and this call may be incomplete. Send the whole call again."
                 ),

@@ -95,7 +95,7 @@ pub(super) fn clear(
             "Nothing ran, since {name} now needs confirmation for another reason. Send the call again."
         );
         case.grounds = Grounds { rules: vec![rule.to_owned()], ..Grounds::default() };
-        return Err((Refusal::Forbidden, text));
+        return Err((Refusal::AskAgain, text));
     }
     let remembered = !case.is_approved && approvals.answer(&call.tool, &call.arguments, &questions);
     let ruling = match case.is_approved {

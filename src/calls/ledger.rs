@@ -146,6 +146,7 @@ impl Ledger {
             |earlier: &Record| earlier.call != digest || earlier.response < self.first_similar_response;
         self.repeats_ids |= call.0.address.invented_id || self.latest_with(id).is_some_and(is_other);
         self.latest = self.next_number();
+        self.seals.withheld = None;
         let record = Record {
             number: self.latest,
             response: self.response,

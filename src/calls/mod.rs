@@ -31,6 +31,7 @@ pub use verdict::{Call, ConfirmationReason, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{EventKind, Outcome, OutcomeEvent};
 use crate::event_queue::EventQueue;
+use crate::gate::Gate;
 use crate::text;
 use crate::wire::Digest;
 
@@ -76,6 +77,16 @@ impl Calls {
         self.let_through(call).ok_or_else(|| never_let_through(call.id()))?;
         self.conclude(call.0.number, call.id(), outcome, events);
         Ok(())
+    }
+
+    pub fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
+        self.awaiting_confirmation(call)?;
+        Approval::new(gate, &call.0, remember).map(|approval| self.approvals.add(approval))
+    }
+
+    fn awaiting_confirmation(&self, call: &Call) -> Result<&Call> {
+        let pending = self.pending.get(call.0.number).filter(|pending| *pending == call);
+        pending.ok_or_else(|| not_found(call.id(), "awaits confirmation"))
     }
 
     /// The call's record, if this loader let the call through.

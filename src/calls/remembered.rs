@@ -9,13 +9,14 @@ use crate::gate::call_rules::{ArgumentPath, Question, unambiguous_field};
 use crate::registry::ToolId;
 use crate::{json, limits};
 
-/// Which later calls an [approval](crate::LazyLoader::approve_and_remember) also covers.
+/// Which later calls an [approval](crate::LazyLoader::remember) also covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Remember {
     /// All calls of the tool.
     Tool,
-    /// The tool's calls with the same values of these arguments. One that the approved call lacks must be absent or null again.
+    /// The tool's calls with the same values of the arguments that are named here, which must be at least one.
+    /// One that the approved call lacks must be absent or null again.
     Values(Vec<String>),
     /// The tool's calls with exactly the same arguments.
     SameArguments,
@@ -50,6 +51,11 @@ impl Approval {
     pub(crate) fn new(gate: &Gate, call: &CheckedCall, remember: &Remember) -> Result<Self> {
         let arguments: Vec<_> = match remember {
             Remember::Tool => Vec::new(),
+            Remember::Values(names) if names.is_empty() => {
+                let message =
+                    "`Remember::Values` names no argument; to cover all calls, use `Remember::Tool`";
+                return Err(Error::new(ErrorKind::Policy, message));
+            }
             Remember::Values(names) => names.iter().collect(),
             Remember::SameArguments => call.arguments.as_object().into_iter().flat_map(Map::keys).collect(),
         };
@@ -96,7 +102,11 @@ impl Approval {
 
     /// The approval that a rule with `remember` makes. It answers that rule and the tool's risk, and no other rule.
     pub(super) fn by_rule(gate: &Gate, call: &CheckedCall, question: &Question<'_>) -> Option<Self> {
-        let mut approval = Self::new(gate, call, &Remember::Values(question.remember?.to_vec())).ok()?;
+        let remember = match question.remember? {
+            [] => Remember::Tool,
+            names => Remember::Values(names.to_vec()),
+        };
+        let mut approval = Self::new(gate, call, &remember).ok()?;
         approval.made_by = question.rule.map(str::to_owned);
         let was_asked = approval.answers.contains(&approval.made_by);
         approval.answers.retain(|rule| rule.is_none() || *rule == approval.made_by);

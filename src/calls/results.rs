@@ -45,8 +45,10 @@ pub(crate) struct HistoryChange<'a> {
     pub change: Change,
     /// How many messages the two histories share at their start.
     pub shared: usize,
-    /// As `shared`, if the host's context around the user's words is left aside. A summary starts after these.
+    /// As `shared`, if the host's context around the user's words is left aside.
     pub kept: usize,
+    /// The position at which a summary is taken to end, should the history have one.
+    pub summary_end: usize,
     /// The chained digest of the first 0, 1, 2… messages.
     pub chain: &'a [Digest],
     pub results: &'a [SeenResult],

@@ -31,11 +31,20 @@ pub(crate) struct Seals {
     pub current: Seal,
     /// Oldest first, and including the current one.
     pub all: Vec<Seal>,
-    /// What the last change would have sealed, had it been known for a compaction. The host can still say so.
+    /// What the last change would have sealed, had it been known for a compaction. The host can still say so,
+    /// until a call is checked.
     pub withheld: Option<Seal>,
 }
 
 impl Seal {
+    /// The later of two seals, with the successes of both.
+    fn merge(self, other: Self) -> Self {
+        let (mut earlier, mut later) =
+            if self.position < other.position { (self, other) } else { (other, self) };
+        later.successes.append(&mut earlier.successes);
+        later
+    }
+
     /// Where the summary ends in `history`, if the seal holds there.
     fn position_in(&self, history: &HistoryChange<'_>) -> Option<usize> {
         let block = history.blocks.iter().find(|(_, block)| *block == self.anchor);
@@ -57,9 +66,7 @@ impl Ledger {
         let inherits = history.summary.is_some() && !earlier.successes.is_empty();
         let is_earlier_summary = |&position: &usize| (history.gist)(position) == Some(earlier.gist);
         let earlier_end = inherits.then(|| (history.shared + 1..=length).find(is_earlier_summary)).flatten();
-        let block = history.new_block.map_or(0, |(position, _)| position);
-        let position =
-            (history.kept + 1).max(block).max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
+        let position = history.summary_end.max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
         let seal = |summary: Summary| {
             let is_covered = |record: &&Record| {
                 record.position().map_or(summary.covers_response, |position| position <= summary.messages)
@@ -77,11 +84,13 @@ impl Ledger {
         let is_unchanged = history.shared + 1 == history.chain.len();
         let announced_late = std::mem::replace(&mut self.seals.withheld, withheld)
             .filter(|withheld| is_unchanged && withheld.position <= history.shared && dropped.is_empty());
-        match (sealed, history.change) {
-            (Some(seal), _) => self.seals.add(announced_late.unwrap_or(seal)),
-            (None, Change::Edit) if self.seals.follow_edit(history) => {}
-            (None, Change::Growth) if self.seals.current.position > 0 => {}
-            (None, _) => self.seals.current = self.seals.holding(history),
+        if let Some(seal) = sealed {
+            self.seals.add(announced_late.unwrap_or(seal));
+        } else {
+            let goes_on = history.change == Change::Growth
+                || (history.change == Change::Edit && self.seals.follow_edit(history));
+            let kept = if goes_on { self.seals.current.clone() } else { Seal::default() };
+            self.seals.current = kept.merge(self.seals.holding(history));
         }
         if let Some((position, block)) = history.new_block {
             self.seal_at_block(position, block, (history.gist)(position).unwrap_or_default());
@@ -140,10 +149,7 @@ impl Seals {
                 holding.entry((position, seal.anchor)).or_insert_with(|| Seal { position, ..seal.clone() });
             twin.successes.retain(|tool, _| seal.successes.contains_key(tool));
         }
-        holding.into_values().fold(Seal::default(), |mut earlier, mut later| {
-            later.successes.append(&mut earlier.successes);
-            later
-        })
+        holding.into_values().fold(Seal::default(), Seal::merge)
     }
 
     /// Takes back a success whose outcome the host has corrected.

@@ -22,6 +22,7 @@ pub enum Verdict {
     /// Run nothing, and give the model this: a search's results, or a refusal that it can act on.
     Reply(Reply),
     /// The host's to handle, unchecked: one of the request's own tools, or `run_script`.
+    /// [`Policy::host_tool`](crate::gate::Policy::host_tool) puts such a tool under the call rules instead.
     Pass(ToolCall),
 }
 

@@ -59,7 +59,7 @@ impl Agent {
         self
     }
 
-    /// Attaches a value for a custom predicate to read.
+    /// Attaches a value for a custom predicate, a call check or [`Condition::equals_attribute`](super::Condition::equals_attribute) to read.
     pub fn attribute(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.attributes.insert(name.into(), value.into());
         self

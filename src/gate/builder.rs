@@ -74,7 +74,7 @@ impl GateBuilder {
     /// let gate = Gate::builder(ToolRegistry::default())
     ///     .call_check("no-keys", |call| {
     ///         let has_key = call.arguments().to_string().contains("PRIVATE KEY");
-    ///         Ok(if has_key { Judgement::Refuse("Leave the private key out.".into()) } else { Judgement::Run })
+    ///         Ok(if has_key { Judgement::Refuse("Leave the private key out.".into()) } else { Judgement::NoObjection })
     ///     })
     ///     .build()?;
     /// # Ok::<(), tool_attention::Error>(())

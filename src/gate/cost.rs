@@ -32,15 +32,15 @@ impl CostModel {
         Self::default()
     }
 
-    /// The price of a token that is read from the cache. The default is 0.1. Without a cache it is 1.
-    pub fn cache_read(mut self, price: f64) -> Self {
-        self.cache_read = price;
+    /// The price of a token that is read from the cache, as a multiple of the plain input price. The default is 0.1. Without a cache it is 1.
+    pub fn cache_read(mut self, factor: f64) -> Self {
+        self.cache_read = factor;
         self
     }
 
-    /// The price of a token that is not yet cached. The default is 1.25. Where writing costs no extra it is 1.
-    pub fn cache_write(mut self, price: f64) -> Self {
-        self.cache_write = price;
+    /// As [`cache_read`](Self::cache_read), for a token that is not yet cached. The default is 1.25. Where writing costs no extra it is 1.
+    pub fn cache_write(mut self, factor: f64) -> Self {
+        self.cache_write = factor;
         self
     }
 

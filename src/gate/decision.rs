@@ -46,7 +46,7 @@ pub enum Reason {
     HeldBack,
     /// Withheld: the agent's role, scopes or servers do not reach it.
     OutOfScope,
-    /// Withheld: the model has its signature, and may call it from that.
+    /// Not loaded, but ready: the model has its signature, and may call it from that.
     Signature,
 }
 
@@ -164,7 +164,11 @@ pub struct Explanation {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Decision { tool, reason, probability, .. } = &self.decision;
-        let verdict = if reason.is_offered() { "offered" } else { "withheld" };
+        let verdict = match reason {
+            Reason::Signature => "ready",
+            _ if reason.is_offered() => "offered",
+            _ => "withheld",
+        };
         write!(f, "{tool} is {verdict} because {} ", self.denial.as_deref().unwrap_or(reason.cause()))?;
         self.decision.write_figures(f)?;
         f.write_str(".")?;

@@ -186,6 +186,7 @@ impl Policy {
 
     /// Puts one of the host's own tools under the call rules and call checks, with the id `host/NAME`.
     /// Its calls then get the verdicts of any other tool's, and no longer [`Pass`](crate::Verdict::Pass).
+    /// [`LoaderBuilder::host_tools`](crate::loader::LoaderBuilder::host_tools) only says which tools are the host's.
     pub fn host_tool(mut self, name: impl Into<String>) -> Self {
         self.host_tools.insert(name.into());
         self

@@ -9,7 +9,7 @@ use super::tokens;
 use crate::error::Result;
 use crate::limits;
 
-// What a container counts towards `limits::VALUES`, by the memory that serde_json takes for its first member.
+// What a container counts towards `limits::JSON_VALUES`, by the memory that serde_json takes for its first member.
 const OBJECT_WEIGHT: usize = 20;
 const ARRAY_WEIGHT: usize = 4;
 
@@ -27,7 +27,12 @@ impl Size {
 }
 
 fn ensure_weight(what: &str, weight: usize) -> Result<()> {
-    limits::ensure(what, weight, limits::VALUES, "or more values, with an object as 20 and an array as 4")
+    limits::ensure(
+        what,
+        weight,
+        limits::JSON_VALUES,
+        "or more values, with an object as 20 and an array as 4",
+    )
 }
 
 /// Refuses a value that is past the limits.
@@ -58,7 +63,7 @@ pub(crate) fn ensure_writable(what: &str, value: &Value, max_bytes: usize) -> Re
     Ok(())
 }
 
-/// What a value of bounded depth counts towards [`limits::VALUES`].
+/// What a value of bounded depth counts towards [`limits::JSON_VALUES`].
 pub(crate) fn weight(value: &Value) -> usize {
     match value {
         Value::Array(items) => ARRAY_WEIGHT + items.iter().map(weight).sum::<usize>(),

@@ -3,30 +3,18 @@
 use super::LazyLoader;
 use crate::calls::{Approval, Call, Remember};
 use crate::error::Result;
-use crate::gate::{Agent, Gate};
-use crate::wire::Reply;
+use crate::gate::Gate;
 
 impl LazyLoader {
-    /// As [`approve`](Self::approve), and if the call may run, remembers the [`Approval`] for the rest of the
-    /// conversation. Other calls that await confirmation and that it covers run when they are checked again.
+    /// Remembers a person's "always allow" for a call that awaits confirmation, as an [`Approval`] for the rest of
+    /// the conversation. Then approve the call as usual, here or in its [`Batches`](super::Batches) or script.
+    /// Other waiting calls that the approval covers run when they are checked again.
     ///
     /// # Errors
     /// If the call does not await confirmation, or a named argument is unknown, ambiguous or
     /// [too large](crate::limits::APPROVAL_BYTES). The call then still waits.
-    pub fn approve_and_remember(
-        &mut self,
-        gate: &Gate,
-        agent: &Agent,
-        call: &Call,
-        remember: &Remember,
-    ) -> Result<Result<Call, Reply>> {
-        let approval = Approval::new(gate, &call.0, remember)?;
-        Ok(self.approve(gate, agent, call)?.inspect(|_| self.calls.approvals.add(approval)))
-    }
-
-    /// For callers whose approval of `call` follows at their next step.
-    pub(crate) fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
-        Approval::new(gate, &call.0, remember).map(|approval| self.calls.approvals.add(approval))
+    pub fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
+        self.calls.remember(gate, call, remember)
     }
 
     /// The approvals that are remembered and have not ended, oldest first.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LazyLoader;
 use super::saved::SavedBatches;
-use crate::calls::{Call, Remember, Route, Verdict};
+use crate::calls::{Call, Route, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Access, Agent, Gate, Risk};
@@ -15,7 +15,8 @@ use crate::wire::{Refusal, Reply, ToolCall};
 /// Any other call runs alone, and nothing after it starts before it has been confirmed and answered.
 ///
 /// A stateless server saves it with serde, beside the loader, while a person is asked. It holds the calls and the
-/// replies so far, so after a restore nothing runs twice and no result is lost.
+/// replies so far, so no result is lost. To run nothing twice, save it after each [`advance`](Self::advance), and let one
+/// process at a time restore a conversation.
 ///
 /// ```
 /// # use serde_json::json;
@@ -46,7 +47,7 @@ pub struct Batches {
     pub(super) next: usize,
 }
 
-/// What the host should do next with a response's calls.
+/// What the host should do next with a response's calls. The variants are fixed, as those of a [`Verdict`] are.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub enum Batch {
@@ -82,7 +83,7 @@ impl Batches {
     ///
     /// # Errors
     /// If a call that was handed out has no answer yet. After a crash it may have run, so it is never handed out again:
-    /// [`LazyLoader::unfinished`] lists it, and [`Outcome::Unknown`] is the honest answer.
+    /// answer it with [`Outcome::Unknown`]. [`LazyLoader::unfinished`] lists such calls, but for the host's own tools.
     /// Also if `loader` is not the one that checked the earlier calls, or has prepared another history since.
     pub fn advance(&mut self, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) -> Result<Batch> {
         let mut reads = Vec::new();
@@ -140,8 +141,8 @@ impl Batches {
         })
     }
 
-    /// Gives a call that was handed out its reply and its outcome. With a reply from [`LazyLoader::refuse`],
-    /// the outcome is ignored.
+    /// Gives a call that was handed out its reply and its outcome. The outcome is ignored for a [`Batch::Pass`],
+    /// and with a reply from [`LazyLoader::withdraw`].
     ///
     /// # Errors
     /// If `reply` is not for such a call.
@@ -161,30 +162,12 @@ impl Batches {
     }
 
     /// Approves the call that awaits confirmation. The next [`advance`](Self::advance) checks the policy again.
+    /// The call is named by its id, since that is what a browser sends back.
     ///
     /// # Errors
     /// If no call with this id awaits confirmation.
     pub fn approve(&mut self, call_id: &str) -> Result<()> {
         self.decide(call_id, Slot::Approved)
-    }
-
-    /// As [`approve`](Self::approve), and has `loader` remember the approval for the rest of the conversation.
-    ///
-    /// # Errors
-    /// As for [`LazyLoader::approve_and_remember`].
-    pub fn approve_and_remember(
-        &mut self,
-        loader: &mut LazyLoader,
-        gate: &Gate,
-        call_id: &str,
-        remember: &Remember,
-    ) -> Result<()> {
-        if let Some((_, Slot::Asked(call))) = self.slots.get(self.next)
-            && call.id() == call_id
-        {
-            loader.remember(gate, call, remember)?;
-        }
-        self.approve(call_id)
     }
 
     /// Denies the call that awaits confirmation. The model is told `reason`, and the later calls go on.

@@ -60,6 +60,7 @@ impl LoaderBuilder {
     /// Names tools that are the host's own, so that their calls get [`Pass`](super::Verdict::Pass). [`step`](LazyLoader::step)
     /// cannot see them otherwise. `prepare` reads them from each request, and takes none of these for a copy of a registered tool
     /// by its description. A name of the form `server__tool` always means the registered one.
+    /// To put one of these tools under the policy, use [`Policy::host_tool`](crate::gate::Policy::host_tool).
     pub fn host_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.host_tools = names.into_iter().map(Into::into).collect();
         self

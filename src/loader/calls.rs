@@ -9,7 +9,8 @@ use crate::gate::{Agent, Gate};
 use crate::wire::{Reply, ToolCall};
 
 impl LazyLoader {
-    /// Rules on a call, direct or through `call_tool`, and answers searches.
+    /// Rules on a call, direct or through `call_tool`, and answers searches. For a response with several calls,
+    /// [`Batches`](super::Batches) checks them in an order that is safe to run.
     ///
     /// Checking a call again before the next request gives the same verdict, unless the policy now says otherwise.
     /// Once its outcome is [recorded](Self::record_call) it is refused, until a request with another history is
@@ -51,7 +52,7 @@ impl LazyLoader {
 
     /// Approves exactly this call with exactly these arguments, once. The policy is checked again,
     /// so the result is the call to run, or else the refusal to give the model. That is so too if a further rule has
-    /// begun to ask since the person was asked. [`approve_and_remember`](Self::approve_and_remember) also covers later calls.
+    /// begun to ask since the person was asked. To cover later calls too, call [`remember`](Self::remember) first.
     ///
     /// # Errors
     /// If the call does not await confirmation.
@@ -67,13 +68,13 @@ impl LazyLoader {
         self.with_check(|check| check.deny(call, reason))
     }
 
-    /// Refuses a call that a check of your own objects to, after [`Run`](Verdict::Run) or [`Confirm`](Verdict::Confirm)
+    /// Takes back a call that a check of your own objects to, after [`Run`](Verdict::Run) or [`Confirm`](Verdict::Confirm)
     /// and before the tool has run. The call then counts for no rule. Its event is a refusal that names `rule`,
     /// and the reply tells the model `reason`.
     ///
     /// # Errors
     /// If the call neither awaits confirmation nor was let through, or has an outcome.
-    pub fn refuse(&mut self, call: &Call, rule: &str, reason: &str) -> Result<Reply> {
+    pub fn withdraw(&mut self, call: &Call, rule: &str, reason: &str) -> Result<Reply> {
         self.with_check(|check| check.withdraw(call, rule, reason))
     }
 

@@ -84,7 +84,8 @@ impl LazyLoader {
     }
 
     /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls,
-    /// remembered approvals or events.
+    /// remembered approvals or events. When the sub-agent ends, [`absorb`](Self::absorb) the fork, or its calls count
+    /// towards no quota here.
     ///
     /// ```
     /// # let loader = tool_attention::LazyLoader::new(None);
@@ -101,7 +102,7 @@ impl LazyLoader {
     }
 
     /// As [`fork`](Self::fork), for a sub-agent that starts a history of its own. Nothing is loaded in it, and the
-    /// parent's calls satisfy neither a precondition nor its negation.
+    /// parent's calls satisfy neither a precondition nor its negation. [`absorb`](Self::absorb) it too.
     #[must_use]
     pub fn fork_fresh(&self) -> Self {
         let mut fork = Self::with(self.options.clone());

@@ -226,7 +226,7 @@ impl Script {
         self.decide(call, Ok(()))
     }
 
-    /// Refuses a call. The script gets an exception with `reason`.
+    /// Denies a call. The script gets an exception with `reason`. For a check of your own, see [`withdraw`](Self::withdraw).
     ///
     /// # Errors
     /// [`ErrorKind::NotFound`] if `call` is not waiting for confirmation.

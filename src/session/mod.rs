@@ -6,7 +6,7 @@ mod shown;
 use serde_json::Value;
 
 use self::shown::{Given, ShownInSession};
-use crate::calls::{Approval, Call, Calls, Check, Remember, Verdict};
+use crate::calls::{Call, Calls, Check, Remember, Verdict};
 use crate::error::Result;
 use crate::event::{Event, Outcome};
 use crate::event_queue::{EventQueue, Recording};
@@ -117,19 +117,12 @@ impl Session {
         Ok(decided.inspect_err(|refusal| self.given.note_definitions(gate.registry(), refusal.loaded())))
     }
 
-    /// As [`approve`](Self::approve), and if the call may run, remembers the approval for the rest of the session.
+    /// Remembers a person's "always allow" for the rest of the session. Then [`approve`](Self::approve) the call.
     ///
     /// # Errors
-    /// As for [`LazyLoader::approve_and_remember`](crate::LazyLoader::approve_and_remember).
-    pub fn approve_and_remember(
-        &mut self,
-        gate: &Gate,
-        agent: &Agent,
-        call: &Call,
-        remember: &Remember,
-    ) -> Result<Result<Call, Reply>> {
-        let approval = Approval::new(gate, &call.0, remember)?;
-        Ok(self.approve(gate, agent, call)?.inspect(|_| self.calls.approvals.add(approval)))
+    /// As for [`LazyLoader::remember`](crate::LazyLoader::remember).
+    pub fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
+        self.calls.remember(gate, call, remember)
     }
 
     /// Denies a call, and returns the reply that tells the model `reason`.

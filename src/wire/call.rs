@@ -259,13 +259,15 @@ pub enum Refusal {
     /// This very call was checked again after its outcome was recorded. Give the model its real result, if you kept it.
     AlreadyRan,
     /// The response stopped early, as at the output limit, so the call may lack arguments.
-    Unfinished,
+    Incomplete,
     /// Too many calls, or too large ones, await confirmation already.
     OverLimit,
     /// A call rule or a call check refuses the call.
     Forbidden,
-    /// The host [refused](crate::LazyLoader::refuse) the call after the gate had cleared it.
+    /// The host [withdrew](crate::LazyLoader::withdraw) the call after the gate had cleared it.
     Withdrawn,
+    /// The call was approved, but a further rule has begun to ask since. Sent again, it asks for every reason.
+    AskAgain,
 }
 
 impl fmt::Display for Refusal {

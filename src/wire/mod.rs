@@ -112,7 +112,7 @@ impl Dialect {
     /// The calls that the host must answer. Calls that the provider runs itself are left out.
     ///
     /// Pass the whole response. If it stopped early, as at the output limit, its calls may lack arguments, and
-    /// [`check`](crate::LazyLoader::check) refuses them as [`Unfinished`](Refusal::Unfinished). The assistant's message
+    /// [`check`](crate::LazyLoader::check) refuses them as [`Incomplete`](Refusal::Incomplete). The assistant's message
     /// alone is read too, but it hides the stop reason. Put a stream together first, with an [`Accumulator`]: a Gemini
     /// chunk looks like a whole response, but its calls would repeat the ids of another chunk's.
     ///
@@ -147,7 +147,8 @@ impl Dialect {
     }
 
     /// Why the model stopped. A response without calls is a complete answer only if this is [`Stop::Finished`].
-    /// The assistant's message alone has no stop reason, and counts as finished.
+    /// The assistant's message alone has no stop reason, and counts as finished. A provider's error, or a body that cannot be
+    /// read, gives [`Stop::Failed`].
     pub fn stop(self, response: &Value) -> Stop {
         let is_readable = stop::provider_error(response).is_none() && self.wire().output(response).is_ok();
         if is_readable { self.wire().ending(response).stop } else { Stop::Failed }

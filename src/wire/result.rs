@@ -28,7 +28,7 @@ impl Item<'_> {
 }
 
 impl Call {
-    /// Turns an MCP `CallToolResult` into the model's reply and the outcome to [record](crate::LazyLoader::record).
+    /// Turns an MCP `CallToolResult` into the model's reply and the outcome to [record](crate::LazyLoader::record_call).
     ///
     /// Text, images and text resources are passed on. A link, audio or other binary data becomes a line that names it.
     /// `structuredContent` is added unless the text already says the same. The model is not shown `_meta`, or a block

@@ -13,12 +13,14 @@ pub enum Stop {
     Finished,
     /// The provider paused the turn, and another request continues it.
     Paused,
-    /// A limit on tokens or time ended the response early, or a reason that this release does not know.
+    /// A limit on tokens or time ended the response early.
     CutOff,
     /// The model declined, or the provider's filter stopped it.
     Filtered,
     /// The provider could not produce a valid response. A retry may.
     Failed,
+    /// The response is still in progress, or gives a reason that this release does not know.
+    Other,
 }
 
 /// What a response says of its own end.
@@ -75,7 +77,15 @@ impl<'a> Ending<'a> {
             | "too_many_tool_calls"
             | "missing_thought_signature" => Stop::Failed,
             _ if word.contains("malformed_") => Stop::Failed,
-            _ => Stop::CutOff,
+            "max_tokens"
+            | "max_output_tokens"
+            | "length"
+            | "model_length"
+            | "model_context_window_exceeded"
+            | "max_messages"
+            | "server_timeout"
+            | "reasoning_deadline_exceeded" => Stop::CutOff,
+            _ => Stop::Other,
         };
         // A stop sequence can fall inside a call's arguments.
         let clears_calls = stop == Stop::Finished && word != "stop_sequence";
@@ -93,7 +103,7 @@ impl<'a> Ending<'a> {
             Stop::Paused => return None,
             _ if self.implies_call => ", but it holds no complete call",
             Stop::Failed => "",
-            Stop::CutOff | Stop::Filtered if !has_text => ", and it holds no answer",
+            Stop::CutOff | Stop::Filtered | Stop::Other if !has_text => ", and it holds no answer",
             _ => return None,
         };
         let detail = self.detail.map(|detail| format!(": {}", text::excerpt(&detail.to_string(), 500)));
@@ -117,7 +127,7 @@ impl<'a> Ending<'a> {
             Stop::Finished if self.implies_call => "announces a call",
             Stop::Finished => "ended without asking for its calls to run",
             Stop::Paused => "was paused",
-            Stop::CutOff => "stopped early",
+            Stop::CutOff | Stop::Other => "stopped early",
             Stop::Filtered => "was stopped by a refusal or filter",
             Stop::Failed => "failed",
         };

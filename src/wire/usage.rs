@@ -7,6 +7,15 @@ use super::Dialect;
 use crate::json::Fields;
 
 /// A response's tokens, split by price. The three kinds of input do not overlap, whatever the provider's own fields do.
+///
+/// [`Dialect::usage`] reads them from a response. With an SDK's own types, fill them in:
+///
+/// ```
+/// let (prompt_tokens, cached_tokens) = (1200, 1024);
+/// let mut usage = tool_attention::wire::TokenUsage::default();
+/// (usage.uncached, usage.cache_read) = (prompt_tokens - cached_tokens, cached_tokens);
+/// assert_eq!(usage.input(), prompt_tokens);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

@@ -183,10 +183,8 @@ fn approvals_outlast_other_calls_and_cover_only_what_was_approved() {
     assert!(host.session.record_call(&twin, Outcome::Succeeded).is_err());
     host.session.record_call(&approved, Outcome::Succeeded).unwrap();
 
-    host.session
-        .approve_and_remember(&host.gate, &host.agent, &twin, &Remember::SameArguments)
-        .unwrap()
-        .unwrap();
+    host.session.remember(&host.gate, &twin, &Remember::SameArguments).unwrap();
+    host.session.approve(&host.gate, &host.agent, &twin).unwrap().unwrap();
     runs(host.call("delete_order", json!({"order": "7"})));
     host.ask_to_delete("8");
 }

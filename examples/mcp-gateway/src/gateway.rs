@@ -89,11 +89,11 @@ impl ServerHandler for Gateway {
             },
         };
         let decided = self.with_session(|session, gate| match answer {
-            Answer::Yes(None) => session.approve(gate, &self.agent, &call),
-            // Arguments that are too large to remember are approved this once.
-            Answer::Yes(Some(remember)) => session
-                .approve_and_remember(gate, &self.agent, &call, &remember)
-                .or_else(|_| session.approve(gate, &self.agent, &call)),
+            Answer::Yes(remember) => {
+                // Arguments that are too large to remember are approved this once.
+                let _ = remember.map(|remember| session.remember(gate, &call, &remember));
+                session.approve(gate, &self.agent, &call)
+            }
             Answer::No(reason) => session.deny(&call, &reason).map(Err),
         });
         match decided.map_err(internal)? {

@@ -43,7 +43,7 @@ pub struct LabelBill {
 }
 
 /// The tokens and the cost of some responses.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Spend {
     /// The responses whose usage the host recorded.

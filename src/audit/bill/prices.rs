@@ -27,7 +27,8 @@ pub struct ModelPrices {
 }
 
 impl ModelPrices {
-    /// Prices for every model that has none of its own. Writing to the cache costs what other input does.
+    /// Prices for every model that has none of its own. `input` is for uncached input, and also for writing to the
+    /// cache unless [`cache_write`](Self::cache_write) is set.
     pub fn new(input: f64, cache_read: f64, output: f64) -> Self {
         Self { model: None, input, cache_read, cache_write: None, cache_write_long: None, output }
     }

@@ -108,28 +108,35 @@ impl Condition {
     }
 
     /// Starts a test of an argument, given by its name or by a JSON pointer such as `/message/to`.
-    /// Where the argument or a step on the way is a list, each element is tested.
+    /// Where the argument or a step on the way is a list, the strictest result among its elements counts.
     pub fn argument(name: impl Into<String>) -> Self {
         Self::new(Keys { argument: Some(name.into()), ..Keys::default() })
     }
 
     /// Starts a test of an argument's sum over this call and the earlier calls of the rule's tools that may have run.
-    /// Follow it with [`at_most`](Self::at_most) or [`below`](Self::below).
+    /// Follow it with [`at_most`](Self::at_most) or [`below`](Self::below), and place it as you would [`scope`](Self::scope).
     pub fn total(argument: impl Into<String>) -> Self {
         Self::new(Keys { total: Some(argument.into()), ..Keys::default() })
     }
 
     /// With this call, the rule's tools have been called at most so often. Every call that may have run counts.
+    /// Place it as you would [`scope`](Self::scope).
     pub fn calls_at_most(calls: u32) -> Self {
         Self::new(Keys { calls_at_most: Some(calls), ..Keys::default() })
     }
 
-    /// A tool that matches may have run in this conversation. This can only make a rule stricter.
+    /// A tool that matches may have run in this conversation.
+    ///
+    /// A further call must never make a rule more lenient. So this goes in the `when` of a rule that refuses or
+    /// confirms, or in the `unless` of one that waives. `!` swaps the two, and the other place is an error when the gate is built.
     pub fn called(pattern: impl Into<String>) -> Self {
         Self::new(Keys { called: Some(pattern.into()), ..Keys::default() })
     }
 
-    /// The agent has this scope. This can only make a rule more lenient.
+    /// The agent has this scope.
+    ///
+    /// Losing a scope must never make a rule more lenient. So this goes in the `unless` of a rule that refuses or
+    /// confirms, or in the `when` of one that waives. `!` swaps the two, and the other place is an error when the gate is built.
     pub fn scope(scope: impl Into<String>) -> Self {
         Self::new(Keys { scope: Some(scope.into()), ..Keys::default() })
     }
@@ -152,7 +159,7 @@ impl Condition {
 
     /// The argument is one of these strings, numbers or booleans.
     pub fn one_of(mut self, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
-        self.0.one_of = Some(values.into_iter().map(Into::into).collect());
+        self.0.one_of.get_or_insert_default().extend(values.into_iter().map(Into::into));
         self
     }
 
@@ -164,20 +171,20 @@ impl Condition {
 
     /// The argument is an absolute path in one of these folders. Symbolic links are not seen.
     pub fn under(mut self, folders: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.0.under = Some(strings(folders));
+        self.0.under.get_or_insert_default().extend(strings(folders));
         self
     }
 
     /// The argument is an HTTP or HTTPS URL on one of these hosts. `*.example.com` stands for the subdomains.
     /// A port other than the scheme's own must be listed, as in `localhost:8080`. Redirects are not seen.
     pub fn url_hosts(mut self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.0.url_hosts = Some(strings(hosts));
+        self.0.url_hosts.get_or_insert_default().extend(strings(hosts));
         self
     }
 
     /// The argument is one mail address at one of these domains. `*.example.com` stands for the subdomains.
     pub fn mail_domains(mut self, domains: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.0.mail_domains = Some(strings(domains));
+        self.0.mail_domains.get_or_insert_default().extend(strings(domains));
         self
     }
 

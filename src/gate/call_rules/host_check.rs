@@ -11,8 +11,8 @@ use crate::registry::ToolId;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Judgement {
-    /// No objection. The call still needs any confirmation that its risk or a rule asks.
-    Run,
+    /// The call still needs any confirmation that its risk or a rule asks.
+    NoObjection,
     /// Ask a person, and tell them this.
     Confirm(String),
     /// Run nothing, and tell the model this.

@@ -82,7 +82,7 @@ impl<'a> Access<'a> {
         for (name, check) in &self.gate.callbacks.call_checks {
             let objection = |message, failure| Objection { rule: name.clone(), message, failure };
             match check(&ProposedCall { access: self, call, earlier }) {
-                Ok(Judgement::Run) => {}
+                Ok(Judgement::NoObjection) => {}
                 Ok(Judgement::Confirm(message)) => {
                     questions.push(Question { rule: Some(name), message, remember: None })
                 }

@@ -110,9 +110,11 @@ impl CallRule {
         self
     }
 
-    /// Does not apply the rule if this holds, and any earlier `unless` does too.
+    /// Does not apply the rule if this holds. A further `unless` makes the rule stricter: a call must meet all of them
+    /// to escape a refusal or a confirmation, and any one of them ends a waiver.
     pub fn unless(mut self, condition: Condition) -> Self {
         self.unless = Some(match self.unless.take() {
+            Some(earlier) if self.then == Effect::Waive => Condition::any([earlier, condition]),
             Some(earlier) => Condition::all([earlier, condition]),
             None => condition,
         });
@@ -132,6 +134,7 @@ impl CallRule {
     }
 
     /// As [`remember_tool`](Self::remember_tool), for later calls with the same values of these arguments.
+    /// With no argument, it covers all of the tool's calls.
     pub fn remember_values(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.remember = Some(strings(arguments));
         self

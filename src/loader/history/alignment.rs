@@ -27,6 +27,8 @@ pub(crate) struct Alignment<'a> {
     pub(super) is_return: bool,
     /// No earlier request had the provider's last block of compaction.
     pub(super) has_new_block: bool,
+    /// The history is whole, where the provider stored the last one. So it is not known which messages are new.
+    pub(super) is_resent: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
     /// The digests of the last request's reminders.
@@ -90,6 +92,7 @@ impl<'a> Alignment<'a> {
     pub fn tell(&self, calls: &mut Calls) {
         let blocks = (self.base + 1..).zip(self.items).filter(|(_, item)| item.compacts);
         let blocks: Vec<_> = blocks.map(|(position, item)| (position, item.digest)).collect();
+        let new_block = blocks.last().copied().filter(|_| self.has_new_block);
         calls.follow(&HistoryChange {
             change: self.change,
             shared: self.shared,
@@ -98,7 +101,12 @@ impl<'a> Alignment<'a> {
             results: &self.results,
             summary: self.summary,
             blocks: &blocks,
-            new_block: blocks.last().copied().filter(|_| self.has_new_block),
+            new_block,
+            summary_end: if self.is_resent {
+                self.len()
+            } else {
+                new_block.map_or(0, |(end, _)| end).max(self.kept + 1)
+            },
             only_grew: self.replaced.is_empty(),
             former_end: self.former_end,
             is_announced_branch: self.is_announced && self.change == Change::Branch,

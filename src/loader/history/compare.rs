@@ -37,6 +37,8 @@ pub(super) struct Difference<'a> {
     pub possible_reminders: usize,
     /// The new history passes through a point that an earlier request had reached.
     pub was_seen_before: bool,
+    /// The provider stored the last request's history, so `old` lacks the assistant's messages.
+    pub was_stored: bool,
     /// No earlier request had the provider's last block of compaction.
     pub has_new_block: bool,
     /// In a translation: how many of `new` have the same words of the user's and as many results as the last request.
@@ -126,7 +128,10 @@ struct Tail {
 
 /// The run may lack the very last message, from which hosts strip their context.
 fn surviving_tail(difference: &Difference<'_>) -> Option<Tail> {
-    let Difference { old, new, .. } = *difference;
+    let Difference { old, new, was_stored, .. } = *difference;
+    if was_stored {
+        return None;
+    }
     let ends = [old.len(), old.len().saturating_sub(difference.possible_reminders.max(1))];
     ends.into_iter().filter_map(|end| old.split_at_checked(end)).find_map(|(old, left_out)| {
         (1..=new.len()).filter_map(|end| new.get(..end)).find_map(|new| {

@@ -63,7 +63,7 @@ impl History {
             items.iter().take_while(|item| link.is_none() && item.speaker == Speaker::System).count();
         let (system, items) = items.split_at_checked(leading).unwrap_or_default();
         let announcement = std::mem::take(&mut self.announcement);
-        let is_known_link = self.links.knows(link);
+        let (is_known_link, was_stored) = (self.links.knows(link), self.links.is_in_use);
         let (base, is_other_branch) =
             self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
 
@@ -109,6 +109,7 @@ impl History {
             }),
             possible_reminders: self.reminders.possible_openings.len(),
             was_seen_before,
+            was_stored,
             has_new_block,
             translated: (announcement == Announcement::Translation).then(translated).flatten(),
             ids_are_unique: ledger.has_unique_ids(&results),
@@ -126,6 +127,7 @@ impl History {
             is_return: is_known_link
                 || (change == Change::Branch && (was_seen_before || announcement == Announcement::Branch)),
             has_new_block,
+            is_resent: was_stored && link.is_none(),
             kept: shared + self.kept_without_context(shared, new),
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),

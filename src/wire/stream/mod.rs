@@ -53,9 +53,6 @@ trait Assembly: std::fmt::Debug + Send + Sync {
 }
 
 impl Accumulator {
-    /// Bytes in all events of one stream. Each JSON value counts for 32, beside its text.
-    pub const MAX_BYTES: usize = 256 << 20;
-
     /// Starts an empty response.
     pub fn new(dialect: Dialect) -> Self {
         let assembly: Box<dyn Assembly> = match dialect {
@@ -74,7 +71,7 @@ impl Accumulator {
     /// name of its type, such as `{"messageStop": {…}}`. Events of unknown types are skipped.
     ///
     /// # Errors
-    /// If the event is the provider's error or is out of order, or the stream passes [`MAX_BYTES`](Self::MAX_BYTES).
+    /// If the event is the provider's error or is out of order, or the stream passes [`limits::STREAM_BYTES`].
     /// Every later call then returns the same error.
     pub fn push(&mut self, event: &Value) -> Result<String> {
         let pushed = self.accept(event);
@@ -115,7 +112,7 @@ fn unreadable(dialect: Dialect, cause: &str) -> Error {
 /// Adds the size of `value` to `bytes`, and stops at a limit before anything is copied.
 fn weigh(value: &Value, depth: usize, bytes: &mut usize) -> Result<()> {
     *bytes += VALUE_BYTES + value.as_str().map_or(0, str::len);
-    limits::ensure("the stream", *bytes, Accumulator::MAX_BYTES, "or more bytes")?;
+    limits::ensure("the stream", *bytes, limits::STREAM_BYTES, "or more bytes")?;
     limits::ensure("an event", depth, DEPTH, "or more levels of nesting")?;
     match value {
         Value::Array(items) => items.iter().try_for_each(|item| weigh(item, depth + 1, bytes)),

@@ -34,7 +34,7 @@ fn strings_that_hold_json_cannot_add_up_past_the_limit() {
 
 #[test]
 fn the_most_objects_that_are_allowed_can_be_checked() {
-    let most = limits::VALUES / 22 - 4;
+    let most = limits::JSON_VALUES / 22 - 4;
     let call = run(check_one(json!({"type": "object"}), rows(8 * most).into()));
     assert_eq!(call.arguments()["x"]["x"].as_array().unwrap().len(), most + 1);
 }

@@ -19,7 +19,7 @@ fn refusals_and_confirmations_are_counted_by_rule_and_a_withdrawn_call_is_no_use
     let policy = Policy::from_json(&policy.to_string()).unwrap();
     let tools = ["mail", "post", "refund", "scan", "wipe"].map(|name| tool(name, ""));
     let gate = Gate::builder(registry(&[("s", tools.into())])).policy(policy).call_check("scanner", |call| {
-        if call.tool() == "s/scan" { Err("it is offline".into()) } else { Ok(Judgement::Run) }
+        if call.tool() == "s/scan" { Err("it is offline".into()) } else { Ok(Judgement::NoObjection) }
     });
     let mut host = Host::with(gate.build().unwrap(), Dialect::Anthropic, |loader| {
         loader.recording(Recording::Decisions)
@@ -29,13 +29,11 @@ fn refusals_and_confirmations_are_counted_by_rule_and_a_withdrawn_call_is_no_use
         drop(host.call(name, json!({})));
     }
     let asked = confirm(host.check("s__post", json!({})));
-    host.loader
-        .approve_and_remember(&host.gate, &host.agent, &asked, &tool_attention::loader::Remember::Tool)
-        .unwrap()
-        .unwrap();
+    host.loader.remember(&host.gate, &asked, &tool_attention::loader::Remember::Tool).unwrap();
+    host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap();
     run(host.check("s__post", json!({})));
     let wipe = run(host.check("s__wipe", json!({})));
-    host.loader.refuse(&wipe, "reviewer", "Not today.").unwrap();
+    host.loader.withdraw(&wipe, "reviewer", "Not today.").unwrap();
 
     let mut audit = Audit::new(host.gate.registry(), host.gate.policy());
     host.loader.take_events(0).iter().rev().for_each(|event| audit.observe(event).unwrap());

@@ -21,7 +21,8 @@ fn risky(rules: impl IntoIterator<Item = CallRule>) -> Host {
 
 fn always(host: &mut Host, arguments: Value, remember: &Remember) {
     let asked = confirm(host.check("s__act", arguments));
-    host.loader.approve_and_remember(&host.gate, &host.agent, &asked, remember).unwrap().unwrap();
+    host.loader.remember(&host.gate, &asked, remember).unwrap();
+    host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap();
 }
 
 fn once(host: &mut Host, arguments: Value) {
@@ -88,10 +89,10 @@ fn what_cannot_be_remembered_is_an_error_and_leaves_the_call_waiting() {
         confirm(host.check("s__act", json!({"text": "x".repeat(limits::APPROVAL_BYTES), "a": 1, "A": 2})));
     for (name, kind) in [("txet", ErrorKind::NotFound), ("text", ErrorKind::Limit), ("a", ErrorKind::Policy)]
     {
-        let error =
-            host.loader.approve_and_remember(&host.gate, &host.agent, &asked, &values(&[name])).unwrap_err();
+        let error = host.loader.remember(&host.gate, &asked, &values(&[name])).unwrap_err();
         assert_eq!(error.kind(), kind, "{error}");
     }
+    assert_eq!(host.loader.remember(&host.gate, &asked, &values(&[])).unwrap_err().kind(), ErrorKind::Policy);
     assert!(host.loader.pending() == [asked] && host.loader.approvals(&host.gate).is_empty());
 }
 
@@ -109,14 +110,15 @@ fn an_approval_overrides_no_refusal_and_answers_no_reason_that_comes_later() {
 }
 
 #[test]
-fn nothing_is_remembered_of_a_call_that_is_refused_at_its_approval() {
+fn only_a_call_that_awaits_confirmation_is_remembered_and_its_approval_is_still_checked() {
     let mut host = risky([]);
     let asked = confirm(host.check("s__act", json!({})));
     host.set_rules([CallRule::refuse("off", ["s/act"])]);
-    assert!(
-        host.loader.approve_and_remember(&host.gate, &host.agent, &asked, &Remember::Tool).unwrap().is_err()
-    );
-    assert!(host.loader.approvals(&host.gate).is_empty());
+    host.loader.remember(&host.gate, &asked, &Remember::SameArguments).unwrap();
+    assert!(host.loader.approve(&host.gate, &host.agent, &asked).unwrap().is_err());
+    let late = host.loader.remember(&host.gate, &asked, &Remember::Tool);
+    assert_eq!(late.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(host.loader.approvals(&host.gate).len(), 1);
 }
 
 #[test]
@@ -179,10 +181,11 @@ fn batches_remember_an_approval_and_take_the_hosts_refusal() {
     let Host { mut loader, gate, agent, .. } = risky([]);
     let mut batches = Batches::new(["a", "b"].map(|id| ToolCall::new(id, "s__act", json!({}))));
     assert!(matches!(batches.advance(&mut loader, &gate, &agent).unwrap(), Batch::Confirm(_)));
-    batches.approve_and_remember(&mut loader, &gate, "a", &Remember::Tool).unwrap();
+    loader.remember(&gate, &loader.pending()[0], &Remember::Tool).unwrap();
+    batches.approve("a").unwrap();
     for _ in 0..2 {
         let Batch::Run(calls) = batches.advance(&mut loader, &gate, &agent).unwrap() else { panic!() };
-        batches.answer(loader.refuse(&calls[0], "fraud", "No.").unwrap(), Outcome::Failed).unwrap();
+        batches.answer(loader.withdraw(&calls[0], "fraud", "No.").unwrap(), Outcome::Failed).unwrap();
     }
     let Batch::Done(replies) = batches.advance(&mut loader, &gate, &agent).unwrap() else { panic!() };
     assert_eq!(
@@ -198,7 +201,7 @@ fn an_approval_does_not_answer_a_rule_that_began_to_ask_after_the_person_was_ask
     let policy = host.gate.policy().clone().call_rule(CallRule::confirm("late", ["s/act"]));
     host.gate = host.gate.with_policy(policy).unwrap();
     let refused = host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap_err();
-    assert!(refused.text().contains("another reason"), "{}", refused.text());
+    assert_eq!(refused.refusal(), Some(tool_attention::wire::Refusal::AskAgain), "{}", refused.text());
     assert_eq!(confirm(host.check("s__act", json!({}))).reasons().len(), 2);
 }
 

@@ -30,7 +30,7 @@ fn obedient(call: &ProposedCall<'_>) -> Checked {
         Some("ask") => Ok(Judgement::Confirm("Are you sure?".into())),
         Some("no") => Ok(Judgement::Refuse("Not today.".into())),
         Some("fail") => Err("the database is down".into()),
-        _ => Ok(Judgement::Run),
+        _ => Ok(Judgement::NoObjection),
     }
 }
 
@@ -76,7 +76,7 @@ fn a_check_sees_the_call_the_agent_and_the_earlier_calls_under_any_later_gate() 
         let earlier: Vec<_> = call.earlier_calls().collect();
         let seen =
             json!([call.tool(), call.arguments(), call.agent().get("user"), call.has_scope("x"), earlier]);
-        Ok(if call.tool() == "s/act" { Judgement::Confirm(seen.to_string()) } else { Judgement::Run })
+        Ok(if call.tool() == "s/act" { Judgement::Confirm(seen.to_string()) } else { Judgement::NoObjection })
     });
     host.agent = Agent::new().attribute("user", "ann").scopes(["x"]);
     host.set_registry(host.gate.registry().clone());
@@ -95,7 +95,7 @@ fn a_call_that_the_host_refuses_after_run_is_a_refusal_and_never_ran() {
     let mut host = checking(policy_of([once]), obedient);
     let sent = ToolCall::new("c", "s__act", json!({"a": 1}));
     let call = run(host.loader.check(&host.gate, &host.agent, &sent));
-    let refused = host.loader.refuse(&call, "fraud", "The account is frozen.").unwrap();
+    let refused = host.loader.withdraw(&call, "fraud", "The account is frozen.").unwrap();
     assert!(refused.is_error() && refused.text().ends_with("The account is frozen."));
     assert_eq!(
         rulings(&mut host),
@@ -109,7 +109,7 @@ fn a_call_that_the_host_refuses_after_run_is_a_refusal_and_never_ran() {
 
     let next = run(host.check("s__act", json!({"a": 1})));
     host.loader.record_call(&next, Outcome::Failed).unwrap();
-    assert_eq!(host.loader.refuse(&next, "late", "").unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(host.loader.withdraw(&next, "late", "").unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(host.act(json!({"a": 1})), Refuses);
 }
 
@@ -117,7 +117,7 @@ fn a_call_that_the_host_refuses_after_run_is_a_refusal_and_never_ran() {
 fn the_host_can_refuse_a_call_that_waits_for_confirmation() {
     let mut host = checking(Policy::new(), obedient);
     let asked = confirm(host.check("s__act", json!({"say": "ask"})));
-    assert_eq!(host.loader.refuse(&asked, "fraud", "").unwrap().refusal(), Some(Refusal::Withdrawn));
+    assert_eq!(host.loader.withdraw(&asked, "fraud", "").unwrap().refusal(), Some(Refusal::Withdrawn));
     assert!(host.loader.approve(&host.gate, &host.agent, &asked).is_err());
 }
 
@@ -144,7 +144,8 @@ fn only_the_listed_tools_of_the_hosts_come_under_the_rules() {
 
     let asked = confirm(host.check("shell", json!({"cwd": "/srv"})));
     host.restart();
-    host.loader.approve_and_remember(&host.gate, &host.agent, &asked, &Remember::Tool).unwrap().unwrap();
+    host.loader.remember(&host.gate, &asked, &Remember::Tool).unwrap();
+    host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap();
     assert_eq!(decided(host.check("shell", json!({"cwd": "/srv/a"}))), Runs);
     assert_eq!(refusal(host.proxy("shell", json!({"cwd": "/srv"}))), Refusal::InvalidArguments);
 }
@@ -162,7 +163,8 @@ fn events_name_the_rules_that_decided() {
     let [denied, approved] =
         ["ask", "run"].map(|say| confirm(host.check("s__act", json!({"a": 3, "say": say}))));
     host.loader.deny(&denied, "").unwrap();
-    host.loader.approve_and_remember(&host.gate, &host.agent, &approved, &Remember::Tool).unwrap().unwrap();
+    host.loader.remember(&host.gate, &approved, &Remember::Tool).unwrap();
+    host.loader.approve(&host.gate, &host.agent, &approved).unwrap().unwrap();
     let expected = [
         (Ruling::Run, "small"),
         (Ruling::Confirm, ""),

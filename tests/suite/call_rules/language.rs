@@ -104,8 +104,10 @@ fn a_rule_that_makes_no_sense_is_an_error_with_its_line() {
 
 #[test]
 fn a_gate_takes_no_rule_that_makes_no_sense() {
-    let gate =
-        Gate::builder(ToolRegistry::default()).call_check("own", |_| Ok(Judgement::Run)).build().unwrap();
+    let gate = Gate::builder(ToolRegistry::default())
+        .call_check("own", |_| Ok(Judgement::NoObjection))
+        .build()
+        .unwrap();
     let rule = || CallRule::refuse("r", ["*"]);
     for (rule, cause) in [
         (rule().unless(Condition::argument("a")), "in call rule `r`"),

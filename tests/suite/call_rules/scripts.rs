@@ -30,8 +30,8 @@ fn a_script_meets_the_rules_the_hosts_refusal_and_a_remembered_approval() {
         let amount = call.arguments()["a"].as_u64().unwrap();
         asked.extend(is_asked.then_some(amount));
         match (amount, is_asked) {
-            (1 | 4, _) => script.refuse(&mut loader, &call, "fraud", "The account is frozen."),
-            (_, true) => script.approve_and_remember(&mut loader, &gate, &call, &Remember::Tool),
+            (1 | 4, _) => script.withdraw(&mut loader, &call, "fraud", "The account is frozen."),
+            (_, true) => loader.remember(&gate, &call, &Remember::Tool).and_then(|()| script.approve(&call)),
             (_, false) => script.answer(&call, Ok(amount.into())),
         }
         .unwrap();

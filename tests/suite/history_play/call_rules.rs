@@ -39,7 +39,7 @@ pub fn call_check(call: &ProposedCall<'_>) -> Result<Judgement, Box<dyn std::err
         "deploy" if call.earlier_calls().any(|(tool, _)| tool == "s/pay") => {
             Ok(Judgement::Confirm("Paid.".into()))
         }
-        _ => Ok(Judgement::Run),
+        _ => Ok(Judgement::NoObjection),
     }
 }
 
@@ -95,11 +95,14 @@ impl RuleModel {
         self.remembered.clear();
     }
 
-    /// Takes in that a person approved `asked`, and what they chose to have remembered.
-    pub fn approve(&mut self, (tool, n): Use, asked: &Call, choice: Option<&Remember>) {
+    /// Takes in what a person who was asked about a call chose to have remembered.
+    pub fn remember(&mut self, (tool, n): Use, asked: &Call, choice: &Remember) {
         let answered = asked.reasons().iter().map(|reason| reason.rule().unwrap_or(RISK).to_owned());
-        let argument = choice.map(|choice| (*choice != Remember::Tool).then_some(n));
-        self.remembered.extend(answered.filter_map(|reason| Some((tool, argument?, reason))));
+        let argument = (*choice != Remember::Tool).then_some(n);
+        self.remembered.extend(answered.map(|reason| (tool, argument, reason)));
+    }
+
+    pub fn approve(&mut self, (tool, n): Use) {
         self.remembered.extend((tool == "deploy").then(|| (tool, Some(n), "each-target".into())));
     }
 
@@ -122,11 +125,16 @@ impl RuleModel {
         let decision = match verdict {
             Verdict::Run(_) => Decision::Run,
             Verdict::Confirm(_) => Decision::Confirm,
-            Verdict::Reply(reply) if reply.refusal() == Some(Refusal::Forbidden) => Decision::Refuse,
+            Verdict::Reply(reply)
+                if matches!(reply.refusal(), Some(Refusal::Forbidden | Refusal::AskAgain)) =>
+            {
+                Decision::Refuse
+            }
             _ => return Err(Failure(format!("{} got a verdict that no call rule gives", call.0))),
         };
         // A rule that began to ask after the person was asked voids their approval.
-        let asks_anew = matches!(verdict, Verdict::Reply(reply) if reply.text().contains("another reason"));
+        let asks_anew =
+            matches!(verdict, Verdict::Reply(reply) if reply.refusal() == Some(Refusal::AskAgain));
         if is_approved
             && asks_anew
             && reasons(call, &self.possible).is_some_and(|reasons| !reasons.is_empty())

@@ -233,8 +233,10 @@ impl Judge {
             places.iter().any(|place| self.earlier.contains(place) && !last_places.contains(place));
         self.earlier.extend(last_places.last());
         self.was_stored |= self.last.is_stored;
-        let is_simple =
-            self.unique_ids && self.seals.is_empty() && !self.made.iter().any(|made| made.is_translated);
+        let is_simple = self.unique_ids
+            && !self.was_stored
+            && self.seals.is_empty()
+            && !self.made.iter().any(|made| made.is_translated);
         let new_seal = |possible, certain| Seal::new(&self.last, &request, possible, certain, is_simple);
         let is_compacted = match change {
             Change::Compaction { announced } => {
@@ -262,7 +264,8 @@ impl Judge {
             self.possible.extend(&seal.possible);
         }
         self.certain = match change {
-            Change::Growth | Change::Translation => certain,
+            Change::Growth => certain,
+            Change::Translation if !self.is_lost => successes(certain),
             Change::ClearedResult if self.unique_ids => {
                 (&certain & &present).into_iter().filter(|&call| !self.made[call].is_translated).collect()
             }

@@ -198,16 +198,16 @@ impl Play<'_> {
         let Checked { number, written, .. } = checked;
         let choices = [Remember::Tool, Remember::Values(vec!["n".into()]), Remember::SameArguments];
         let choice = self.rng.choice(&choices).filter(|_| self.does(Habit::RememberApproval, 1));
-        let approved = match choice {
-            Some(choice) => self.loader.approve_and_remember(self.gate, &self.agent, call, choice),
-            None => self.loader.approve(self.gate, &self.agent, call),
-        };
-        let approved = approved.map_err(Failure::error)?;
+        if let Some(choice) = choice {
+            self.loader.remember(self.gate, call, choice).map_err(Failure::error)?;
+            self.rules.remember((written.tool, written.argument), call, choice);
+        }
+        let approved = self.loader.approve(self.gate, &self.agent, call).map_err(Failure::error)?;
         let verdict = approved.clone().map_or_else(Verdict::Reply, Verdict::Run);
         self.note(|| format!("approve #{number}, remembering {choice:?}: {}", summary(&verdict)));
         self.judge_ruled_call(*number, written, &verdict, true)?;
         approved.map_or_else(Ok, |approved| {
-            self.rules.approve((written.tool, written.argument), call, choice);
+            self.rules.approve((written.tool, written.argument));
             self.run_call(*number, &approved, false)
         })
     }
@@ -219,7 +219,7 @@ impl Play<'_> {
         }
         self.judge.set_fate(*number, Fate::Denied);
         self.unfinished.retain(|(other, _)| other != number);
-        self.loader.refuse(call, "late", "").map_err(Failure::error)
+        self.loader.withdraw(call, "late", "").map_err(Failure::error)
     }
 
     fn judge_verdict(&mut self, tool: &Tool, verdict: &Verdict, bounds: (bool, bool)) -> Result<(), Failure> {

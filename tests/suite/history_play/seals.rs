@@ -99,8 +99,6 @@ impl Seal {
         let through_first_new =
             (shared(&last.lines, &next.lines, |line| line.bare_bytes) + 1).min(next.lines.len());
         let turns = next.lines[through_first_new - 1].turn + 1;
-        // The loader has seen too little of a stored history to know how much of it is repeated.
-        let lines = through_first_new.min(if last.is_stored { 2 } else { usize::MAX });
         let strict_lines = if is_simple { through_first_new } else { next.lines.len() };
         // A result that survives the compaction speaks for itself, and is lost with its branch.
         let surviving = answered(&next.history[turns..]);
@@ -109,7 +107,7 @@ impl Seal {
             certain: &certain - &answered(&next.history),
             anchor: next.history[turns - 1].number,
             extent: Extent::Prefix {
-                lines: next.lines[..lines].to_vec(),
+                lines: next.lines[..through_first_new].to_vec(),
                 strict_lines: next.lines[..strict_lines].to_vec(),
                 turns: (turns, prefixes(&next.history)[turns]),
             },

@@ -42,7 +42,7 @@ fn a_call_runs_only_if_its_response_finished() {
     let unasked = [(Anthropic, "end_turn"), (Anthropic, "stop_sequence"), (Bedrock, "stop_sequence")];
     for (dialect, reason) in early_stops().map(|(dialect, _, reason)| (dialect, reason)).chain(unasked) {
         let refused = reply(verdict(&mut database(dialect), &response(dialect, reason, None)));
-        assert_eq!(refused.refusal(), Some(Refusal::Unfinished), "{reason}");
+        assert_eq!(refused.refusal(), Some(Refusal::Incomplete), "{reason}");
         assert!(refused.text().contains(reason.trim_start_matches("incomplete:")), "{}", refused.text());
     }
 }
@@ -58,11 +58,11 @@ fn a_call_that_is_itself_unfinished_is_refused() {
     ] {
         let mut response = response(dialect, reason, None);
         response.pointer_mut(place).unwrap()[key] = value;
-        assert_eq!(refusal(verdict(&mut database(dialect), &response)), Refusal::Unfinished, "{key}");
+        assert_eq!(refusal(verdict(&mut database(dialect), &response)), Refusal::Incomplete, "{key}");
     }
     let shell =
         json!({"status": "incomplete", "output": [{"type": "shell_call", "call_id": "c", "action": {}}]});
-    assert_eq!(refusal(verdict(&mut database(Dialect::OpenAiResponses), &shell)), Refusal::Unfinished);
+    assert_eq!(refusal(verdict(&mut database(Dialect::OpenAiResponses), &shell)), Refusal::Incomplete);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn streamed_arguments_that_are_not_json_never_run_as_an_empty_object() {
     ];
     let whole = accumulate(Dialect::Anthropic, &events).unwrap().1;
     assert!(whole["content"][0]["input"].is_object(), "a history takes only an object");
-    assert_eq!(refusal(verdict(&mut database(Dialect::Anthropic), &whole)), Refusal::Unfinished);
+    assert_eq!(refusal(verdict(&mut database(Dialect::Anthropic), &whole)), Refusal::Incomplete);
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_real_servers_streamed_call_runs_whole_and_is_refused_when_cut_off() {
     assert_eq!(call.arguments(), &json!({"table": "users", "where": "id = 7"}));
 
     let cut = read(include_str!("../../fixtures/streams/llama-cpp-cut.sse"));
-    assert_eq!(refusal(verdict(&mut database(Dialect::OpenAiChat), &cut)), Refusal::Unfinished);
+    assert_eq!(refusal(verdict(&mut database(Dialect::OpenAiChat), &cut)), Refusal::Incomplete);
     let usage = Dialect::OpenAiChat.usage(&cut).unwrap();
     assert_eq!((usage.uncached, usage.cache_read, usage.output), (1, 105, 25));
 }

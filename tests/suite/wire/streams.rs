@@ -110,7 +110,7 @@ fn a_stream_past_the_limit_is_refused() {
     let event = json!({"type": "ping", "padding": "x".repeat(1 << 20)});
     let mut stream = Accumulator::new(Dialect::Anthropic);
     let accepted = (0..1_000).take_while(|_| stream.push(&event).is_ok()).count();
-    assert_eq!((accepted + 1) << 20, Accumulator::MAX_BYTES);
+    assert_eq!((accepted + 1) << 20, tool_attention::limits::STREAM_BYTES);
     assert_eq!(stream.finish().unwrap_err().kind(), ErrorKind::Limit);
 
     let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
