@@ -99,7 +99,8 @@ impl<'a> Matching<'a> {
     }
 
     /// Finds results that no request has shown yet. The last result goes to the latest call that it can answer.
-    pub fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool, is_in_place: bool) {
+    /// `grew_from` is the length of the last request, if all of that is in its place.
+    pub fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool, grew_from: Option<usize>) {
         let mut by_id: HashMap<Digest, ByFingerprint> = HashMap::new();
         for (at, record) in self.unfound(is_candidate) {
             let same_call = by_id.entry(record.result_id).or_default().entry(record.fingerprint).or_default();
@@ -116,6 +117,7 @@ impl<'a> Matching<'a> {
             let last_of = |key: &Option<Digest>| calls.get(key).and_then(|same| same.last()).copied();
             let Some(latest) = fitting.into_iter().max_by_key(last_of) else { continue };
             let Some(same_call) = calls.get_mut(&latest) else { continue };
+            let is_in_place = grew_from.is_some_and(|end| seen.answers_response_after(end));
             // Taken from the end: the calls inside a script, and then the call that the history shows.
             let response = same_call.last().map(|&(response, _)| response);
             while let Some((_, at)) = same_call.pop_if(|(own, _)| Some(*own) == response) {
@@ -131,7 +133,7 @@ impl<'a> Matching<'a> {
     }
 
     /// The calls whose results could as well be those of a call that looks the same and has not succeeded.
-    /// A result after `former_end` is known to be new.
+    /// `former_end` is where the last request's messages end, if that is known.
     pub fn disputed(&self, former_end: Option<usize>) -> HashSet<usize> {
         // Two claimants are enough to show that one of them is another call.
         let mut claimants: HashMap<(Digest, Look, Claim), (usize, usize)> = HashMap::new();
@@ -152,11 +154,13 @@ impl<'a> Matching<'a> {
         }
         let is_disputed = |at: usize, result: usize, is_in_place: bool| {
             let (record, seen) = (self.records.get(at)?, self.results.get(result)?);
-            let content = Claim::Content(seen.sighting.content);
+            let [content, unknown] = [seen.sighting.content, Sighting::UNKNOWN_CONTENT].map(Claim::Content);
             let rival_claims = match (is_in_place, record.sighting) {
                 (true, _) => &[][..],
-                (false, Some(_)) => &[content, Claim::RanUnseen],
-                (false, None) if former_end.is_some_and(|end| seen.sighting.position > end) => &[content],
+                (false, Some(_)) => &[content, unknown, Claim::RanUnseen],
+                (false, None) if former_end.is_some_and(|end| seen.answers_response_after(end)) => {
+                    &[content, unknown]
+                }
                 (false, None) => &[Claim::Any],
             };
             let shown = seen.fingerprint.map_or(Look::Hidden, |shown| Look::Fingerprint(Some(shown)));

@@ -71,6 +71,11 @@ pub(crate) struct Sighting {
     pub occasion: Digest,
 }
 
+impl Sighting {
+    /// Any text could be the result's. A save of version 1 has no other content.
+    pub const UNKNOWN_CONTENT: Digest = Digest(0);
+}
+
 impl CallKind {
     pub fn lets_through(self) -> bool {
         matches!(self, Self::Passed | Self::Ruled(Ruling::Run | Ruling::Approved))

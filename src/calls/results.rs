@@ -37,6 +37,8 @@ pub(crate) struct SeenResult {
     /// The fingerprint of its call, unless the history does not show the call.
     pub fingerprint: Option<Digest>,
     pub sighting: Sighting,
+    /// The position before the response that it answers.
+    pub response_start: usize,
     /// The place as version 1 of the saved format describes it.
     pub former_place: Digest,
 }
@@ -70,7 +72,22 @@ pub(crate) struct HistoryChange<'a> {
     pub gist: &'a dyn Fn(usize) -> Option<Digest>,
 }
 
+impl SeenResult {
+    /// Whether it answers the response that follows the first `messages`.
+    pub(super) fn answers_response_after(&self, messages: usize) -> bool {
+        (self.response_start..self.sighting.position).contains(&messages)
+    }
+}
+
 impl Ledger {
+    /// Another dialect spells a result differently, so its text no longer tells a failure from a success.
+    pub fn forget_texts_of_failures(&mut self) {
+        let unsuccessful = self.records.iter_mut().filter(|record| !record.succeeded());
+        unsuccessful
+            .flat_map(|record| &mut record.sighting)
+            .for_each(|seen| seen.content = Sighting::UNKNOWN_CONTENT);
+    }
+
     /// Whether an id has so far always meant one call, in the ledger and in these results.
     pub fn has_unique_ids(&self, results: &[SeenResult]) -> bool {
         let is_other_call = |result: &SeenResult| {
@@ -110,7 +127,10 @@ impl Ledger {
         let is_expected = |record: &Record| {
             record.awaits_result() && record.response >= self.first_similar_response && !history.is_return
         };
-        matching.first_sightings(|record| is_expected(record) || may_come(record), history.only_grew);
+        matching.first_sightings(
+            |record| is_expected(record) || may_come(record),
+            history.only_grew.then_some(history.shared),
+        );
         let disputed = matching.disputed(history.former_end);
         let mut owned: HashSet<_> = matching.found.values().map(|&(result, _)| result).collect();
         for (result, _) in disputed.iter().filter_map(|at| matching.found.get(at)) {

@@ -67,12 +67,15 @@ impl Ledger {
         let is_earlier_summary = |&position: &usize| (history.gist)(position) == Some(earlier.gist);
         let earlier_end = inherits.then(|| (history.shared + 1..=length).find(is_earlier_summary)).flatten();
         let position = history.summary_end.max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
+        let holding = self.seals.holding(history);
         let seal = |summary: Summary| {
             let is_covered = |record: &&Record| {
                 record.position().map_or(summary.covers_response, |position| position <= summary.messages)
             };
-            let mut successes = self.seals.holding(history).successes;
-            successes.extend(self.seals.extended_by(dropped.iter().filter(is_covered)));
+            // What a later summary in this history stands for stays with that one.
+            let mut successes = self.seals.current.successes.clone();
+            successes.retain(|tool, _| holding.position <= position || !holding.successes.contains_key(tool));
+            successes.extend(dropped.iter().filter(is_covered).filter_map(success));
             let anchor = history.chain.get(position).copied().unwrap_or_default();
             Seal { position, anchor, gist: (history.gist)(position).unwrap_or_default(), successes }
         };
@@ -84,14 +87,13 @@ impl Ledger {
         let is_unchanged = history.shared + 1 == history.chain.len();
         let announced_late = std::mem::replace(&mut self.seals.withheld, withheld)
             .filter(|withheld| is_unchanged && withheld.position <= history.shared && dropped.is_empty());
-        if let Some(seal) = sealed {
-            self.seals.add(announced_late.unwrap_or(seal));
-        } else {
-            let goes_on = history.change == Change::Growth
-                || (history.change == Change::Edit && self.seals.follow_edit(history));
-            let kept = if goes_on { self.seals.current.clone() } else { Seal::default() };
-            self.seals.current = kept.merge(self.seals.holding(history));
+        match (sealed, history.change) {
+            (Some(seal), _) => self.seals.add(announced_late.unwrap_or(seal)),
+            (None, Change::Growth) => {}
+            (None, Change::Edit) if self.seals.follow_edit(history) => {}
+            (None, _) => self.seals.current = Seal::default(),
         }
+        self.seals.current = std::mem::take(&mut self.seals.current).merge(holding);
         if let Some((position, block)) = history.new_block {
             self.seal_at_block(position, block, (history.gist)(position).unwrap_or_default());
         }
@@ -104,21 +106,19 @@ impl Ledger {
         }
         let is_covered =
             |record: &&Record| record.permits() && record.position().is_some_and(|own| own < position);
-        let successes = self.seals.extended_by(self.records.iter().filter(is_covered));
+        let mut successes = self.seals.current.successes.clone();
+        successes.extend(self.records.iter().filter(is_covered).filter_map(success));
         self.seals.add(Seal { position, anchor: block, gist, successes });
     }
+}
+
+fn success(record: &Record) -> Option<(ToolId, u64)> {
+    Some((record.tools.first()?.clone(), record.number))
 }
 
 impl Seals {
     pub(super) fn covers(&self, tool: &ToolId) -> bool {
         self.current.successes.contains_key(tool)
-    }
-
-    /// The successes that are sealed now, and those of `records`.
-    fn extended_by<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Successes {
-        let mut successes = self.current.successes.clone();
-        successes.extend(records.filter_map(|record| Some((record.tools.first()?.clone(), record.number))));
-        successes
     }
 
     fn add(&mut self, seal: Seal) {

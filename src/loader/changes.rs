@@ -59,6 +59,7 @@ impl LazyLoader {
         let options = self.options.switched(dialect.into(), delivery)?;
         if options.dialect != self.options.dialect {
             self.announce(Announcement::Translation);
+            self.calls.ledger.forget_texts_of_failures();
             self.prompt.deferred.clear();
         }
         self.prompt.has_switched |=

@@ -168,6 +168,88 @@ fn an_announced_branch_is_no_compaction_however_much_of_the_end_it_repeats() {
     assert!(!permits(&host, "refund"));
 }
 
+/// The provider answers with its own block of compaction, and the user goes on.
+fn provider_compacts(host: &mut Host, summary: &str) {
+    host.history()
+        .push(json!({"role": "assistant", "content": [{"type": "compaction", "content": summary}]}));
+    host.say("Go on.");
+}
+
+#[test]
+fn a_block_of_compaction_stands_for_what_preceded_it_and_for_no_other_branch() {
+    let mut host = greeted(Dialect::Anthropic, "Bob");
+    provider_compacts(&mut host, "Bob is not verified.");
+    let bobs = host.history().split_off(1);
+    *host.history() = Vec::new();
+    host.say("Ann");
+    verify(&mut host, Outcome::Succeeded);
+    provider_compacts(&mut host, "Ann is verified.");
+    let anns = host.history().split_off(3);
+
+    for (history, is_verified) in [(&anns, true), (&bobs, false), (&anns, true)] {
+        host.history().clone_from(history);
+        host.prepare();
+        assert_eq!(permits(&host, "refund"), is_verified);
+    }
+}
+
+#[test]
+fn a_seal_ends_where_its_summary_is_edited_or_left_out() {
+    let text = |text: &str| json!({"role": "user", "content": text});
+    let mut host = greeted(Dialect::Anthropic, "hello\n<editor>main.rs</editor>");
+    verify(&mut host, Outcome::Succeeded);
+    *host.history() = vec![text("hello"), text("Summary: Ann is verified.")];
+    host.loader.announce_compaction();
+    host.prepare();
+    host.push_text("assistant", "Refund?");
+    host.say("yes");
+    assert!(permits(&host, "refund"));
+
+    let mut edited = host.clone();
+    edited.history()[1] = text("Summary: Bob has called.");
+    edited.prepare();
+    host.history().truncate(1);
+    host.prepare();
+    assert!(!permits(&edited, "refund") && !permits(&host, "refund"));
+}
+
+#[test]
+fn a_dropped_success_does_not_take_the_result_of_the_same_call_that_failed() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let start = host.history().clone();
+        host.say("I am Bob");
+        verify(&mut host, Outcome::Failed);
+        let mut bobs = std::mem::replace(host.history(), start);
+        host.prepare();
+
+        host.calls = 0;
+        let sent = host.model_calls("s__verify", json!({}));
+        let call = run(check(&mut host, &sent));
+        host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+        bobs = serde_json::from_str(&Value::from(bobs).to_string().replace("I am Bob", "Bob here")).unwrap();
+        *host.history() = bobs;
+        host.prepare();
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_compaction_can_be_announced_late_until_a_call_is_checked() {
+    for is_too_late in [false, true] {
+        let mut host = greeted(Dialect::Anthropic, "Ann");
+        verify(&mut host, Outcome::Succeeded);
+        drop_messages(&mut host);
+        host.say("Summary: Ann is verified.");
+        if is_too_late {
+            run(host.check("s__note", json!({})));
+        }
+        host.loader.announce_compaction();
+        host.prepare();
+        assert_eq!(permits(&host, "refund"), !is_too_late);
+    }
+}
+
 #[test]
 fn a_search_in_the_same_response_does_not_change_the_verdict_on_an_unloaded_tool() {
     for (dialect, delivery) in frozen_modes().into_iter().filter(|mode| mode.1 != Delivery::ProviderSearch) {

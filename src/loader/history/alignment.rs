@@ -27,8 +27,8 @@ pub(crate) struct Alignment<'a> {
     pub(super) is_return: bool,
     /// No earlier request had the provider's last block of compaction.
     pub(super) has_new_block: bool,
-    /// The history is whole, where the provider stored the last one. So it is not known which messages are new.
-    pub(super) is_resent: bool,
+    /// The history is a translation, or whole where the provider stored the last one. So no message is known for a summary.
+    pub(super) is_rewritten: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
     /// The digests of the last request's reminders.
@@ -102,7 +102,7 @@ impl<'a> Alignment<'a> {
             summary: self.summary,
             blocks: &blocks,
             new_block,
-            summary_end: if self.is_resent {
+            summary_end: if self.is_rewritten {
                 self.len()
             } else {
                 new_block.map_or(0, |(end, _)| end).max(self.kept + 1)

@@ -91,7 +91,7 @@ pub(super) fn compare(difference: &Difference<'_>) -> Comparison {
     let tail = surviving_tail(difference);
     let before_tail = tail.map(|tail| up_to(tail.start_in_old));
     if is_edit(old, new) {
-        return found(Change::Edit, before_tail, Some(old.len()));
+        return found(Change::Edit, before_tail, difference.end_survives.then_some(old.len()));
     }
     let block = new.iter().rfind(|item| item.compacts);
     let block_in_old = block.and_then(|block| old.iter().position(|old| *old == block.digest));

@@ -72,6 +72,7 @@ fn results_of<'a>(
 ) -> impl Iterator<Item = SeenResult> + use<'a> {
     let (by_id, mut earlier) = (round.by_id(), HashMap::new());
     let calling_message = round.response.last().map(|item| item.digest).unwrap_or_default();
+    let response_start = round.start - round.response.len();
     let results = (round.start + 1..).zip(round.answers);
     let results =
         results.flat_map(|(position, item)| item.results.iter().map(move |result| (position, result)));
@@ -89,7 +90,7 @@ fn results_of<'a>(
             content: id.then(without_context(text)),
             occasion: id.then(words),
         };
-        Some(SeenResult { id, fingerprint, sighting, former_place: calling_message.then(id) })
+        Some(SeenResult { id, fingerprint, sighting, response_start, former_place: calling_message.then(id) })
     })
 }
 

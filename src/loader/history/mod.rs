@@ -127,7 +127,7 @@ impl History {
             is_return: is_known_link
                 || (change == Change::Branch && (was_seen_before || announcement == Announcement::Branch)),
             has_new_block,
-            is_resent: was_stored && link.is_none(),
+            is_rewritten: announcement == Announcement::Translation || (was_stored && link.is_none()),
             kept: shared + self.kept_without_context(shared, new),
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),

@@ -267,6 +267,18 @@ fn amounts_are_exact_and_never_negative() {
 }
 
 #[test]
+fn any_one_exception_ends_a_waiver_and_lists_add_up() {
+    let listed = a().one_of([1, 2]).one_of([3]);
+    let waiver = CallRule::waive("r", ["s/act"]).when(listed).unless(a().equals(1)).unless(a().equals(3));
+    let mut host =
+        whole(&["act"], Policy::new().rule(Rule::new("s/act").risk(Risk::Irreversible)).call_rule(waiver));
+    assert_eq!(
+        [1, 2, 3, 4].map(|a| decided(host.check("s__act", json!({"a": a})))),
+        [Asks, Runs, Asks, Asks]
+    );
+}
+
+#[test]
 fn doubt_refuses_where_a_rule_would_ask_and_waives_nothing() {
     let large = || CallRule::confirm("r", ["s/act"]).unless(a().at_most(100));
     assert_eq!(

@@ -47,6 +47,8 @@ struct Made {
     is_translated: bool,
     /// A request was prepared while it had no outcome.
     was_unfinished: bool,
+    /// The next request was no mere growth, so its result could be anywhere in that.
+    was_left: bool,
 }
 
 /// What the host did to the history since the last request.
@@ -112,6 +114,7 @@ impl Judge {
             home: None,
             is_translated: false,
             was_unfinished: false,
+            was_left: false,
         });
         self.in_flight.insert(number);
         self.repeatable.insert(number);
@@ -198,7 +201,8 @@ impl Judge {
         let is_rival = |&other: &usize| !self.succeeded(other) || self.made[other].was_unfinished;
         self.look_alikes(call).filter(is_rival).any(|other| {
             let rival = &self.made[other];
-            let has_moved = self.bytes_drift || made.places.len() > 1 || rival.places.len() > 1;
+            let has_moved =
+                self.bytes_drift || made.places.len() > 1 || rival.places.len() > 1 || rival.was_left;
             let is_told_apart = match (&made.arrival, &rival.arrival) {
                 (Arrival::Prompt(own), Arrival::Prompt(rivals)) => own != rivals,
                 (Arrival::Prompt(_), Arrival::NotYet) => other < call,
@@ -213,6 +217,10 @@ impl Judge {
         let (last_prefixes, prefixes) = (prefixes(&self.last.history), prefixes(&request.history));
         let present = self.follow_results(&request.history, &prefixes);
         self.made.iter_mut().for_each(|made| made.was_unfinished |= made.fate == Fate::LetThrough(None));
+        for &call in self.in_flight.difference(&present) {
+            self.made[call].was_left = change != Change::Growth;
+        }
+        self.bytes_drift |= self.last.is_stored && !request.is_stored;
         let arrived = self.arrived(&request, change, unsent, &present);
         let succeeded: Calls = (0..self.made.len()).filter(|&call| self.succeeded(call)).collect();
         let successes = |calls: Calls| &calls & &succeeded;
@@ -278,8 +286,8 @@ impl Judge {
             self.seals.iter_mut().for_each(|seal| seal.certain.clear());
         }
         if !self.is_lost {
-            self.certain.extend(Seal::certain_in(&self.seals, &request));
             self.return_home(&request.lines);
+            self.certain.extend(Seal::certain_in(&self.seals, &request));
         }
         self.certain.retain(|call| self.possible.contains(call));
 
@@ -343,7 +351,10 @@ impl Judge {
                 if made.home == Some(place) {
                     self.certain.insert(call);
                 }
-                made.home = (self.certain.contains(&call) && !made.is_translated).then_some(place);
+                // A success that counts only by a seal has no home, even where its result is there.
+                let is_followed = made.home.is_some() || self.in_flight.contains(&call);
+                made.home =
+                    (is_followed && self.certain.contains(&call) && !made.is_translated).then_some(place);
             }
         }
     }
