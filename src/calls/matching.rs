@@ -5,9 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use super::{Record, SeenResult, Sighting};
 use crate::wire::Digest;
 
-/// Records as their response and offset, under the fingerprint of the call that a history will show.
-type ByFingerprint = BTreeMap<Option<Digest>, Vec<(u64, usize)>>;
-
 /// The search for the owners of a history's new results. Records are named by their offset in the ledger.
 pub(super) struct Matching<'a> {
     records: &'a [Record],
@@ -27,7 +24,7 @@ enum Claim {
     Content(Digest),
     /// Any, since it ran and no request showed its result.
     RanUnseen,
-    /// Any that is not known for another call's, since the host may have rewritten its own.
+    /// Any that is not known for another call's, since its own was not found and the host may have rewritten that.
     Any,
 }
 
@@ -37,6 +34,19 @@ enum Look {
     Hidden,
     /// `None` fits every call.
     Fingerprint(Option<Digest>),
+}
+
+impl Look {
+    /// The looks under which a call with this fingerprint is listed.
+    fn of_call(fingerprint: Option<Digest>) -> [Self; 2] {
+        [Self::Hidden, Self::Fingerprint(fingerprint)]
+    }
+
+    /// The looks of the calls that a result could answer.
+    fn fitting(result: &SeenResult) -> [Self; 2] {
+        let shown = result.fingerprint.map_or(Self::Hidden, |shown| Self::Fingerprint(Some(shown)));
+        [shown, Self::Fingerprint(None)]
+    }
 }
 
 impl<'a> Matching<'a> {
@@ -82,7 +92,12 @@ impl<'a> Matching<'a> {
         for (at, record) in self.unfound(is_candidate) {
             let Some(seen) = &record.sighting else { continue };
             let Some(key) = key(seen, record.fingerprint) else { continue };
-            groups.entry((seen.position, seen.place)).or_insert((key, Vec::new())).1.push(at);
+            let (group_key, members) = groups.entry((seen.position, seen.place)).or_insert((key, Vec::new()));
+            members.push(at);
+            // Only a success keeps its result's text through a change of dialect.
+            if record.succeeded() {
+                *group_key = key;
+            }
         }
         let owned: HashSet<_> = self.found.values().map(|&(result, _)| result).collect();
         let mut free: HashMap<Digest, VecDeque<usize>> = HashMap::new();
@@ -101,53 +116,60 @@ impl<'a> Matching<'a> {
     /// Finds results that no request has shown yet. The last result goes to the latest call that it can answer.
     /// `grew_from` is the length of the last request, if all of that is in its place.
     pub fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool, grew_from: Option<usize>) {
-        let mut by_id: HashMap<Digest, ByFingerprint> = HashMap::new();
+        // Each call as its response and its offset, latest last.
+        let mut waiting: HashMap<(Digest, Look), Vec<(u64, usize)>> = HashMap::new();
         for (at, record) in self.unfound(is_candidate) {
-            let same_call = by_id.entry(record.result_id).or_default().entry(record.fingerprint).or_default();
-            same_call.push((record.response, at));
+            for look in Look::of_call(record.fingerprint) {
+                waiting.entry((record.result_id, look)).or_default().push((record.response, at));
+            }
         }
-        by_id.values_mut().flat_map(BTreeMap::values_mut).for_each(|same_call| same_call.sort_unstable());
+        waiting.values_mut().for_each(|calls| calls.sort_unstable());
         for (result, seen) in self.results.iter().enumerate().rev().filter(|(at, _)| !self.moved.contains(at))
         {
-            let Some(calls) = by_id.get_mut(&seen.id) else { continue };
-            let fitting = match seen.fingerprint {
-                Some(shown) => vec![Some(shown), None],
-                None => calls.keys().copied().collect(),
+            let latest_of = |look| {
+                let calls = waiting.get_mut(&(seen.id, look))?;
+                while calls.pop_if(|(_, at)| self.found.contains_key(at)).is_some() {}
+                calls.last().copied()
             };
-            let last_of = |key: &Option<Digest>| calls.get(key).and_then(|same| same.last()).copied();
-            let Some(latest) = fitting.into_iter().max_by_key(last_of) else { continue };
-            let Some(same_call) = calls.get_mut(&latest) else { continue };
+            let Some((response, latest)) = Look::fitting(seen).into_iter().filter_map(latest_of).max() else {
+                continue;
+            };
+            let look = Look::Fingerprint(self.records.get(latest).and_then(|record| record.fingerprint));
+            let Some(same_call) = waiting.get_mut(&(seen.id, look)) else { continue };
             let is_in_place = grew_from.is_some_and(|end| seen.answers_response_after(end));
             // Taken from the end: the calls inside a script, and then the call that the history shows.
-            let response = same_call.last().map(|&(response, _)| response);
-            while let Some((_, at)) = same_call.pop_if(|(own, _)| Some(*own) == response) {
+            while let Some((_, at)) = same_call.pop_if(|(own, _)| *own == response) {
                 self.found.insert(at, (result, is_in_place));
                 if self.records.get(at).is_some_and(|record| !record.is_in_script()) {
                     break;
                 }
-            }
-            if same_call.is_empty() {
-                calls.remove(&latest);
             }
         }
     }
 
     /// The calls whose results could as well be those of a call that looks the same and has not succeeded.
     /// `former_end` is where the last request's messages end, if that is known.
-    pub fn disputed(&self, former_end: Option<usize>) -> HashSet<usize> {
+    pub fn disputed(
+        &self,
+        is_candidate: impl Fn(&Record) -> bool,
+        former_end: Option<usize>,
+    ) -> HashSet<usize> {
         // Two claimants are enough to show that one of them is another call.
         let mut claimants: HashMap<(Digest, Look, Claim), (usize, usize)> = HashMap::new();
-        for (at, record) in self.records.iter().enumerate().filter(|(_, record)| !record.succeeded()) {
+        let is_rival = |record: &Record| is_candidate(record) && !record.succeeded();
+        for (at, record) in self.records.iter().enumerate().filter(|(_, record)| is_rival(record)) {
             let result = self.found.get(&at).map(|&(result, _)| result);
+            // A save of version 1 has no fingerprints.
+            let fingerprint = record.fingerprint.or_else(|| self.results.get(result?)?.fingerprint);
             let ran_unseen = record.let_through && result.is_none() && record.sighting.is_none();
             let claims = [
                 result.map(Claim::Result),
                 record.sighting.map(|sighting| Claim::Content(sighting.content)),
                 ran_unseen.then_some(Claim::RanUnseen),
-                Some(Claim::Any),
+                result.is_none().then_some(Claim::Any),
             ];
             for claim in claims.into_iter().flatten() {
-                for look in [Look::Hidden, Look::Fingerprint(record.fingerprint)] {
+                for look in Look::of_call(fingerprint) {
                     claimants.entry((record.id, look, claim)).or_insert((at, at)).1 = at;
                 }
             }
@@ -161,12 +183,12 @@ impl<'a> Matching<'a> {
                 (false, None) if former_end.is_some_and(|end| seen.answers_response_after(end)) => {
                     &[content, unknown]
                 }
-                (false, None) => &[Claim::Any],
+                (false, None) => &[content, unknown, Claim::Any],
             };
-            let shown = seen.fingerprint.map_or(Look::Hidden, |shown| Look::Fingerprint(Some(shown)));
-            let mut rivals = rival_claims.iter().copied().chain([Claim::Result(result)]).flat_map(|claim| {
-                [shown, Look::Fingerprint(None)].map(|look| claimants.get(&(record.id, look, claim)))
-            });
+            let mut rivals =
+                rival_claims.iter().copied().chain([Claim::Result(result)]).flat_map(|claim| {
+                    Look::fitting(seen).map(|look| claimants.get(&(record.id, look, claim)))
+                });
             (record.let_through && rivals.any(|rivals| rivals.is_some_and(|&both| both != (at, at))))
                 .then_some(at)
         };

@@ -129,9 +129,10 @@ impl Ledger {
         };
         matching.first_sightings(
             |record| is_expected(record) || may_come(record),
-            history.only_grew.then_some(history.shared),
+            history.former_end.filter(|_| history.only_grew),
         );
-        let disputed = matching.disputed(history.former_end);
+        let is_unsettled = |record: &Record| !stays(record) || record.standing == Standing::Disputed;
+        let disputed = matching.disputed(is_unsettled, history.former_end);
         let mut owned: HashSet<_> = matching.found.values().map(|&(result, _)| result).collect();
         for (result, _) in disputed.iter().filter_map(|at| matching.found.get(at)) {
             owned.remove(result);

@@ -48,8 +48,12 @@ impl Seal {
     /// Where the summary ends in `history`, if the seal holds there.
     fn position_in(&self, history: &HistoryChange<'_>) -> Option<usize> {
         let block = history.blocks.iter().find(|(_, block)| *block == self.anchor);
-        let starts_alike = history.chain.get(self.position) == Some(&self.anchor);
-        block.map(|&(position, _)| position).or(starts_alike.then_some(self.position))
+        block.map(|&(position, _)| position).or(self.starts(history).then_some(self.position))
+    }
+
+    /// Whether `history` starts as the compacted one did.
+    fn starts(&self, history: &HistoryChange<'_>) -> bool {
+        history.chain.get(self.position) == Some(&self.anchor)
     }
 }
 
@@ -88,12 +92,18 @@ impl Ledger {
         let announced_late = std::mem::replace(&mut self.seals.withheld, withheld)
             .filter(|withheld| is_unchanged && withheld.position <= history.shared && dropped.is_empty());
         match (sealed, history.change) {
-            (Some(seal), _) => self.seals.add(announced_late.unwrap_or(seal)),
+            (Some(seal), _) => {
+                let before =
+                    if announced_late.is_some() { Seal::default() } else { self.seals.current.clone() };
+                let seal = announced_late.unwrap_or(seal);
+                self.seals.limit_look_alikes(history, &before.merge(seal.clone()).successes);
+                self.seals.add(seal);
+            }
             (None, Change::Growth) => {}
             (None, Change::Edit) if self.seals.follow_edit(history) => {}
             (None, _) => self.seals.current = Seal::default(),
         }
-        self.seals.current = std::mem::take(&mut self.seals.current).merge(holding);
+        self.seals.current = std::mem::take(&mut self.seals.current).merge(self.seals.holding(history));
         if let Some((position, block)) = history.new_block {
             self.seal_at_block(position, block, (history.gist)(position).unwrap_or_default());
         }
@@ -125,6 +135,14 @@ impl Seals {
         self.all.push(seal.clone());
         self.all.drain(..self.all.len().saturating_sub(KEPT_SEALS));
         self.current = seal;
+    }
+
+    /// A compaction descends from the last request, even if it starts as another branch's did, as with a fixed
+    /// placeholder. So that branch's seal keeps only the successes that `counted` here too.
+    fn limit_look_alikes(&mut self, history: &HistoryChange<'_>, counted: &Successes) {
+        for seal in self.all.iter_mut().filter(|seal| seal.starts(history)) {
+            seal.successes.retain(|tool, _| counted.contains_key(tool));
+        }
     }
 
     /// Keeps the current seal where the host has only stripped its context. Returns whether the seal still holds.

@@ -88,6 +88,14 @@ impl<'a> Alignment<'a> {
         (position > self.base).then(|| position - self.base + self.system.len())
     }
 
+    /// The position after those of the last request's reminders that the host has stored at `position` after all.
+    fn after_stored_reminders(&self, position: usize) -> usize {
+        let stands_there = |&(end, reminder): &(usize, &Digest)| {
+            self.item_before(end).is_some_and(|item| item.digest == *reminder)
+        };
+        position + (position + 1..).zip(&self.last_reminders).take_while(stands_there).count()
+    }
+
     /// Tells the ledger where its calls' results are now.
     pub fn tell(&self, calls: &mut Calls) {
         let blocks = (self.base + 1..).zip(self.items).filter(|(_, item)| item.compacts);
@@ -102,13 +110,13 @@ impl<'a> Alignment<'a> {
             summary: self.summary,
             blocks: &blocks,
             new_block,
-            summary_end: if self.is_rewritten {
+            summary_end: if self.is_rewritten && new_block.is_none() {
                 self.len()
             } else {
                 new_block.map_or(0, |(end, _)| end).max(self.kept + 1)
             },
             only_grew: self.replaced.is_empty(),
-            former_end: self.former_end,
+            former_end: self.former_end.map(|end| self.after_stored_reminders(end)),
             is_announced_branch: self.is_announced && self.change == Change::Branch,
             is_return: self.is_return,
             gist: &|position| self.item_before(position).map(exchanges::gist),

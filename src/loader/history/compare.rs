@@ -65,11 +65,8 @@ pub(super) fn compare(difference: &Difference<'_>) -> Comparison {
     // If the last request's end is still there, then so would be the results that followed it.
     let everything = Summary { messages: usize::MAX, covers_response: !difference.end_survives };
     if announcement == Announcement::Compaction {
-        return found(
-            Change::Compaction,
-            Some(everything),
-            surviving_tail(difference).map(|tail| tail.end_in_new),
-        );
+        let end = old.is_empty().then_some(0).or_else(|| Some(surviving_tail(difference)?.end_in_new));
+        return found(Change::Compaction, Some(everything), end);
     }
     if old.is_empty() {
         return found(if new.is_empty() { Change::Retry } else { Change::Growth }, None, Some(0));

@@ -265,10 +265,14 @@ impl Judge {
             }
             _ => None,
         };
+        if let (Some(seal), None, Change::Compaction { announced: true }) = (&seal, new_block, change) {
+            self.seals.iter_mut().for_each(|earlier| earlier.note_compaction(seal, &request));
+        }
         self.seals.extend(seal);
 
         self.possible = present.clone();
-        for seal in self.seals.iter().filter(|seal| seal.may_hold(&request)) {
+        for seal in self.seals.iter().filter(|seal| seal.may_hold(&request) && !seal.is_stranger_to(&request))
+        {
             self.possible.extend(&seal.possible);
         }
         self.certain = match change {

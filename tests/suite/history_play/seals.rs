@@ -75,6 +75,8 @@ pub struct Seal {
     /// The number of the compacted history's first new turn.
     anchor: usize,
     extent: Extent,
+    /// The anchors of other branches' announced compactions, which this seal does not cover however alike they start.
+    strangers: Vec<usize>,
 }
 
 enum Extent {
@@ -91,7 +93,7 @@ enum Extent {
 
 impl Seal {
     pub fn at_block(block: &Turn, possible: Calls, certain: Calls) -> Self {
-        Self { possible, certain, anchor: block.number, extent: Extent::Block }
+        Self { possible, certain, anchor: block.number, extent: Extent::Block, strangers: Vec::new() }
     }
 
     /// `is_simple` says that no kept message can be taken for a sealed result or for an earlier summary.
@@ -106,6 +108,7 @@ impl Seal {
             possible: &possible - &surviving,
             certain: &certain - &answered(&next.history),
             anchor: next.history[turns - 1].number,
+            strangers: Vec::new(),
             extent: Extent::Prefix {
                 lines: next.lines[..through_first_new].to_vec(),
                 strict_lines: next.lines[..strict_lines].to_vec(),
@@ -116,6 +119,21 @@ impl Seal {
 
     pub fn is_for_block(&self, turn: &Turn) -> bool {
         matches!(self.extent, Extent::Block) && self.anchor == turn.number
+    }
+
+    /// Takes in an announced compaction. If its request starts as this one's did but lacks its summary, that is chance.
+    pub fn note_compaction(&mut self, other: &Self, request: &Request) {
+        if let Extent::Prefix { strict_lines, .. } = &self.extent
+            && shared(strict_lines, &request.lines, |line| line.bytes) == strict_lines.len()
+            && !self.has_anchor(request)
+        {
+            self.strangers.push(other.anchor);
+        }
+    }
+
+    /// Whether the request is known to descend from another branch's compaction.
+    pub fn is_stranger_to(&self, request: &Request) -> bool {
+        !self.has_anchor(request) && request.history.iter().any(|turn| self.strangers.contains(&turn.number))
     }
 
     fn has_anchor(&self, request: &Request) -> bool {

@@ -1,0 +1,68 @@
+//! Successes that must go on counting where every call has the same id and messages change around their results.
+
+use serde_json::json;
+use tool_attention::{Delivery, Dialect, Outcome, ToolCall, Verdict};
+
+use super::{REMINDER, check, greeted, permits, verify};
+use crate::host::*;
+
+/// The model calls `verify` as `call_1`, and the result joins the history with no request prepared.
+fn verify_unsent(host: &mut Host, outcome: Outcome, text: &str) {
+    host.calls = 0;
+    let sent = host.model_calls("s__verify", json!({}));
+    let call = run(check(host, &sent));
+    host.loader.record_call(&call, outcome).unwrap();
+    let replies = host.dialect.replies(&[call.reply(text)]);
+    host.history().extend(replies);
+}
+
+#[test]
+fn a_retry_counts_whether_the_host_stores_its_reminders_or_not() {
+    for dialect in DIALECTS {
+        for (reminder, is_stored) in [(REMINDER, true), (REMINDER, false), ("Mode: normal", false)] {
+            let mut host = greeted(dialect, "hello");
+            for outcome in [Outcome::Failed, Outcome::Succeeded] {
+                verify_unsent(&mut host, outcome, "done");
+                host.push_text("user", reminder);
+                host.prepare();
+                if !is_stored {
+                    host.history().pop();
+                }
+            }
+            assert!(permits(&host, "refund"), "{dialect}, {reminder}, stored: {is_stored}");
+        }
+    }
+}
+
+#[test]
+fn a_retry_counts_when_an_earlier_message_is_rewritten_with_the_same_request() {
+    let mut host = greeted(Dialect::Anthropic, "hello");
+    verify(&mut host, Outcome::Failed);
+    host.say("Try again. I forgot my password.");
+    *host.history().last_mut().unwrap() = json!({"role": "user", "content": "Try again."});
+    verify_unsent(&mut host, Outcome::Succeeded, "verified");
+    host.prepare();
+    assert!(permits(&host, "refund"));
+}
+
+#[test]
+fn a_success_inside_a_script_follows_its_result_into_another_dialect() {
+    let converse = |dialect| {
+        let mut host = greeted(dialect, "hello");
+        run(host.call("s__note", json!({})).0);
+        host.calls = 0;
+        let script = host.model_calls("ask_user", json!({}));
+        assert!(matches!(check(&mut host, &script), Verdict::Pass(_)));
+        let inner = run(check(&mut host, &ToolCall::new("inner", "s__verify", json!({})).within(&script)));
+        host.loader.record_call(&inner, Outcome::Succeeded).unwrap();
+        host.answer(script.reply("verified"));
+        host.say("Refund the first");
+        host
+    };
+    let mut host = Host { loader: converse(Dialect::Anthropic).loader, ..converse(Dialect::OpenAiChat) };
+    host.loader.switch_to(Dialect::OpenAiChat, Delivery::Proxy).unwrap();
+    host.prepare();
+    host.history().pop();
+    host.say("Refund the second");
+    assert!(permits(&host, "refund"));
+}

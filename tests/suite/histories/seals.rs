@@ -1,0 +1,172 @@
+//! Which compactions keep a success counting, and on which branches.
+
+use serde_json::json;
+use tool_attention::wire::Refusal;
+use tool_attention::{Dialect, Outcome};
+
+use super::{drop_messages, greeted, permits, verify};
+use crate::host::*;
+
+#[test]
+fn a_sibling_that_ends_in_the_same_words_is_no_compaction() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "Ann");
+        verify(&mut host, Outcome::Succeeded);
+        host.push_text("assistant", "Refund?");
+        host.say("yes");
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        drop_messages(&mut host);
+        host.push_text("user", "Bob");
+        host.push_text("assistant", "Refund?");
+        host.say("yes");
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_history_that_is_replaced_keeps_its_successes_only_if_the_host_announces_a_compaction() {
+    for dialect in DIALECTS {
+        let mut silent = greeted(dialect, "Ann");
+        verify(&mut silent, Outcome::Succeeded);
+        drop_messages(&mut silent);
+        let mut announcing = silent.clone();
+
+        silent.say("Summary: Ann is verified.");
+        let refused = reply(silent.check("s__refund", json!({})));
+        assert_eq!(refused.refusal(), Some(Refusal::PreconditionUnmet), "{dialect}");
+        assert!(refused.text().contains("s__verify"), "{}", refused.text());
+
+        announcing.loader.announce_compaction();
+        announcing.say("Summary: Ann is verified.");
+        assert!(permits(&announcing, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn an_announced_branch_is_no_compaction_however_much_of_the_end_it_repeats() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    verify(&mut host, Outcome::Succeeded);
+    host.say(&"The parcel came late and damaged. ".repeat(10));
+    host.say("yes");
+    host.history().drain(..3);
+    host.history().insert(0, json!({"role": "user", "content": "Bob"}));
+    let mut silent = host.clone();
+    silent.prepare();
+    assert!(permits(&silent, "refund"));
+
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+/// The provider answers with its own block of compaction, and the user goes on.
+fn provider_compacts(host: &mut Host, summary: &str) {
+    host.history()
+        .push(json!({"role": "assistant", "content": [{"type": "compaction", "content": summary}]}));
+    host.say("Go on.");
+}
+
+#[test]
+fn a_block_of_compaction_stands_for_what_preceded_it_and_for_no_other_branch() {
+    let mut host = greeted(Dialect::Anthropic, "Bob");
+    provider_compacts(&mut host, "Bob is not verified.");
+    let bobs = host.history().split_off(1);
+    *host.history() = Vec::new();
+    host.say("Ann");
+    verify(&mut host, Outcome::Succeeded);
+    provider_compacts(&mut host, "Ann is verified.");
+    let anns = host.history().split_off(3);
+
+    for (history, is_verified) in [(&anns, true), (&bobs, false), (&anns, true)] {
+        host.history().clone_from(history);
+        host.prepare();
+        assert_eq!(permits(&host, "refund"), is_verified);
+    }
+}
+
+#[test]
+fn a_seal_ends_where_its_summary_is_edited_or_left_out() {
+    let text = |text: &str| json!({"role": "user", "content": text});
+    let mut host = greeted(Dialect::Anthropic, "hello\n<editor>main.rs</editor>");
+    verify(&mut host, Outcome::Succeeded);
+    *host.history() = vec![text("hello"), text("Summary: Ann is verified.")];
+    host.loader.announce_compaction();
+    host.prepare();
+    host.push_text("assistant", "Refund?");
+    host.say("yes");
+    assert!(permits(&host, "refund"));
+
+    let mut edited = host.clone();
+    edited.history()[1] = text("Summary: Bob has called.");
+    edited.prepare();
+    host.history().truncate(1);
+    host.prepare();
+    assert!(!permits(&edited, "refund") && !permits(&host, "refund"));
+}
+
+#[test]
+fn a_compaction_can_be_announced_late_until_a_call_is_checked() {
+    for is_too_late in [false, true] {
+        let mut host = greeted(Dialect::Anthropic, "Ann");
+        verify(&mut host, Outcome::Succeeded);
+        drop_messages(&mut host);
+        host.say("Summary: Ann is verified.");
+        if is_too_late {
+            run(host.check("s__note", json!({})));
+        }
+        host.loader.announce_compaction();
+        host.prepare();
+        assert_eq!(permits(&host, "refund"), !is_too_late);
+    }
+}
+
+#[test]
+fn a_fixed_placeholder_does_not_carry_a_success_to_another_branch() {
+    for (is_late, keeps_a_result) in [(false, false), (true, false), (false, true)] {
+        let mut host = greeted(Dialect::Anthropic, "Ann");
+        verify(&mut host, Outcome::Succeeded);
+        drop_messages(&mut host);
+        host.loader.announce_compaction();
+        host.say("[earlier messages removed]");
+        host.say("Are you there?");
+        assert!(permits(&host, "refund"));
+
+        drop_messages(&mut host);
+        host.loader.announce_branch();
+        host.say("Bob");
+        drop_messages(&mut host);
+        host.push_text("user", "[earlier messages removed]");
+        if keeps_a_result {
+            let unchecked = host.model_calls("ask_user", json!({}));
+            host.history().extend(Dialect::Anthropic.replies(&[unchecked.reply("Bob")]));
+        }
+        if is_late {
+            host.prepare();
+        }
+        host.loader.announce_compaction();
+        host.prepare();
+        assert!(!permits(&host, "refund"), "late: {is_late}, result: {keeps_a_result}");
+        host.say("Refund it");
+        assert!(!permits(&host, "refund"), "late: {is_late}, result: {keeps_a_result}");
+    }
+}
+
+#[test]
+fn the_block_that_compacts_a_stored_history_keeps_its_successes_when_a_later_message_is_edited() {
+    let mut host = greeted(Dialect::OpenAiResponses, "Ann");
+    let sent = host.model_calls("s__verify", json!({}));
+    let call = run(super::check(&mut host, &sent));
+    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+    host.request["previous_response_id"] = "resp_1".into();
+    host.history().clear();
+    host.answer(call.reply("done"));
+
+    host.request.as_object_mut().unwrap().remove("previous_response_id");
+    for text in ["Refund the first", "Refund the second"] {
+        *host.history() = vec![json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"})];
+        host.push_text("user", text);
+        host.prepare();
+        assert!(permits(&host, "refund"), "{text}");
+    }
+}
