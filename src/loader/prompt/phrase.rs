@@ -62,6 +62,8 @@ pub enum Phrase {
     SignatureHeading,
     /// Opens each entry, where there are signatures.
     Automatic,
+    /// Answers a query that is written as a call, such as `name(arguments)`.
+    NotCalled,
 }
 
 impl Phrase {
@@ -113,6 +115,9 @@ impl Phrase {
             }
             Self::SignatureHeading => "Signatures, to call through {call}:",
             Self::Automatic => "This note is automatic, and may be beside the point.",
+            Self::NotCalled => {
+                "The tool did not run, since {search} only loads tools. Call the tool to run it."
+            }
         }
     }
 
@@ -140,6 +145,9 @@ impl Phrase {
             }
             Self::Added => {
                 "New tools. Load one with {search} before you call it, unless its signature is here:"
+            }
+            Self::NotCalled => {
+                "The tool did not run, since {search} only loads tools. To run it, use {call}."
             }
             _ => return None,
         })

@@ -91,6 +91,7 @@ impl Search<'_> {
         lines.extend(wording.list(Phrase::Waiting, waiting));
         lines.extend(wording.list(Phrase::Unavailable, down));
         lines.extend(wording.list(Phrase::OverLimit, over_limit));
+        lines.extend(matches.is_call.then(|| wording.say(Phrase::NotCalled)));
         if !matches.more.is_empty() {
             let shown = matches.tools.len();
             let label = wording.say(Phrase::MoreMatches).replace("{shown}", &shown.to_string());

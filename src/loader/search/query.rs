@@ -40,6 +40,8 @@ pub(crate) struct Matches {
     pub weak: Vec<usize>,
     /// What was searched for, if the query had a typo.
     pub corrected: Option<String>,
+    /// The query is written as a call of the tool that it names.
+    pub is_call: bool,
     pub unknown: Vec<String>,
     pub ambiguous: Vec<(String, Vec<usize>)>,
     pub scores: Vec<f32>,
@@ -84,10 +86,23 @@ impl SearchQuery {
             .map(|(_, names)| names)
     }
 
+    /// The name in a query of the form `name(arguments)`, which a small model writes when it means to call the tool.
+    fn called(&self) -> Option<&str> {
+        let (name, _) = self.text.strip_suffix(')')?.split_once('(')?;
+        Some(name).filter(|name| !name.contains(char::is_whitespace))
+    }
+
     pub fn run(&self, access: &Access<'_>) -> Matches {
         let resolve =
             |name: &str| registry::names::resolve(access.gate.registry(), name, |tool| access.may_name(tool));
         let mut matches = Matches::default();
+        if let Some(name) = self.called()
+            && let found = resolve(name)
+            && !found.is_empty()
+        {
+            matches.add_named(name, found);
+            return Matches { is_call: true, ..matches };
+        }
         let Some(list) = self.selected() else { return self.search(access, resolve) };
         let mut seen = HashSet::new();
         for piece in list

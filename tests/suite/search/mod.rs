@@ -110,6 +110,26 @@ fn a_plain_word_in_a_sentence_is_not_taken_for_a_name() {
 }
 
 #[test]
+fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() {
+    let servers = [("air", vec![tool("book_seat", "Book a seat."), tool("list_flights", "List flights.")])];
+    for query in ["air__book_seat(7890, \"list flights\")", "book_seat()", "air/book_seat(row=(3))"] {
+        let reply = host(&servers).search(query);
+        assert_eq!(loaded(&reply), ["air/book_seat"], "{query}");
+        assert!(
+            reply.text().contains("did not run") && !reply.text().contains("Unknown"),
+            "{}",
+            reply.text()
+        );
+    }
+    let hidden = Policy::new().rule(Rule::new("air/book_seat").scope("admin"));
+    for (mut host, query) in
+        [(host_under(hidden, &servers), "book_seat()"), (host(&servers), "list flights (cheap)")]
+    {
+        assert!(!host.search(query).text().contains("did not run"), "{query}");
+    }
+}
+
+#[test]
 fn identifiers_are_split_into_words() {
     let host = host(&[("x", vec![tool("exportPDFReport", ""), tool("export_csv_rows", "")])]);
     for (query, id) in [
