@@ -64,6 +64,22 @@ fn format_1_opens_and_repeats_its_bytes() {
     }
 }
 
+#[test]
+fn format_1_keeps_its_successes_in_stored_compacted_and_edited_histories() {
+    let fixtures: Vec<Value> =
+        serde_json::from_str(include_str!("../fixtures/loader-1-histories.json")).unwrap();
+    assert_eq!(fixtures.len(), 4);
+    for fixture in fixtures {
+        let (gate, agent, name) = (gate(), Agent::new(), &fixture["name"]);
+        let mut loader = migrated(&fixture["loader"]);
+        let retried = loader.prepare(&gate, &agent, &fixture["request"]).unwrap();
+        assert_eq!((retried.body(), retried.report().prefix_break()), (&fixture["body"], None), "{name}");
+        loader.prepare(&gate, &agent, &fixture["next"]).unwrap();
+        let verdict = loader.check(&gate, &agent, &ToolCall::new("probe", "s__pay", json!({})));
+        assert!(matches!(verdict, Verdict::Run(_)), "{name}: {verdict:?}");
+    }
+}
+
 /// A greeting, and a call of `login` with its result.
 fn neutral_history() -> [Message<'static>; 3] {
     let call = ToolCall::new("c", "s__login", json!({"as": "me"}));

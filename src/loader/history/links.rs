@@ -1,6 +1,6 @@
 //! Histories that the provider stores, of which a request carries only the new messages.
 
-use crate::wire::{Digest, Link};
+use crate::wire::{Digest, Item, Link};
 
 /// The points that requests have continued from, oldest first.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,16 @@ pub(crate) struct KnownLink {
     pub start: usize,
     /// It lies on a branch that was left, and that shares only those messages with the current history.
     pub is_left: bool,
+}
+
+/// The digests by which a request's messages are known. After a link, the first also covers the link, since that
+/// is all that tells which stored response precedes the message.
+pub(super) fn digests(link: Option<Link>, items: &[Item<'_>]) -> Vec<Digest> {
+    let mut digests: Vec<_> = items.iter().map(|item| item.digest).collect();
+    if let Some((first, Link::Response(id) | Link::Conversation(id))) = digests.first_mut().zip(link) {
+        *first = id.then(*first);
+    }
+    digests
 }
 
 impl Links {

@@ -68,25 +68,17 @@ impl History {
             self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
 
         let old = || self.messages.iter().map(|(digest, _)| *digest);
-        let same = old()
-            .skip(base)
-            .zip(items)
-            .take_while(|(old, new)| !is_other_branch && *old == new.digest)
-            .count();
+        let digests = links::digests(link, items);
+        let same =
+            old().skip(base).zip(&digests).take_while(|(old, new)| !is_other_branch && old == *new).count();
         // What an earlier request had as part of the history stays part of it.
         let stored = (items.len() - self.reminders.count(items)).max(same);
         let (items, reminders) = items.split_at_checked(stored).unwrap_or_default();
         let (shared, new) = (base + same, items.get(same..).unwrap_or_default());
         let old_chain = chained(old());
-        let chain = chained(old().take(shared).chain(new.iter().map(|item| item.digest)));
+        let chain = chained(old().take(shared).chain(digests.iter().copied().take(stored).skip(same)));
         let replaced: Vec<_> = old().skip(shared).collect();
-        let mut results = exchanges::new_results(items, base, shared, &chain, ledger.repeats_ids);
-        // A stored history does not show the response, so only its id tells two responses to one request apart.
-        if let Some(Link::Response(response)) = link {
-            results
-                .iter_mut()
-                .for_each(|result| result.sighting.place = result.sighting.place.then(response));
-        }
+        let results = exchanges::new_results(items, base, shared, &chain, ledger.repeats_ids);
         let is_known = |new_points: &[Digest]| {
             let landmarks: HashSet<_> = self.landmarks.iter().collect();
             new_points.iter().any(|point| landmarks.contains(point))
@@ -137,7 +129,7 @@ impl History {
             summary,
             former_end,
         };
-        self.keep(&alignment);
+        self.keep(&alignment, &digests);
         alignment
     }
 
@@ -153,7 +145,7 @@ impl History {
             .count()
     }
 
-    fn keep(&mut self, alignment: &Alignment<'_>) {
+    fn keep(&mut self, alignment: &Alignment<'_>, digests: &[Digest]) {
         let was_left = matches!(alignment.change, Change::Branch | Change::Compaction | Change::Unclear);
         let end = alignment.old_chain.last().filter(|_| was_left && !alignment.replaced.is_empty());
         let blocks = alignment.new_items().filter(|(_, item)| item.compacts);
@@ -174,7 +166,8 @@ impl History {
         self.outlines.extend(exchanges::outlines(self.outlines.last().copied(), unknown));
         self.links.truncate(alignment.shared);
         self.messages.truncate(alignment.shared);
-        self.messages.extend(alignment.new_items().map(|(_, item)| (item.digest, narrow(item.tokens()))));
+        let new = digests.iter().zip(alignment.items).skip(alignment.shared - alignment.base);
+        self.messages.extend(new.map(|(digest, item)| (*digest, narrow(item.tokens()))));
     }
 }
 

@@ -104,8 +104,22 @@ struct Settled {
     scope_ceiling: Option<BTreeSet<String>>,
 }
 
+impl History {
+    /// The digest of the first message after a link now covers that link too.
+    fn cover_links(&mut self) {
+        let latest: BTreeMap<_, _> =
+            self.links.iter().filter_map(|&(id, start)| Some((start?, id))).collect();
+        for (start, id) in latest {
+            if let Some((first, _)) = self.messages.get_mut(start) {
+                *first = id.then(*first);
+            }
+        }
+    }
+}
+
 impl Loader {
-    pub fn migrate(self) -> LazyLoader {
+    pub fn migrate(mut self) -> LazyLoader {
+        self.history.cover_links();
         let ledger = self.ledger();
         let numbers: BTreeMap<_, _> =
             ledger.records.iter().map(|record| ((record.id, record.call), record.number)).collect();

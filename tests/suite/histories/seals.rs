@@ -153,6 +153,28 @@ fn a_fixed_placeholder_does_not_carry_a_success_to_another_branch() {
 }
 
 #[test]
+fn a_stored_history_is_not_taken_for_a_summary_that_has_the_same_messages_of_the_users() {
+    let mut host = greeted(Dialect::OpenAiResponses, "hello");
+    verify(&mut host, Outcome::Succeeded);
+    host.request["previous_response_id"] = "resp_1".into();
+    host.history().clear();
+    host.say("Go on");
+    host.request.as_object_mut().unwrap().remove("previous_response_id");
+    host.history().clear();
+    ["hello", "yes"].into_iter().for_each(|text| host.push_text("user", text));
+    host.loader.announce_compaction();
+    host.prepare();
+    assert!(permits(&host, "refund"));
+
+    host.history().pop();
+    host.prepare();
+    host.request["previous_response_id"] = "resp_2".into();
+    host.history().clear();
+    host.say("yes");
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
 fn the_block_that_compacts_a_stored_history_keeps_its_successes_when_a_later_message_is_edited() {
     let mut host = greeted(Dialect::OpenAiResponses, "Ann");
     let sent = host.model_calls("s__verify", json!({}));
