@@ -1,4 +1,4 @@
-"""Write HuggingFaceTB/SmolLM2-135M-Instruct as a GGUF file for llama.cpp."""
+"""Write a SmolLM2 model from huggingface.co as a GGUF file for llama.cpp. Usage: convert.py MODEL FILE"""
 
 import json
 import sys
@@ -12,8 +12,7 @@ from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Past what the model was trained on, which spoils its answers but not the cache that is measured.
+# Past what the models were trained on. So long a prompt spoils their answers, but not a measurement of the cache.
 CONTEXT = 32_768
 
 
@@ -37,8 +36,8 @@ def add_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: di
     writer.add_add_bos_token(False)
 
 
-def convert(target: Path) -> None:
-    folder = Path(snapshot_download(MODEL, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
+def convert(model: str, target: Path) -> None:
+    folder = Path(snapshot_download(model, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     partial = target.with_suffix(".partial")
@@ -68,4 +67,4 @@ def convert(target: Path) -> None:
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]))
+    convert(sys.argv[1], Path(sys.argv[2]))
