@@ -90,8 +90,9 @@ impl Search<'_> {
         lines.extend(wording.list(Phrase::AlreadyAvailable, present));
         lines.extend(wording.list(Phrase::Waiting, waiting));
         lines.extend(wording.list(Phrase::Unavailable, down));
+        let can_be_called = matches.tools.iter().any(|&tool| access.allows(tool)) && over_limit.is_empty();
         lines.extend(wording.list(Phrase::OverLimit, over_limit));
-        lines.extend(matches.is_call.then(|| wording.say(Phrase::NotCalled)));
+        lines.extend((matches.is_call && can_be_called).then(|| wording.say(Phrase::NotCalled)));
         if !matches.more.is_empty() {
             let shown = matches.tools.len();
             let label = wording.say(Phrase::MoreMatches).replace("{shown}", &shown.to_string());

@@ -88,8 +88,14 @@ impl SearchQuery {
 
     /// The name in a query of the form `name(arguments)`, which a small model writes when it means to call the tool.
     fn called(&self) -> Option<&str> {
-        let (name, _) = self.text.strip_suffix(')')?.split_once('(')?;
-        Some(name).filter(|name| !name.contains(char::is_whitespace))
+        let (name, arguments) = self.text.strip_suffix(')')?.split_once('(')?;
+        // In `a(), b()` the first bracket closes early, and the query names two tools.
+        let depth = arguments.chars().try_fold(0_usize, |depth, c| match c {
+            '(' => Some(depth + 1),
+            ')' => depth.checked_sub(1),
+            _ => Some(depth),
+        });
+        (depth.is_some() && !name.contains(char::is_whitespace) && self.selected().is_none()).then_some(name)
     }
 
     pub fn run(&self, access: &Access<'_>) -> Matches {

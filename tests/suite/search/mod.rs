@@ -122,10 +122,19 @@ fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() 
         );
     }
     let hidden = Policy::new().rule(Rule::new("air/book_seat").scope("admin"));
-    for (mut host, query) in
-        [(host_under(hidden, &servers), "book_seat()"), (host(&servers), "list flights (cheap)")]
-    {
+    let after_listing = Precondition::Succeeded("air/list_flights".into());
+    let waiting = Policy::new().rule(Rule::new("air/book_seat").precondition(after_listing));
+    for (mut host, query) in [
+        (host_under(hidden, &servers), "book_seat()"),
+        (host_under(waiting, &servers), "book_seat()"),
+        (host(&servers), "list flights (cheap)"),
+    ] {
         assert!(!host.search(query).text().contains("did not run"), "{query}");
+    }
+    for query in
+        ["book_seat(), list_flights()", "book_seat() list_flights()", "select:book_seat(),list_flights()"]
+    {
+        assert_eq!(loaded(&host(&servers).search(query)), ["air/book_seat", "air/list_flights"], "{query}");
     }
 }
 
