@@ -63,7 +63,8 @@ impl<'a> Matching<'a> {
     pub fn by_place(&mut self, is_candidate: impl Fn(&Record) -> bool) {
         let places = self.results.iter().enumerate();
         let places: HashMap<_, _> = places
-            .flat_map(|(at, result)| [(result.sighting.place, at), (result.former_place, at)])
+            .flat_map(|(at, result)| [(Some(result.sighting.place), at), (result.former_place, at)])
+            .filter_map(|(place, at)| Some((place?, at)))
             .collect();
         for (at, record) in self.records.iter().enumerate().filter(|(_, record)| is_candidate(record)) {
             if let Some(&result) = record.sighting.and_then(|sighting| places.get(&sighting.place)) {
@@ -114,7 +115,7 @@ impl<'a> Matching<'a> {
     }
 
     /// Finds results that no request has shown yet. The last result goes to the latest call that it can answer.
-    /// `grew_from` is the length of the last request, if all of that is in its place.
+    /// `grew_from` is where the last request's messages and its stored reminders end, if all of them are in their places.
     pub fn first_sightings(&mut self, is_candidate: impl Fn(&Record) -> bool, grew_from: Option<usize>) {
         // Each call as its response and its offset, latest last.
         let mut waiting: HashMap<(Digest, Look), Vec<(u64, usize)>> = HashMap::new();
@@ -148,7 +149,8 @@ impl<'a> Matching<'a> {
     }
 
     /// The calls whose results could as well be those of a call that looks the same and has not succeeded.
-    /// `former_end` is where the last request's messages end, if that is known.
+    /// Only records that pass `is_candidate` can be that other call. `former_end` is where the last request's messages
+    /// end, if that is known.
     pub fn disputed(
         &self,
         is_candidate: impl Fn(&Record) -> bool,
@@ -192,9 +194,18 @@ impl<'a> Matching<'a> {
             (record.let_through && rivals.any(|rivals| rivals.is_some_and(|&both| both != (at, at))))
                 .then_some(at)
         };
-        self.found
-            .iter()
-            .filter_map(|(&at, &(result, is_in_place))| is_disputed(at, result, is_in_place))
-            .collect()
+        let found = || self.found.iter().map(|(&at, &(result, is_in_place))| (at, result, is_in_place));
+        let mut disputed: HashSet<_> =
+            found().filter_map(|(at, result, is_in_place)| is_disputed(at, result, is_in_place)).collect();
+        // The calls inside a script have only the script's result, so they share any doubt about it.
+        let is_shown = |at: usize| self.records.get(at).is_some_and(|record| !record.is_in_script());
+        let doubtful: HashSet<_> = found()
+            .filter(|&(at, ..)| disputed.contains(&at) && is_shown(at))
+            .map(|(_, result, _)| result)
+            .collect();
+        disputed.extend(
+            found().filter(|&(at, result, _)| doubtful.contains(&result) && !is_shown(at)).map(|(at, ..)| at),
+        );
+        disputed
     }
 }

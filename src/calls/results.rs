@@ -39,8 +39,8 @@ pub(crate) struct SeenResult {
     pub sighting: Sighting,
     /// The position before the response that it answers.
     pub response_start: usize,
-    /// The place as version 1 of the saved format describes it.
-    pub former_place: Digest,
+    /// The place as version 1 of the saved format describes it, if the history shows the message with the call.
+    pub former_place: Option<Digest>,
 }
 
 pub(crate) struct HistoryChange<'a> {
@@ -66,6 +66,9 @@ pub(crate) struct HistoryChange<'a> {
     pub former_end: Option<usize>,
     /// The host said that this is another branch, so no result has merely moved.
     pub is_announced_branch: bool,
+    /// The host said so, or the history reaches the end of a branch that was left. That can happen to a history
+    /// that only grew, if both were compacted to the same start.
+    pub is_other_branch: bool,
     /// The request goes back to an earlier response, so it has no results of the latest one.
     pub is_return: bool,
     /// For the message that ends at a position, its digest without any context in tags.
@@ -104,6 +107,8 @@ impl Ledger {
             self.update_seals(history, &dropped, unowned_end);
             self.trim_after_request();
             self.first_similar_response = self.response.saturating_add(1);
+        } else if history.is_other_branch {
+            self.update_seals(history, &[], 0);
         }
         self.start_response();
         self.reindex();

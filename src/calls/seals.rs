@@ -31,8 +31,7 @@ pub(crate) struct Seals {
     pub current: Seal,
     /// Oldest first, and including the current one.
     pub all: Vec<Seal>,
-    /// What the last change would have sealed, had it been known for a compaction. The host can still say so,
-    /// until a call is checked.
+    /// What the last change seals if the host says late that it was a compaction, which it can until a call is checked.
     pub withheld: Option<Seal>,
 }
 
@@ -85,25 +84,27 @@ impl Ledger {
         };
         let sealed =
             history.summary.filter(|_| history.change != Change::Edit || !dropped.is_empty()).map(seal);
-        let withheld = (history.change == Change::Unclear)
-            .then(|| seal(Summary { messages: usize::MAX, covers_response: false }));
+        let whole_seal = seal(Summary { messages: usize::MAX, covers_response: false });
+        let before = self.seals.current.clone();
         // Only an announcement can call an unchanged history a compaction, and it then speaks of the last change.
         let is_unchanged = history.shared + 1 == history.chain.len();
-        let announced_late = std::mem::replace(&mut self.seals.withheld, withheld)
+        let announced_late = (self.seals.withheld.take())
             .filter(|withheld| is_unchanged && withheld.position <= history.shared && dropped.is_empty());
         match (sealed, history.change) {
             (Some(seal), _) => {
-                let before =
-                    if announced_late.is_some() { Seal::default() } else { self.seals.current.clone() };
+                let before = if announced_late.is_some() { Seal::default() } else { before.clone() };
                 let seal = announced_late.unwrap_or(seal);
                 self.seals.limit_look_alikes(history, &before.merge(seal.clone()).successes);
                 self.seals.add(seal);
             }
-            (None, Change::Growth) => {}
+            (None, Change::Growth) if !history.is_other_branch => {}
             (None, Change::Edit) if self.seals.follow_edit(history) => {}
             (None, _) => self.seals.current = Seal::default(),
         }
         self.seals.current = std::mem::take(&mut self.seals.current).merge(self.seals.holding(history));
+        if history.summary.is_none() && !history.is_announced_branch {
+            self.seals.withhold(history.change, whole_seal, before);
+        }
         if let Some((position, block)) = history.new_block {
             self.seal_at_block(position, block, (history.gist)(position).unwrap_or_default());
         }
@@ -135,6 +136,18 @@ impl Seals {
         self.all.push(seal.clone());
         self.all.drain(..self.all.len().saturating_sub(KEPT_SEALS));
         self.current = seal;
+    }
+
+    /// Prepares for a late announcement. It restores successes only where the change was unclear. After any other
+    /// change it only takes back what a look-alike's seal added to those that counted `before`.
+    fn withhold(&mut self, change: Change, mut seal: Seal, before: Seal) {
+        if change != Change::Unclear {
+            let counted = before.merge(seal.clone()).successes;
+            seal.successes.clone_from(&self.current.successes);
+            seal.successes.retain(|tool, _| counted.contains_key(tool));
+        }
+        self.withheld =
+            (change == Change::Unclear || seal.successes != self.current.successes).then_some(seal);
     }
 
     /// A compaction descends from the last request, even if it starts as another branch's did, as with a fixed

@@ -80,6 +80,43 @@ fn format_1_keeps_its_successes_in_stored_compacted_and_edited_histories() {
     }
 }
 
+#[test]
+fn a_stored_success_of_format_1_is_known_by_more_than_its_id() {
+    let fixtures: Vec<Value> =
+        serde_json::from_str(include_str!("../fixtures/loader-1-histories.json")).unwrap();
+    let (gate, agent) = (gate(), Agent::new());
+    let may_pay = |loader: &mut LazyLoader| {
+        let verdict = loader.check(&gate, &agent, &ToolCall::new("probe", "s__pay", json!({})));
+        !matches!(verdict, Verdict::Reply(reply) if reply.refusal() == Some(Refusal::PreconditionUnmet))
+    };
+    let (mut loader, mut request) = (migrated(&fixtures[0]["loader"]), fixtures[0]["request"].clone());
+    request["previous_response_id"] = "resp_9".into();
+    loader.announce_branch();
+    loader.prepare(&gate, &agent, &request).unwrap();
+    assert!(!may_pay(&mut loader));
+
+    // The last stored message survives, so this could be a compaction, and a late announcement settles it.
+    let mut loader = migrated(&fixtures[1]["loader"]);
+    let texts =
+        [("user", "hello"), ("user", "Summary: signed in."), ("assistant", "Done."), ("user", "thanks")];
+    let request = json!({"input": texts.map(|(role, text)| json!({"role": role, "content": text}))});
+    loader.prepare(&gate, &agent, &request).unwrap();
+    assert!(!may_pay(&mut loader.clone()));
+    loader.announce_compaction();
+    loader.prepare(&gate, &agent, &request).unwrap();
+    assert!(may_pay(&mut loader));
+}
+
+#[test]
+fn format_2_keeps_its_place_in_a_stored_history() {
+    let fixture: Value = serde_json::from_str(include_str!("../fixtures/loader-2-stored.json")).unwrap();
+    let (gate, agent) = (gate(), Agent::new());
+    let mut loader = LazyLoader::from_json(&fixture["loader"].to_string()).unwrap();
+    let retried = loader.prepare(&gate, &agent, &fixture["request"]).unwrap();
+    assert_eq!((retried.body(), retried.report().prefix_break()), (&fixture["body"], None));
+    run(loader.check(&gate, &agent, &ToolCall::new("probe", "s__pay", json!({}))));
+}
+
 /// A greeting, and a call of `login` with its result.
 fn neutral_history() -> [Message<'static>; 3] {
     let call = ToolCall::new("c", "s__login", json!({"as": "me"}));

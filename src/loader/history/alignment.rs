@@ -25,9 +25,12 @@ pub(crate) struct Alignment<'a> {
     /// The host announced the change.
     pub is_announced: bool,
     pub(super) is_return: bool,
+    /// The history passes through a point at which an earlier one was left.
+    pub(super) reaches_landmark: bool,
     /// No earlier request had the provider's last block of compaction.
     pub(super) has_new_block: bool,
-    /// The history is a translation, or whole where the provider stored the last one. So no message is known for a summary.
+    /// The history is a translation, or whole where the provider stored the last one. So only a block of
+    /// compaction can show where a summary ends.
     pub(super) is_rewritten: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
@@ -101,6 +104,7 @@ impl<'a> Alignment<'a> {
         let blocks = (self.base + 1..).zip(self.items).filter(|(_, item)| item.compacts);
         let blocks: Vec<_> = blocks.map(|(position, item)| (position, item.digest)).collect();
         let new_block = blocks.last().copied().filter(|_| self.has_new_block);
+        let is_announced_branch = self.is_announced && self.change != Change::Compaction;
         calls.follow(&HistoryChange {
             change: self.change,
             shared: self.shared,
@@ -117,7 +121,8 @@ impl<'a> Alignment<'a> {
             },
             only_grew: self.replaced.is_empty(),
             former_end: self.former_end.map(|end| self.after_stored_reminders(end)),
-            is_announced_branch: self.is_announced && self.change == Change::Branch,
+            is_announced_branch,
+            is_other_branch: is_announced_branch || self.reaches_landmark,
             is_return: self.is_return,
             gist: &|position| self.item_before(position).map(exchanges::gist),
         });

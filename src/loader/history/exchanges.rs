@@ -71,7 +71,7 @@ fn results_of<'a>(
     ids_repeat: bool,
 ) -> impl Iterator<Item = SeenResult> + use<'a> {
     let (by_id, mut earlier) = (round.by_id(), HashMap::new());
-    let calling_message = round.response.last().map(|item| item.digest).unwrap_or_default();
+    let calling_message = round.response.last().map(|item| item.digest);
     let response_start = round.start - round.response.len();
     let results = (round.start + 1..).zip(round.answers);
     let results =
@@ -90,7 +90,8 @@ fn results_of<'a>(
             content: id.then(without_context(text)),
             occasion: id.then(words),
         };
-        Some(SeenResult { id, fingerprint, sighting, response_start, former_place: calling_message.then(id) })
+        let former_place = calling_message.map(|message| message.then(id));
+        Some(SeenResult { id, fingerprint, sighting, response_start, former_place })
     })
 }
 

@@ -26,7 +26,7 @@ const KNOWN_BLOCKS: usize = 256;
 pub(crate) struct History {
     /// A digest and a token estimate for each message.
     pub messages: Vec<(Digest, u32)>,
-    /// What the last of them said, without the host's context.
+    /// What the last of them said, without the host's context. From a save of version 1, its plain digest.
     pub last_gist: Digest,
     /// After each of them, a digest of the history that is the same in every dialect.
     pub outlines: Vec<Digest>,
@@ -83,8 +83,8 @@ impl History {
             let landmarks: HashSet<_> = self.landmarks.iter().collect();
             new_points.iter().any(|point| landmarks.contains(point))
         };
-        let was_seen_before =
-            is_other_branch || (!replaced.is_empty() && chain.get(shared + 1..).is_some_and(is_known));
+        let reaches_landmark = chain.get(shared + 1..).is_some_and(is_known);
+        let was_seen_before = is_other_branch || (!replaced.is_empty() && reaches_landmark);
         let block = items.iter().rfind(|item| item.compacts);
         let has_new_block = block.is_some_and(|block| !self.blocks.contains(&block.digest));
         let translated = || {
@@ -97,7 +97,8 @@ impl History {
             old: &replaced,
             new,
             end_survives: replaced.last().is_none_or(|last| {
-                new.iter().any(|item| item.digest == *last || exchanges::gist(item) == self.last_gist)
+                let ends = [*last, self.last_gist];
+                new.iter().any(|item| ends.contains(&item.digest) || exchanges::gist(item) == self.last_gist)
             }),
             possible_reminders: self.reminders.possible_openings.len(),
             was_seen_before,
@@ -118,6 +119,7 @@ impl History {
             is_announced: announcement >= Announcement::Compaction,
             is_return: is_known_link
                 || (change == Change::Branch && (was_seen_before || announcement == Announcement::Branch)),
+            reaches_landmark,
             has_new_block,
             is_rewritten: announcement == Announcement::Translation || (was_stored && link.is_none()),
             kept: shared + self.kept_without_context(shared, new),

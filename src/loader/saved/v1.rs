@@ -105,7 +105,7 @@ struct Settled {
 }
 
 impl History {
-    /// The digest of the first message after a link now covers that link too.
+    /// In version 2 the digest of the first message after a link covers that link, and in version 1 it does not.
     fn cover_links(&mut self) {
         let latest: BTreeMap<_, _> =
             self.links.iter().filter_map(|&(id, start)| Some((start?, id))).collect();
@@ -119,6 +119,7 @@ impl History {
 
 impl Loader {
     pub fn migrate(mut self) -> LazyLoader {
+        let last_gist = self.history.messages.last().map(|&(digest, _)| digest).unwrap_or_default();
         self.history.cover_links();
         let ledger = self.ledger();
         let numbers: BTreeMap<_, _> =
@@ -162,6 +163,7 @@ impl Loader {
         LazyLoader {
             history: history::History {
                 messages,
+                last_gist,
                 links: Links { is_in_use: !links.is_empty(), known: links.into_iter().map(link).collect() },
                 announcement: if compaction_announced {
                     Announcement::Compaction

@@ -66,3 +66,30 @@ fn a_success_inside_a_script_follows_its_result_into_another_dialect() {
     host.say("Refund the second");
     assert!(permits(&host, "refund"));
 }
+
+#[test]
+fn a_success_inside_a_script_does_not_move_to_an_equal_script_that_lacked_it() {
+    let converse = |dialect| {
+        let mut host = greeted(dialect, "hello");
+        for verifies in [false, true] {
+            host.calls = 0;
+            let script = host.model_calls("ask_user", json!({}));
+            assert!(matches!(check(&mut host, &script), Verdict::Pass(_)));
+            if verifies {
+                let inner = ToolCall::new("inner", "s__verify", json!({})).within(&script);
+                let inner = run(check(&mut host, &inner));
+                host.loader.record_call(&inner, Outcome::Succeeded).unwrap();
+            }
+            host.answer(script.reply("done"));
+        }
+        host
+    };
+    let mut host = Host { loader: converse(Dialect::Anthropic).loader, ..converse(Dialect::OpenAiChat) };
+    host.loader.switch_to(Dialect::OpenAiChat, Delivery::Proxy).unwrap();
+    host.prepare();
+    assert!(permits(&host, "refund"));
+    let before_second_script = host.history().len() - 2;
+    host.history().truncate(before_second_script);
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}

@@ -7,6 +7,8 @@ use tool_attention::{Dialect, Outcome};
 use super::{drop_messages, greeted, permits, verify};
 use crate::host::*;
 
+const PLACEHOLDER: &str = "[earlier messages removed]";
+
 #[test]
 fn a_sibling_that_ends_in_the_same_words_is_no_compaction() {
     for dialect in DIALECTS {
@@ -123,20 +125,26 @@ fn a_compaction_can_be_announced_late_until_a_call_is_checked() {
 
 #[test]
 fn a_fixed_placeholder_does_not_carry_a_success_to_another_branch() {
-    for (is_late, keeps_a_result) in [(false, false), (true, false), (false, true)] {
-        let mut host = greeted(Dialect::Anthropic, "Ann");
+    for case in 0..16 {
+        let [is_late, keeps_a_result, keeps_greeting, goes_on] = [1, 2, 4, 8].map(|bit| case & bit != 0);
+        let mut host = greeted(Dialect::Anthropic, "hello");
+        let start = if keeps_greeting { host.history().clone() } else { Vec::new() };
+        host.say("Ann");
         verify(&mut host, Outcome::Succeeded);
-        drop_messages(&mut host);
+        host.history().clone_from(&start);
+        host.push_text("user", PLACEHOLDER);
         host.loader.announce_compaction();
-        host.say("[earlier messages removed]");
-        host.say("Are you there?");
+        host.prepare();
+        if goes_on {
+            host.say("Are you there?");
+        }
         assert!(permits(&host, "refund"));
 
-        drop_messages(&mut host);
+        host.history().clone_from(&start);
         host.loader.announce_branch();
         host.say("Bob");
-        drop_messages(&mut host);
-        host.push_text("user", "[earlier messages removed]");
+        host.history().clone_from(&start);
+        host.push_text("user", PLACEHOLDER);
         if keeps_a_result {
             let unchecked = host.model_calls("ask_user", json!({}));
             host.history().extend(Dialect::Anthropic.replies(&[unchecked.reply("Bob")]));
@@ -146,9 +154,38 @@ fn a_fixed_placeholder_does_not_carry_a_success_to_another_branch() {
         }
         host.loader.announce_compaction();
         host.prepare();
-        assert!(!permits(&host, "refund"), "late: {is_late}, result: {keeps_a_result}");
+        assert!(!permits(&host, "refund"), "case {case:04b}");
         host.say("Refund it");
-        assert!(!permits(&host, "refund"), "late: {is_late}, result: {keeps_a_result}");
+        assert!(!permits(&host, "refund"), "case {case:04b}");
+    }
+}
+
+#[test]
+fn a_return_to_a_branch_that_starts_with_the_same_placeholder_is_not_taken_for_growth() {
+    for (is_announced, goes_on) in [(true, true), (true, false), (false, true)] {
+        let compact = |host: &mut Host| {
+            drop_messages(host);
+            host.loader.announce_compaction();
+            host.say(PLACEHOLDER);
+        };
+        let mut host = greeted(Dialect::Anthropic, "Ann");
+        compact(&mut host);
+        if goes_on {
+            host.say("Refund it");
+        }
+        let anns = std::mem::take(host.history());
+        host.loader.announce_branch();
+        host.say("Bob");
+        verify(&mut host, Outcome::Succeeded);
+        compact(&mut host);
+        assert!(permits(&host, "refund"));
+
+        *host.history() = anns;
+        if is_announced {
+            host.loader.announce_branch();
+        }
+        host.prepare();
+        assert!(!permits(&host, "refund"), "announced: {is_announced}, goes on: {goes_on}");
     }
 }
 
