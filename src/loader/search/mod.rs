@@ -85,12 +85,14 @@ impl Search<'_> {
             }
         }
 
+        let can_be_called = wire_names(access, &matches.tools).any(|name| {
+            present.contains(&name) || loading.iter().any(|(_, tool, _)| tool.wire_name() == name)
+        });
         let wording = &self.options.wording;
         let mut lines = misses(wording, access, &matches);
         lines.extend(wording.list(Phrase::AlreadyAvailable, present));
         lines.extend(wording.list(Phrase::Waiting, waiting));
         lines.extend(wording.list(Phrase::Unavailable, down));
-        let can_be_called = matches.tools.iter().any(|&tool| access.allows(tool)) && over_limit.is_empty();
         lines.extend(wording.list(Phrase::OverLimit, over_limit));
         lines.extend((matches.is_call && can_be_called).then(|| wording.say(Phrase::NotCalled)));
         if !matches.more.is_empty() {

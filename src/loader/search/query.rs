@@ -86,30 +86,33 @@ impl SearchQuery {
             .map(|(_, names)| names)
     }
 
-    /// The name in a query of the form `name(arguments)`, which a small model writes when it means to call the tool.
-    fn called(&self) -> Option<&str> {
-        let (name, arguments) = self.text.strip_suffix(')')?.split_once('(')?;
-        // In `a(), b()` the first bracket closes early, and the query names two tools.
-        let depth = arguments.chars().try_fold(0_usize, |depth, c| match c {
-            '(' => Some(depth + 1),
-            ')' => depth.checked_sub(1),
-            _ => Some(depth),
-        });
-        (depth.is_some() && !name.contains(char::is_whitespace) && self.selected().is_none()).then_some(name)
+    /// The names in a query of the form `name(arguments)`, or several such calls. A small model writes that when it
+    /// means to call the tools.
+    fn called(&self) -> impl Iterator<Item = &str> {
+        let calls =
+            self.text.strip_suffix(')').and_then(|text| text.rsplit_once('(')).map(|(calls, _)| calls);
+        let opens_with_call =
+            |calls: &&str| calls.split('(').next().is_some_and(|name| !name.contains(char::is_whitespace));
+        let before_brackets = calls.filter(opens_with_call).into_iter().flat_map(|calls| calls.split('('));
+        before_brackets
+            .filter_map(|text| text.rsplit(|c: char| c.is_whitespace() || "),;=".contains(c)).next())
     }
 
     pub fn run(&self, access: &Access<'_>) -> Matches {
         let resolve =
             |name: &str| registry::names::resolve(access.gate.registry(), name, |tool| access.may_name(tool));
         let mut matches = Matches::default();
-        if let Some(name) = self.called()
-            && let found = resolve(name)
-            && !found.is_empty()
-        {
-            matches.add_named(name, found);
-            return Matches { is_call: true, ..matches };
-        }
-        let Some(list) = self.selected() else { return self.search(access, resolve) };
+        let Some(list) = self.selected() else {
+            let called = self.called().take(MAX_RESULTS).map(|name| (name, resolve(name)));
+            called
+                .filter(|(_, found)| !found.is_empty())
+                .for_each(|(name, found)| matches.add_named(name, found));
+            return if matches.named() > 0 {
+                Matches { is_call: true, ..matches }
+            } else {
+                self.search(access, resolve)
+            };
+        };
         let mut seen = HashSet::new();
         for piece in list
             .split([',', '\n'])

@@ -112,7 +112,12 @@ fn a_plain_word_in_a_sentence_is_not_taken_for_a_name() {
 #[test]
 fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() {
     let servers = [("air", vec![tool("book_seat", "Book a seat."), tool("list_flights", "List flights.")])];
-    for query in ["air__book_seat(7890, \"list flights\")", "book_seat()", "air/book_seat(row=(3))"] {
+    for query in [
+        "air__book_seat(7890, \"list flights\")",
+        "book_seat()",
+        "air/book_seat(row=(3))",
+        "book_seat(note=\":)\")",
+    ] {
         let reply = host(&servers).search(query);
         assert_eq!(loaded(&reply), ["air/book_seat"], "{query}");
         assert!(
