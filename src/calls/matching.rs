@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use super::{Record, SeenResult, Sighting};
+use super::{CallKind, Record, SeenResult, Sighting};
 use crate::wire::Digest;
 
 /// The search for the owners of a history's new results. Records are named by their offset in the ledger.
@@ -158,7 +158,10 @@ impl<'a> Matching<'a> {
     ) -> HashSet<usize> {
         // Two claimants are enough to show that one of them is another call.
         let mut claimants: HashMap<(Digest, Look, Claim), (usize, usize)> = HashMap::new();
-        let is_rival = |record: &Record| is_candidate(record) && !record.succeeded();
+        // A script's own success says nothing of the calls inside it.
+        let is_rival = |record: &Record| {
+            is_candidate(record) && (!record.succeeded() || record.kind == CallKind::Passed)
+        };
         for (at, record) in self.records.iter().enumerate().filter(|(_, record)| is_rival(record)) {
             let result = self.found.get(&at).map(|&(result, _)| result);
             // A save of version 1 has no fingerprints.

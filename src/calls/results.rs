@@ -66,9 +66,8 @@ pub(crate) struct HistoryChange<'a> {
     pub former_end: Option<usize>,
     /// The host said that this is another branch, so no result has merely moved.
     pub is_announced_branch: bool,
-    /// The host said so, or the history reaches the end of a branch that was left. That can happen to a history
-    /// that only grew, if both were compacted to the same start.
-    pub is_other_branch: bool,
+    /// What reads as growth or an edit could be a return to a branch that was compacted to the same start.
+    pub may_be_other_branch: bool,
     /// The request goes back to an earlier response, so it has no results of the latest one.
     pub is_return: bool,
     /// For the message that ends at a position, its digest without any context in tags.
@@ -107,7 +106,7 @@ impl Ledger {
             self.update_seals(history, &dropped, unowned_end);
             self.trim_after_request();
             self.first_similar_response = self.response.saturating_add(1);
-        } else if history.is_other_branch {
+        } else if history.is_announced_branch {
             self.update_seals(history, &[], 0);
         }
         self.start_response();

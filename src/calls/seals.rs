@@ -90,6 +90,9 @@ impl Ledger {
         let is_unchanged = history.shared + 1 == history.chain.len();
         let announced_late = (self.seals.withheld.take())
             .filter(|withheld| is_unchanged && withheld.position <= history.shared && dropped.is_empty());
+        let can_be_announced = sealed.is_none() && !history.is_announced_branch;
+        // A history that the provider stores does not show its block, so that seal cannot be looked up again.
+        let is_same_branch = !history.may_be_other_branch || before.position_in(history).is_none();
         match (sealed, history.change) {
             (Some(seal), _) => {
                 let before = if announced_late.is_some() { Seal::default() } else { before.clone() };
@@ -97,12 +100,12 @@ impl Ledger {
                 self.seals.limit_look_alikes(history, &before.merge(seal.clone()).successes);
                 self.seals.add(seal);
             }
-            (None, Change::Growth) if !history.is_other_branch => {}
-            (None, Change::Edit) if self.seals.follow_edit(history) => {}
+            (None, Change::Retry | Change::Growth) if is_same_branch => {}
+            (None, Change::Edit) if self.seals.follow_edit(history) && !history.may_be_other_branch => {}
             (None, _) => self.seals.current = Seal::default(),
         }
         self.seals.current = std::mem::take(&mut self.seals.current).merge(self.seals.holding(history));
-        if history.summary.is_none() && !history.is_announced_branch {
+        if can_be_announced {
             self.seals.withhold(history.change, whole_seal, before);
         }
         if let Some((position, block)) = history.new_block {
@@ -170,14 +173,17 @@ impl Seals {
         self.current.position_in(history).is_some()
     }
 
-    /// The compactions that a history descends from, as one seal. Two with the same summary cannot be told apart,
-    /// so only the successes that both have count.
+    /// The compactions that a history descends from, as one seal. Where two have the same summary, or a newer one is
+    /// only the start of an older one, the history could descend from either, so only their shared successes count.
     fn holding(&self, history: &HistoryChange<'_>) -> Seal {
         let mut holding: BTreeMap<(usize, Digest), Seal> = BTreeMap::new();
         for seal in &self.all {
             let Some(position) = seal.position_in(history) else { continue };
-            let twin =
-                holding.entry((position, seal.anchor)).or_insert_with(|| Seal { position, ..seal.clone() });
+            let mut seal = Seal { position, ..seal.clone() };
+            for older in holding.values().filter(|older| older.position > position) {
+                seal.successes.retain(|tool, _| older.successes.contains_key(tool));
+            }
+            let twin = holding.entry((position, seal.anchor)).or_insert_with(|| seal.clone());
             twin.successes.retain(|tool, _| seal.successes.contains_key(tool));
         }
         holding.into_values().fold(Seal::default(), Seal::merge)

@@ -122,7 +122,9 @@ impl<'a> Alignment<'a> {
             only_grew: self.replaced.is_empty(),
             former_end: self.former_end.map(|end| self.after_stored_reminders(end)),
             is_announced_branch,
-            is_other_branch: is_announced_branch || self.reaches_landmark,
+            may_be_other_branch: is_announced_branch
+                || self.reaches_landmark
+                || self.kept < self.shared + self.replaced.len(),
             is_return: self.is_return,
             gist: &|position| self.item_before(position).map(exchanges::gist),
         });

@@ -93,3 +93,26 @@ fn a_success_inside_a_script_does_not_move_to_an_equal_script_that_lacked_it() {
     host.prepare();
     assert!(!permits(&host, "refund"));
 }
+
+#[test]
+fn a_scripts_own_success_does_not_vouch_for_the_calls_inside_an_equal_script() {
+    let mut host = greeted(Dialect::Anthropic, "hello");
+    for verifies in [true, false] {
+        host.calls = 0;
+        let script = host.model_calls("ask_user", json!({}));
+        assert!(matches!(check(&mut host, &script), Verdict::Pass(_)));
+        if verifies {
+            let inner = ToolCall::new("inner", "s__verify", json!({})).within(&script);
+            let inner = run(check(&mut host, &inner));
+            host.loader.record_call(&inner, Outcome::Succeeded).unwrap();
+        }
+        host.loader.record(script.id(), Outcome::Succeeded).unwrap();
+        host.answer(script.reply("done"));
+        if verifies {
+            host.say("again");
+        }
+    }
+    host.history().drain(1..3);
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}

@@ -1,6 +1,6 @@
 //! Which compactions keep a success counting, and on which branches.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tool_attention::wire::Refusal;
 use tool_attention::{Dialect, Outcome};
 
@@ -160,33 +160,99 @@ fn a_fixed_placeholder_does_not_carry_a_success_to_another_branch() {
     }
 }
 
+fn compact(host: &mut Host, texts: &[&str]) {
+    drop_messages(host);
+    texts.iter().for_each(|text| host.push_text("user", text));
+    host.loader.announce_compaction();
+    host.prepare();
+}
+
+/// Returns the history that was left.
+fn verify_and_compact_another_branch(host: &mut Host, texts: &[&str]) -> Vec<Value> {
+    let left = std::mem::take(host.history());
+    host.loader.announce_branch();
+    host.say("Bob");
+    verify(host, Outcome::Succeeded);
+    compact(host, texts);
+    assert!(permits(host, "refund"));
+    left
+}
+
 #[test]
 fn a_return_to_a_branch_that_starts_with_the_same_placeholder_is_not_taken_for_growth() {
     for (is_announced, goes_on) in [(true, true), (true, false), (false, true)] {
-        let compact = |host: &mut Host| {
-            drop_messages(host);
-            host.loader.announce_compaction();
-            host.say(PLACEHOLDER);
-        };
         let mut host = greeted(Dialect::Anthropic, "Ann");
-        compact(&mut host);
+        compact(&mut host, &[PLACEHOLDER]);
         if goes_on {
             host.say("Refund it");
         }
-        let anns = std::mem::take(host.history());
-        host.loader.announce_branch();
-        host.say("Bob");
-        verify(&mut host, Outcome::Succeeded);
-        compact(&mut host);
-        assert!(permits(&host, "refund"));
-
-        *host.history() = anns;
+        let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+        *host.history() = left;
         if is_announced {
             host.loader.announce_branch();
         }
         host.prepare();
         assert!(!permits(&host, "refund"), "announced: {is_announced}, goes on: {goes_on}");
     }
+}
+
+#[test]
+fn a_newer_summary_lends_nothing_to_an_older_one_that_it_is_the_start_of() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    drop_messages(&mut host);
+    host.push_text("user", PLACEHOLDER);
+    let unchecked = host.model_calls("ask_user", json!({}));
+    host.loader.announce_compaction();
+    host.answer(unchecked.reply("Ann"));
+    let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+    *host.history() = left;
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_return_that_reads_as_an_edit_does_not_keep_the_other_branchs_seal() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    compact(&mut host, &[PLACEHOLDER, "Ann's question"]);
+    host.say("Refund the first");
+    let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER, "Bob's question"]);
+    *host.history() = left;
+    host.history().pop();
+    host.say("Refund the second");
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_late_announcement_takes_back_a_look_alikes_seal_after_an_edit() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+    *host.history() = left;
+    host.loader.announce_branch();
+    host.say(&"The parcel came late and damaged. ".repeat(10));
+    host.say("Refund it");
+    host.history()[0] = json!({"role": "user", "content": PLACEHOLDER});
+    host.prepare();
+    host.loader.announce_compaction();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_stored_history_keeps_its_blocks_seal_when_a_response_is_regenerated() {
+    let mut host = greeted(Dialect::OpenAiResponses, "Ann");
+    verify(&mut host, Outcome::Succeeded);
+    host.history().push(json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"}));
+    host.say("Go on");
+    let block = host.history().iter().position(|item| item["type"] == "compaction").unwrap();
+    host.history().drain(..block);
+    host.say("And then?");
+    host.request["previous_response_id"] = "resp_1".into();
+    host.history().clear();
+    host.say("Refund it");
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(permits(&host, "refund"));
 }
 
 #[test]
