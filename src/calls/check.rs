@@ -231,8 +231,9 @@ impl Check<'_> {
         let call = case.sent.call;
         self.calls.pending.remove(case.sent.number);
         let (_, repeats) = self.conclude(case, Ruling::Refused(refusal), 0);
-        let text = match repeats {
-            0 => text,
+        let text = match (refusal, repeats) {
+            // An incomplete call should be sent again, and two that were cut off alike may have been different calls.
+            (Refusal::Incomplete, _) | (_, 0) => text,
             _ => format!(
                 "Stop. This exact call has now been refused {} times. Do not send it again: change it, use another tool, or tell the user what blocks you.\n{text}",
                 repeats + 1

@@ -48,6 +48,18 @@ fn a_call_runs_only_if_its_response_finished() {
 }
 
 #[test]
+fn a_call_that_is_cut_off_twice_is_still_asked_for() {
+    let mut host = database(Dialect::Anthropic);
+    let [first, second] = ["c1", "c2"].map(|id| {
+        let mut cut = response(Dialect::Anthropic, "max_tokens", None);
+        cut["content"][0]["id"] = json!(id);
+        reply(verdict(&mut host, &cut))
+    });
+    assert_eq!(second.repeats(), 1);
+    assert_eq!(second.text(), first.text());
+}
+
+#[test]
 fn a_call_that_is_itself_unfinished_is_refused() {
     for (dialect, reason, place, key, value) in [
         (Dialect::Anthropic, "tool_use", "", "stop_reason", Value::Null),
