@@ -89,7 +89,7 @@ pub fn run(args: &Args, model: Option<&Path>, as_json: bool) -> Result<(), Box<d
 fn report(rows: &[Vec<Trial>], as_json: bool) {
     let mut forms = Map::new();
     let mut table = format!(
-        "{} requests\nform         right at once  after one refusal  refused  searched  no call  errors  tokens in  tokens out\n",
+        "requests: {}\nform         right at once  after one refusal  refused  searched  no call  errors  tokens in  tokens out\n",
         rows.len()
     );
     for (column, form) in Form::value_variants().iter().enumerate() {
