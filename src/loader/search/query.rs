@@ -88,14 +88,22 @@ impl SearchQuery {
 
     /// The names in a query of the form `name(arguments)`, or several such calls. A small model writes that when it
     /// means to call the tools.
-    fn called(&self) -> impl Iterator<Item = &str> {
-        let calls =
-            self.text.strip_suffix(')').and_then(|text| text.rsplit_once('(')).map(|(calls, _)| calls);
-        let opens_with_call =
-            |calls: &&str| calls.split('(').next().is_some_and(|name| !name.contains(char::is_whitespace));
-        let before_brackets = calls.filter(opens_with_call).into_iter().flat_map(|calls| calls.split('('));
-        before_brackets
-            .filter_map(|text| text.rsplit(|c: char| c.is_whitespace() || "),;=".contains(c)).next())
+    fn called(&self) -> Vec<&str> {
+        let (mut names, mut depth) = (Vec::new(), 0_usize);
+        for piece in self.text.split_inclusive(['(', ')']) {
+            let Some(before) = piece.strip_suffix('(') else {
+                depth = depth.saturating_sub(1);
+                continue;
+            };
+            // Brackets inside a call belong to its arguments.
+            if depth == 0 {
+                names.push(before.trim_start_matches(|c: char| c.is_whitespace() || ",;".contains(c)));
+            }
+            depth += 1;
+        }
+        let are_calls =
+            self.text.ends_with(')') && !names.iter().any(|name| name.contains(char::is_whitespace));
+        names.into_iter().filter(|name| are_calls && !name.is_empty()).take(MAX_RESULTS).collect()
     }
 
     pub fn run(&self, access: &Access<'_>) -> Matches {
@@ -103,11 +111,8 @@ impl SearchQuery {
             |name: &str| registry::names::resolve(access.gate.registry(), name, |tool| access.may_name(tool));
         let mut matches = Matches::default();
         let Some(list) = self.selected() else {
-            let called = self.called().take(MAX_RESULTS).map(|name| (name, resolve(name)));
-            called
-                .filter(|(_, found)| !found.is_empty())
-                .for_each(|(name, found)| matches.add_named(name, found));
-            return if matches.named() > 0 {
+            self.called().into_iter().for_each(|name| matches.add_named(name, resolve(name)));
+            return if matches.named() > matches.unknown.len() {
                 Matches { is_call: true, ..matches }
             } else {
                 self.search(access, resolve)

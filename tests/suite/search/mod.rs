@@ -117,6 +117,7 @@ fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() 
         "book_seat()",
         "air/book_seat(row=(3))",
         "book_seat(note=\":)\")",
+        "book_seat(note=\"as list_flights() said\")",
     ] {
         let reply = host(&servers).search(query);
         assert_eq!(loaded(&reply), ["air/book_seat"], "{query}");
@@ -141,6 +142,9 @@ fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() 
     {
         assert_eq!(loaded(&host(&servers).search(query)), ["air/book_seat", "air/list_flights"], "{query}");
     }
+    let partly_known = host(&servers).search("book_seat(), rent_car()");
+    assert_eq!(loaded(&partly_known), ["air/book_seat"]);
+    assert!(partly_known.text().contains("rent_car"), "{}", partly_known.text());
 }
 
 #[test]
