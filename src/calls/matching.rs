@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use super::{CallKind, Record, SeenResult, Sighting};
+use super::{Record, SeenResult, Sighting};
 use crate::wire::Digest;
 
 /// The search for the owners of a history's new results. Records are named by their offset in the ledger.
@@ -159,8 +159,11 @@ impl<'a> Matching<'a> {
         // Two claimants are enough to show that one of them is another call.
         let mut claimants: HashMap<(Digest, Look, Claim), (usize, usize)> = HashMap::new();
         // A script's own success says nothing of the calls inside it.
+        let inner_calls = self.records.iter().filter(|record| record.is_in_script());
+        let scripts: HashSet<_> = inner_calls.map(|record| (record.result_id, record.fingerprint)).collect();
         let is_rival = |record: &Record| {
-            is_candidate(record) && (!record.succeeded() || record.kind == CallKind::Passed)
+            is_candidate(record)
+                && (!record.succeeded() || scripts.contains(&(record.id, record.fingerprint)))
         };
         for (at, record) in self.records.iter().enumerate().filter(|(_, record)| is_rival(record)) {
             let result = self.found.get(&at).map(|&(result, _)| result);

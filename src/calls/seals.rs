@@ -29,7 +29,7 @@ pub(crate) struct Seal {
 pub(crate) struct Seals {
     /// The seal that the current history descends from.
     pub current: Seal,
-    /// Oldest first, and including the current one.
+    /// One for each summary, oldest first, with the successes that all compactions to that summary share.
     pub all: Vec<Seal>,
     /// What the last change seals if the host says late that it was a compaction, which it can until a call is checked.
     pub withheld: Option<Seal>,
@@ -42,6 +42,11 @@ impl Seal {
             if self.position < other.position { (self, other) } else { (other, self) };
         later.successes.append(&mut earlier.successes);
         later
+    }
+
+    /// Keeps only the successes that `others` has too.
+    fn limit_to(&mut self, others: &Successes) {
+        self.successes.retain(|tool, _| others.contains_key(tool));
     }
 
     /// Where the summary ends in `history`, if the seal holds there.
@@ -136,7 +141,12 @@ impl Seals {
     }
 
     fn add(&mut self, seal: Seal) {
-        self.all.push(seal.clone());
+        // Equal summaries share one place, so that neither is forgotten before the other.
+        let mut shared = seal.clone();
+        for twin in self.all.extract_if(.., |other| other.anchor == seal.anchor) {
+            shared.limit_to(&twin.successes);
+        }
+        self.all.push(shared);
         self.all.drain(..self.all.len().saturating_sub(KEPT_SEALS));
         self.current = seal;
     }
@@ -147,7 +157,7 @@ impl Seals {
         if change != Change::Unclear {
             let counted = before.merge(seal.clone()).successes;
             seal.successes.clone_from(&self.current.successes);
-            seal.successes.retain(|tool, _| counted.contains_key(tool));
+            seal.limit_to(&counted);
         }
         self.withheld =
             (change == Change::Unclear || seal.successes != self.current.successes).then_some(seal);
@@ -157,7 +167,7 @@ impl Seals {
     /// placeholder. So that branch's seal keeps only the successes that `counted` here too.
     fn limit_look_alikes(&mut self, history: &HistoryChange<'_>, counted: &Successes) {
         for seal in self.all.iter_mut().filter(|seal| seal.starts(history)) {
-            seal.successes.retain(|tool, _| counted.contains_key(tool));
+            seal.limit_to(counted);
         }
     }
 
@@ -173,20 +183,24 @@ impl Seals {
         self.current.position_in(history).is_some()
     }
 
-    /// The compactions that a history descends from, as one seal. Where two have the same summary, or a newer one is
-    /// only the start of an older one, the history could descend from either, so only their shared successes count.
+    /// The compactions that a history descends from, as one seal. Where a newer summary is only the start of an older
+    /// one, the history could descend from either, so only their shared successes count.
     fn holding(&self, history: &HistoryChange<'_>) -> Seal {
-        let mut holding: BTreeMap<(usize, Digest), Seal> = BTreeMap::new();
+        let mut holding: Vec<Seal> = Vec::new();
         for seal in &self.all {
             let Some(position) = seal.position_in(history) else { continue };
             let mut seal = Seal { position, ..seal.clone() };
-            for older in holding.values().filter(|older| older.position > position) {
-                seal.successes.retain(|tool, _| older.successes.contains_key(tool));
+            for older in holding.iter_mut().filter(|older| older.position > position) {
+                // A provider's block is on one branch only.
+                if older.starts(history) {
+                    older.limit_to(&seal.successes);
+                }
+                seal.limit_to(&older.successes);
             }
-            let twin = holding.entry((position, seal.anchor)).or_insert_with(|| seal.clone());
-            twin.successes.retain(|tool, _| seal.successes.contains_key(tool));
+            holding.push(seal);
         }
-        holding.into_values().fold(Seal::default(), Seal::merge)
+        holding.sort_by_key(|seal| (seal.position, seal.anchor));
+        holding.into_iter().fold(Seal::default(), Seal::merge)
     }
 
     /// Takes back a success whose outcome the host has corrected.

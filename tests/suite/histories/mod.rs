@@ -13,14 +13,17 @@ use tool_attention::{Delivery, Dialect, Gate, Outcome, ToolCall, Verdict};
 use crate::host::*;
 
 /// `refund` needs a `verify`, `post` must not follow a `fetch`, and `wipe` needs an approval.
+fn policy() -> Policy {
+    Policy::new()
+        .rule(Rule::new("s/refund").precondition(Precondition::Succeeded("s/verify".into())))
+        .rule(Rule::new("s/post").precondition(!Precondition::Succeeded("s/fetch".into())))
+        .rule(Rule::new("s/wipe").risk(Risk::Irreversible))
+}
+
 fn gate() -> Gate {
     let tools =
         ["verify", "note", "refund", "fetch", "post", "wipe"].map(|name| tool(name, &format!("Do {name}.")));
-    let policy = Policy::new()
-        .rule(Rule::new("s/refund").precondition(Precondition::Succeeded("s/verify".into())))
-        .rule(Rule::new("s/post").precondition(!Precondition::Succeeded("s/fetch".into())))
-        .rule(Rule::new("s/wipe").risk(Risk::Irreversible));
-    lazy_gate(registry(&[("s", tools.into())]), policy)
+    lazy_gate(registry(&[("s", tools.into())]), policy())
 }
 
 fn greeted(dialect: Dialect, greeting: &str) -> Host {

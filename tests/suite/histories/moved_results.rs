@@ -3,7 +3,7 @@
 use serde_json::json;
 use tool_attention::{Delivery, Dialect, Outcome, ToolCall, Verdict};
 
-use super::{REMINDER, check, greeted, permits, verify};
+use super::{REMINDER, check, greeted, permits, policy, verify};
 use crate::host::*;
 
 /// The model calls `verify` as `call_1`, and the result joins the history with no request prepared.
@@ -96,23 +96,28 @@ fn a_success_inside_a_script_does_not_move_to_an_equal_script_that_lacked_it() {
 
 #[test]
 fn a_scripts_own_success_does_not_vouch_for_the_calls_inside_an_equal_script() {
-    let mut host = greeted(Dialect::Anthropic, "hello");
-    for verifies in [true, false] {
-        host.calls = 0;
-        let script = host.model_calls("ask_user", json!({}));
-        assert!(matches!(check(&mut host, &script), Verdict::Pass(_)));
-        if verifies {
-            let inner = ToolCall::new("inner", "s__verify", json!({})).within(&script);
-            let inner = run(check(&mut host, &inner));
-            host.loader.record_call(&inner, Outcome::Succeeded).unwrap();
+    for is_under_rules in [false, true] {
+        let mut host = greeted(Dialect::Anthropic, "hello");
+        if is_under_rules {
+            host.gate = lazy_gate(host.gate.registry().clone(), policy().host_tool("ask_user"));
         }
-        host.loader.record(script.id(), Outcome::Succeeded).unwrap();
-        host.answer(script.reply("done"));
-        if verifies {
-            host.say("again");
+        for verifies in [true, false] {
+            host.calls = 0;
+            let script = host.model_calls("ask_user", json!({}));
+            assert_eq!(matches!(check(&mut host, &script), Verdict::Run(_)), is_under_rules);
+            if verifies {
+                let inner = ToolCall::new("inner", "s__verify", json!({})).within(&script);
+                let inner = run(check(&mut host, &inner));
+                host.loader.record_call(&inner, Outcome::Succeeded).unwrap();
+            }
+            host.loader.record(script.id(), Outcome::Succeeded).unwrap();
+            host.answer(script.reply("done"));
+            if verifies {
+                host.say("again");
+            }
         }
+        host.history().drain(1..3);
+        host.prepare();
+        assert!(!permits(&host, "refund"), "under rules: {is_under_rules}");
     }
-    host.history().drain(1..3);
-    host.prepare();
-    assert!(!permits(&host, "refund"));
 }

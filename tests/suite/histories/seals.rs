@@ -212,6 +212,41 @@ fn a_newer_summary_lends_nothing_to_an_older_one_that_it_is_the_start_of() {
 }
 
 #[test]
+fn an_older_summary_lends_nothing_to_a_newer_one_that_grows_into_it() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    compact(&mut host, &[PLACEHOLDER]);
+    host.say("It is me");
+    verify(&mut host, Outcome::Succeeded);
+    compact(&mut host, &[PLACEHOLDER, "Go on"]);
+    assert!(permits(&host, "refund"));
+
+    drop_messages(&mut host);
+    host.loader.announce_branch();
+    host.say("Bob");
+    compact(&mut host, &[PLACEHOLDER]);
+    host.push_text("user", "Go on");
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn no_number_of_compactions_to_the_same_placeholder_lends_a_success_to_another_branch() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    compact(&mut host, &[PLACEHOLDER]);
+    host.say("Refund it");
+    let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+    assert!(permits(&host, "refund"));
+    for _ in 0..40 {
+        host.say("More");
+        compact(&mut host, &[PLACEHOLDER]);
+    }
+    *host.history() = left;
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
 fn a_return_that_reads_as_an_edit_does_not_keep_the_other_branchs_seal() {
     let mut host = greeted(Dialect::Anthropic, "Ann");
     compact(&mut host, &[PLACEHOLDER, "Ann's question"]);
