@@ -97,7 +97,10 @@ impl SearchQuery {
             };
             // Brackets inside a call belong to its arguments.
             if depth == 0 {
-                names.push(before.trim_start_matches(|c: char| c.is_whitespace() || ",;".contains(c)));
+                // A query must open with a call, but anything may join it to the next one.
+                let joins =
+                    |c: char| c == '=' || (!names.is_empty() && (c.is_whitespace() || ",;".contains(c)));
+                names.extend(before.rsplit(joins).next().map(str::trim_start));
             }
             depth += 1;
         }

@@ -137,10 +137,16 @@ fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() 
     ] {
         assert!(!host.search(query).text().contains("did not run"), "{query}");
     }
-    for query in
-        ["book_seat(), list_flights()", "book_seat() list_flights()", "select:book_seat(),list_flights()"]
-    {
-        assert_eq!(loaded(&host(&servers).search(query)), ["air/book_seat", "air/list_flights"], "{query}");
+    for query in [
+        "book_seat(), list_flights()",
+        "book_seat() list_flights()",
+        "book_seat(row=1) and list_flights(day=2)",
+        "x = book_seat(); y=list_flights()",
+        "select:book_seat(),list_flights()",
+    ] {
+        let reply = host(&servers).search(query);
+        assert_eq!(loaded(&reply), ["air/book_seat", "air/list_flights"], "{query}");
+        assert_eq!(reply.text().contains("did not run"), !query.starts_with("select:"), "{query}");
     }
     let partly_known = host(&servers).search("book_seat(), rent_car()");
     assert_eq!(loaded(&partly_known), ["air/book_seat"]);
