@@ -83,8 +83,8 @@ impl Ledger {
     pub(super) fn set_outcome(&mut self, number: u64, outcome: Outcome) -> Option<ToolId> {
         let record = self.get(number).filter(|record| record.outcome != Some(outcome))?;
         let tool = record.tools.first().cloned();
-        if record.succeeded() {
-            self.seals.retract(number);
+        if let Some(tool) = tool.as_ref().filter(|_| record.succeeded()) {
+            self.seals.retract(tool, number);
         }
         self.amend(number, |record| record.outcome = Some(outcome));
         tool

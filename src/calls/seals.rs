@@ -9,8 +9,9 @@ use crate::wire::Digest;
 /// The compactions that a host can go back to. A sliding window makes one with every request.
 const KEPT_SEALS: usize = 32;
 
-/// Each tool that succeeded, with the number of one such call.
-type Successes = BTreeMap<ToolId, u64>;
+/// Each tool that succeeded, with the number of one such call. There is no number where look-alike branches had
+/// different calls, and the success then rests on all of them.
+type Successes = BTreeMap<ToolId, Option<u64>>;
 
 /// What one compaction summarised. It holds for every history that starts as the compacted one did,
 /// or that has the provider's block.
@@ -29,7 +30,7 @@ pub(crate) struct Seal {
 pub(crate) struct Seals {
     /// The seal that the current history descends from.
     pub current: Seal,
-    /// One for each summary, oldest first, with the successes that all compactions to that summary share.
+    /// Oldest first. Of the compactions to one summary, only the first and the last have a place.
     pub all: Vec<Seal>,
     /// What the last change seals if the host says late that it was a compaction, which it can until a call is checked.
     pub withheld: Option<Seal>,
@@ -46,7 +47,11 @@ impl Seal {
 
     /// Keeps only the successes that `others` has too.
     fn limit_to(&mut self, others: &Successes) {
-        self.successes.retain(|tool, _| others.contains_key(tool));
+        self.successes.retain(|tool, call| {
+            let Some(other) = others.get(tool) else { return false };
+            *call = call.filter(|_| call == other);
+            true
+        });
     }
 
     /// Where the summary ends in `history`, if the seal holds there.
@@ -131,8 +136,8 @@ impl Ledger {
     }
 }
 
-fn success(record: &Record) -> Option<(ToolId, u64)> {
-    Some((record.tools.first()?.clone(), record.number))
+fn success(record: &Record) -> Option<(ToolId, Option<u64>)> {
+    Some((record.tools.first()?.clone(), Some(record.number)))
 }
 
 impl Seals {
@@ -141,11 +146,18 @@ impl Seals {
     }
 
     fn add(&mut self, seal: Seal) {
-        // Equal summaries share one place, so that neither is forgotten before the other.
+        // The last of equal summaries is forgotten last, so it stands for them all. The first keeps its place, since
+        // `holding` needs to know which summaries are newer than it.
         let mut shared = seal.clone();
-        for twin in self.all.extract_if(.., |other| other.anchor == seal.anchor) {
-            shared.limit_to(&twin.successes);
-        }
+        let mut twins = 0;
+        self.all.retain(|other| {
+            if other.anchor != seal.anchor {
+                return true;
+            }
+            shared.limit_to(&other.successes);
+            twins += 1;
+            twins == 1
+        });
         self.all.push(shared);
         self.all.drain(..self.all.len().saturating_sub(KEPT_SEALS));
         self.current = seal;
@@ -159,8 +171,8 @@ impl Seals {
             seal.successes.clone_from(&self.current.successes);
             seal.limit_to(&counted);
         }
-        self.withheld =
-            (change == Change::Unclear || seal.successes != self.current.successes).then_some(seal);
+        let takes_back = seal.successes.len() < self.current.successes.len();
+        self.withheld = (change == Change::Unclear || takes_back).then_some(seal);
     }
 
     /// A compaction descends from the last request, even if it starts as another branch's did, as with a fixed
@@ -183,16 +195,19 @@ impl Seals {
         self.current.position_in(history).is_some()
     }
 
-    /// The compactions that a history descends from, as one seal. Where a newer summary is only the start of an older
+    /// The compactions that a history descends from, as one seal. Where a newer summary is all or the start of an older
     /// one, the history could descend from either, so only their shared successes count.
     fn holding(&self, history: &HistoryChange<'_>) -> Seal {
         let mut holding: Vec<Seal> = Vec::new();
         for seal in &self.all {
             let Some(position) = seal.position_in(history) else { continue };
             let mut seal = Seal { position, ..seal.clone() };
-            for older in holding.iter_mut().filter(|older| older.position > position) {
+            let anchor = seal.anchor;
+            for older in
+                holding.iter_mut().filter(|older| older.position > position || older.anchor == anchor)
+            {
                 // A provider's block is on one branch only.
-                if older.starts(history) {
+                if older.starts(history) || older.anchor == anchor {
                     older.limit_to(&seal.successes);
                 }
                 seal.limit_to(&older.successes);
@@ -204,9 +219,9 @@ impl Seals {
     }
 
     /// Takes back a success whose outcome the host has corrected.
-    pub(super) fn retract(&mut self, number: u64) {
+    pub(super) fn retract(&mut self, tool: &ToolId, number: u64) {
         for seal in self.all.iter_mut().chain([&mut self.current]).chain(&mut self.withheld) {
-            seal.successes.retain(|_, call| *call != number);
+            seal.successes.retain(|own, call| own != tool || call.is_some_and(|call| call != number));
         }
     }
 }

@@ -125,7 +125,7 @@ saved_form!(struct Seal for calls::Seal {
     position: usize,
     anchor: Digest,
     gist: Digest,
-    successes: BTreeMap<ToolId, u64>,
+    successes: BTreeMap<ToolId, Option<u64>>,
 });
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

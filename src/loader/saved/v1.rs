@@ -224,7 +224,7 @@ impl Loader {
             position: chain.len() - 1,
             anchor: chain.last().copied().unwrap_or_default(),
             gist: Digest::default(),
-            successes: succeeded.iter().map(|tool| (tool.clone(), 0)).collect(),
+            successes: succeeded.iter().map(|tool| (tool.clone(), Some(0))).collect(),
         };
         let mut ids = BTreeSet::new();
         Ledger {

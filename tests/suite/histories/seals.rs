@@ -330,3 +330,46 @@ fn the_block_that_compacts_a_stored_history_keeps_its_successes_when_a_later_mes
         assert!(permits(&host, "refund"), "{text}");
     }
 }
+
+#[test]
+fn a_corrected_outcome_is_not_made_good_by_another_branch_with_the_same_summary() {
+    for corrected in 0..2 {
+        let mut host = greeted(Dialect::Anthropic, "hello");
+        let mut branches = Vec::new();
+        for name in ["Ann", "Bob"] {
+            drop_messages(&mut host);
+            host.loader.announce_branch();
+            host.say(name);
+            let sent = host.model_calls("s__verify", json!({}));
+            let call = run(super::check(&mut host, &sent));
+            host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+            host.answer(call.reply("done"));
+            compact(&mut host, &[PLACEHOLDER]);
+            host.say(name);
+            branches.push((call, host.history().clone()));
+        }
+        let (call, history) = branches.swap_remove(corrected);
+        host.loader.record_call(&call, Outcome::Failed).unwrap();
+        *host.history() = history;
+        host.loader.announce_branch();
+        host.prepare();
+        assert!(!permits(&host, "refund"), "{corrected}");
+    }
+}
+
+#[test]
+fn a_branch_that_repeats_an_older_summary_lends_nothing_to_the_branch_that_had_it_first() {
+    let mut host = greeted(Dialect::Anthropic, "hello");
+    host.say("Ann");
+    compact(&mut host, &["hello", PLACEHOLDER]);
+    host.say("Refund it");
+    let left = verify_and_compact_another_branch(&mut host, &["hello"]);
+    for _ in 0..3 {
+        host.say("More");
+        compact(&mut host, &["hello", PLACEHOLDER]);
+    }
+    *host.history() = left;
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
