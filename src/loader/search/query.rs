@@ -97,16 +97,17 @@ impl SearchQuery {
             };
             // Brackets inside a call belong to its arguments.
             if depth == 0 {
-                // A query must open with a call, but anything may join it to the next one.
+                // An assignment may stand before any call, and other words only between two calls.
                 let joins =
                     |c: char| c == '=' || (!names.is_empty() && (c.is_whitespace() || ",;".contains(c)));
                 names.extend(before.rsplit(joins).next().map(str::trim_start));
             }
             depth += 1;
         }
-        let are_calls =
-            self.text.ends_with(')') && !names.iter().any(|name| name.contains(char::is_whitespace));
-        names.into_iter().filter(|name| are_calls && !name.is_empty()).take(MAX_RESULTS).collect()
+        let are_calls = self.text.ends_with(')')
+            && !names.iter().any(|name| name.is_empty() || name.contains(char::is_whitespace));
+        names.truncate(if are_calls { MAX_RESULTS } else { 0 });
+        names
     }
 
     pub fn run(&self, access: &Access<'_>) -> Matches {

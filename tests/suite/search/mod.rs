@@ -134,6 +134,8 @@ fn a_query_that_is_written_as_a_call_loads_its_tool_and_says_that_nothing_ran() 
         (host_under(hidden, &servers), "book_seat()"),
         (host_under(waiting, &servers), "book_seat()"),
         (host(&servers), "list flights (cheap)"),
+        (host(&servers), "(cheap) please book_seat()"),
+        (host(&servers), "list_flights() and book a seat (window)"),
     ] {
         assert!(!host.search(query).text().contains("did not run"), "{query}");
     }
