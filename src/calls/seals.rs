@@ -171,7 +171,7 @@ impl Seals {
             seal.successes.clone_from(&self.current.successes);
             seal.limit_to(&counted);
         }
-        let takes_back = seal.successes.len() < self.current.successes.len();
+        let takes_back = seal.successes != self.current.successes;
         self.withheld = (change == Change::Unclear || takes_back).then_some(seal);
     }
 
@@ -202,12 +202,9 @@ impl Seals {
         for seal in &self.all {
             let Some(position) = seal.position_in(history) else { continue };
             let mut seal = Seal { position, ..seal.clone() };
-            let anchor = seal.anchor;
-            for older in
-                holding.iter_mut().filter(|older| older.position > position || older.anchor == anchor)
-            {
+            for older in holding.iter_mut().filter(|older| older.position > position) {
                 // A provider's block is on one branch only.
-                if older.starts(history) || older.anchor == anchor {
+                if older.starts(history) {
                     older.limit_to(&seal.successes);
                 }
                 seal.limit_to(&older.successes);
@@ -215,7 +212,12 @@ impl Seals {
             holding.push(seal);
         }
         holding.sort_by_key(|seal| (seal.position, seal.anchor));
-        holding.into_iter().fold(Seal::default(), Seal::merge)
+        let shared = holding.chunk_by(|one, other| one.anchor == other.anchor).filter_map(|twins| {
+            let mut shared = twins.first()?.clone();
+            twins.iter().for_each(|twin| shared.limit_to(&twin.successes));
+            Some(shared)
+        });
+        shared.fold(Seal::default(), Seal::merge)
     }
 
     /// Takes back a success whose outcome the host has corrected.

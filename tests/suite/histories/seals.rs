@@ -373,3 +373,44 @@ fn a_branch_that_repeats_an_older_summary_lends_nothing_to_the_branch_that_had_i
     host.prepare();
     assert!(!permits(&host, "refund"));
 }
+
+#[test]
+fn a_late_announcement_makes_a_look_alikes_success_rest_on_the_branchs_own_call() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    *host.history() = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+    host.loader.announce_branch();
+    host.prepare();
+    let sent = host.model_calls("s__verify", json!({}));
+    let call = run(super::check(&mut host, &sent));
+    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+    host.answer(call.reply("done"));
+    compact(&mut host, &["Summary of Ann"]);
+    host.say(&"The parcel came late and damaged. ".repeat(10));
+    host.say("Refund it");
+    host.history()[0] = json!({"role": "user", "content": PLACEHOLDER});
+    host.prepare();
+    host.loader.announce_compaction();
+    host.prepare();
+    host.loader.record_call(&call, Outcome::Failed).unwrap();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_repeated_summary_lends_nothing_to_a_branch_with_a_block_of_its_own() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    let anns = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+    let bobs = std::mem::replace(host.history(), anns);
+    host.loader.announce_branch();
+    host.say("Hello again");
+    provider_compacts(&mut host, "Ann is not verified.");
+    let anns = std::mem::replace(host.history(), bobs);
+    host.loader.announce_branch();
+    host.say("More");
+    compact(&mut host, &[PLACEHOLDER]);
+
+    *host.history() = anns;
+    host.history()[0] = json!({"role": "user", "content": PLACEHOLDER});
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}

@@ -129,6 +129,10 @@ impl Seal {
         {
             self.strangers.push(other.anchor);
         }
+        // Of two compactions that leave the same start, only the successes that they share must count.
+        if matches!(self.extent, Extent::Prefix { .. }) && self.may_hold(request) {
+            self.certain = &self.certain & &other.certain;
+        }
     }
 
     /// Whether the request is known to descend from another branch's compaction.
