@@ -80,14 +80,17 @@ impl Ledger {
         let is_earlier_summary = |&position: &usize| (history.gist)(position) == Some(earlier.gist);
         let earlier_end = inherits.then(|| (history.shared + 1..=length).find(is_earlier_summary)).flatten();
         let position = history.summary_end.max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
-        let holding = self.seals.holding(history);
+        let later_blocks = history.blocks.iter().filter(|(end, _)| *end > position);
+        let later_blocks: Vec<_> = later_blocks
+            .filter_map(|(_, block)| self.seals.all.iter().rfind(|seal| seal.anchor == *block))
+            .collect();
         let seal = |summary: Summary| {
             let is_covered = |record: &&Record| {
                 record.position().map_or(summary.covers_response, |position| position <= summary.messages)
             };
-            // What a later summary in this history stands for stays with that one.
+            // What a later block in this history stands for stays with that block.
             let mut successes = self.seals.current.successes.clone();
-            successes.retain(|tool, _| holding.position <= position || !holding.successes.contains_key(tool));
+            successes.retain(|tool, _| !later_blocks.iter().any(|block| block.successes.contains_key(tool)));
             successes.extend(dropped.iter().filter(is_covered).filter_map(success));
             let anchor = history.chain.get(position).copied().unwrap_or_default();
             Seal { position, anchor, gist: (history.gist)(position).unwrap_or_default(), successes }

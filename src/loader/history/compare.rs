@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::calls::{Change, Summary};
-use crate::text;
+use crate::text::{self, tags};
 use crate::wire::{Digest, Item, Speaker};
 
 /// Two branches can end in the same few words by chance. A run of this many different messages cannot,
@@ -148,7 +148,9 @@ fn is_telling(run: &[Item<'_>], ids_are_unique: bool) -> bool {
     let mut seen = HashSet::new();
     let distinct = run.iter().filter(|item| seen.insert(item.digest));
     let texts = distinct.flat_map(|item| item.results.iter().map(|(_, result)| result).chain([&item.text]));
-    let tokens: usize = texts.map(|said| text::tokens(text::head(said, 4 * TELLING_TOKENS))).sum();
+    // The host's context can be long, and is the same on every branch.
+    let words = texts.map(|said| tags::without_outer_blocks(said));
+    let tokens: usize = words.map(|said| text::tokens(text::head(said, 4 * TELLING_TOKENS))).sum();
     let called: HashSet<_> = run.iter().flat_map(|item| &item.calls).map(|call| &call.id).collect();
     let has_exchange = run.iter().flat_map(|item| &item.results).any(|(id, _)| called.contains(id));
     (ids_are_unique && has_exchange)

@@ -27,6 +27,29 @@ fn a_sibling_that_ends_in_the_same_words_is_no_compaction() {
 }
 
 #[test]
+fn the_editors_context_is_no_evidence_of_a_compaction() {
+    let yes = format!("yes\n<editor>{}</editor>", "src/main.rs ".repeat(30));
+    let end_alike = |host: &mut Host| {
+        host.push_text("assistant", "Refund?");
+        host.say(&yes);
+        host.push_text("assistant", "Sure?");
+        host.say(&yes);
+    };
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "Ann");
+        verify(&mut host, Outcome::Succeeded);
+        let mut sibling = greeted(dialect, "Bob");
+        end_alike(&mut host);
+        end_alike(&mut sibling);
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        *host.history() = sibling.history().clone();
+        host.prepare();
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
 fn a_history_that_is_replaced_keeps_its_successes_only_if_the_host_announces_a_compaction() {
     for dialect in DIALECTS {
         let mut silent = greeted(dialect, "Ann");
@@ -209,6 +232,16 @@ fn a_newer_summary_lends_nothing_to_an_older_one_that_it_is_the_start_of() {
     host.loader.announce_branch();
     host.prepare();
     assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_compaction_that_starts_as_an_older_one_did_keeps_the_successes_that_they_share() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    verify(&mut host, Outcome::Succeeded);
+    for texts in [&["Ann", PLACEHOLDER][..], &["Ann is verified."], &["Ann", PLACEHOLDER, "Go on"]] {
+        compact(&mut host, texts);
+        assert!(permits(&host, "refund"), "{texts:?}");
+    }
 }
 
 #[test]
