@@ -154,8 +154,14 @@ impl<'a> Matching<'a> {
     pub fn disputed(
         &self,
         is_candidate: impl Fn(&Record) -> bool,
+        ids_repeat: bool,
         former_end: Option<usize>,
     ) -> HashSet<usize> {
+        // Ids that repeat do not tell equal calls apart, since a translation can give one call the id of another.
+        let label = |record: &Record, look| match look {
+            Look::Fingerprint(Some(_)) if ids_repeat && !record.is_in_script() => Digest::default(),
+            _ => record.id,
+        };
         // Two claimants are enough to show that one of them is another call.
         let mut claimants: HashMap<(Digest, Look, Claim), (usize, usize)> = HashMap::new();
         // A script's own success says nothing of the calls inside it.
@@ -178,7 +184,7 @@ impl<'a> Matching<'a> {
             ];
             for claim in claims.into_iter().flatten() {
                 for look in Look::of_call(fingerprint) {
-                    claimants.entry((record.id, look, claim)).or_insert((at, at)).1 = at;
+                    claimants.entry((label(record, look), look, claim)).or_insert((at, at)).1 = at;
                 }
             }
         }
@@ -193,10 +199,9 @@ impl<'a> Matching<'a> {
                 }
                 (false, None) => &[content, unknown, Claim::Any],
             };
-            let mut rivals =
-                rival_claims.iter().copied().chain([Claim::Result(result)]).flat_map(|claim| {
-                    Look::fitting(seen).map(|look| claimants.get(&(record.id, look, claim)))
-                });
+            let mut rivals = rival_claims.iter().copied().chain([Claim::Result(result)]).flat_map(|claim| {
+                Look::fitting(seen).map(|look| claimants.get(&(label(record, look), look, claim)))
+            });
             (record.let_through && rivals.any(|rivals| rivals.is_some_and(|&both| both != (at, at))))
                 .then_some(at)
         };

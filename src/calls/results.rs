@@ -136,7 +136,7 @@ impl Ledger {
             history.former_end.filter(|_| history.only_grew),
         );
         let is_unsettled = |record: &Record| !stays(record) || record.standing == Standing::Disputed;
-        let disputed = matching.disputed(is_unsettled, history.former_end);
+        let disputed = matching.disputed(is_unsettled, self.repeats_ids, history.former_end);
         let mut owned: HashSet<_> = matching.found.values().map(|&(result, _)| result).collect();
         for (result, _) in disputed.iter().filter_map(|at| matching.found.get(at)) {
             owned.remove(result);

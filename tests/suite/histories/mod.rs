@@ -353,6 +353,34 @@ fn a_change_of_dialect_keeps_a_success_only_if_the_history_is_the_same() {
 }
 
 #[test]
+fn a_failure_whose_id_a_translation_changed_is_not_taken_for_a_later_success() {
+    for was_sent in [true, false] {
+        let mut host = greeted(Dialect::Anthropic, "Bob");
+        let sent = host.model_calls("s__verify", json!({}));
+        let failed = run(check(&mut host, &sent));
+        host.loader.record_call(&failed, Outcome::Failed).unwrap();
+        if was_sent {
+            host.answer(failed.reply("done"));
+        }
+        host.loader.switch_to(Dialect::Gemini, Delivery::Proxy).unwrap();
+        let mut translated = greeted(Dialect::Gemini, "Bob");
+        verify(&mut translated, Outcome::Failed);
+        translated.loader = host.loader;
+        translated.prepare();
+        let mut regenerated = translated.history().clone();
+        regenerated[0]["parts"][0]["text"] = json!("Bob\n<editor>main.rs</editor>");
+
+        translated.say("I am Ann");
+        let sent = translated.model_calls("s__verify", json!({}));
+        let succeeded = run(check(&mut translated, &sent));
+        translated.loader.record_call(&succeeded, Outcome::Succeeded).unwrap();
+        *translated.history() = regenerated;
+        translated.prepare();
+        assert!(!permits(&translated, "refund"), "the failure was sent: {was_sent}");
+    }
+}
+
+#[test]
 fn an_outcome_for_a_search_does_not_go_to_an_earlier_call_with_its_id() {
     let mut host = greeted(Dialect::OpenAiChat, "hello");
     let sent = host.model_calls("s__verify", json!({}));

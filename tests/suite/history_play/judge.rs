@@ -90,7 +90,7 @@ pub struct Judge {
     made: Vec<Made>,
     seals: Vec<Seal>,
     last: Request,
-    /// The bytes of every earlier request's history.
+    /// The bytes of every earlier request's history, and of its start up to each block of compaction.
     earlier: BTreeSet<u64>,
     /// The loader has had a request without the assistant's turns, so it knows earlier histories only in part.
     was_stored: bool,
@@ -199,7 +199,13 @@ impl Judge {
     fn is_in_doubt(&self, call: usize) -> bool {
         let made = &self.made[call];
         let is_rival = |&other: &usize| !self.succeeded(other) || self.made[other].was_unfinished;
-        self.look_alikes(call).filter(is_rival).any(|other| {
+        // A translation can change an id, so one that repeats does not tell equal calls apart.
+        let is_equal = |&other: &usize| {
+            let (own, written) = (&made.written, self.made[other].written.clone());
+            let id = if self.unique_ids { written.id.clone() } else { own.id.clone() };
+            other != call && *own == Written { id, ..written }
+        };
+        (0..self.made.len()).filter(is_equal).filter(is_rival).any(|other| {
             let rival = &self.made[other];
             let has_moved =
                 self.bytes_drift || made.places.len() > 1 || rival.places.len() > 1 || rival.was_left;
@@ -239,7 +245,9 @@ impl Judge {
         let (last_places, places) = (places(&self.last.lines), places(&request.lines));
         let looks_like_return =
             places.iter().any(|place| self.earlier.contains(place) && !last_places.contains(place));
-        self.earlier.extend(last_places.last());
+        let is_block = |line: &Line| matches!(self.last.history[line.turn].content, Content::Block(_));
+        let at_blocks = self.last.lines.iter().zip(&last_places).filter(|(line, _)| is_block(line));
+        self.earlier.extend(at_blocks.map(|(_, place)| place).chain(last_places.last()));
         self.was_stored |= self.last.is_stored;
         let is_simple = self.unique_ids
             && !self.was_stored
