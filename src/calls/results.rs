@@ -114,7 +114,7 @@ impl Ledger {
     }
 
     /// Gives each record its new standing. Returns the records that permitted and whose results are now gone,
-    /// and the position of the last result whose owner is unknown or disputed.
+    /// and the position of the last result whose owner is unknown or in doubt.
     fn find_results(&mut self, history: &HistoryChange<'_>) -> (Vec<Record>, usize) {
         let stays = |record: &Record| record.position().is_some_and(|position| position <= history.shared);
         let mut matching = Matching::new(&self.records, history.results);
@@ -141,7 +141,6 @@ impl Ledger {
         for (result, _) in disputed.iter().filter_map(|at| matching.found.get(at)) {
             owned.remove(result);
         }
-        let unowned = history.results.iter().enumerate().rfind(|(at, _)| !owned.contains(at));
 
         let (found, mut dropped) = (matching.found, Vec::new());
         for (at, record) in self.records.iter_mut().enumerate().filter(|(_, record)| !stays(record)) {
@@ -164,6 +163,12 @@ impl Ledger {
             }
             record.fingerprint = record.fingerprint.or(result.and_then(|result| result.fingerprint));
         }
+        // Equal calls can be taken for each other, so a dropped call's result may be there under another owner.
+        let dropped_calls: HashSet<_> =
+            dropped.iter().map(|record| (record.result_id, record.fingerprint)).collect();
+        let unowned = history.results.iter().enumerate().rfind(|(at, result)| {
+            !owned.contains(at) || dropped_calls.contains(&(result.id, result.fingerprint))
+        });
         (dropped, unowned.map_or(0, |(_, result)| result.sighting.position))
     }
 }

@@ -131,6 +131,26 @@ fn a_seal_ends_where_its_summary_is_edited_or_left_out() {
 }
 
 #[test]
+fn a_branch_before_a_kept_result_loses_its_success_even_if_an_equal_failure_could_own_that_result() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    verify(&mut host, Outcome::Failed);
+    host.say("Try again");
+    host.calls = 0;
+    let sent = host.model_calls("s__verify", json!({}));
+    let call = run(super::check(&mut host, &sent));
+    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+    let kept = host.history().pop().unwrap();
+    *host.history() = vec![json!({"role": "user", "content": PLACEHOLDER}), kept];
+    host.loader.announce_compaction();
+    host.answer(call.reply("done"));
+    assert!(permits(&host, "refund"));
+
+    host.history().truncate(1);
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
 fn a_compaction_can_be_announced_late_until_a_call_is_checked() {
     for is_too_late in [false, true] {
         let mut host = greeted(Dialect::Anthropic, "Ann");

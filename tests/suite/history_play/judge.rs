@@ -276,6 +276,9 @@ impl Judge {
         if let (Some(seal), None, Change::Compaction { announced: true }) = (&seal, new_block, change) {
             self.seals.iter_mut().for_each(|earlier| earlier.note_compaction(seal, &request));
         }
+        if let Some(seal) = &seal {
+            self.seals.iter_mut().for_each(|earlier| earlier.note_return(seal, &self.last, &request));
+        }
         self.seals.extend(seal);
 
         self.possible = present.clone();

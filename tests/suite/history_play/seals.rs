@@ -135,6 +135,14 @@ impl Seal {
         }
     }
 
+    /// Takes in a change that can pass for a compaction. If it leads back to this seal's start, it can as well be a
+    /// second compaction to that start, so only the successes that the two share must count.
+    pub fn note_return(&mut self, other: &Self, last: &Request, request: &Request) {
+        if self.has_prefix(request) && !self.has_prefix(last) {
+            self.certain = &self.certain & &other.certain;
+        }
+    }
+
     /// Whether the request is known to descend from another branch's compaction.
     pub fn is_stranger_to(&self, request: &Request) -> bool {
         !self.has_anchor(request) && request.history.iter().any(|turn| self.strangers.contains(&turn.number))
