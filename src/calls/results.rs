@@ -163,12 +163,18 @@ impl Ledger {
             }
             record.fingerprint = record.fingerprint.or(result.and_then(|result| result.fingerprint));
         }
-        // Equal calls can be taken for each other, so a dropped call's result may be there under another owner.
+        // A call that did not succeed may have been given the result of an equal one that did.
         let dropped_calls: HashSet<_> =
             dropped.iter().map(|record| (record.result_id, record.fingerprint)).collect();
-        let unowned = history.results.iter().enumerate().rfind(|(at, result)| {
-            !owned.contains(at) || dropped_calls.contains(&(result.id, result.fingerprint))
-        });
+        for (&at, (result, _)) in &found {
+            let is_rival = |record: &Record| {
+                !record.succeeded() && dropped_calls.contains(&(record.result_id, record.fingerprint))
+            };
+            if self.records.get(at).is_some_and(is_rival) {
+                owned.remove(result);
+            }
+        }
+        let unowned = history.results.iter().enumerate().rfind(|(at, _)| !owned.contains(at));
         (dropped, unowned.map_or(0, |(_, result)| result.sighting.position))
     }
 }

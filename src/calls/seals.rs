@@ -74,12 +74,15 @@ impl Ledger {
         unowned_end: usize,
     ) {
         // A result that nobody owns may be what is left of a sealed call, so a branch before it must lose the seal.
-        // So must a branch before an earlier summary that this history still has.
+        // So must a branch before an earlier summary that this history still has, or has again.
         let (length, earlier) = (history.chain.len().saturating_sub(1), &self.seals.current);
         let inherits = history.summary.is_some() && !earlier.successes.is_empty();
         let is_earlier_summary = |&position: &usize| (history.gist)(position) == Some(earlier.gist);
         let earlier_end = inherits.then(|| (history.shared + 1..=length).find(is_earlier_summary)).flatten();
-        let position = history.summary_end.max(unowned_end).max(earlier_end.unwrap_or(0)).min(length);
+        let look_alike_ends =
+            self.seals.all.iter().filter(|seal| seal.starts(history)).map(|seal| seal.position);
+        let ends = look_alike_ends.chain(earlier_end).chain([history.summary_end, unowned_end]);
+        let position = ends.max().unwrap_or_default().min(length);
         let later_blocks = history.blocks.iter().filter(|(end, _)| *end > position);
         let later_blocks: Vec<_> = later_blocks
             .filter_map(|(_, block)| self.seals.all.iter().rfind(|seal| seal.anchor == *block))

@@ -151,6 +151,22 @@ fn a_branch_before_a_kept_result_loses_its_success_even_if_an_equal_failure_coul
 }
 
 #[test]
+fn a_seal_outlasts_an_edit_after_its_summary_where_a_success_was_repeated() {
+    let mut host = greeted(Dialect::Anthropic, "Ann");
+    verify(&mut host, Outcome::Succeeded);
+    host.say("Again");
+    verify(&mut host, Outcome::Succeeded);
+    let kept = host.history().len() - 3;
+    host.history().splice(..kept, [json!({"role": "user", "content": PLACEHOLDER})]);
+    host.loader.announce_compaction();
+    host.prepare();
+
+    host.history().truncate(1);
+    host.say("Refund it");
+    assert!(permits(&host, "refund"));
+}
+
+#[test]
 fn a_compaction_can_be_announced_late_until_a_call_is_checked() {
     for is_too_late in [false, true] {
         let mut host = greeted(Dialect::Anthropic, "Ann");
@@ -262,6 +278,11 @@ fn a_compaction_that_starts_as_an_older_one_did_keeps_the_successes_that_they_sh
         compact(&mut host, texts);
         assert!(permits(&host, "refund"), "{texts:?}");
     }
+
+    host.history().truncate(1);
+    host.loader.announce_branch();
+    host.prepare();
+    assert!(!permits(&host, "refund"));
 }
 
 #[test]
