@@ -57,6 +57,15 @@ fn verify(host: &mut Host, outcome: Outcome) {
     host.answer(call.reply("done"));
 }
 
+/// The model calls `verify` as `call_1`, and the outcome is recorded. The result is not yet in the history.
+fn verify_unanswered(host: &mut Host, outcome: Outcome) -> tool_attention::loader::Call {
+    host.calls = 0;
+    let sent = host.model_calls("s__verify", json!({}));
+    let call = run(check(host, &sent));
+    host.loader.record_call(&call, outcome).unwrap();
+    call
+}
+
 fn drop_messages(host: &mut Host) {
     host.history().retain(|message| message["role"] == "system");
 }
@@ -356,9 +365,7 @@ fn a_change_of_dialect_keeps_a_success_only_if_the_history_is_the_same() {
 fn a_failure_whose_id_a_translation_changed_is_not_taken_for_a_later_success() {
     for was_sent in [true, false] {
         let mut host = greeted(Dialect::Anthropic, "Bob");
-        let sent = host.model_calls("s__verify", json!({}));
-        let failed = run(check(&mut host, &sent));
-        host.loader.record_call(&failed, Outcome::Failed).unwrap();
+        let failed = verify_unanswered(&mut host, Outcome::Failed);
         if was_sent {
             host.answer(failed.reply("done"));
         }
@@ -371,9 +378,7 @@ fn a_failure_whose_id_a_translation_changed_is_not_taken_for_a_later_success() {
         regenerated[0]["parts"][0]["text"] = json!("Bob\n<editor>main.rs</editor>");
 
         translated.say("I am Ann");
-        let sent = translated.model_calls("s__verify", json!({}));
-        let succeeded = run(check(&mut translated, &sent));
-        translated.loader.record_call(&succeeded, Outcome::Succeeded).unwrap();
+        verify_unanswered(&mut translated, Outcome::Succeeded);
         *translated.history() = regenerated;
         translated.prepare();
         assert!(!permits(&translated, "refund"), "the failure was sent: {was_sent}");

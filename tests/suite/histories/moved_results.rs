@@ -3,15 +3,12 @@
 use serde_json::json;
 use tool_attention::{Delivery, Dialect, Outcome, ToolCall, Verdict};
 
-use super::{REMINDER, check, greeted, permits, policy, verify};
+use super::{REMINDER, check, greeted, permits, policy, verify, verify_unanswered};
 use crate::host::*;
 
 /// The model calls `verify` as `call_1`, and the result joins the history with no request prepared.
 fn verify_unsent(host: &mut Host, outcome: Outcome, text: &str) {
-    host.calls = 0;
-    let sent = host.model_calls("s__verify", json!({}));
-    let call = run(check(host, &sent));
-    host.loader.record_call(&call, outcome).unwrap();
+    let call = verify_unanswered(host, outcome);
     let replies = host.dialect.replies(&[call.reply(text)]);
     host.history().extend(replies);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tool_attention::wire::Refusal;
 use tool_attention::{Dialect, Outcome};
 
-use super::{drop_messages, greeted, permits, verify};
+use super::{drop_messages, greeted, permits, verify, verify_unanswered};
 use crate::host::*;
 
 const PLACEHOLDER: &str = "[earlier messages removed]";
@@ -135,10 +135,7 @@ fn a_branch_before_a_kept_result_loses_its_success_even_if_an_equal_failure_coul
     let mut host = greeted(Dialect::Anthropic, "Ann");
     verify(&mut host, Outcome::Failed);
     host.say("Try again");
-    host.calls = 0;
-    let sent = host.model_calls("s__verify", json!({}));
-    let call = run(super::check(&mut host, &sent));
-    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+    let call = verify_unanswered(&mut host, Outcome::Succeeded);
     let kept = host.history().pop().unwrap();
     *host.history() = vec![json!({"role": "user", "content": PLACEHOLDER}), kept];
     host.loader.announce_compaction();
