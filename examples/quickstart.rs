@@ -101,7 +101,7 @@ impl Host {
     fn model_calls(&mut self, name: &str, input: Value) -> Result<(), Error> {
         println!("model: {name} {input}");
         let block = json!({"type": "tool_use", "id": format!("call_{}", self.requests), "name": name, "input": input});
-        let response = json!({"role": "assistant", "content": [block]});
+        let response = json!({"role": "assistant", "content": [block], "stop_reason": "tool_use"});
         let mut replies = Vec::new();
         for call in DIALECT.tool_calls(&response)? {
             replies.push(match self.loader.check(&self.gate, &self.agent, &call) {
@@ -127,7 +127,7 @@ impl Host {
                 Verdict::Pass(call) => call.fail("This host has no tools of its own."),
             });
         }
-        self.messages.push(response);
+        self.messages.extend(DIALECT.messages(&response)?);
         self.messages.extend(DIALECT.replies(&replies));
         self.send()
     }

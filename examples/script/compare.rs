@@ -90,7 +90,7 @@ impl<'a> Conversation<'a> {
         let answer = json!({"role": "assistant", "content": content(&body["tools"])});
         self.bill.charge(&body, &answer);
         let mut replies = Vec::new();
-        for call in DIALECT.tool_calls(&answer)? {
+        for call in DIALECT.tool_calls(&DIALECT.assume_finished(&answer))? {
             let reply = match self.loader.check(self.gate, &agent, &call) {
                 Verdict::Pass(call) => {
                     host::run_script(self.workers, &mut self.loader, self.gate, &call, false).await?

@@ -3,7 +3,8 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::call::is_program;
-use super::message::{speaker, text_of, tokens_of};
+use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
+use super::response::prune;
 use super::{Declaration, Ending, Insertion, Item, ItemCall, Purpose, Reply, ToolCall, Wire};
 use crate::json::{self, Fields};
 
@@ -20,7 +21,7 @@ impl Wire for Anthropic {
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let mut item = Item::new(speaker(message), text_of(message.get("content")));
         let mut running = HashSet::new();
-        for block in message.list("content") {
+        for block in lasting_blocks(message) {
             if block.text("type") == Some("server_tool_use") {
                 running.insert(block.text("id"));
             } else if let Some(answered) = block.text("tool_use_id") {
@@ -34,6 +35,18 @@ impl Wire for Anthropic {
                     item.calls.push(ItemCall::new(block.text("id"), block.text("name")));
                     item.argument_tokens += block.get("input").map_or(0, tokens_of);
                     item.is_running |= block.get("caller").is_some_and(is_program);
+                }
+                "server_tool_use" | "mcp_tool_use" => {
+                    let (id, server) = (block.text("id"), block.text("server_name"));
+                    match block.text("name").unwrap_or_default() {
+                        name if server.is_some() => item.add_provider_call(id, server, name),
+                        // It searches only the catalogue, as the loader's own search does.
+                        name if name.starts_with("tool_search_tool_") => {}
+                        name if name.ends_with(CODE_EXECUTION) => {
+                            item.add_provider_call(id, None, CODE_EXECUTION)
+                        }
+                        name => item.add_provider_call(id, None, name),
+                    }
                 }
                 "tool_result" => {
                     item.results.push((
@@ -99,12 +112,9 @@ impl Wire for Anthropic {
         Ok(std::slice::from_ref(response))
     }
 
-    fn calls(&self, response: &Value, _: &[Value]) -> Result<Vec<ToolCall>, String> {
-        let blocks = response.list("content");
-        // Where responses are resumable, the calls of a model that another took over from get no result.
-        let takeover = blocks.iter().rposition(|block| block.text("type") == Some("fallback"));
-        let abandoned = takeover.filter(|_| response.field("incomplete_content").is_some()).unwrap_or(0);
-        let uses = blocks.iter().skip(abandoned).filter(|block| block.text("type") == Some("tool_use"));
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+        let uses =
+            output.iter().flat_map(lasting_blocks).filter(|block| block.text("type") == Some("tool_use"));
         uses.map(|block| {
             let mut call = ToolCall::parse(block.text("id"), block.text("name"), block.get("input"))?;
             call.0.address.toolset = block.text("toolset_name").map(str::to_owned);
@@ -114,14 +124,31 @@ impl Wire for Anthropic {
         .collect()
     }
 
-    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
-        let mut ending = Ending::read(response.get("stop_reason"));
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>> {
+        let mut ending = Ending::read(response.get("stop_reason"))?;
         ending.detail = response.field("stop_details");
         // Anthropic's own client runs calls after no other reason.
-        ending.clears_calls &= ending.implies_call || ending.reason.is_empty();
+        ending.clears_calls &= ending.implies_call;
         let is_call = |block: &Value| block.text("type") == Some("incomplete_tool_use");
         ending.implies_call |= response.list("incomplete_content").iter().any(is_call);
-        ending
+        Some(ending)
+    }
+
+    fn finished(&self, mut message: Value) -> Value {
+        let reason = if self.read(&message).calls.is_empty() { "end_turn" } else { "tool_use" };
+        json::set(&mut message, "stop_reason", reason);
+        message
+    }
+
+    fn to_store(&self, output: &[Value]) -> Vec<Value> {
+        let store = |message: &Value| {
+            let mut blocks: Vec<_> = message.text("content").map(text_block).into_iter().collect();
+            blocks.extend(lasting_blocks(message).cloned());
+            blocks.iter_mut().for_each(|block| prune(block, &["parsed_output"], &["content"]));
+            super::response::drop_blank_texts(&mut blocks, is_thinking);
+            (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks}))
+        };
+        output.iter().filter_map(store).collect()
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
@@ -169,6 +196,24 @@ impl Wire for Anthropic {
     fn empty_request(&self, system: &str) -> Value {
         json!({"model": "scripted", "max_tokens": 1024, "system": system, "messages": []})
     }
+}
+
+/// The blocks that go back to the API. Where another model took over, the first one's thinking and unanswered calls do not.
+fn lasting_blocks(message: &Value) -> impl Iterator<Item = &Value> {
+    let blocks = message.list("content");
+    let takeover = blocks.iter().rposition(|block| block.text("type") == Some("fallback"));
+    let (before, after) = blocks.split_at(takeover.unwrap_or(0));
+    let answered: HashSet<_> = before.iter().filter_map(|block| block.text("tool_use_id")).collect();
+    let lasts = move |block: &&Value| match block.text("type").unwrap_or_default() {
+        "connector_text" => false,
+        kind if kind.ends_with("tool_use") => block.text("id").is_some_and(|id| answered.contains(id)),
+        _ => !is_thinking(block),
+    };
+    before.iter().filter(lasts).chain(after)
+}
+
+fn is_thinking(block: &Value) -> bool {
+    matches!(block.text("type"), Some("thinking" | "redacted_thinking"))
 }
 
 fn defined_name(addition: &Value) -> Option<&str> {

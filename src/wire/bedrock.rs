@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use super::message::{speaker, text_of, tokens_of};
+use super::message::{CODE_EXECUTION, WEB_SEARCH, speaker, text_of, tokens_of};
+use super::response::{drop_blank_texts, prune};
 use super::{Declaration, Ending, Item, ItemCall, Reply, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
@@ -18,6 +19,14 @@ impl Wire for Bedrock {
             item.calls.extend(
                 hosts_call(block).map(|call| ItemCall::new(call.text("toolUseId"), call.text("name"))),
             );
+            if let Some(call) = block.field("toolUse").filter(|_| hosts_call(block).is_none()) {
+                let name = match call.text("name").unwrap_or_default() {
+                    "nova_grounding" => WEB_SEARCH,
+                    "nova_code_interpreter" => CODE_EXECUTION,
+                    other => other,
+                };
+                item.add_provider_call(call.text("toolUseId"), None, name);
+            }
             if let Some(result) = block.get("toolResult") {
                 item.results.push((
                     result.text("toolUseId").unwrap_or_default().into(),
@@ -78,11 +87,25 @@ impl Wire for Bedrock {
         Ok(std::slice::from_ref(message))
     }
 
-    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>> {
         Ending::read(response.get("stopReason"))
     }
 
-    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+    fn finished(&self, message: Value) -> Value {
+        let mut response =
+            if message.get("output").is_some() { message } else { json!({"output": {"message": message}}) };
+        json::set(&mut response, "stopReason", "end_turn");
+        response
+    }
+
+    fn to_store(&self, output: &[Value]) -> Vec<Value> {
+        let mut blocks: Vec<_> = output.iter().flat_map(|message| message.list("content")).cloned().collect();
+        blocks.iter_mut().for_each(|block| prune(block, &[], &[]));
+        drop_blank_texts(&mut blocks, |block| block.get("reasoningContent").is_some());
+        (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks})).into_iter().collect()
+    }
+
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         let ours = output.iter().flat_map(|message| message.list("content")).filter_map(hosts_call);
         ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), call.get("input")))
             .collect()

@@ -90,6 +90,11 @@ impl Body {
         if let Some((at, other)) = history.iter().enumerate().find(|(_, message)| !message.is_object()) {
             return Err(invalid(&format!("`{key}[{at}]` is {}, not an object", json::type_name(other))));
         }
+        if let Some(at) = history.iter().position(foreign::is_response) {
+            return Err(invalid(&format!(
+                "`{key}[{at}]` is a whole response; store only its messages, from `Round::messages` or `Dialect::messages`"
+            )));
+        }
         let mut messages = history.iter().enumerate();
         if let Some((at, other)) =
             messages.find_map(|(at, message)| Some((at, foreign::dialect_of(message, dialect)?)))

@@ -2,11 +2,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Declaration, Digest, Image};
 use crate::error::Error;
+use crate::json::Fields;
 use crate::registry::ToolId;
 use crate::{json, text};
 
@@ -14,11 +16,11 @@ use crate::{json, text};
 pub(super) const INVALID_JSON: &str = "INVALID_JSON";
 
 /// A call as the model made it, not yet checked.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolCall(pub(crate) SentCall);
 
 /// A [`ToolCall`] as a loader saves it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SentCall {
     pub address: Address,
@@ -30,7 +32,7 @@ pub(crate) struct SentCall {
 }
 
 /// What a reply must repeat to reach its call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Address {
     pub id: String,
@@ -116,9 +118,16 @@ impl ToolCall {
     ) -> Result<Self, String> {
         let name = name.ok_or("a call has no name")?;
         let id = id.ok_or_else(|| format!("the call of `{}` has no id", text::excerpt(name, 100)))?;
-        let parsed = arguments.and_then(Value::as_str).and_then(|text| json::parse_arguments(text).ok());
-        let call = Self::new(id, name, parsed.or_else(|| arguments.cloned()).unwrap_or_default());
-        let is_wrapped = call.arguments().get(INVALID_JSON).is_some();
+        let read = |sent: &Value| {
+            sent.as_str().and_then(|text| json::parse_arguments(text).ok()).unwrap_or_else(|| sent.clone())
+        };
+        let mut call = Self::new(id, name, arguments.map_or(Value::Null, read));
+        let wrapped = call.arguments().get(INVALID_JSON);
+        let is_wrapped = wrapped.is_some();
+        // The copy that `mend_arguments` wrote into a history must read as the same call.
+        if let Some(original) = wrapped.filter(|_| arguments.is_some_and(Value::is_string)) {
+            call.0.arguments = read(original);
+        }
         Ok(call.unfinished_if(is_wrapped, "its arguments are not one whole JSON object with each key once"))
     }
 
@@ -150,6 +159,21 @@ impl ToolCall {
             .then(Digest::of_text(self.name()))
             .then(Digest::of_text(&json::canonical(self.arguments())))
     }
+}
+
+/// Makes a call's `arguments` the text of a JSON object. Many servers parse them in each later request, and fail on other text.
+pub(super) fn mend_arguments(call: &mut Value) {
+    let mended = match call.field("arguments") {
+        Some(Value::String(text)) if !text.trim().is_empty() => {
+            if text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+                return;
+            }
+            serde_json::json!({INVALID_JSON: text}).to_string()
+        }
+        Some(Value::String(_)) | None => "{}".to_owned(),
+        Some(_) => return,
+    };
+    json::set(call, "arguments", mended);
 }
 
 pub(super) fn is_program(caller: &Value) -> bool {

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
-use super::call::Numbering;
-use super::message::{speaker, text_of, tokens_of};
+use super::call::{Numbering, mend_arguments};
+use super::message::{WEB_SEARCH, speaker, text_of, tokens_of};
+use super::response::{each_mut, prune};
 use super::{Declaration, Ending, Item, ItemCall, Reply, Speaker, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
@@ -20,11 +21,15 @@ impl Wire for Chat {
             };
             return Item { speaker: Speaker::User, results: vec![(id, text)], ..Item::default() };
         }
-        Item {
+        let mut item = Item {
             calls: identified(message).map(|(call, _)| call).collect(),
             argument_tokens: message.get("tool_calls").map_or(0, tokens_of),
             ..Item::new(speaker(message), text)
+        };
+        if message.list("annotations").iter().any(|note| note.text("type") == Some("url_citation")) {
+            item.add_provider_call(None, None, WEB_SEARCH);
         }
+        item
     }
 
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
@@ -72,7 +77,7 @@ impl Wire for Chat {
         Ok(std::slice::from_ref(message))
     }
 
-    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         let mut calls = Vec::new();
         for message in output {
             for (ItemCall { id, .. }, body) in identified(message) {
@@ -88,11 +93,52 @@ impl Wire for Chat {
         Ok(calls)
     }
 
-    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>> {
         let choice = response.list("choices").first().unwrap_or(&Value::Null);
         // A gateway may report a plain stop, and beside it what the provider really said.
         let native = choice.text("native_finish_reason").map(Ending::of);
-        native.filter(Ending::is_known_fault).unwrap_or_else(|| Ending::read(choice.get("finish_reason")))
+        native.filter(Ending::is_known_fault).or_else(|| Ending::read(choice.get("finish_reason")))
+    }
+
+    fn finished(&self, mut message: Value) -> Value {
+        let Some(choice) = message.pointer_mut("/choices/0") else {
+            return json!({"choices": [{"message": message, "finish_reason": "stop"}]});
+        };
+        json::set(choice, "finish_reason", "stop");
+        message
+    }
+
+    /// Fields that OpenAI lacks stay, since compatible servers want their reasoning and signatures back.
+    fn to_store(&self, output: &[Value]) -> Vec<Value> {
+        let store = |sent: &Value| {
+            let mut message = sent.clone();
+            json::set(&mut message, "role", "assistant");
+            prune(&mut message, &["annotations", "parsed"], &["content"]);
+            body::extend_list(&mut message, "tool_calls", Vec::new());
+            for (call, (known, _)) in each_mut(&mut message, "tool_calls").zip(identified(sent)) {
+                prune(call, &["index"], &[]);
+                json::set(call, "id", known.id);
+                if let Some(function) = call.get_mut("function") {
+                    prune(function, &["parsed_arguments"], &[]);
+                    mend_arguments(function);
+                    json::set(call, "type", "function");
+                }
+            }
+            if let Some(id) = sent.pointer("/audio/id") {
+                json::set(&mut message, "audio", json!({"id": id}));
+            } else if identified(sent).next().is_none() && text_of(sent.get("content")).trim().is_empty() {
+                // A message without calls needs content.
+                json::set(&mut message, "content", sent.text("refusal").filter(|text| !text.is_empty())?);
+            }
+            Some(message)
+        };
+        output.iter().filter_map(store).collect()
+    }
+
+    /// Compatible servers that search the web list their sources beside the choices.
+    fn tools_reported(&self, response: &Value) -> Vec<&'static str> {
+        let has_sources = ["citations", "search_results"].iter().any(|key| !response.list(key).is_empty());
+        has_sources.then_some(WEB_SEARCH).into_iter().collect()
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {

@@ -25,6 +25,12 @@ pub(super) fn dialect_of(message: &Value, expected: Dialect) -> Option<Dialect> 
         .find(|&found| found != expected)
 }
 
+/// Whether `message` is a whole response of any dialect, or one of its choices.
+pub(super) fn is_response(message: &Value) -> bool {
+    let keys = ["stop_reason", "stopReason", "choices", "finish_reason", "candidates", "finishReason"];
+    keys.iter().any(|key| message.field(key).is_some()) || super::responses::is_whole(message)
+}
+
 /// Why the loader cannot prepare `request`, if it uses a feature that keeps the tools out of reach.
 pub(super) fn unsupported(request: &Value, dialect: Dialect) -> Option<&'static str> {
     let has = |key| request.field(key).is_some();

@@ -3,7 +3,9 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::call::Numbering;
-use super::message::{as_text, speaker, text_of, tokens_of};
+use super::message::{
+    CODE_EXECUTION, FILE_SEARCH, WEB_FETCH, WEB_SEARCH, as_text, speaker, text_of, tokens_of,
+};
 use super::{Declaration, Ending, Item, ItemCall, Reply, Stop, ToolCall, Wire, body};
 use crate::json::{self, Fields};
 
@@ -38,6 +40,20 @@ impl Wire for Gemini {
                 .and_then(|fields| fields.values().next());
             item.results
                 .push((id, as_text(only_field.filter(|field| field.is_string()).unwrap_or(response))));
+        }
+        for part in message.list("parts") {
+            if let Some(code) = either(part, ["executableCode", "executable_code"]) {
+                item.add_provider_call(code.text("id"), None, CODE_EXECUTION);
+            } else if let Some(call) = either(part, ["toolCall", "tool_call"]) {
+                let kind =
+                    either(call, ["toolType", "tool_type"]).and_then(Value::as_str).unwrap_or_default();
+                let name = match kind {
+                    "GOOGLE_SEARCH_WEB" | "GOOGLE_SEARCH_IMAGE" => WEB_SEARCH,
+                    "URL_CONTEXT" => WEB_FETCH,
+                    other => &other.to_ascii_lowercase(),
+                };
+                item.add_provider_call(call.text("id"), None, name);
+            }
         }
         item
     }
@@ -88,7 +104,7 @@ impl Wire for Gemini {
         }
     }
 
-    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         let parse = |(id, sent): (Cow<'_, str>, &Value)| {
             let mut call = ToolCall::parse(Some(&id), sent.text("name"), sent.get("args"))?;
             call.0.address.invented_id = matches!(id, Cow::Owned(_));
@@ -97,17 +113,49 @@ impl Wire for Gemini {
         output.iter().flat_map(|content| identified(content, CALL)).map(parse).collect()
     }
 
-    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
-        match response.list("candidates").first() {
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>> {
+        Some(match response.list("candidates").first() {
             Some(candidate) => Ending {
                 detail: either(candidate, ["finishMessage", "finish_message"]),
-                ..Ending::read(FINISH.iter().find_map(|key| candidate.get(key)))
+                ..Ending::read(either(candidate, FINISH))?
             },
-            None => block_reason(response).map_or(Ending::of(""), |reason| Ending {
-                stop: Stop::Filtered,
-                ..Ending::read(Some(reason))
-            }),
-        }
+            None => Ending { stop: Stop::Filtered, ..Ending::read(block_reason(response))? },
+        })
+    }
+
+    fn finished(&self, mut message: Value) -> Value {
+        let Some(candidate) = message.pointer_mut("/candidates/0") else {
+            return json!({"candidates": [{"content": message, "finishReason": "STOP"}]});
+        };
+        json::set(candidate, "finishReason", "STOP");
+        message
+    }
+
+    fn to_store(&self, output: &[Value]) -> Vec<Value> {
+        let parts = output.iter().flat_map(|content| content.list("parts"));
+        let parts: Vec<_> = parts.filter(|part| bare_text(part) != Some("")).collect();
+        (!parts.is_empty()).then(|| json!({"role": "model", "parts": parts})).into_iter().collect()
+    }
+
+    fn tools_reported(&self, response: &Value) -> Vec<&'static str> {
+        let candidate = response.list("candidates").first().unwrap_or(&Value::Null);
+        let grounding =
+            either(candidate, ["groundingMetadata", "grounding_metadata"]).unwrap_or(&Value::Null);
+        let pages = either(candidate, ["urlContextMetadata", "url_context_metadata"]).unwrap_or(&Value::Null);
+        let lists = |object, keys| either(object, keys).is_some_and(|list| list.get(0).is_some());
+        let chunks = either(grounding, ["groundingChunks", "grounding_chunks"]).and_then(Value::as_array);
+        let cites = |keys| chunks.into_iter().flatten().any(|chunk| either(chunk, keys).is_some());
+        let has_fetched = lists(pages, ["urlMetadata", "url_metadata"]);
+        let has_searched = lists(grounding, ["webSearchQueries", "web_search_queries"])
+            || lists(grounding, ["imageSearchQueries", "image_search_queries"])
+            || (cites(["web", "image"]) && !has_fetched);
+        let uses = [
+            (WEB_SEARCH, has_searched),
+            (WEB_FETCH, has_fetched),
+            (FILE_SEARCH, cites(["retrievedContext", "retrieved_context"])),
+            ("google_maps", cites(["maps", "maps"])),
+        ];
+        uses.into_iter().filter_map(|(name, is_used)| is_used.then_some(name)).collect()
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
@@ -178,4 +226,11 @@ pub(super) fn either<'a>(object: &'a Value, keys: [&str; 2]) -> Option<&'a Value
 fn either_mut<'a>(object: &'a mut Value, keys: [&str; 2]) -> Option<&'a mut Value> {
     let key = keys.into_iter().find(|key| object.field(key).is_some())?;
     object.get_mut(key)
+}
+
+/// The text of a part that has nothing else, such as a signature.
+pub(super) fn bare_text(part: &Value) -> Option<&str> {
+    let mut fields = part.as_object()?.iter();
+    part.text("text")
+        .filter(|_| fields.all(|(key, value)| key == "text" || key == "thought" || value.is_null()))
 }

@@ -4,9 +4,15 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Dialect, Digest, ToolCall};
+use super::{Dialect, Digest, ToolCall, response};
 use crate::json::{self, Fields};
 use crate::text;
+
+/// The names that a policy gives to tools which several providers run themselves.
+pub(super) const WEB_SEARCH: &str = "web_search";
+pub(super) const WEB_FETCH: &str = "web_fetch";
+pub(super) const FILE_SEARCH: &str = "file_search";
+pub(super) const CODE_EXECUTION: &str = "code_execution";
 
 /// One message of a history that is not a provider's JSON, for [`LazyLoader::step`](crate::LazyLoader::step).
 /// It borrows its texts or owns them.
@@ -16,16 +22,7 @@ pub struct Message<'a> {
     speaker: Speaker,
     text: Cow<'a, str>,
     results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
-    calls: Vec<MessageCall>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct MessageCall {
-    id: String,
-    name: String,
-    digest: Digest,
-    fingerprint: Digest,
-    tokens: usize,
+    calls: Vec<ToolCall>,
 }
 
 impl<'a> Message<'a> {
@@ -46,13 +43,7 @@ impl<'a> Message<'a> {
 
     /// Adds a call that the assistant made. It serves to pair results with calls, and is not checked here.
     pub fn call(mut self, call: &ToolCall) -> Self {
-        self.calls.push(MessageCall {
-            id: call.id().to_owned(),
-            name: call.name().to_owned(),
-            digest: Digest::of_text(call.id()).then(call.digest()),
-            fingerprint: call.fingerprint(),
-            tokens: tokens_of(call.arguments()),
-        });
+        self.calls.push(call.clone());
         self
     }
 
@@ -80,6 +71,8 @@ pub(crate) struct Item<'a> {
     pub text: Cow<'a, str>,
     /// The calls that the host must answer, in order.
     pub calls: Vec<ItemCall<'a>>,
+    /// The id, or nothing, and the name of each tool that the provider ran itself.
+    pub provider_calls: Vec<(String, String)>,
     pub source: Source<'a>,
     /// Call ids and what answers them.
     pub results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
@@ -126,15 +119,26 @@ impl<'a> Item<'a> {
         self.speaker == Speaker::User && self.results.is_empty() && !self.text.is_empty()
     }
 
+    /// Each of `calls` with its arguments, or none if one of them cannot be read. The stop reason is not known here.
+    pub fn tool_calls(&self) -> Vec<ToolCall> {
+        match self.source {
+            Source::Json(dialect, message) if !self.calls.is_empty() => {
+                response::calls_in(dialect, std::slice::from_ref(message)).unwrap_or_default()
+            }
+            Source::Neutral(message) => message.calls.clone(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Notes a call of a tool that the provider ran, under the name that the tool has in every dialect.
+    pub(super) fn add_provider_call(&mut self, id: Option<&str>, server: Option<&str>, name: &str) {
+        let name = server.map_or_else(|| name.to_owned(), |server| format!("{server}__{name}"));
+        self.provider_calls.push((id.unwrap_or_default().to_owned(), name));
+    }
+
     /// The [fingerprint](ToolCall::fingerprint) of each of `calls`. Calls that cannot be read get one that no call has.
     pub fn fingerprints(&self) -> Vec<Digest> {
-        let fingerprints: Vec<_> = match self.source {
-            Source::Json(dialect, message) if !self.calls.is_empty() => {
-                dialect.tool_calls(message).unwrap_or_default().iter().map(ToolCall::fingerprint).collect()
-            }
-            Source::Neutral(message) => message.calls.iter().map(|call| call.fingerprint).collect(),
-            _ => Vec::new(),
-        };
+        let fingerprints: Vec<_> = self.tool_calls().iter().map(ToolCall::fingerprint).collect();
         if fingerprints.len() == self.calls.len() {
             fingerprints
         } else {
@@ -156,10 +160,14 @@ impl<'a> From<&'a Message<'_>> for Item<'a> {
         let texts = results.iter().flat_map(|(id, text)| [id, text]).chain([&message.text]);
         let digest =
             texts.fold(Digest(message.speaker as u64), |digest, text| digest.then(Digest::of_text(text)));
-        let digest = message.calls.iter().map(|call| call.digest).fold(digest, Digest::then);
-        let argument_tokens = message.calls.iter().map(|call| call.tokens).sum();
+        let digest = message
+            .calls
+            .iter()
+            .map(|call| Digest::of_text(call.id()).then(call.digest()))
+            .fold(digest, Digest::then);
+        let argument_tokens = message.calls.iter().map(|call| tokens_of(call.arguments())).sum();
         let calls =
-            message.calls.iter().map(|call| ItemCall::new(Some(&call.id), Some(&call.name))).collect();
+            message.calls.iter().map(|call| ItemCall::new(Some(call.id()), Some(call.name()))).collect();
         Item {
             digest,
             calls,

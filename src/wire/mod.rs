@@ -20,6 +20,7 @@ mod join;
 mod message;
 #[cfg(feature = "eval")]
 mod replay;
+mod response;
 mod responses;
 mod result;
 mod stop;
@@ -27,7 +28,6 @@ mod stream;
 mod system;
 mod usage;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -46,6 +46,8 @@ pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
 #[cfg(feature = "eval")]
 pub(crate) use replay::{Said, as_read};
+#[allow(unused_imports)]
+pub(crate) use response::Response;
 pub(crate) use responses::NATIVE_SEARCH;
 use stop::Ending;
 pub use stop::Stop;
@@ -64,7 +66,7 @@ pub(crate) const FRAME_CLOSE: &str = "\n</tool-update>";
 /// use serde_json::json;
 /// use tool_attention::Dialect;
 ///
-/// let response = json!({"role": "assistant", "content": [
+/// let response = json!({"role": "assistant", "stop_reason": "tool_use", "content": [
 ///     {"type": "tool_use", "id": "t1", "name": "clock__now", "input": {}},
 /// ]});
 /// let calls = Dialect::Anthropic.tool_calls(&response)?;
@@ -109,51 +111,6 @@ pub enum Delivery {
 }
 
 impl Dialect {
-    /// The calls that the host must answer. Calls that the provider runs itself are left out.
-    ///
-    /// Pass the whole response. If it stopped early, as at the output limit, its calls may lack arguments, and
-    /// [`check`](crate::LazyLoader::check) refuses them as [`Incomplete`](Refusal::Incomplete). The assistant's message
-    /// alone is read too, but it hides the stop reason. Put a stream together first, with an [`Accumulator`]: a Gemini
-    /// chunk looks like a whole response, but its calls would repeat the ids of another chunk's.
-    ///
-    /// # Errors
-    /// If `response` is the provider's error, has another shape, or holds a call without a name or of an unsupported kind.
-    /// Also if it has no call and is no answer either: it failed, stopped early without any text, or lost a call that it announces.
-    pub fn tool_calls(self, response: &Value) -> Result<Vec<ToolCall>> {
-        self.read_calls(response)
-            .map_err(|cause| Error::new(ErrorKind::Body, format!("cannot read the {self} response: {cause}")))
-    }
-
-    fn read_calls(self, response: &Value) -> Result<Vec<ToolCall>, String> {
-        if let Some(error) = stop::provider_error(response) {
-            return Err(error);
-        }
-        let wire = self.wire();
-        let messages = wire.output(response)?;
-        if let Some(other) = messages.iter().find_map(|message| foreign::dialect_of(message, self)) {
-            return Err(format!("it is a message of another dialect, {other}"));
-        }
-        let (mut calls, ending) = (wire.calls(response, messages)?, wire.ending(response));
-        let has_text = || messages.iter().any(|message| !wire.read(message).text.trim().is_empty());
-        if let Some(fault) = calls.is_empty().then(|| ending.fault(has_text())).flatten() {
-            return Err(fault);
-        }
-        let mut counts = HashMap::new();
-        for ToolCall(SentCall { address, .. }) in &mut calls {
-            address.twin = *counts.entry(address.id.clone()).and_modify(|count| *count += 1).or_default();
-            address.unfinished = ending.objection().or(address.unfinished.take());
-        }
-        Ok(calls)
-    }
-
-    /// Why the model stopped. A response without calls is a complete answer only if this is [`Stop::Finished`].
-    /// The assistant's message alone has no stop reason, and counts as finished. A provider's error, or a body that cannot be
-    /// read, gives [`Stop::Failed`].
-    pub fn stop(self, response: &Value) -> Stop {
-        let is_readable = stop::provider_error(response).is_none() && self.wire().output(response).is_ok();
-        if is_readable { self.wire().ending(response).stop } else { Stop::Failed }
-    }
-
     /// The messages that answer one response's calls, to append to the host's history.
     pub fn replies(self, replies: &[Reply]) -> Vec<Value> {
         if replies.is_empty() {
@@ -249,10 +206,22 @@ pub(crate) trait Wire {
     /// What the model wrote in a response: one message, or a list of Responses items.
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String>;
 
-    /// The calls in a response's [`output`](Self::output).
-    fn calls(&self, response: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String>;
+    /// The calls in a response's [`output`](Self::output), or in a message of a history.
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String>;
 
-    fn ending<'a>(&self, response: &'a Value) -> Ending<'a>;
+    /// `None` if the response has no stop reason.
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>>;
+
+    /// A message, or a response with no stop reason, as a response that finished.
+    fn finished(&self, message: Value) -> Value;
+
+    /// A response's [`output`](Self::output) as a request may carry it.
+    fn to_store(&self, output: &[Value]) -> Vec<Value>;
+
+    /// The provider's own tools whose use shows only in the response as a whole.
+    fn tools_reported(&self, _response: &Value) -> Vec<&'static str> {
+        Vec::new()
+    }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value>;
 

@@ -3,8 +3,9 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::built_in::{self, CUSTOM_CALL, SEARCH_CALL};
-use super::call::is_program;
-use super::message::{speaker, text_of, tokens_of};
+use super::call::{is_program, mend_arguments};
+use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
+use super::response::{each_mut, prune};
 use super::{Declaration, Ending, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
 use crate::json::{self, Fields};
 use crate::text;
@@ -55,9 +56,22 @@ impl Wire for Responses {
                 item.references = names();
             }
             "tool_search_output" => item.references = names(),
-            _ => {
+            kind => {
                 item.argument_tokens = message.get("arguments").map_or(0, tokens_of);
                 item.calls.extend(built_in::identify(message));
+                let id = built_in::call_id(message);
+                match (kind, kind.strip_suffix("_call")) {
+                    _ if !item.calls.is_empty() || kind == SEARCH_CALL => {}
+                    ("program" | "code_interpreter_call", _) => {
+                        item.add_provider_call(id, None, CODE_EXECUTION)
+                    }
+                    (_, Some(tool)) => item.add_provider_call(
+                        id,
+                        message.text("server_label"),
+                        message.text("name").unwrap_or(tool),
+                    ),
+                    _ => {}
+                }
             }
         }
         item
@@ -113,7 +127,7 @@ impl Wire for Responses {
         items.ok_or_else(|| "it has no `output`, and is not an output item".into())
     }
 
-    fn calls(&self, _: &Value, output: &[Value]) -> Result<Vec<ToolCall>, String> {
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         // The provider has run a shell call whose output is already here.
         let outputs = output.iter().filter(|item| item.text("type") == Some("shell_call_output"));
         let answered: HashSet<_> = outputs.filter_map(built_in::call_id).collect();
@@ -146,11 +160,48 @@ impl Wire for Responses {
         Ok(calls)
     }
 
-    fn ending<'a>(&self, response: &'a Value) -> Ending<'a> {
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>> {
         // A bare item has a status too, which is not the response's.
-        let status = response.text("status").filter(|_| response.get("type").is_none());
-        let reason = response.pointer("/incomplete_details/reason").and_then(Value::as_str);
-        Ending::of(reason.filter(|reason| !reason.is_empty()).or(status).unwrap_or_default())
+        let status = response.get("status").filter(|_| is_whole(response));
+        Ending::read(response.pointer("/incomplete_details/reason")).or_else(|| Ending::read(status))
+    }
+
+    fn finished(&self, message: Value) -> Value {
+        let mut response = match message {
+            whole if is_whole(&whole) => whole,
+            Value::Array(items) => json!({"output": items}),
+            item => json!({"output": [item]}),
+        };
+        json::set(&mut response, "status", "completed");
+        response
+    }
+
+    fn to_store(&self, output: &[Value]) -> Vec<Value> {
+        let is_empty = |item: &Value| {
+            let parts = item
+                .get("content")
+                .and_then(Value::as_array)
+                .filter(|_| item.text("type") == Some("message"));
+            parts.is_some_and(|parts| parts.iter().all(|part| part.text("text") == Some("")))
+        };
+        let mut items: Vec<_> = output.iter().filter(|item| !is_empty(item)).cloned().collect();
+        // The API rejects reasoning without the item that it led to.
+        while items.pop_if(|last| last.text("type") == Some("reasoning")).is_some() {}
+        for item in &mut items {
+            prune(item, &["created_by", "parsed_arguments"], &["result", "code", "outputs"]);
+            each_mut(item, "content").for_each(|part| prune(part, &["parsed"], &[]));
+            if item.text("type") == Some("function_call") {
+                mend_arguments(item);
+            }
+        }
+        items
+    }
+
+    /// A shell call that names no environment was the provider's if its output is in the same response.
+    fn tools_reported(&self, response: &Value) -> Vec<&'static str> {
+        let has_run =
+            response.list("output").iter().any(|item| item.text("type") == Some("shell_call_output"));
+        has_run.then_some("shell").into_iter().collect()
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
@@ -189,6 +240,11 @@ impl Wire for Responses {
     fn empty_request(&self, system: &str) -> Value {
         json!({"model": "scripted", "instructions": system, "input": []})
     }
+}
+
+pub(super) fn is_whole(response: &Value) -> bool {
+    response.get("output").is_some_and(Value::is_array)
+        && response.text("type").is_none_or(|kind| kind == "response")
 }
 
 fn content(reply: &Reply) -> Value {

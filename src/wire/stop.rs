@@ -26,7 +26,7 @@ pub enum Stop {
 /// What a response says of its own end.
 pub(crate) struct Ending<'a> {
     pub stop: Stop,
-    /// The provider's word. A bare message has none.
+    /// The provider's word.
     pub reason: &'a str,
     /// What the provider adds to it.
     pub detail: Option<&'a Value>,
@@ -37,9 +37,9 @@ pub(crate) struct Ending<'a> {
 }
 
 impl<'a> Ending<'a> {
-    /// Reads the field with the stop reason. A bare message lacks it. Null means that the response has not ended yet.
-    pub fn read(field: Option<&'a Value>) -> Self {
-        Self::of(field.map_or("", |reason| reason.as_str().unwrap_or("no stop reason")))
+    /// Reads the field with the stop reason, unless it is missing or empty.
+    pub fn read(field: Option<&'a Value>) -> Option<Self> {
+        field?.as_str().filter(|reason| !reason.is_empty()).map(Self::of)
     }
 
     /// One table serves all dialects, since gateways pass one provider's words on in another's format.
@@ -48,7 +48,7 @@ impl<'a> Ending<'a> {
         let implies_call = matches!(&*word, "tool_use" | "tool_calls" | "tool_call" | "function_call");
         let stop = match &*word {
             _ if implies_call => Stop::Finished,
-            "" | "stop" | "end_turn" | "stop_sequence" | "completed" | "complete" | "eos" | "eos_token" => {
+            "stop" | "end_turn" | "stop_sequence" | "completed" | "complete" | "eos" | "eos_token" => {
                 Stop::Finished
             }
             "pause_turn" | "compaction" | "continuation" | "steered" => Stop::Paused,

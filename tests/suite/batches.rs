@@ -24,7 +24,7 @@ fn host() -> Host {
 fn batches(host: &Host, names: &[&str]) -> Batches {
     let block = |name: &&str| json!({"type": "tool_use", "id": "call_0", "name": name, "input": {}});
     let response = json!({"content": names.iter().map(block).collect::<Vec<_>>()});
-    Batches::new(host.dialect.tool_calls(&response).unwrap())
+    Batches::new(calls_in(host.dialect, &response))
 }
 
 /// Plays to the end, with a save and a restore at every step. Returns what happened, and the replies' texts.

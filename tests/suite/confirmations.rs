@@ -128,7 +128,7 @@ fn a_denied_call_stays_denied() {
 fn identical_calls_with_one_id_need_an_approval_each() {
     let mut host = irreversible(&["refund"]);
     let block = json!({"type": "tool_use", "id": "call_0", "name": "s__refund", "input": {}});
-    let calls = host.dialect.tool_calls(&json!({"content": [block, block]})).unwrap();
+    let calls = calls_in(host.dialect, &json!({"content": [block, block]}));
     let first = confirm(host.loader.check(&host.gate, &host.agent, &calls[0]));
     host.loader.approve(&host.gate, &host.agent, &first).unwrap().unwrap();
     confirm(host.loader.check(&host.gate, &host.agent, &calls[1]));

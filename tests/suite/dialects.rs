@@ -106,7 +106,7 @@ fn parallel_calls_are_read_from_whole_responses_and_answered_in_order() {
         ),
     ];
     for (dialect, response, expected) in responses {
-        let calls = dialect.tool_calls(&response).unwrap();
+        let calls = calls_in(dialect, &response);
         assert!(calls.iter().all(|call| call.name() == "t" && call.arguments() == &json!({"n": 1})));
         assert_eq!(json!(dialect.replies(&[calls[0].reply("ok"), calls[1].fail("no")])), expected);
         assert!(
@@ -404,7 +404,7 @@ fn calls_from_the_providers_code_are_checked_like_any_other() {
         let message = host.history().last_mut().unwrap();
         (if dialect == Dialect::Anthropic { &mut message["content"][0] } else { &mut *message })["caller"] =
             caller.clone();
-        let call = dialect.tool_calls(message).unwrap().remove(0);
+        let call = calls_in(dialect, message).remove(0);
         let refused = reply(host.loader.check(&host.gate, &host.agent, &call));
         assert_eq!(refused.refusal(), Some(Refusal::OutOfScope));
         assert!(

@@ -178,7 +178,7 @@ impl Host {
                 json!({"role": "assistant", "content": [{"toolUse": {"toolUseId": id, "name": name, "input": arguments}}]})
             }
         };
-        let call = self.dialect.tool_calls(&message).unwrap().remove(0);
+        let call = calls_in(self.dialect, &message).remove(0);
         self.history().push(message);
         call
     }
@@ -230,6 +230,12 @@ impl Host {
     pub fn restart(&mut self) {
         self.loader = LazyLoader::from_json(&self.loader.to_json()).unwrap();
     }
+}
+
+/// The calls in an assistant's message that finished.
+#[track_caller]
+pub fn calls_in(dialect: Dialect, message: &Value) -> Vec<ToolCall> {
+    dialect.tool_calls(&dialect.assume_finished(message)).unwrap()
 }
 
 pub fn history_key(dialect: Dialect) -> &'static str {

@@ -149,7 +149,7 @@ impl Player<'_, '_> {
         });
         let call = self
             .dialect
-            .tool_calls(&message)?
+            .tool_calls(&self.dialect.assume_finished(&message))?
             .pop()
             .ok_or_else(|| Error::new(ErrorKind::Body, "the scripted call cannot be read"))?;
         self.append(session, message, tokens, part);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Assembly, append_items, append_text, index, overlay, slot};
 use crate::json::{self, Fields};
-use crate::wire::gemini::{CALL, FINISH, block_reason, either, is_partial};
+use crate::wire::gemini::{CALL, FINISH, bare_text, block_reason, either, is_partial};
 
 const CITATIONS: [&str; 2] = ["citationMetadata", "citation_metadata"];
 
@@ -74,12 +74,6 @@ impl Candidate {
         }
         Ok(())
     }
-}
-
-fn bare_text(part: &Value) -> Option<&str> {
-    let mut fields = part.as_object()?.iter();
-    part.text("text")
-        .filter(|_| fields.all(|(key, value)| key == "text" || key == "thought" || value.is_null()))
 }
 
 fn is_thought(part: &Value) -> bool {

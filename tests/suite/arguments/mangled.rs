@@ -100,7 +100,7 @@ fn arguments_in_a_response_are_read_exactly() {
     let text = r#"{"table": "users", "where": "id = 1", "where": ""}"#;
     let call =
         json!({"id": "c", "type": "function", "function": {"name": "a__delete_rows", "arguments": text}});
-    let calls = Dialect::OpenAiChat.tool_calls(&json!({"role": "assistant", "tool_calls": [call]})).unwrap();
+    let calls = calls_in(Dialect::OpenAiChat, &json!({"role": "assistant", "tool_calls": [call]}));
     refused(calls[0].name(), calls[0].arguments().clone(), "`where` is given twice");
 }
 

@@ -44,5 +44,5 @@ fn oversized_arguments_in_a_response_stay_text() {
     let function = json!({"name": "s__t", "arguments": rows(2 * limits::ARGUMENT_BYTES)});
     let message =
         json!({"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]});
-    assert!(Dialect::OpenAiChat.tool_calls(&message).unwrap()[0].arguments().is_string());
+    assert!(calls_in(Dialect::OpenAiChat, &message)[0].arguments().is_string());
 }

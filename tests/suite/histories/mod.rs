@@ -78,7 +78,7 @@ fn an_outcome_reaches_only_its_own_call_where_one_response_repeats_an_id() {
             |name| json!({"id": "call_0", "type": "function", "function": {"name": name, "arguments": "{}"}}),
         );
         let response = json!({"role": "assistant", "tool_calls": calls});
-        let sent = host.dialect.tool_calls(&response).unwrap();
+        let sent = calls_in(host.dialect, &response);
         assert!(matches!(check(&mut host, &sent[0]), Verdict::Pass(_)));
         let outcome = |succeeded| if succeeded { Outcome::Succeeded } else { Outcome::Failed };
         let verify = (run(check(&mut host, &sent[1])), outcome(verified));
@@ -323,7 +323,7 @@ fn the_cost_of_many_calls_grows_linearly() {
         let call =
             |n| json!({"type": "tool_use", "id": format!("c{n}"), "name": "s__verify", "input": {"n": n}});
         let response = json!({"role": "assistant", "content": (0..count).map(call).collect::<Vec<Value>>()});
-        let sent = host.dialect.tool_calls(&response).unwrap();
+        let sent = calls_in(host.dialect, &response);
         let calls: Vec<_> = sent.iter().map(|call| run(check(host, call))).collect();
         calls.iter().for_each(|call| host.loader.record(call.id(), Outcome::Succeeded).unwrap());
         let replies = host.dialect.replies(&calls.iter().map(|call| call.reply("ok")).collect::<Vec<_>>());

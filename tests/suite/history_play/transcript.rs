@@ -120,7 +120,7 @@ fn response<'a>(dialect: Dialect, calls: impl IntoIterator<Item = &'a Written>) 
 
 /// The calls as the host reads them from a response.
 pub fn tool_calls<'a>(dialect: Dialect, calls: impl IntoIterator<Item = &'a Written>) -> Vec<ToolCall> {
-    dialect.tool_calls(&response(dialect, calls)).unwrap()
+    crate::host::calls_in(dialect, &response(dialect, calls))
 }
 
 fn text_message(dialect: Dialect, role: &str, text: &str) -> Value {

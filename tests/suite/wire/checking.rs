@@ -20,7 +20,7 @@ fn database(dialect: Dialect) -> Host {
 }
 
 fn verdict(host: &mut Host, response: &Value) -> Verdict {
-    let calls = host.dialect.tool_calls(response).unwrap();
+    let calls = calls_in(host.dialect, response);
     host.loader.check(&host.gate, &host.agent, &calls[0])
 }
 
@@ -62,8 +62,6 @@ fn a_call_that_is_cut_off_twice_is_still_asked_for() {
 #[test]
 fn a_call_that_is_itself_unfinished_is_refused() {
     for (dialect, reason, place, key, value) in [
-        (Dialect::Anthropic, "tool_use", "", "stop_reason", Value::Null),
-        (Dialect::OpenAiChat, "tool_calls", "/choices/0", "finish_reason", Value::Null),
         (Dialect::OpenAiChat, "tool_calls", "/choices/0", "native_finish_reason", json!("MAX_TOKENS")),
         (Dialect::OpenAiResponses, "completed", "/output/0", "status", json!("incomplete")),
         (Dialect::Gemini, "STOP", "/candidates/0/content/parts/0/functionCall", "willContinue", json!(true)),

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 use tool_attention::wire::Stop;
-use tool_attention::{Dialect, ErrorKind};
+use tool_attention::{Dialect, ErrorKind, Gate};
+
+use crate::host::*;
 
 /// A whole response that ends for `reason`, with a call of `s__delete_rows` or else with `text`.
 pub fn response(dialect: Dialect, reason: &str, text: Option<&str>) -> Value {
@@ -159,12 +161,11 @@ fn each_form_of_error_is_an_error_that_names_its_cause() {
 fn chat_calls_without_ids_get_ids_that_their_results_repeat() {
     let function = json!({"name": "t", "arguments": "{}"});
     let message = json!({"role": "assistant", "tool_calls": [{"function": function}, {"id": null, "function": function}]});
-    let calls = Dialect::OpenAiChat.tool_calls(&message).unwrap();
+    let calls = calls_in(Dialect::OpenAiChat, &message);
     assert_ne!(calls[0].id(), calls[1].id());
     assert_eq!(Dialect::OpenAiChat.replies(&[calls[1].reply("ok")])[0]["tool_call_id"], calls[1].id());
 
-    let legacy =
-        Dialect::OpenAiChat.tool_calls(&json!({"role": "assistant", "function_call": function})).unwrap();
+    let legacy = calls_in(Dialect::OpenAiChat, &json!({"role": "assistant", "function_call": function}));
     assert_eq!(
         Dialect::OpenAiChat.replies(&[legacy[0].reply("ok")]),
         [json!({"role": "function", "name": "t", "content": "ok"})]
@@ -211,14 +212,110 @@ fn openais_own_tools_that_run_on_the_host_get_replies_of_their_own_kind() {
 }
 
 #[test]
-fn calls_of_a_model_that_another_took_over_from_get_no_result_in_a_resumable_response() {
-    let call = |id| json!({"type": "tool_use", "id": id, "name": "t", "input": {}});
-    let mut response =
-        json!({"stop_reason": "tool_use", "content": [call("a"), {"type": "fallback"}, call("b")]});
-    assert_eq!(Dialect::Anthropic.tool_calls(&response).unwrap().len(), 2);
-    response["incomplete_content"] = json!([]);
+fn a_model_that_another_took_over_from_leaves_only_its_text_and_finished_tools() {
+    let call = |kind, id| json!({"type": kind, "id": id, "name": "t", "input": {}});
+    let kept = [
+        json!({"type": "text", "text": "So"}),
+        call("server_tool_use", "a"),
+        json!({"type": "web_search_tool_result", "tool_use_id": "a", "content": []}),
+        json!({"type": "fallback"}),
+        json!({"type": "thinking", "thinking": "", "signature": "second"}),
+        call("tool_use", "d"),
+    ];
+    let dropped = [
+        json!({"type": "thinking", "signature": "first"}),
+        call("tool_use", "b"),
+        call("server_tool_use", "c"),
+    ];
+    let response = json!({"stop_reason": "tool_use", "content": Vec::from_iter(dropped.iter().chain(&kept))});
     let calls = Dialect::Anthropic.tool_calls(&response).unwrap();
-    assert_eq!(calls.iter().map(|call| call.id()).collect::<Vec<_>>(), ["b"]);
+    assert_eq!(calls.iter().map(|call| call.id()).collect::<Vec<_>>(), ["d"]);
+    assert_eq!(
+        Dialect::Anthropic.messages(&response).unwrap(),
+        [json!({"role": "assistant", "content": kept})]
+    );
+}
+
+fn finish(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::Anthropic | Dialect::Bedrock => "end_turn",
+        Dialect::OpenAiResponses => "completed",
+        _ => "stop",
+    }
+}
+
+#[test]
+fn a_response_without_a_stop_reason_is_an_error_until_the_host_vouches_for_it() {
+    for dialect in DIALECTS {
+        let whole = response(dialect, "max_tokens", None);
+        assert_eq!(dialect.assume_finished(&whole), whole);
+        let null = serde_json::from_str(&whole.to_string().replace("\"max_tokens\"", "null")).unwrap();
+        for unsure in [dialect.messages(&whole).unwrap().remove(0), response(dialect, "", None), null] {
+            let error = dialect.tool_calls(&unsure).unwrap_err().to_string();
+            assert!(error.contains("whole response") && error.contains("assume_finished"), "{error}");
+            assert_eq!(dialect.stop(&unsure), Stop::Other);
+            let vouched = dialect.assume_finished(&unsure);
+            assert_eq!(
+                (dialect.stop(&vouched), dialect.tool_calls(&vouched).unwrap().len()),
+                (Stop::Finished, 1)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_whole_response_in_a_history_is_an_error_and_an_empty_one_leaves_no_message() {
+    for dialect in DIALECTS {
+        let mut host = Host::with(Gate::new(sample_registry()), dialect, |loader| loader);
+        host.say("hello");
+        host.history().push(response(dialect, finish(dialect), Some("Hi")));
+        let error = host.loader.prepare(&host.gate, &host.agent, &host.request).unwrap_err();
+        assert!(error.to_string().contains("is a whole response"), "{error}");
+        let empty = dialect.messages(&response(dialect, finish(dialect), Some(""))).unwrap();
+        assert_eq!(empty, [] as [Value; 0], "{dialect}");
+    }
+}
+
+#[test]
+fn the_messages_to_store_lack_what_a_request_may_not_carry() {
+    let thinking = json!({"type": "thinking", "thinking": "", "signature": "s"});
+    let text = |text| json!({"type": "text", "text": text});
+    let reasoning = json!({"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "e"});
+    let signed = json!({"text": "", "thoughtSignature": "s"});
+    for (dialect, response, expected) in [
+        (
+            Dialect::Anthropic,
+            json!({"id": "m", "type": "message", "role": "assistant", "stop_reason": "end_turn", "usage": {},
+                "content": [text("\n"), thinking, text(" "), {"type": "text", "text": "Hi", "citations": null, "parsed_output": 1}]}),
+            json!([{"role": "assistant", "content": [text("\n"), thinking, text("Hi")]}]),
+        ),
+        (
+            Dialect::OpenAiChat,
+            json!({"choices": [{"finish_reason": "length", "message": {"content": null, "annotations": [], "audio": null, "reasoning_content": "Hm",
+                "tool_calls": [{"index": 0, "function": {"name": "t", "arguments": ""}}, {"id": "b", "function": {"name": "t", "arguments": "{\"a"}}]}}]}),
+            json!([{"role": "assistant", "content": null, "reasoning_content": "Hm", "tool_calls": [
+                {"id": "t#1", "type": "function", "function": {"name": "t", "arguments": "{}"}},
+                {"id": "b", "type": "function", "function": {"name": "t", "arguments": r#"{"INVALID_JSON":"{\"a"}"#}},
+            ]}]),
+        ),
+        (
+            Dialect::OpenAiChat,
+            json!({"choices": [{"finish_reason": "stop", "message": {"content": null, "refusal": "No.", "tool_calls": []}}]}),
+            json!([{"role": "assistant", "content": "No.", "refusal": "No."}]),
+        ),
+        (
+            Dialect::OpenAiResponses,
+            json!({"status": "completed", "output": [reasoning, {"type": "shell_call", "call_id": "c", "action": {}, "status": null, "created_by": "x"}, reasoning]}),
+            json!([reasoning, {"type": "shell_call", "call_id": "c", "action": {}}]),
+        ),
+        (
+            Dialect::Gemini,
+            json!({"candidates": [{"finishReason": "STOP", "content": {"parts": [{"text": "Hi"}, {"text": ""}, signed]}}]}),
+            json!([{"role": "model", "parts": [{"text": "Hi"}, signed]}]),
+        ),
+    ] {
+        assert_eq!(json!(dialect.messages(&response).unwrap()), expected, "{dialect}");
+    }
 }
 
 #[test]
