@@ -145,7 +145,7 @@ fn format_1_opens_in_the_other_dialects_and_with_every_option() {
 fn a_newer_or_damaged_save_is_a_clear_error() {
     let saved = logged_in(Dialect::Anthropic, Delivery::Proxy).loader.to_json();
     for (text, cause) in [
-        (saved.replacen(r#""version":2"#, r#""version":3"#, 1), "upgrade tool-attention"),
+        (saved.replacen(r#""version":3"#, r#""version":4"#, 1), "upgrade tool-attention"),
         (saved[..saved.len() / 2].to_owned(), "damaged"),
         (saved.replace("Never used.", "Never  used."), "checksum"),
         ("{}".into(), "missing field `version`"),

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::HeldCall;
-use super::form::Form;
+use super::live::Form;
+use super::v2::calls::HeldCall;
 use crate::error::{Error, Result};
 use crate::event::Outcome;
 use crate::json;

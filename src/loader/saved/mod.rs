@@ -1,13 +1,13 @@
-//! The envelope around a saved loader.
+//! The envelope around a saved loader. Each version is plain structs, and migrates to the next.
 
 mod batches;
-mod calls;
-mod form;
+mod live;
 mod v1;
 mod v2;
+mod v3;
 
 pub(super) use batches::SavedBatches;
-use form::Form;
+use live::Form;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::wire::Digest;
 use crate::{json, limits};
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const LARGE_BYTES: usize = 1 << 20;
 const ENVELOPE_BYTES: usize = 256;
 const WHAT: &str = "the saved loader";
@@ -33,7 +33,7 @@ struct Envelope {
 
 impl Envelope {
     fn seal(loader: &LazyLoader) -> serde_json::Result<Self> {
-        let mut saved = v2::Loader::save(loader);
+        let mut saved = v3::Loader::save(loader);
         // Each part has a limit of its own, but together they could pass what `from_json` takes. Events give way first.
         if loader.calls.pending.bytes() + loader.calls.unfinished.bytes() + loader.events.bytes()
             > LARGE_BYTES
@@ -53,11 +53,12 @@ impl Envelope {
         if self.checksum != String::from(Digest::of(&self.state)) && !cfg!(fuzzing) {
             return Err(json::damaged(WHAT, "its checksum does not match"));
         }
-        let mut loader = match self.version {
-            1 => serde_json::from_value(self.state).map(v1::Loader::migrate),
-            _ => serde_json::from_value(self.state).map(v2::Loader::open),
-        }
-        .map_err(|cause| json::unparsable(WHAT, cause))?;
+        let newest = match self.version {
+            1 => serde_json::from_value(self.state).map(v1::Loader::migrate).map(v2::Loader::migrate),
+            2 => serde_json::from_value(self.state).map(v2::Loader::migrate),
+            _ => serde_json::from_value(self.state),
+        };
+        let mut loader = newest.map_err(|cause| json::unparsable(WHAT, cause))?.open();
         loader.options.validate().map_err(|cause| json::damaged(WHAT, cause))?;
         let positions = loader.prompt.entries.iter().map(|entry| entry.position);
         if !positions.chain([loader.history.messages.len()]).is_sorted() {
@@ -107,4 +108,9 @@ impl<'de> Deserialize<'de> for LazyLoader {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Envelope::deserialize(deserializer)?.open().map_err(de::Error::custom)
     }
+}
+
+/// For leaving out of a save what has its default value.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

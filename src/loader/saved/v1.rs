@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::calls::{CallKind, HeldCall};
-use super::form::Form;
-use super::v2::{Deferred, Entry, Events, Loaded, Opening, Options};
-use crate::calls::{self, Calls, Ledger, Record, Seal, Seals, Sighting, Standing};
+use super::v2::calls::{
+    CallKind, Calls, ConfirmationReason, HeldCall, Ledger, Record, Seal, Seals, Sighting, Standing, Tally,
+};
+use super::v2::prompt::{self, Deferred, Entry, Loaded, Opening};
+use super::v2::{self, Announcement, Events, HostTools, KnownLink, Links, Options, PrefixDigests};
 use crate::event::{Event, Outcome, Ruling};
-use crate::gate::Reason;
-use crate::gate::call_rules::{Amounts, Question, Tallies};
-use crate::loader::history::{self, Announcement, KnownLink, Links, PrefixDigests};
-use crate::loader::host_tools::HostTools;
-use crate::loader::{LazyLoader, prompt};
+use crate::gate::{Reason, Risk};
 use crate::registry::ToolId;
 use crate::wire::{Digest, ToolCall, Traces};
 
@@ -118,7 +115,7 @@ impl History {
 }
 
 impl Loader {
-    pub fn migrate(mut self) -> LazyLoader {
+    pub fn migrate(mut self) -> v2::Loader {
         let last_gist = self.history.messages.last().map(|&(digest, _)| digest).unwrap_or_default();
         self.history.cover_links();
         let ledger = self.ledger();
@@ -126,13 +123,17 @@ impl Loader {
             ledger.records.iter().map(|record| ((record.id, record.call), record.number)).collect();
         let number_of = |id: &str, call: Digest| numbers.get(&(Digest::of_text(id), call)).copied();
 
-        let mut calls = Calls { ledger, ..Calls::default() };
+        let mut calls = Calls { ledger, pending: Vec::new(), unfinished: Vec::new(), approvals: Vec::new() };
         for Confirmation { mut call, approved } in self.confirmations {
             let sent = ToolCall(call.sent.clone());
             call.number = number_of(sent.id(), sent.digest()).unwrap_or_default();
             // Only a risk could ask for confirmation.
-            call.reasons = vec![Form::save(&calls::ConfirmationReason::new(&Question::of_risk(call.risk)))];
-            if approved { &mut calls.unfinished } else { &mut calls.pending }.insert(call.open());
+            let message = match call.risk {
+                Risk::Irreversible => "This call cannot be undone.",
+                _ => "It is not known what this call can change.",
+            };
+            call.reasons = vec![ConfirmationReason { rule: None, message: message.into() }];
+            if approved { &mut calls.unfinished } else { &mut calls.pending }.push(call);
         }
         let mut offers = prompt::Offers::default();
         for offer in self.offers {
@@ -140,10 +141,12 @@ impl Loader {
                 offers.by_call.entry(number_of(&offer.call_id, offer.call).unwrap_or_default()).or_default();
             merged.result_id = Digest::of_text(&offer.result_id);
             merged.notes.extend(offer.notes);
-            merged.tools.extend(offer.tools.into_iter().map(|(loaded, text)| prompt::Loaded {
-                proof: text.as_deref().map(prompt::Proof::of),
-                ..loaded.open()
-            }));
+            merged.tools.extend(
+                offer
+                    .tools
+                    .into_iter()
+                    .map(|(loaded, text)| Loaded { proof: text.as_deref().map(proof), ..loaded }),
+            );
         }
         let History {
             messages,
@@ -160,8 +163,8 @@ impl Loader {
             start: start.unwrap_or(0),
             is_left: start.is_none(),
         };
-        LazyLoader {
-            history: history::History {
+        v2::Loader {
+            history: v2::History {
                 messages,
                 last_gist,
                 links: Links { is_in_use: !links.is_empty(), known: links.into_iter().map(link).collect() },
@@ -171,7 +174,7 @@ impl Loader {
                     Announcement::None
                 },
                 prefix: PrefixDigests { host: prefix, system, tool_choice: choice },
-                ..history::History::default()
+                ..v2::History::default()
             },
             host_tools: HostTools {
                 in_request: self.host_tools,
@@ -179,50 +182,42 @@ impl Loader {
                 aliases: self.aliases,
             },
             prompt: prompt::Prompt {
-                opening: self
-                    .opening
-                    .map(|opening| Opening { is_shadow: self.options.shadow, ..opening })
-                    .open(),
-                entries: self.entries.open(),
-                deferred: self.deferred.open(),
+                opening: self.opening.map(|opening| Opening { is_shadow: self.options.shadow, ..opening }),
+                entries: self.entries,
+                deferred: self.deferred,
                 offers,
                 queue: self.queue,
                 notes: self.notes,
                 traces: self.traces,
                 results_expire,
-                ..prompt::Prompt::default()
+                shelf: Vec::new(),
+                has_switched: false,
             },
             calls,
-            events: Events {
-                labels: BTreeMap::new(),
-                meter: None,
-                role: self.role,
-                dropped: 0,
-                waiting: self.events,
-            }
-            .open(),
-            options: self.options.open(),
+            events: Events { role: self.role, waiting: self.events, ..Events::default() },
+            options: self.options,
         }
     }
 
     fn ledger(&self) -> Ledger {
         let records: Vec<_> =
             (1..).zip(&self.calls).map(|(number, call)| self.record(number, call)).collect();
-        let mut tallies = Tallies::new();
+        let mut tallies = BTreeMap::<_, Tally>::new();
         let Settled { succeeded, succeeded_elsewhere, scope_ceiling } = &self.settled;
         let settled = succeeded.union(succeeded_elsewhere).map(|tool| (tool, None));
-        let let_through =
-            records.iter().filter_map(|record| Some((record.tool_let_through()?, record.outcome)));
+        let let_through = records.iter().filter_map(|record| {
+            Some((record.tools.first().filter(|_| record.let_through)?, record.outcome))
+        });
         for (tool, outcome) in settled.chain(let_through) {
             let tally = tallies.entry(tool.clone()).or_default();
             tally.calls += 1;
             tally.failed += u64::from(outcome == Some(Outcome::Failed));
         }
         // The format does not say where the summary ended, so the seal rests on the first message.
-        let chain = history::chained(self.history.messages.iter().take(1).map(|(digest, _)| *digest));
+        let first = self.history.messages.first().map(|&(digest, _)| Digest::default().then(digest));
         let seal = Seal {
-            position: chain.len() - 1,
-            anchor: chain.last().copied().unwrap_or_default(),
+            position: usize::from(first.is_some()),
+            anchor: first.unwrap_or_default(),
             gist: Digest::default(),
             successes: succeeded.iter().map(|tool| (tool.clone(), Some(0))).collect(),
         };
@@ -235,9 +230,9 @@ impl Loader {
             // An id that was invented for a call without one had a `#`.
             repeats_ids: self.calls.iter().any(|call| call.id.contains('#') || !ids.insert(&call.id)),
             tallies,
-            seals: Seals { all: vec![seal.clone()], current: seal, withheld: None },
+            seals: Seals { current: seal, ..Seals::default() },
             scope_ceiling: scope_ceiling.clone(),
-            ..Ledger::default()
+            known_to_parent: BTreeMap::new(),
         }
     }
 
@@ -253,7 +248,6 @@ impl Loader {
         // The result follows the message with the call, which a history that the provider stores does not show.
         let position =
             call.position.saturating_add(if self.history.links.is_empty() { 2 } else { 1 }).min(length);
-        let kind = call.kind.open();
         Record {
             from_signature: false,
             number,
@@ -263,16 +257,25 @@ impl Loader {
             result_id: Digest::of_text(call.script.as_ref().unwrap_or(&call.id)),
             fingerprint: None,
             tools: call.tools.clone(),
-            kind,
+            kind: call.kind,
             let_through: matches!(
                 call.kind,
                 CallKind::Passed | CallKind::Ruled(Ruling::Run | Ruling::Approved)
             ),
-            amounts: Amounts::new(),
+            amounts: BTreeMap::new(),
             repeats: 0,
             outcome: call.outcome,
             standing,
             sighting: call.answer.map(|place| Sighting { position, place, ..Sighting::default() }),
         }
+    }
+}
+
+fn proof(definition: &str) -> prompt::Proof {
+    let first_line = definition.split_once('\n').map_or(definition, |(first, _)| first);
+    prompt::Proof {
+        first_line: Digest::of_text(first_line),
+        bytes: definition.len(),
+        text: Digest::of_text(definition),
     }
 }

@@ -1,4 +1,4 @@
-//! Converting between the loader's parts and their saved forms.
+//! The trait that pairs a saved form with its live type.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use crate::stub::Language;
 use crate::wire::{Declaration, Delivery, Dialect, Digest, Traces};
 
 /// The saved form of a live type.
-pub(super) trait Form {
+pub(crate) trait Form {
     type Live;
 
     fn save(live: &Self::Live) -> Self;
@@ -19,36 +19,11 @@ pub(super) trait Form {
     fn open(self) -> Self::Live;
 }
 
-/// Declares the saved form of a struct, field by field, or of an enum without data. A field that is added to the live
-/// struct does not compile until it is listed here, as saved or as `derived` on opening.
-macro_rules! saved_form {
-    (struct $name:ident for $live:path { $($(#[$meta:meta])* $field:ident: $form:ty),* $(,)? } $(derived { $($derived:ident),* })?) => {
-        #[derive(serde::Serialize, serde::Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub(super) struct $name {
-            $($(#[$meta])* pub $field: $form),*
-        }
-
-        impl Form for $name {
-            type Live = $live;
-
-            fn save(live: &Self::Live) -> Self {
-                Self { $($field: Form::save(&live.$field)),* }
-            }
-
-            fn open(self) -> Self::Live {
-                Self::Live { $($field: self.$field.open(),)* $($($derived: Default::default()),*)? }
-            }
-        }
-    };
-    (enum $name:ident for $live:path { $($variant:ident),* $(,)? }) => {
-        #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
-        #[serde(rename_all = "snake_case")]
-        pub(super) enum $name {
-            $($variant),*
-        }
-
-        impl Form for $name {
+/// Pairs a saved struct with a live one, field by field, or an enum without data. A field that is added to either
+/// does not compile until it is listed here, as saved or as `derived` on opening.
+macro_rules! convert {
+    (enum $saved:path => $live:path { $($variant:ident),* }) => {
+        impl Form for $saved {
             type Live = $live;
 
             fn save(live: &Self::Live) -> Self {
@@ -64,8 +39,21 @@ macro_rules! saved_form {
             }
         }
     };
+    ($saved:path => $live:path { $($field:ident),* } $(derived { $($derived:ident),* })?) => {
+        impl Form for $saved {
+            type Live = $live;
+
+            fn save(live: &Self::Live) -> Self {
+                Self { $($field: Form::save(&live.$field)),* }
+            }
+
+            fn open(self) -> Self::Live {
+                Self::Live { $($field: self.$field.open(),)* $($($derived: Default::default()),*)? }
+            }
+        }
+    };
 }
-pub(super) use saved_form;
+pub(super) use convert;
 
 /// Types whose own serde form is part of the format.
 macro_rules! saved_as_they_are {
@@ -133,9 +121,4 @@ impl<A: Form, B: Form> Form for (A, B) {
     fn open(self) -> Self::Live {
         (self.0.open(), self.1.open())
     }
-}
-
-/// For leaving out of a save what has its default value.
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

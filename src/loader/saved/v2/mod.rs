@@ -1,0 +1,202 @@
+//! Version 2 of the saved loader, and its migration. These structs are frozen.
+
+pub mod calls;
+pub mod prompt;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use self::calls::Calls;
+use self::prompt::Prompt;
+use super::{is_default, v3};
+use crate::event::Event;
+use crate::event_queue::Recording;
+use crate::loader::Phrase;
+use crate::stub::Language;
+use crate::wire::{Delivery, Dialect, Digest};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Loader {
+    pub options: Options,
+    pub history: History,
+    pub host_tools: HostTools,
+    pub prompt: Prompt,
+    pub calls: Calls,
+    pub events: Events,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub dialect: Option<Dialect>,
+    pub delivery: Delivery,
+    pub wording: Wording,
+    #[serde(default)]
+    pub host_tools: BTreeSet<String>,
+    pub search: bool,
+    pub string_arguments: bool,
+    #[serde(default)]
+    pub join_entries: bool,
+    #[serde(default)]
+    pub separate_entries: bool,
+    #[serde(default)]
+    pub signatures: bool,
+    #[serde(default)]
+    pub index_outside_tools: Option<bool>,
+    pub run_unloaded: bool,
+    pub cache_markers: bool,
+    pub shadow: bool,
+    pub loaded_token_cap: u32,
+    pub utilisation_floor: f64,
+    pub scripts: Option<Language>,
+    pub allowed_callers: Vec<String>,
+    pub recording: Recording,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wording {
+    pub search_name: String,
+    pub call_name: String,
+    pub phrases: BTreeMap<Phrase, String>,
+    #[serde(default)]
+    pub for_signatures: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct History {
+    pub messages: Vec<(Digest, u32)>,
+    pub last_gist: Digest,
+    #[serde(default)]
+    pub outlines: Vec<Digest>,
+    pub links: Links,
+    pub landmarks: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blocks: Vec<Digest>,
+    pub reminders: Reminders,
+    pub announcement: Announcement,
+    pub prefix: PrefixDigests,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Links {
+    pub known: Vec<KnownLink>,
+    pub is_in_use: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownLink {
+    pub id: Digest,
+    pub start: usize,
+    pub is_left: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reminders {
+    pub announced: u32,
+    pub known_openings: Vec<Digest>,
+    pub possible_openings: Vec<Digest>,
+    pub last: Vec<Digest>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Announcement {
+    #[default]
+    None,
+    Translation,
+    Compaction,
+    Branch,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PrefixDigests {
+    pub host: Digest,
+    pub system: Digest,
+    pub tool_choice: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostTools {
+    pub in_request: BTreeSet<String>,
+    pub in_history: BTreeSet<String>,
+    pub aliases: BTreeMap<String, String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Events {
+    pub role: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meter: Option<Meter>,
+    pub dropped: u64,
+    pub waiting: Vec<Event>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Meter {
+    pub request: RequestSize,
+    pub billed: Option<BilledRequest>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RequestSize {
+    pub total: u64,
+    pub reminders: u64,
+    pub tools: u64,
+    pub catalogue: u64,
+    pub is_detour: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BilledRequest {
+    pub lasting_input: u64,
+    pub tools: u64,
+    pub is_displaced: bool,
+}
+
+impl Loader {
+    pub fn migrate(self) -> v3::Loader {
+        let Self { options, history, host_tools, prompt, calls, events } = self;
+        v3::Loader { options: options.migrate(), history, host_tools, prompt, calls, events }
+    }
+}
+
+impl Options {
+    fn migrate(self) -> v3::Options {
+        let Wording { search_name, call_name, phrases, for_signatures } = self.wording;
+        v3::Options {
+            wording: v3::Wording { search_name, call_name, phrases, for_signatures },
+            dialect: self.dialect,
+            delivery: self.delivery,
+            host_tools: self.host_tools,
+            search: self.search,
+            string_arguments: self.string_arguments,
+            join_entries: self.join_entries,
+            separate_entries: self.separate_entries,
+            signatures: self.signatures,
+            index_outside_tools: self.index_outside_tools,
+            run_unloaded: self.run_unloaded,
+            cache_markers: self.cache_markers,
+            shadow: self.shadow,
+            loaded_token_cap: self.loaded_token_cap,
+            utilisation_floor: self.utilisation_floor,
+            scripts: self.scripts,
+            allowed_callers: self.allowed_callers,
+            recording: self.recording,
+        }
+    }
+}

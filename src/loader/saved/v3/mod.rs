@@ -1,0 +1,60 @@
+//! Version 3 of the saved loader. A part that has not changed since version 2 keeps that version's struct.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{is_default, v2};
+use crate::event_queue::Recording;
+use crate::loader::Phrase;
+use crate::stub::Language;
+use crate::wire::{Delivery, Dialect};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Loader {
+    pub options: Options,
+    pub history: v2::History,
+    pub host_tools: v2::HostTools,
+    pub prompt: v2::prompt::Prompt,
+    pub calls: v2::calls::Calls,
+    pub events: v2::Events,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub dialect: Option<Dialect>,
+    pub delivery: Delivery,
+    pub wording: Wording,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_tools: BTreeSet<String>,
+    pub search: bool,
+    pub string_arguments: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub join_entries: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub separate_entries: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signatures: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub index_outside_tools: Option<bool>,
+    pub run_unloaded: bool,
+    pub cache_markers: bool,
+    pub shadow: bool,
+    pub loaded_token_cap: u32,
+    pub utilisation_floor: f64,
+    pub scripts: Option<Language>,
+    pub allowed_callers: Vec<String>,
+    pub recording: Recording,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wording {
+    pub search_name: String,
+    pub call_name: String,
+    pub phrases: BTreeMap<Phrase, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub for_signatures: bool,
+}
