@@ -10,7 +10,7 @@ use super::memo::Memo;
 use super::obstacle::NAMED_TOOLS;
 use super::{Agent, Gate, Precondition, Reason, Role, Situation, pattern};
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::{Tool, ToolId};
+use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::score::{Ranking, Visibility};
 
 /// What a conversation adds to the host's [`Agent`].
@@ -50,7 +50,7 @@ pub(crate) struct Access<'a> {
     pub gate: &'a Gate,
     pub agent: &'a Agent,
     pub(super) facts: &'a Facts,
-    role: Option<(&'a Role, &'a Grant)>,
+    pub(super) role: Option<(&'a Role, &'a Grant)>,
     /// The positions of the tools on the agent's servers, if it names any.
     own_tools: Option<Vec<Range<usize>>>,
     /// For each of the policy's terms, whether the agent has the scopes.
@@ -184,9 +184,8 @@ impl<'a> Access<'a> {
 
     /// The allowed tools whose success the tool still waits for. A wide pattern gives only its first few.
     pub fn prerequisites(&self, tool: usize) -> Vec<usize> {
-        let Some((condition, None)) = self.unmet(tool) else { return Vec::new() };
-        let is_open = |pattern: &&str| pattern::among(pattern, &self.facts.succeeded).next().is_none();
-        let open = condition.awaited(false).into_iter().filter(is_open);
+        let Some((condition, None)) = self.unmet_at(tool) else { return Vec::new() };
+        let open = condition.awaited(false).into_iter().filter(|pattern| !self.has_succeeded(pattern));
         let named = open.flat_map(|pattern| pattern::positions(pattern, &self.gate.registry));
         named.filter(|&tool| self.allows(tool)).take(NAMED_TOOLS).collect()
     }
@@ -208,7 +207,7 @@ impl<'a> Access<'a> {
             },
             Denial::HeldBack => "its definition is not the approved one".into(),
             Denial::Unavailable => "its server is unavailable".into(),
-            Denial::PreconditionUnmet => match self.unmet(tool)? {
+            Denial::PreconditionUnmet => match self.unmet_at(tool)? {
                 (_, Some(failure)) => failure,
                 (condition, None) => {
                     format!("it requires {}", serde_json::to_string(condition).unwrap_or_default())
@@ -234,12 +233,12 @@ impl<'a> Access<'a> {
         terms.rules.is_empty() || self.scopes_met.answer(terms.number, || self.missing_scope(terms).is_none())
     }
 
-    fn missing_scope(&self, terms: &'a Terms) -> Option<&'a String> {
+    pub(super) fn missing_scope<'t>(&'t self, terms: &'t Terms) -> Option<&'t String> {
         self.gate.policy.rules_in(terms).flat_map(|rule| &rule.scopes).find(|scope| !self.has_scope(scope))
     }
 
     fn meets_preconditions(&self, tool: usize, terms: &Terms) -> bool {
-        let all_hold = || self.unmet(tool).is_none();
+        let all_hold = || self.unmet_at(tool).is_none();
         terms.rules.is_empty()
             || if terms.has_predicate {
                 all_hold()
@@ -249,16 +248,20 @@ impl<'a> Access<'a> {
     }
 
     /// The tool's preconditions, each with the number of its first leaf.
-    pub(super) fn preconditions(&self, tool: usize) -> impl Iterator<Item = (&'a Precondition, usize)> {
+    pub(super) fn preconditions(&self, terms: &Terms) -> impl Iterator<Item = (&'a Precondition, usize)> {
         let policy = &self.gate.policy;
-        self.terms(tool).into_iter().flat_map(|terms| &terms.rules).filter_map(move |&rule| {
+        terms.rules.iter().filter_map(move |&rule| {
             Some((policy.source.rules.get(rule)?.precondition.as_ref()?, *policy.leaves_before.get(rule)?))
         })
     }
 
+    fn unmet_at(&self, tool: usize) -> Option<(&'a Precondition, Option<String>)> {
+        self.unmet(self.tools().get(tool)?.id(), self.terms(tool)?)
+    }
+
     /// The first precondition that does not hold, and the failure if it could not be evaluated.
-    fn unmet(&self, tool: usize) -> Option<(&'a Precondition, Option<String>)> {
-        self.preconditions(tool).find_map(|(condition, mut leaf)| {
+    pub(super) fn unmet(&self, tool: &ToolId, terms: &Terms) -> Option<(&'a Precondition, Option<String>)> {
+        self.preconditions(terms).find_map(|(condition, mut leaf)| {
             match self.holds(condition, tool, false, &mut leaf) {
                 Ok(true) => None,
                 outcome => Some((condition, outcome.err())),
@@ -271,7 +274,7 @@ impl<'a> Access<'a> {
     fn holds(
         &self,
         condition: &Precondition,
-        tool: usize,
+        tool: &ToolId,
         negated: bool,
         next_leaf: &mut usize,
     ) -> Result<bool, String> {
@@ -294,20 +297,29 @@ impl<'a> Access<'a> {
         }
     }
 
+    fn has_succeeded(&self, pattern: &str) -> bool {
+        pattern::among(pattern, &self.facts.succeeded).any(|tool| self.gate.permits_by(pattern, tool))
+    }
+
     /// Whether a condition that is no combination of others holds. Only a predicate can fail.
-    pub(super) fn leaf_holds(&self, leaf: &Precondition, tool: usize, negated: bool) -> Result<bool, String> {
+    pub(super) fn leaf_holds(
+        &self,
+        leaf: &Precondition,
+        tool: &ToolId,
+        negated: bool,
+    ) -> Result<bool, String> {
         match leaf {
+            Precondition::Succeeded(pattern) if !negated => Ok(self.has_succeeded(pattern)),
             Precondition::Succeeded(pattern) => {
                 let is_among = |ids| pattern::among(pattern, ids).next().is_some();
-                Ok(is_among(&self.facts.succeeded) || (negated && is_among(&self.facts.succeeded_elsewhere)))
+                Ok(is_among(&self.facts.succeeded) || is_among(&self.facts.succeeded_elsewhere))
             }
             Precondition::Milestone(name) => Ok(self.agent.has_reached(name)),
             Precondition::Custom(name) => {
                 let predicate = self.gate.callbacks.predicates.get(name);
-                let (predicate, tool) = predicate
-                    .zip(self.tools().get(tool))
-                    .ok_or_else(|| format!("there is no predicate `{name}`"))?;
-                predicate(&Situation { access: self, tool })
+                let predicate = predicate.ok_or_else(|| format!("there is no predicate `{name}`"))?;
+                let tool = self.gate.registry.get(tool).cloned().map_or_else(|| name_only(tool), Ok)?;
+                predicate(&Situation { access: self, tool: &tool })
                     .map_err(|cause| format!("the predicate `{name}` failed: {cause}"))
             }
             Precondition::All(_) | Precondition::Any(_) | Precondition::Not(_) => {
@@ -315,4 +327,12 @@ impl<'a> Access<'a> {
             }
         }
     }
+}
+
+/// One of the host's own tools as a predicate sees it.
+fn name_only(id: &ToolId) -> Result<Tool, String> {
+    let listing = serde_json::json!([{"name": id.name()}]);
+    let registry = ToolRegistry::builder().server(id.server(), &listing).and_then(|builder| builder.build());
+    let tool = registry.ok().and_then(|registry| registry.get(id).cloned());
+    tool.ok_or_else(|| format!("`{id}` is not a valid name for a tool"))
 }

@@ -26,8 +26,9 @@ pub(super) struct CompiledPolicy {
 }
 
 /// What the policy says of a tool. Tools of which it says the same share one, which is evaluated once for all of them.
+#[derive(Clone)]
 pub(super) struct Terms {
-    /// The position in the policy's terms.
+    /// The position in the policy's terms. A host tool's terms are not among those.
     pub number: usize,
     /// Positions in the policy's rules.
     pub rules: Vec<usize>,

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::call_rules::HOST_SERVER;
 use super::compiled::CompiledPolicy;
 use super::{Precondition, pattern};
 use crate::registry::{Diagnostic, ToolRegistry};
@@ -23,11 +22,9 @@ fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
             problem.as_ref().map(|problem| Diagnostic::new(pattern, format!("in {place} {problem}"))),
         );
     };
-    let is_for_host_tool =
-        |pattern: &&str| source.host_tool_ids().any(|id| pattern::matches(pattern, id.as_str()));
     for (number, rule) in source.rules.iter().enumerate() {
         let awaited = rule.precondition.iter().flat_map(Precondition::leaves).filter_map(|leaf| match leaf {
-            Precondition::Succeeded(pattern) if !is_for_host_tool(&pattern.as_str()) => Some(pattern),
+            Precondition::Succeeded(pattern) => Some(pattern),
             _ => None,
         });
         let place = format!("rule {}", number + 1);
@@ -43,7 +40,7 @@ fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
         let place = format!("call rule `{}`", rule.name);
         let patterns =
             rule.tools.iter().chain(&rule.except).map(String::as_str).chain(compiled.called_patterns());
-        patterns.filter(|pattern| !is_for_host_tool(pattern)).for_each(|pattern| check(pattern, &place));
+        patterns.for_each(|pattern| check(pattern, &place));
     }
     found
 }
@@ -51,16 +48,14 @@ fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
 /// `None` if the pattern matches a tool.
 fn why_idle(pattern: &str, policy: &CompiledPolicy) -> Option<String> {
     let registry = &policy.registry;
-    if pattern::positions(pattern, registry).next().is_some() {
+    if pattern::positions(pattern, registry).next().is_some()
+        || policy.source.host_tool_named_by(pattern).is_some()
+    {
         return None;
     }
     Some(match as_id_pattern(pattern, registry) {
         Some(id) => {
             format!("matches no tool: it is written as a wire name, but a policy takes ids, as in `{id}`")
-        }
-        None if pattern.split_once('/').is_some_and(|(server, _)| server == HOST_SERVER) => {
-            "matches no tool: only call rules apply to the host's own tools, once `host_tools` lists them"
-                .into()
         }
         None => "matches no tool".into(),
     })

@@ -10,6 +10,7 @@ mod compiled;
 mod cost;
 mod decision;
 mod diagnostics;
+mod host_tools;
 mod memo;
 mod obstacle;
 pub(crate) mod pattern;
@@ -177,9 +178,14 @@ impl Gate {
     }
 
     /// The risk of the tool with this id, from the policy or from its server's annotations.
+    /// One of the host's own tools has the id `host/NAME`.
     pub fn risk(&self, id: impl AsRef<str>) -> Risk {
-        let terms = self.registry.position(id.as_ref()).and_then(|tool| self.policy.terms_of(tool));
-        terms.map_or(Risk::Unknown, |terms| terms.risk)
+        let id = id.as_ref();
+        match self.registry.position(id).and_then(|tool| self.policy.terms_of(tool)) {
+            Some(terms) => terms.risk,
+            None if host_tools::host_name(id).is_some() => self.host_terms(id).risk,
+            None => Risk::Unknown,
+        }
     }
 
     /// Decides which tools to offer next for a conversation. It keeps no state, so keep offering the tools that it chose before.

@@ -1,5 +1,7 @@
 //! Telling the model why a precondition keeps it from a tool, and whether trying again can help.
 
+use super::compiled::Terms;
+use super::host_tools::host_name;
 use super::{Access, Precondition, pattern};
 use crate::registry::ToolId;
 use crate::text;
@@ -62,9 +64,14 @@ impl Obstacle {
 
 impl Access<'_> {
     /// What keeps the model from a tool whose preconditions do not hold.
+    #[expect(clippy::indexing_slicing, clippy::expect_used, reason = "a position in the gate's own registry")]
     pub fn obstacle(&self, tool: usize) -> Obstacle {
+        self.obstacle_under(self.tools()[tool].id(), self.terms(tool).expect("each tool has terms"))
+    }
+
+    pub(super) fn obstacle_under(&self, tool: &ToolId, terms: &Terms) -> Obstacle {
         let conditions =
-            self.preconditions(tool).map(|(condition, _)| self.obstacle_in(condition, tool, true));
+            self.preconditions(terms).map(|(condition, _)| self.obstacle_in(condition, tool, true));
         match conditions.collect::<Result<Vec<_>, _>>() {
             Ok(parts) => Obstacle::combine(parts.into_iter().flatten().collect(), true),
             Err(_) => Obstacle::new(Outlook::Unchecked, "needs a check that cannot be made at present"),
@@ -75,7 +82,7 @@ impl Access<'_> {
     fn obstacle_in(
         &self,
         condition: &Precondition,
-        tool: usize,
+        tool: &ToolId,
         wanted: bool,
     ) -> Result<Option<Obstacle>, String> {
         let obstacle = match condition {
@@ -91,24 +98,12 @@ impl Access<'_> {
             }
             leaf if self.leaf_holds(leaf, tool, !wanted)? == wanted => return Ok(None),
             Precondition::Succeeded(pattern) if wanted => {
-                match self.names(pattern::positions(pattern, &self.gate.registry)) {
+                let names = self.names(pattern::positions(pattern, &self.gate.registry));
+                match names.or_else(|| self.gate.policy().host_tool_named_by(pattern).map(text::inline)) {
                     Some(names) => {
                         Obstacle::new(Outlook::Waiting, format!("needs a successful call of {names}"))
                     }
-                    None => match self
-                        .gate
-                        .policy()
-                        .host_tool_ids()
-                        .find(|id| pattern::matches(pattern, id.as_str()))
-                    {
-                        Some(id) => Obstacle::new(
-                            Outlook::Waiting,
-                            format!("needs a successful call of {}", text::inline(id.name())),
-                        ),
-                        None => {
-                            Obstacle::new(Outlook::UpToHost, "needs an earlier step that you cannot take")
-                        }
-                    },
+                    None => Obstacle::new(Outlook::UpToHost, "needs an earlier step that you cannot take"),
                 }
             }
             Precondition::Succeeded(pattern) => {
@@ -141,7 +136,7 @@ impl Access<'_> {
     pub(super) fn name_of_first<'i>(&self, mut ids: impl Iterator<Item = &'i ToolId>) -> String {
         let name = ids.find_map(|id| match self.gate.registry.position(id.as_str()) {
             Some(tool) => self.names([tool].into_iter()),
-            None => self.gate.policy().host_tool_ids().any(|own| own == *id).then(|| text::inline(id.name())),
+            None => host_name(id.as_str()).map(text::inline),
         });
         name.unwrap_or_else(|| "a certain tool".into())
     }

@@ -53,7 +53,7 @@ pub struct Policy {
     /// Which calls are refused, need confirmation or are spared it. The strictest rule that applies decides.
     #[serde(deserialize_with = "call_rules::deserialize_list", skip_serializing_if = "Vec::is_empty")]
     pub(crate) call_rules: Vec<CallRule>,
-    /// The host's own tools that call rules apply to, by name. A rule names each as `host/NAME`.
+    /// The host's own tools, by name, whose cleared calls are handed out to run like a server's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) host_tools: BTreeSet<String>,
     /// Servers whose MCP annotations may lower a tool's risk.
@@ -184,8 +184,8 @@ impl Policy {
         self
     }
 
-    /// Puts one of the host's own tools under the call rules and call checks, with the id `host/NAME`.
-    /// Its calls then get the verdicts of any other tool's, and no longer [`Pass`](crate::Verdict::Pass).
+    /// Has a call of one of the host's own tools that the policy clears come back as [`Run`](crate::Verdict::Run),
+    /// and not as [`Pass`](crate::Verdict::Pass). The policy covers such tools either way, as `host/NAME`.
     /// [`LoaderBuilder::host_tools`](crate::loader::LoaderBuilder::host_tools) only says which tools are the host's.
     pub fn host_tool(mut self, name: impl Into<String>) -> Self {
         self.host_tools.insert(name.into());

@@ -57,7 +57,7 @@ impl Reach {
         match (condition, wanted) {
             (Precondition::Succeeded(named), true) => {
                 pattern::positions(named, &self.registry).any(|tool| runnable.get(tool) == Some(&true))
-                    || self.policy().host_tool_ids().any(|id| pattern::matches(named, id.as_str()))
+                    || self.policy().host_tool_named_by(named).is_some()
             }
             (Precondition::All(parts), true) | (Precondition::Any(parts), false) => parts.iter().all(can),
             (Precondition::Any(parts), true) | (Precondition::All(parts), false) => parts.iter().any(can),

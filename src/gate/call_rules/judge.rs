@@ -1,11 +1,14 @@
 //! What the call rules, the risk and the host's checks together say of one call.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::requirement::{Context, Shortfall};
 use super::rule::Effect;
 use super::tally::EarlierCalls;
 use super::{Amounts, CallRule, CompiledRule, Judgement, ProposedCall, Tallies};
+use crate::gate::compiled::Terms;
 use crate::gate::{Access, Risk};
 use crate::registry::ToolId;
 use crate::text;
@@ -54,7 +57,12 @@ pub(crate) struct Question<'a> {
 
 impl Subject<'_> {
     pub(super) fn risk(&self, access: &Access<'_>) -> Risk {
-        self.position.and_then(|tool| access.terms(tool)).map_or(Risk::Unknown, |terms| terms.risk)
+        self.terms(access).risk
+    }
+
+    fn terms<'a>(&self, access: &Access<'a>) -> Cow<'a, Terms> {
+        let registered = self.position.and_then(|tool| access.terms(tool));
+        registered.map_or_else(|| Cow::Owned(access.gate.host_terms(self.tool.as_str())), Cow::Borrowed)
     }
 }
 
@@ -63,10 +71,15 @@ impl<'a> Access<'a> {
     pub fn judge(&self, call: &Subject<'_>, earlier: &Tallies) -> Result<Clearance<'a>, Objection> {
         let earlier = EarlierCalls(earlier);
         let (mut refusals, mut questions, mut waivers) = (Vec::new(), Vec::new(), Vec::new());
-        for (rule, compiled) in self.call_rules(call) {
+        let terms = call.terms(self);
+        for (rule, compiled) in self.call_rules(&terms) {
             match (rule.then, compiled.requirement.evaluate(&Context { access: self, call, earlier, rule })) {
-                (Effect::Waive, outcome) => waivers.extend(outcome.is_ok().then_some(rule.name.as_str())),
-                (_, Ok(())) => {}
+                (Effect::Waive, Ok(()))
+                    if rule.tools.iter().any(|tools| self.gate.permits_by(tools, call.tool)) =>
+                {
+                    waivers.push(rule.name.as_str());
+                }
+                (Effect::Waive, _) | (_, Ok(())) => {}
                 (Effect::Confirm, Err(shortfall)) if !shortfall.is_doubt => {
                     questions.push(question(rule, &shortfall))
                 }
@@ -93,7 +106,7 @@ impl<'a> Access<'a> {
                 }
             }
         }
-        match self.question_of_risk(call) {
+        match self.question_of_risk(terms.risk) {
             Some(question) => questions.extend(waivers.is_empty().then_some(question)),
             None => waivers.clear(),
         }
@@ -104,24 +117,20 @@ impl<'a> Access<'a> {
 
     /// What the call adds to the conversation's totals, if it is let through.
     pub fn amounts(&self, call: &Subject<'_>) -> Amounts {
-        let totals = self.call_rules(call).flat_map(|(_, compiled)| &compiled.totals);
+        let terms = call.terms(self);
+        let totals = self.call_rules(&terms).flat_map(|(_, compiled)| &compiled.totals);
         totals.filter_map(|path| Some((path.as_str().to_owned(), path.sum(call.arguments).ok()?.0))).collect()
     }
 
-    fn call_rules(&self, call: &Subject<'_>) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {
+    fn call_rules(&self, terms: &Terms) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {
         let policy = &self.gate.policy;
-        let of_catalogue_tool =
-            call.position.and_then(|tool| self.terms(tool)).into_iter().flat_map(|terms| &terms.call_rules);
-        let rule = move |&rule: &usize| policy.source.call_rules.get(rule).zip(policy.call_rules.get(rule));
-        let all_rules =
-            call.position.is_none().then(|| policy.source.call_rules.iter().zip(&*policy.call_rules));
-        let of_host_tool =
-            all_rules.into_iter().flatten().filter(|(rule, _)| rule.covers(call.tool.as_str()));
-        of_catalogue_tool.filter_map(rule).chain(of_host_tool)
+        terms
+            .call_rules
+            .iter()
+            .filter_map(|&rule| policy.source.call_rules.get(rule).zip(policy.call_rules.get(rule)))
     }
 
-    fn question_of_risk(&self, call: &Subject<'_>) -> Option<Question<'a>> {
-        let risk = call.risk(self);
+    fn question_of_risk(&self, risk: Risk) -> Option<Question<'a>> {
         let asks =
             risk == Risk::Irreversible || (risk == Risk::Unknown && self.gate.policy().confirm_unknown_risk);
         asks.then(|| Question::of_risk(risk))

@@ -28,8 +28,7 @@ pub(crate) use judge::{Clearance, Question, Subject};
 pub use rule::CallRule;
 pub(crate) use tally::{Amounts, Tallies, Tally, Total};
 
-/// Stands for the server in the ids of the host's own tools.
-pub(crate) const HOST_SERVER: &str = "host";
+pub(crate) use super::host_tools::HOST_SERVER;
 
 /// How a value compares with what a rule lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -140,7 +140,7 @@ impl CallRule {
         self
     }
 
-    pub(super) fn covers(&self, id: &str) -> bool {
+    pub(in crate::gate) fn covers(&self, id: &str) -> bool {
         pattern::any_matches(&self.tools, id) && !pattern::any_matches(&self.except, id)
     }
 

@@ -145,7 +145,6 @@ fn unknown_arguments_and_wire_names_are_reported() {
         found,
         [
             "`git__push` in call rule `names` matches no tool: it is written as a wire name, but a policy takes ids, as in `git/push`",
-            "`host/edit` in call rule `names` matches no tool: only call rules apply to the host's own tools, once `host_tools` lists them",
             "`git__*` in call rule `names` matches no tool: it is written as a wire name, but a policy takes ids, as in `git/*`",
             "`owner` in call rule `everywhere` is not an argument of `git/me`",
             "`onwer` in call rule `misspelt` is not an argument of `git/me`, `git/push`",

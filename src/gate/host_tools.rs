@@ -1,0 +1,154 @@
+//! The policy for the tools that the host declares itself. Each has the id `host/NAME`, and no definition in the registry.
+//!
+//! A pattern that restricts covers them like any other tool. A pattern that permits, waives or lowers a risk
+//! covers them only if the operator evidently meant that.
+
+use super::compiled::Terms;
+use super::{Access, Denial, Gate, Policy, Risk, pattern};
+use crate::registry::ToolId;
+use crate::text;
+
+/// Stands for the server in the ids of the host's own tools.
+pub(crate) const HOST_SERVER: &str = "host";
+
+/// What follows `host/` in an id or a pattern.
+pub(super) fn host_name(id: &str) -> Option<&str> {
+    id.strip_prefix(HOST_SERVER)?.strip_prefix('/')
+}
+
+impl Policy {
+    /// The name, or the pattern of names, of a host tool that `pattern` is meant for.
+    pub(super) fn host_tool_named_by<'a>(&'a self, pattern: &'a str) -> Option<&'a str> {
+        let is_match = |name: &&str| pattern::matches(pattern, &format!("{HOST_SERVER}/{name}"));
+        host_name(pattern).or_else(|| self.host_tools.iter().map(String::as_str).find(is_match))
+    }
+}
+
+impl Gate {
+    /// What the policy says of one of the host's own tools.
+    pub(super) fn host_terms(&self, id: &str) -> Terms {
+        let policy = self.policy();
+        let rules = (0..).zip(&policy.rules).filter(|(_, rule)| pattern::any_matches(&rule.tools, id));
+        let risk = rules.clone().fold(Risk::Unknown, |so_far, (_, rule)| {
+            let is_named = rule.tools.iter().any(|own| host_name(own).is_some() && pattern::matches(own, id));
+            rule.risk.filter(|risk| is_named || severity(*risk) > severity(so_far)).unwrap_or(so_far)
+        });
+        let call_rules = (0..).zip(&policy.call_rules).filter(|(_, rule)| rule.covers(id));
+        Terms {
+            number: usize::MAX,
+            rules: rules.map(|(number, _)| number).collect(),
+            call_rules: call_rules.map(|(number, _)| number).collect(),
+            risk,
+            pinned: false,
+            read_first: false,
+            held_back: false,
+            has_predicate: false,
+        }
+    }
+
+    /// Whether a pattern that permits or waives covers the tool.
+    pub(super) fn permits_by(&self, pattern: &str, tool: &ToolId) -> bool {
+        let is_meant = || {
+            tool.server() != HOST_SERVER
+                || host_name(pattern).is_some()
+                || self.policy().host_tools.contains(tool.name())
+                || self.registry.get(tool).is_some()
+        };
+        pattern::matches(pattern, tool.as_str()) && is_meant()
+    }
+}
+
+impl Access<'_> {
+    /// Whether one of the host's own tools may run now. Fails with what the model is told.
+    pub fn check_host_tool(&self, id: &ToolId) -> Result<(), (Denial, String)> {
+        let (terms, name) = (self.gate.host_terms(id.as_str()), text::inline(id.name()));
+        let is_denied = self.role.is_some_and(|(role, _)| pattern::any_matches(&role.deny, id.as_str()));
+        if is_denied || self.missing_scope(&terms).is_some() {
+            return Err((
+                Denial::OutOfScope,
+                format!("You are not permitted to use {name}. Do not try again."),
+            ));
+        }
+        match self.unmet(id, &terms) {
+            Some(_) => Err((Denial::PreconditionUnmet, self.obstacle_under(id, &terms).sentence(&name))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a call rule or a call check looks at the arguments of one of the host's own tools.
+    pub fn reads_arguments(&self, id: &ToolId) -> bool {
+        let mut rules = self.gate.policy().call_rules.iter().zip(&*self.gate.policy.call_rules);
+        !self.gate.callbacks.call_checks.is_empty()
+            || rules.any(|(rule, compiled)| rule.covers(id.as_str()) && compiled.arguments().next().is_some())
+    }
+}
+
+fn severity(risk: Risk) -> u8 {
+    match risk {
+        Risk::ReadOnly => 0,
+        Risk::Reversible => 1,
+        Risk::Unknown => 2,
+        Risk::Irreversible => 3,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::gate::{Agent, Facts};
+    use crate::registry::ToolRegistry;
+
+    fn gate(policy: Value) -> Gate {
+        let policy = Policy::from_json(&policy.to_string()).unwrap();
+        let builder = Gate::builder(ToolRegistry::default()).policy(policy);
+        builder.predicate("is-bash", |now| Ok(now.tool().id() == "host/bash")).build().unwrap()
+    }
+
+    fn denial(gate: &Gate, agent: &Agent, succeeded: &[&str], name: &str) -> Option<Denial> {
+        let succeeded = succeeded.iter().map(|name| ToolId::new(HOST_SERVER, name)).collect();
+        let facts = Facts { succeeded, ..Facts::default() };
+        let access = Access::new(gate, agent, &facts).unwrap();
+        access.check_host_tool(&ToolId::new(HOST_SERVER, name)).err().map(|(denial, _)| denial)
+    }
+
+    #[test]
+    fn a_role_need_not_allow_a_host_tool_but_can_deny_it() {
+        let gate = gate(json!({
+            "roles": {"reader": {"allow": [], "deny": ["*/edit"]}},
+            "rules": [{"tools": ["*sh"], "scopes": ["shell"]}],
+        }));
+        let agent = Agent::new().role("reader").servers(["git"]);
+        assert_eq!(denial(&gate, &agent, &[], "read"), None);
+        assert_eq!(denial(&gate, &agent, &[], "edit"), Some(Denial::OutOfScope));
+        assert_eq!(denial(&gate, &agent, &[], "bash"), Some(Denial::OutOfScope));
+        assert_eq!(denial(&gate, &agent.scopes(["shell"]), &[], "bash"), None);
+    }
+
+    #[test]
+    fn a_host_tools_success_permits_only_where_the_pattern_names_the_host() {
+        let gate = gate(json!({"rules": [
+            {"tools": ["host/named"], "precondition": {"succeeded": "host/log*"}},
+            {"tools": ["host/wide"], "precondition": {"succeeded": "*/login"}},
+            {"tools": ["host/first"], "precondition": {"not": {"succeeded": "*"}}},
+            {"tools": ["host/*sh"], "precondition": {"custom": "is-bash"}},
+        ]}));
+        let is_open = |succeeded, name| denial(&gate, &Agent::new(), succeeded, name).is_none();
+        assert!(!is_open(&[], "named") && is_open(&["login"], "named"));
+        assert!(!is_open(&["login"], "wide"));
+        assert!(is_open(&[], "first") && !is_open(&["login"], "first"));
+        assert!(is_open(&[], "bash") && !is_open(&[], "zsh"));
+    }
+
+    #[test]
+    fn a_wide_pattern_raises_a_host_tools_risk_and_never_lowers_it() {
+        let gate = gate(json!({"rules": [
+            {"tools": ["*/delete"], "risk": "irreversible"},
+            {"tools": ["host/read"], "risk": "read_only"},
+            {"tools": ["*/d*", "*/get"], "risk": "read_only"},
+        ]}));
+        let risks = ["host/delete", "host/read", "host/get"].map(|id| gate.risk(id));
+        assert_eq!(risks, [Risk::Irreversible, Risk::ReadOnly, Risk::Unknown]);
+    }
+}
