@@ -44,7 +44,7 @@ pub use settings::Settings;
 pub use situation::Situation;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::{Diagnostic, PerServer, Tool, ToolRegistry};
+use crate::registry::{Diagnostic, PerServer, Tool, ToolId, ToolRegistry};
 use crate::score::{Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
 use crate::text;
 
@@ -186,6 +186,14 @@ impl Gate {
             None if host_tools::host_name(id).is_some() => self.host_terms(id).risk,
             None => Risk::Unknown,
         }
+    }
+
+    /// Whether a rule says that the results of a tool, which need not be in the registry, are never shortened.
+    pub(crate) fn keeps_results_whole(&self, id: &ToolId) -> bool {
+        self.policy()
+            .rules
+            .iter()
+            .any(|rule| rule.whole_results && pattern::any_matches(&rule.tools, id.as_str()))
     }
 
     /// Decides which tools to offer next for a conversation. It keeps no state, so keep offering the tools that it chose before.

@@ -110,6 +110,9 @@ pub struct Rule {
     /// Whether the model must read the full definition before it calls, and may not call from a signature.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) read_first: bool,
+    /// Whether the tools' results are never shortened, however long.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) whole_results: bool,
 }
 
 /// What a call of a tool can do.
@@ -252,6 +255,7 @@ impl Rule {
             risk: None,
             require_hash: false,
             read_first: false,
+            whole_results: false,
         }
     }
 
@@ -297,6 +301,12 @@ impl Rule {
     /// Makes the model read the tools' full definitions before it calls them. A signature is not enough.
     pub fn read_first(mut self) -> Self {
         self.read_first = true;
+        self
+    }
+
+    /// Keeps the tools' results from being shortened, however long they are.
+    pub fn whole_results(mut self) -> Self {
+        self.whole_results = true;
         self
     }
 }
