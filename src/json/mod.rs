@@ -1,4 +1,4 @@
-//! JSON plumbing that behaves the same with and without serde_json's `preserve_order`.
+//! JSON plumbing: parsing, sizes, and the order of keys.
 
 mod exact;
 mod size;
@@ -59,6 +59,28 @@ pub(crate) fn sorted(mut value: Value) -> Value {
     value
 }
 
+/// Sorts every object's keys, except the names under a schema's `properties`. Their order matters, since a server
+/// that decodes by grammar makes the model write arguments in that order.
+pub(crate) fn sorted_except_properties(mut value: Value) -> Value {
+    fn sort(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(sort),
+            Value::Object(map) => {
+                map.sort_keys();
+                for (key, value) in map {
+                    match value {
+                        Value::Object(named) if key == "properties" => named.values_mut().for_each(sort),
+                        other => sort(other),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    sort(&mut value);
+    value
+}
+
 /// Sets a field of an object. Indexing would panic on any other value.
 pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
     if let Value::Object(map) = object {
@@ -66,7 +88,7 @@ pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
     }
 }
 
-/// Removes a field and keeps the order of the others, which `Map::remove` does not under `preserve_order`.
+/// Removes a field and keeps the order of the others, which `Map::remove` does not.
 pub(crate) fn unset(object: &mut Value, key: &str) {
     if let Value::Object(map) = object {
         map.retain(|other, _| other != key);

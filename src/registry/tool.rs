@@ -55,9 +55,9 @@ impl Tool {
         let definition = &*source.build("the definition", limits::DEFINITION_BYTES)?;
         let id = ToolId::new(server, import::name(definition)?);
         import::ensure_for_model(definition)?;
-        let trimmed = schema::trim(import::object_schema(definition)?);
+        let trimmed = json::sorted_except_properties(schema::trim(import::object_schema(definition)?));
         let description = text::visible(import::description(definition)?);
-        let schema = json::canonical(&trimmed);
+        let schema = trimmed.to_string();
         if schema.contains("\"$ref\"") {
             schema::ensure_expansion_bounded(&trimmed)?;
         }
@@ -68,7 +68,7 @@ impl Tool {
         );
         let wire_name = id.wire_name();
         let about = about(&description, &title);
-        let whole = json::canonical(definition);
+        let whole = json::sorted_except_properties(definition.clone()).to_string();
         let imported = Imported {
             summary: summary::derive(about).into(),
             tokens: FRAMING_TOKENS + text::tokens(&wire_name) + text::tokens(about) + text::tokens(&schema),
@@ -118,12 +118,13 @@ impl Tool {
         &self.imported.description
     }
 
-    /// The input schema as the model sees it: without `$schema` and unreferenced `$defs`, keys in order.
+    /// The input schema as the model sees it: without `$schema` and unreferenced `$defs`.
+    /// Parameters keep the server's order, and other keys are sorted.
     pub fn input_schema(&self) -> Value {
         serde_json::from_str(&self.imported.schema).unwrap_or_default()
     }
 
-    /// The definition as it was registered, unknown fields included, keys in order.
+    /// The definition as it was registered, unknown fields included. Keys are ordered as in [`Self::input_schema`].
     pub fn definition(&self) -> Value {
         serde_json::from_str(&self.imported.definition).unwrap_or_default()
     }

@@ -275,7 +275,7 @@ impl Body {
             ));
         }
         let tools = tools.filter(|tool| tool.purpose != Purpose::ProviderSearch || host_search.is_none());
-        let declarations = tools.map(|tool| json::sorted(wire.declare(tool))).collect();
+        let declarations = tools.map(|tool| json::sorted_except_properties(wire.declare(tool))).collect();
         wire.add_tools(&mut request, declarations);
         if request.get("tools").is_none() {
             json::unset(&mut request, "tool_choice");

@@ -58,7 +58,7 @@ impl Declaration {
         Self {
             name: name.into(),
             description: description.into(),
-            schema: json::canonical(schema).into(),
+            schema: json::sorted_except_properties(schema.clone()).to_string().into(),
             purpose: Purpose::Function,
             callers: Vec::new(),
         }

@@ -35,7 +35,7 @@ pub(super) fn interleave(
             let rest = Insertion { text: if is_joined { "" } else { insertion.text }, ..*insertion };
             let is_empty = rest.text.is_empty() && rest.added.is_empty() && rest.removed.is_empty();
             let carriers = if is_empty { Vec::new() } else { wire.carry(&rest) };
-            for message in carriers.into_iter().map(json::sorted) {
+            for message in carriers.into_iter().map(json::sorted_except_properties) {
                 if message.text("role") == Some("system") {
                     waiting.push(message)
                 } else {

@@ -119,7 +119,7 @@ impl Dialect {
             self.wire()
                 .replies(&image::accepted(self, replies))
                 .into_iter()
-                .map(crate::json::sorted)
+                .map(crate::json::sorted_except_properties)
                 .collect()
         }
     }

@@ -100,7 +100,7 @@ fn a_joined_entry_is_found_in_a_wrapped_string_and_in_bedrocks_result() {
 #[test]
 fn the_order_of_servers_and_keys_changes_no_byte() {
     let send = r#"[{"name": "send", "description": "Send mail.", "inputSchema": {"type": "object", "properties": {"to": {}, "body": {}}}}]"#;
-    let reordered = r#"[{"inputSchema": {"properties": {"body": {}, "to": {}}, "type": "object"}, "description": "Send mail.", "name": "send"}]"#;
+    let reordered = r#"[{"inputSchema": {"properties": {"to": {}, "body": {}}, "type": "object"}, "description": "Send mail.", "name": "send"}]"#;
     let (mail, cal) =
         (("mail", serde_json::from_str(send).unwrap()), ("cal", vec![tool("add", "Add an event.")]));
     for (dialect, delivery) in frozen_modes() {
@@ -115,14 +115,38 @@ fn the_order_of_servers_and_keys_changes_no_byte() {
         assert_eq!(a.to_string(), b.to_string());
         hosts[0].replace_server("mail", serde_json::from_str(reordered).unwrap());
         assert_eq!(hosts[0].prepare().body().to_string(), a.to_string());
+    }
+}
 
-        // The host wrote its keys in order, so under `preserve_order` any disorder below the top is ours.
-        for part in a.as_object().unwrap().values() {
-            let mut sorted = part.clone();
-            sorted.sort_all_objects();
-            assert_eq!(part.to_string(), sorted.to_string());
+#[test]
+fn parameters_keep_their_order_wherever_a_tool_is_declared() {
+    let address = json!({"type": "object", "properties": {"zip_first": {}, "city_second": {}}});
+    let properties = json!({"to_third": {}, "address": address, "body_fourth": {}});
+    let send =
+        json!({"name": "send", "description": "Send mail.", "inputSchema": {"properties": properties}});
+    for (dialect, delivery) in frozen_modes() {
+        for policy in [Policy::new(), Policy::new().rule(Rule::new("mail/*").pin())] {
+            if delivery == Delivery::Proxy && policy == Policy::new() {
+                continue;
+            }
+            let gate = eager_gate(registry(&[("mail", vec![send.clone()])]), policy);
+            let mut host = Host::with(gate, dialect, |loader| loader.delivery(delivery));
+            host.loader.prefetch(&host.gate, "mail/send").unwrap();
+            let body = host.say("Go on.").into_body().to_string();
+            let is_ordered = |names: &[&str]| names.iter().map(|name| body.rfind(name).unwrap()).is_sorted();
+            assert!(is_ordered(&["to_third", "zip_first", "city_second", "body_fourth"]), "{body}");
         }
     }
+}
+
+#[test]
+fn call_tool_asks_for_the_name_before_the_arguments() {
+    let gate = eager_gate(registry(&[("mail", vec![tool("send", "Send mail.")])]), Policy::new());
+    let body = Host::with(gate, Dialect::OpenAiChat, |loader| loader).say("Hello.").into_body();
+    let declared = body["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]);
+    let call_tool = declared.into_iter().find(|tool| tool["name"] == "call_tool").unwrap();
+    let names: Vec<_> = call_tool["parameters"]["properties"].as_object().unwrap().keys().collect();
+    assert_eq!(names, ["name", "arguments"]);
 }
 
 #[test]

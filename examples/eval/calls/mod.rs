@@ -11,7 +11,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Map, Value, json};
 
@@ -25,6 +24,9 @@ pub struct Args {
     /// The URL before /chat/completions. The key, if any, is read from OPENAI_API_KEY.
     #[arg(long, value_name = "URL")]
     endpoint: String,
+    /// The forms to try.
+    #[arg(long, value_delimiter = ',', default_value = "declared,definitions,signatures")]
+    forms: Vec<Form>,
     /// Send only the first N requests.
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
@@ -61,7 +63,7 @@ pub fn run(args: &Args, model: Option<&Path>, as_json: bool) -> Result<(), Box<d
     // For each request, a trial in each form.
     let mut rows: Vec<Vec<Trial>> = Vec::new();
     let ended = bar.wrap_iter(requests.iter()).try_for_each(|request| {
-        let row = Form::value_variants().iter().map(|&form| {
+        let row = args.forms.iter().map(|&form| {
             let trial = trial::run(&endpoint, body.clone(), request, form)?;
             if let Some(log) = &mut log {
                 writeln!(log, "{}", json!({"id": request.id, "form": form, "trial": trial}))?;
@@ -81,18 +83,18 @@ pub fn run(args: &Args, model: Option<&Path>, as_json: bool) -> Result<(), Box<d
     bar.finish_and_clear();
     // What was paid for is reported even if the endpoint then went away.
     if !rows.is_empty() {
-        report(&rows, as_json);
+        report(&args.forms, &rows, as_json);
     }
     ended
 }
 
-fn report(rows: &[Vec<Trial>], as_json: bool) {
+fn report(tried: &[Form], rows: &[Vec<Trial>], as_json: bool) {
     let mut forms = Map::new();
     let mut table = format!(
         "requests: {}\nform         right at once  after one refusal  refused  searched  no call  errors  tokens in  tokens out\n",
         rows.len()
     );
-    for (column, form) in Form::value_variants().iter().enumerate() {
+    for (column, form) in tried.iter().enumerate() {
         let mean = |of: &dyn Fn(&Trial) -> f64| {
             rows.iter().map(|row| of(&row[column])).sum::<f64>() / rows.len() as f64
         };

@@ -23,6 +23,8 @@ pub enum Form {
     Definitions,
     /// Only signatures, called through call_tool.
     Signatures,
+    /// As `definitions`, with the arguments of call_tool as JSON text.
+    Strings,
 }
 
 /// What became of one of the model's responses.
@@ -55,6 +57,7 @@ impl Form {
             Self::Declared => "declared",
             Self::Definitions => "definitions",
             Self::Signatures => "signatures",
+            Self::Strings => "strings",
         }
     }
 
@@ -64,8 +67,12 @@ impl Form {
         let settings = Settings::new().top_k(0).whole_catalogue_budget(0).index_budget(index_budget);
         let gate = Gate::builder(request.registry.clone()).settings(settings).build()?;
         let is_gated = self != Self::Declared;
-        let mut loader = LazyLoader::builder(DIALECT).search(is_gated).signatures(is_gated).build()?;
-        if self == Self::Definitions {
+        let mut loader = LazyLoader::builder(DIALECT)
+            .search(is_gated)
+            .signatures(is_gated)
+            .string_arguments(self == Self::Strings)
+            .build()?;
+        if matches!(self, Self::Definitions | Self::Strings) {
             request.registry.tools().iter().try_for_each(|tool| loader.prefetch(&gate, tool.id()))?;
         }
         Ok((gate, loader))
