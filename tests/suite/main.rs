@@ -30,6 +30,7 @@ mod random_play;
 mod recall;
 mod registry;
 mod replies;
+mod saved_conversations;
 mod saves;
 mod schemas;
 mod scoring;
