@@ -41,7 +41,7 @@ fn run(workers: Option<&Workers>, gate: &Gate, code: &str, expected: u32) {
     // A busy machine should give poor figures, and not a failure.
     limits.time *= 30;
     let mut script =
-        workers.map_or_else(|| Script::new(&call, limits), |workers| workers.script(&call, limits));
+        workers.map_or_else(|| Script::in_process(&call, limits), |workers| workers.script(&call, limits));
     loop {
         match script.advance(&mut loader, gate, &agent).unwrap() {
             Progress::Run(calls) => {

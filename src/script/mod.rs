@@ -51,7 +51,7 @@ use turn::{Answer, Fault, Request, Resume};
 /// let code = "const [a, b] = await Promise.all([stock__count(), stock__count()]); return a + b;";
 /// let run_script = ToolCall::new("call_1", "run_script", json!({"code": code}));
 ///
-/// let mut script = Script::new(&run_script, Limits::default());
+/// let mut script = Script::in_process(&run_script, Limits::default());
 /// let reply = loop {
 ///     match script.advance(&mut loader, &gate, &agent)? {
 ///         Progress::Run(calls) => {
@@ -123,7 +123,7 @@ impl Script {
     /// The engine runs on a thread of this process, and a thread cannot be killed. A script can keep that thread
     /// busy, or its heap alive, after its limits, and a crash of the engine is a crash of the host.
     /// [`Workers::script`] has none of these weaknesses.
-    pub fn new(call: &ToolCall, limits: Limits) -> Self {
+    pub fn in_process(call: &ToolCall, limits: Limits) -> Self {
         Self {
             call: call.clone(),
             limits: limits.enforceable(),

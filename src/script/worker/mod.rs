@@ -128,7 +128,7 @@ impl Workers {
     /// The script in the `code` argument of a `run_script` call. Its worker starts at the first
     /// [`advance`](Script::advance).
     pub fn script(&self, call: &ToolCall, limits: Limits) -> Script {
-        Script { workers: Some(self.clone()), ..Script::new(call, limits) }
+        Script { workers: Some(self.clone()), ..Script::in_process(call, limits) }
     }
 
     pub(super) fn start(&self, code: String, limits: Limits) -> Result<Sandbox> {

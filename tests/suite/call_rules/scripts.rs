@@ -19,7 +19,7 @@ fn a_script_meets_the_rules_the_hosts_refusal_and_a_remembered_approval() {
         return ends.map(end => end.value ?? end.reason.message.match(/frozen|budget/)[0]).join()";
     let mut limits = Limits::default();
     limits.time *= 30;
-    let mut script = Script::new(&ToolCall::new("s", "run_script", json!({"code": code})), limits);
+    let mut script = Script::in_process(&ToolCall::new("s", "run_script", json!({"code": code})), limits);
     let mut asked = Vec::new();
     let reply = loop {
         let (call, is_asked) = match script.advance(&mut loader, &gate, &agent).unwrap() {

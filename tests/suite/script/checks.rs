@@ -165,7 +165,7 @@ fn the_stub_of_an_unloaded_tool_reaches_the_model_even_if_the_script_catches_the
         host.loader.prepare(&host.gate, &host.agent, &json!({"messages": messages})).unwrap();
         let call = ToolCall::new(id, "run_script", json!({"code": code}));
         assert!(matches!(host.loader.check(&host.gate, &host.agent, &call), Verdict::Pass(_)));
-        let reply = host.finish(&mut Script::new(&call, host.limits));
+        let reply = host.finish(&mut Script::in_process(&call, host.limits));
         let block = json!({"type": "tool_use", "id": id, "name": "run_script", "input": call.arguments()});
         messages.push(json!({"role": "assistant", "content": [block]}));
         messages.extend(Dialect::Anthropic.replies(std::slice::from_ref(&reply)));

@@ -134,8 +134,9 @@ fn a_script_that_the_repair_does_not_help_fails_as_written() {
 #[test]
 fn a_call_without_code_is_an_error_for_the_model() {
     let mut host = Host::new();
-    let mut run =
-        |arguments| host.finish(&mut Script::new(&ToolCall::new("s", "run_script", arguments), host.limits));
+    let mut run = |arguments| {
+        host.finish(&mut Script::in_process(&ToolCall::new("s", "run_script", arguments), host.limits))
+    };
     assert!(run(json!({"script": "return 1"})).text().contains("`code`"));
     assert_eq!(run(json!(r#"{"code": "return 1"}"#)).text(), "1");
 }

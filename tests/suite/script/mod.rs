@@ -67,7 +67,7 @@ impl Host {
         let call = ToolCall::new("s", "run_script", json!({"code": code}));
         match &self.workers {
             Some(workers) => workers.script(&call, self.limits),
-            None => Script::new(&call, self.limits),
+            None => Script::in_process(&call, self.limits),
         }
     }
 

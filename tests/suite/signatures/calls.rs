@@ -183,7 +183,7 @@ fn a_script_calls_from_signatures_under_the_same_checks() {
         let mut host = shop(|loader| loader.scripts(Language::TypeScript));
         let mut limits = Limits::default();
         limits.time *= 30;
-        let mut script = Script::new(&ToolCall::new("s", "run_script", json!({"code": code})), limits);
+        let mut script = Script::in_process(&ToolCall::new("s", "run_script", json!({"code": code})), limits);
         script.advance(&mut host.loader, &host.gate, &host.agent).unwrap()
     };
     assert!(
