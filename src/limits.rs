@@ -28,6 +28,8 @@ pub const APPROVALS: usize = 256;
 pub const APPROVAL_BYTES: usize = 4 << 10;
 /// Bytes in all events of one streamed response. Each JSON value counts for 32, beside its text.
 pub const STREAM_BYTES: usize = 256 * MIB;
+/// Blocks, items and calls in one streamed response.
+pub const STREAM_PARTS: usize = 10_000;
 /// Bytes in a saved loader or a policy.
 pub const SAVED_BYTES: usize = 64 * MIB;
 /// Labels on one loader's events.

@@ -8,15 +8,16 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::{limits, text};
 
-/// Returns a warning if the last line is torn.
+/// Returns warnings on the lines that it skipped.
 pub(super) fn read(
     name: &str,
     mut log: impl BufRead,
     mut observe: impl FnMut(&Event) -> Result<()>,
-) -> Result<Option<String>> {
+) -> Result<Vec<String>> {
     let mut line = Vec::new();
     // An unfinished line is an error only once another follows it.
     let mut torn = None;
+    let (mut unknown, mut first_unknown) = (0u64, None);
     for number in 1u64.. {
         let place = || format!("{name}, line {number}");
         let fault = |cause: &str| Error::new(ErrorKind::Format, format!("{}: {cause}", place()));
@@ -40,6 +41,11 @@ pub(super) fn read(
             Ok(event) => observe(&event).map_err(|cause| fault(&cause.to_string()))?,
             Err(_) if is_unfinished(json) => torn = Some(number),
             Err(_) if str::from_utf8(json).is_err() => return Err(fault("it is not UTF-8")),
+            // A later release adds kinds of event, and causes within them, under the same format version.
+            Err(cause) if cause.to_string().starts_with("unknown variant") => {
+                unknown += 1;
+                first_unknown.get_or_insert(number);
+            }
             Err(cause) => {
                 // serde_json counts lines within what it was given.
                 let cause = cause.to_string().replace(" at line 1 column ", " at column ");
@@ -47,7 +53,11 @@ pub(super) fn read(
             }
         }
     }
-    Ok(torn.map(|number| format!("{name}, line {number}: the last line is torn, and was skipped")))
+    let torn = torn.map(|number| format!("{name}, line {number}: the last line is torn, and was skipped"));
+    let unknown = first_unknown.map(|number| {
+        format!("{name}: events of a kind that this release does not know were skipped: {unknown}, the first on line {number}")
+    });
+    Ok(torn.into_iter().chain(unknown).collect())
 }
 
 /// After a crash, a file system may fill the part that was never written with zeros.

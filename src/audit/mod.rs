@@ -91,14 +91,14 @@ impl Audit {
     }
 
     /// Counts the events in a log of JSON Lines, which messages call `name`. Call it once for each file.
-    /// A last line that was cut short is skipped, with a [warning](Report::warnings).
+    /// A last line that was cut short, and an event of a kind from a later release, are skipped with a [warning](Report::warnings).
     ///
     /// # Errors
     /// If reading fails, or any other line is no event or is [too long](crate::limits::EVENT_BYTES).
     /// The message gives the line, and the events before it stay counted.
     pub fn read(&mut self, name: &str, log: impl BufRead) -> Result<()> {
-        let torn = log::read(name, log, |event| self.observe(event))?;
-        self.warnings.extend(torn);
+        let skipped = log::read(name, log, |event| self.observe(event))?;
+        self.warnings.extend(skipped);
         Ok(())
     }
 

@@ -88,6 +88,14 @@ pub(crate) fn set(object: &mut Value, key: &str, value: impl Into<Value>) {
     }
 }
 
+/// The field `key`, which is null if it is new. A `target` that is no object becomes one.
+pub(crate) fn slot<'a>(target: &'a mut Value, key: &str) -> &'a mut Value {
+    if !target.is_object() {
+        *target = Value::Object(Map::new());
+    }
+    &mut target[key]
+}
+
 /// Removes a field and keeps the order of the others, which `Map::remove` does not.
 pub(crate) fn unset(object: &mut Value, key: &str) {
     if let Value::Object(map) = object {

@@ -2,7 +2,7 @@ use super::options::Options;
 use super::{LazyLoader, Phrase, Recording};
 use crate::error::Result;
 use crate::stub::Language;
-use crate::wire::Delivery;
+use crate::wire::{Caching, Delivery, Joining};
 
 /// Configures a [`LazyLoader`]. Build one and clone it for each conversation.
 #[derive(Clone, Debug)]
@@ -79,14 +79,12 @@ impl LoaderBuilder {
         self
     }
 
-    /// Writes each entry at the end of the user's message or the result before it, in place of a user message of its own.
-    /// For OpenAI-compatible servers that insist on alternating roles or drop the model's reasoning at each user message,
-    /// and for models that answer badly to user text after a result. Gemini has no place for it.
+    /// With `true`, writes each entry at the end of the user's message or the result before it, for servers that insist on
+    /// alternating roles. With `false`, each is the user's text after them.
     ///
-    /// With [signatures](Self::signatures), an entry after a result is joined to it unless you turn this off.
+    /// By default an entry joins only a result, and does not for Claude, which may take it for an injection there.
     pub fn join_entries(mut self, enabled: bool) -> Self {
-        self.0.join_entries = enabled;
-        self.0.separate_entries = !enabled;
+        self.0.joining = if enabled { Joining::Always } else { Joining::Never };
         self
     }
 
@@ -98,10 +96,10 @@ impl LoaderBuilder {
         self
     }
 
-    /// Marks the ends of the tools and of the history for Anthropic's and Bedrock's caches, within their limit, and
-    /// sets breakpoints in OpenAI's explicit cache mode. Otherwise providers cache without markers.
+    /// By default a request gets cache markers wherever its model is known to take them. With `true`, so does a Bedrock
+    /// request that does not name its model. With `false`, only your own markers are sent.
     pub fn cache_markers(mut self, enabled: bool) -> Self {
-        self.0.cache_markers = enabled;
+        self.0.caching = if enabled { Caching::On } else { Caching::Off };
         self
     }
 

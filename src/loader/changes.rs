@@ -51,7 +51,7 @@ impl LazyLoader {
     /// the history, [announce that](Self::announce_compaction).
     ///
     /// The ledger stays, and the tools in use are delivered again. `allowed_callers` are the old provider's, so a
-    /// change of dialect drops them, and also `join_entries` if the new dialect lacks it.
+    /// change of dialect drops them.
     ///
     /// # Errors
     /// If the dialect lacks the delivery, or an option conflicts with it. The loader is then unchanged.

@@ -36,16 +36,13 @@ impl HostTools {
         registry: &ToolRegistry,
         body: &mut Body,
     ) -> Result<Vec<String>> {
-        let mut fed_back = false;
         let mut aliases = self.aliases.clone();
         let host_tools = body.take_tools(|name, declaration| {
             let was_declared = prompt.is_resident(name) || prompt.deferred.contains_key(name);
             if is_own_tool(options, prompt, name, declaration)? {
-                fed_back = true;
                 return Ok(true);
             }
             if was_declared && !self.in_request.contains(name) {
-                fed_back = true;
                 // Once it is no longer declared, a retry of this body must not make it the host's.
                 aliases.entry(name.to_owned()).or_insert_with(|| name.to_owned());
                 return Ok(true);
@@ -58,7 +55,7 @@ impl HostTools {
             Ok(aliases.contains_key(name))
         })?;
         self.in_request = host_tools.into_iter().collect();
-        body.strip(&prompt.traces, fed_back);
+        body.strip(&prompt.traces);
         let chosen = body.chosen_names(|name| {
             let mut named = registry.named(name);
             let only = named.next().filter(|_| named.next().is_none()).or(registry.get(name));

@@ -8,7 +8,7 @@ use crate::calls::GateTools;
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::is_wire_name;
 use crate::stub::Language;
-use crate::wire::{Capabilities, Delivery, Dialect, SearchTool};
+use crate::wire::{Caching, Capabilities, Delivery, Dialect, Joining, SearchTool};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -18,14 +18,12 @@ pub(crate) struct Options {
     pub host_tools: BTreeSet<String>,
     pub search: bool,
     pub string_arguments: bool,
-    pub join_entries: bool,
-    /// The host has turned `join_entries` off, so that signatures do not join entries to results either.
-    pub separate_entries: bool,
+    pub joining: Joining,
     pub signatures: bool,
     /// `None` leaves it to [`Self::puts_index_outside_tools`].
     pub index_outside_tools: Option<bool>,
     pub run_unloaded: bool,
-    pub cache_markers: bool,
+    pub caching: Caching,
     pub shadow: bool,
     pub loaded_token_cap: u32,
     pub utilisation_floor: f64,
@@ -43,12 +41,11 @@ impl Options {
             host_tools: BTreeSet::new(),
             search: true,
             string_arguments: false,
-            join_entries: false,
-            separate_entries: false,
+            joining: Joining::ByModel,
             signatures: false,
             index_outside_tools: None,
             run_unloaded: false,
-            cache_markers: false,
+            caching: Caching::ByModel,
             shadow: false,
             loaded_token_cap: 30_000,
             utilisation_floor: 0.3,
@@ -70,7 +67,7 @@ impl Options {
 
     /// Servers of OpenAI's dialects may limit a description to 1,024 characters, which no index of signatures fits.
     pub fn puts_index_outside_tools(&self) -> bool {
-        let is_openai = matches!(self.dialect, Some(Dialect::OpenAiChat | Dialect::OpenAiResponses));
+        let is_openai = self.can().limits_descriptions;
         self.index_outside_tools.unwrap_or(self.signatures && is_openai)
     }
 
@@ -85,7 +82,6 @@ impl Options {
     pub fn switched(&self, dialect: Option<Dialect>, delivery: Delivery) -> Result<Self> {
         let mut options = Self { dialect, delivery, ..self.clone() };
         let can = options.can();
-        options.join_entries &= can.joins_entries;
         options.allowed_callers.retain(|_| can.has_allowed_callers && dialect == self.dialect);
         options.validate().map(|()| options)
     }
@@ -104,7 +100,7 @@ impl Options {
         if !self.allowed_callers.is_empty() && !can.has_allowed_callers {
             return Err(format!("{dialect_name} has no `allowed_callers`"));
         }
-        if self.join_entries && !can.joins_entries {
+        if self.joining == Joining::Always && dialect.is_none() {
             return Err(format!("{dialect_name} has no `join_entries`"));
         }
         if self.signatures && !can.uses_call_tool {

@@ -102,7 +102,7 @@ impl Planner<'_> {
                 lines.extend(changed.into_iter().chain(notices).chain(delivered.lines));
             }
             entry.text = self.options.wording.entry(lines);
-            entry.joins_result = entry.writes() && self.joins_result(alignment, position);
+            entry.joins_result = entry.writes() && !self.prompt.results_expire;
             self.prompt.queue.clear();
             if entry != Entry::default() {
                 self.prompt.entries.push(Entry { position, ..entry });
@@ -148,17 +148,6 @@ impl Planner<'_> {
         // A tool may have been chosen as a companion after its signature was.
         let is_signature = |tool: &&usize| selection.reasons().get(**tool) == Some(&Reason::Signature);
         selection.signatures.iter().filter(is_signature).copied().collect()
-    }
-
-    /// User text after results makes some models end their turn, so with signatures an entry there joins the last result.
-    /// It cannot where the provider clears old results, since it would be cleared with them.
-    fn joins_result(&self, alignment: &Alignment<'_>, position: usize) -> bool {
-        let options = self.options;
-        options.signatures
-            && options.can().joins_entries
-            && !options.separate_entries
-            && !self.prompt.results_expire
-            && alignment.item_before(position).is_some_and(|item| !item.results.is_empty())
     }
 
     /// No user message may follow a system message of tool blocks, so a second entry waits for a later place.

@@ -147,7 +147,7 @@ impl LazyLoader {
                 text: &entry.text,
                 added: &entry.added,
                 removed: &entry.removed,
-                joins: self.options.join_entries || entry.joins_result,
+                may_join_result: entry.joins_result,
             })
         });
         let insertions: Vec<_> = insertions.collect();
@@ -155,7 +155,12 @@ impl LazyLoader {
         let tools = resident.chain(self.prompt.deferred.values().map(|deferred| &deferred.declaration));
         body.transient = alignment.reminders.len();
         body.system_addition = self.prompt.index_outside_tools().map(str::to_owned);
-        let body = body.finish(tools, &insertions, self.options.cache_markers, &mut self.prompt.traces)?;
+        let body = body.finish(
+            tools,
+            &insertions,
+            (self.options.joining, self.options.caching),
+            &mut self.prompt.traces,
+        );
         Ok(Prepared { body, beta_headers: self.options.can().beta_headers, report })
     }
 

@@ -11,6 +11,9 @@ use crate::{limits, text};
 /// MCP's, Anthropic's, Gemini's and OpenAI's names for the input schema.
 const SCHEMA_KEYS: [&str; 5] =
     ["inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema", "parameters"];
+/// Where other formats, such as Docker's catalogue, keep the parameters. A definition's hash covers none of these.
+const UNREAD_KEYS: [&str; 8] =
+    ["arguments", "args", "args_schema", "argsSchema", "params", "schema", "input", "inputs"];
 
 /// The definitions in a `tools/list` result, its envelope, an array of pages or an array of tools.
 /// It stops once there are more than a registry may hold.
@@ -131,7 +134,17 @@ pub(super) fn ensure_for_model(definition: &Value) -> Result<(), String> {
 /// The input schema as standard JSON Schema. Fails on what cannot describe an object of arguments.
 pub(super) fn object_schema(definition: &Value) -> Result<Value, String> {
     let sent = match (input_schema(definition), definition.text("type")) {
-        (None, None | Some("function" | "custom")) => return Ok(schema::empty_object()),
+        (None, None | Some("function" | "custom")) => {
+            let holds_any = |field: &Value| {
+                field.get(0).is_some() || field.as_object().is_some_and(|map| !map.is_empty())
+            };
+            return match UNREAD_KEYS.iter().find(|key| body(definition).get(**key).is_some_and(holds_any)) {
+                Some(key) => Err(format!(
+                    "its parameters are under `{key}`; give them as a JSON Schema in `inputSchema`"
+                )),
+                None => Ok(schema::empty_object()),
+            };
+        }
         (None, Some(kind)) => {
             return Err(format!(
                 "its type `{}` is one that a provider defines; leave it in the request's own `tools`",

@@ -2,46 +2,37 @@
 
 use std::collections::BTreeSet;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::interleave::interleave;
-use super::message::tokens_of;
-use super::{
-    Declaration, Dialect, Digest, FRAME_OPEN, Item, Purpose, anthropic, breakpoints, cache, foreign, gemini,
-    join, message, system,
-};
+use super::cache::{self, Marking};
+use super::definition::is_deferred;
+use super::message::{text_of, tokens_of};
+use super::{Caching, Declaration, Dialect, Digest, Insertion, Item, Joining, entries, response, system};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields};
 use crate::registry::definition_body;
 
-/// One entry of the loader's, to stand after `position` of the host's messages.
-pub(crate) struct Insertion<'a> {
-    pub position: usize,
-    pub text: &'a str,
-    pub added: &'a [Declaration],
-    pub removed: &'a [String],
-    /// The text ends the message before it, and is not one of its own.
-    pub joins: bool,
-}
-
 /// A history that the provider stores.
 #[derive(Clone, Copy)]
+#[allow(dead_code)]
 pub(crate) enum Link {
     /// A fixed point in it.
     Response(Digest),
-    /// Its end, wherever that is now. The digest covers the new items too, to tell a retry.
-    Conversation(Digest),
+    /// Its end, wherever that is now. `request` covers the new items too, to tell a retry.
+    Conversation { id: Digest, request: Digest },
 }
 
 /// What earlier bodies were given, so that one that is fed back in can be told from the host's own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Traces {
-    /// Blocks, and messages that have none.
+    /// Entries and marked blocks.
     written: BTreeSet<Digest>,
-    /// The host's messages that were given a cache marker.
-    marked: BTreeSet<usize>,
+    /// Older saves have the positions of marked messages here. Those markers now count as the host's.
+    #[serde(default, rename = "marked", skip_serializing)]
+    _marked: IgnoredAny,
 }
 
 pub(crate) struct Body {
@@ -50,7 +41,7 @@ pub(crate) struct Body {
     request: Value,
     history: Vec<Value>,
     /// The history as the host gave it, where that was one string.
-    plain_input: Option<Value>,
+    plain_input: Option<String>,
     /// A marker of the host's that stood on a tool which the gate now manages.
     displaced_marker: Option<Value>,
     /// How many of the host's last messages the next request will lack. The cache marker goes before them.
@@ -64,42 +55,39 @@ impl Body {
         let invalid =
             |cause: &str| Error::new(ErrorKind::Body, format!("cannot read the {dialect} request: {cause}"));
         let wire = dialect.wire();
-        let key = wire.history_key();
+        let key = wire.layout().history_key;
         if !request.is_object() {
             return Err(invalid(&format!("it is {}, not an object", json::type_name(request))));
         }
         if let Some(tools) = request.field("tools").filter(|tools| !tools.is_array()) {
             return Err(invalid(&format!("`tools` is {}, not an array", json::type_name(tools))));
         }
-        if let Some(cause) = foreign::unsupported(request, dialect) {
+        if let Some(cause) = wire.unsupported(request) {
             return Err(invalid(cause));
         }
         let mut request = request.clone();
         let mut plain_input = None;
         let history = match request.get_mut(key).map(Value::take) {
             Some(Value::Array(messages)) => messages,
-            Some(Value::String(text)) if dialect == Dialect::OpenAiResponses => {
-                plain_input = Some(text.as_str().into());
-                vec![wire.user_message(&text)]
+            Some(Value::String(text)) if wire.layout().takes_plain_input => {
+                vec![wire.user_message(plain_input.insert(text))]
             }
             Some(other) => {
                 return Err(invalid(&format!("`{key}` is {}, not an array", json::type_name(&other))));
             }
             None => return Err(invalid(&format!("it has no `{key}`"))),
         };
-        if let Some((at, other)) = history.iter().enumerate().find(|(_, message)| !message.is_object()) {
-            return Err(invalid(&format!("`{key}[{at}]` is {}, not an object", json::type_name(other))));
-        }
-        if let Some(at) = history.iter().position(foreign::is_response) {
-            return Err(invalid(&format!(
-                "`{key}[{at}]` is a whole response; store only its messages, from `Round::messages` or `Dialect::messages`"
-            )));
-        }
-        let mut messages = history.iter().enumerate();
-        if let Some((at, other)) =
-            messages.find_map(|(at, message)| Some((at, foreign::dialect_of(message, dialect)?)))
-        {
-            return Err(invalid(&format!("`{key}[{at}]` is a message of another dialect, {other}")));
+        for (at, message) in history.iter().enumerate() {
+            let fault = match dialect.other_in(message) {
+                _ if !message.is_object() => format!("{}, not an object", json::type_name(message)),
+                _ if response::is_whole(message) => {
+                    "a whole response; store only its messages, from `Round::messages` or `Dialect::messages`"
+                        .into()
+                }
+                Some(other) => format!("a message of another dialect, {other}"),
+                None => continue,
+            };
+            return Err(invalid(&format!("`{key}[{at}]` is {fault}")));
         }
         Ok(Self {
             dialect,
@@ -113,35 +101,13 @@ impl Body {
     }
 
     /// Removes the entries and markers that an earlier body was given.
-    pub fn strip(&mut self, traces: &Traces, declares_ours: bool) {
-        // The test of type spares hashing the host's long results a second time.
-        let is_ours = |value: &Value| {
-            let framed =
-                value.text("text").or(value.text("content")).is_some_and(|text| text.starts_with(FRAME_OPEN));
-            let native =
-                matches!(value.text("type"), Some("tool_addition" | "tool_removal" | "additional_tools"));
-            (framed || native) && traces.written.contains(&Digest::of(value))
-        };
-        if breakpoints::is_explicit(self.dialect, &self.request) {
-            self.history.iter_mut().for_each(|message| breakpoints::unmark(message, &traces.written));
-        }
-        // A host that keeps a prepared history under its own tools keeps our markers with it.
-        let mut fed_back = declares_ours | system::strip(self.dialect, &mut self.request, &mut self.history);
-        self.history.retain_mut(|message| {
-            fed_back |= join::unjoin(message, &traces.written);
-            let ours = is_ours(message);
-            let Some(blocks) = blocks_mut(message).filter(|_| !ours) else {
-                fed_back |= ours;
-                return !ours;
-            };
-            let before = blocks.len();
-            blocks.retain(|block| !is_ours(block));
-            fed_back |= blocks.len() < before;
-            blocks.len() == before || !blocks.is_empty()
-        });
-        for &position in traces.marked.iter().filter(|_| fed_back) {
-            self.history.get_mut(position).into_iter().for_each(cache::unmark);
-        }
+    pub fn strip(&mut self, traces: &Traces) {
+        let wire = self.dialect.wire();
+        let contents =
+            self.history.iter_mut().filter_map(cache::content).chain(self.request.get_mut("system"));
+        contents.for_each(|content| cache::unmark(content, &traces.written));
+        system::strip(&wire.layout(), &mut self.request, &mut self.history);
+        entries::remove(wire, &mut self.history, &traces.written);
     }
 
     /// Removes the declared tools that `is_managed` accepts, and returns the names of the rest.
@@ -196,37 +162,41 @@ impl Body {
     }
 
     pub fn items(&self) -> Vec<Item<'_>> {
+        self.dialect.items(&self.history)
+    }
+
+    /// Replaces the text of each result for which `edit` has another. It gets the message's position, the call's id and the text.
+    #[allow(dead_code)]
+    pub fn edit_results(&mut self, mut edit: impl FnMut(usize, &str, &str) -> Option<String>) {
         let wire = self.dialect.wire();
-        self.history
-            .iter()
-            .map(|message| Item {
-                digest: Digest::of(message),
-                source: message::Source::Json(self.dialect, message),
-                ..wire.read(message)
-            })
-            .collect()
+        for (position, message) in self.history.iter_mut().enumerate() {
+            let edited: Vec<_> =
+                wire.read(message).results.iter().map(|(id, text)| edit(position, id, text)).collect();
+            for (content, text) in wire.results(message).into_iter().zip(edited) {
+                match content.zip(text) {
+                    Some((Value::Array(parts), text)) => {
+                        parts.retain(|part| part.get("text").or(part.get("json")).is_none());
+                        parts.insert(0, wire.layout().text_part(&text));
+                    }
+                    Some((object @ Value::Object(_), text)) => *object = json!({"output": text}),
+                    Some((string, text)) => *string = text.into(),
+                    None => {}
+                }
+            }
+        }
     }
 
     /// For a request that carries only new items, what it continues from.
     pub fn link(&self) -> Option<Link> {
-        let field = |key| {
-            self.request.field(key).filter(|_| self.dialect == Dialect::OpenAiResponses).map(Digest::of)
-        };
-        let with_input = |conversation| self.history.iter().map(Digest::of).fold(conversation, Digest::then);
-        field("previous_response_id")
-            .map(Link::Response)
-            .or_else(|| field("conversation").map(with_input).map(Link::Conversation))
+        self.dialect.wire().link(&self.request, &self.history)
     }
 
-    /// Whether the provider is asked to clear old results, which it does without a trace in the history.
     pub fn clears_results(&self) -> bool {
-        let fields = self.request.get("additionalModelRequestFields").unwrap_or(&self.request);
-        let edits = fields.get("context_management").map_or(&[][..], |management| management.list("edits"));
-        edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
+        self.dialect.wire().clears_results(&self.request)
     }
 
     fn system(&self) -> impl Iterator<Item = &Value> {
-        self.dialect.wire().system_keys().iter().filter_map(|key| self.request.field(key))
+        self.dialect.wire().layout().system_keys.iter().filter_map(|key| self.request.field(key))
     }
 
     pub fn system_tokens(&self) -> usize {
@@ -235,19 +205,13 @@ impl Body {
 
     /// A digest and a token estimate of the system text and the tools that are left in the request.
     pub fn host_prefix(&mut self) -> (Digest, usize) {
-        let system = self
-            .system()
-            .map(|system| Digest::of_text(&message::text_of(system.get("parts").or(Some(system)))));
-        // Gemini's built-in tools stand beside its lists of functions.
-        let built_in = self
-            .request
-            .list("tools")
-            .iter()
-            .filter(|tool| self.dialect == Dialect::Gemini && !gemini::has_functions(tool));
-        let start = (system.chain(built_in.map(Digest::of)).fold(Digest(0), Digest::then), 0);
-        let tools =
-            self.dialect.wire().tool_lists(&mut self.request).into_iter().flat_map(|list| list.iter());
-        let read = tools.filter(|tool| tool.get("cachePoint").is_none() && !anthropic::is_deferred(tool));
+        let wire = self.dialect.wire();
+        let system =
+            self.system().map(|system| Digest::of_text(&text_of(system.get("parts").or(Some(system)))));
+        let unlisted = wire.unlisted_tools(&self.request).into_iter().map(Digest::of);
+        let start = (system.chain(unlisted).fold(Digest(0), Digest::then), 0);
+        let tools = wire.tool_lists(&mut self.request).into_iter().flat_map(|list| list.iter());
+        let read = tools.filter(|tool| tool.get(cache::CACHE_POINT).is_none() && !is_deferred(tool));
         read.fold(start, |(digest, tokens), tool| (digest.then(Digest::of(tool)), tokens + tokens_of(tool)))
     }
 
@@ -260,73 +224,51 @@ impl Body {
         self,
         tools: impl Iterator<Item = &'a Declaration>,
         insertions: &[Insertion<'_>],
-        place_markers: bool,
+        (joining, caching): (Joining, Caching),
         traces: &mut Traces,
-    ) -> Result<Value> {
-        let results_expire = self.clears_results();
+    ) -> Value {
         let Self { dialect, mut request, history, plain_input, displaced_marker, transient, system_addition } =
             self;
-        let wire = dialect.wire();
-        let host_search = request.list("tools").iter().find(|tool| anthropic::is_search(tool));
-        if host_search.is_some_and(anthropic::is_deferred) {
-            return Err(Error::new(
-                ErrorKind::Body,
-                "the request defers its search tool, so nothing could be found",
-            ));
-        }
-        let tools = tools.filter(|tool| tool.purpose != Purpose::ProviderSearch || host_search.is_none());
-        let declarations = tools.map(|tool| json::sorted_except_properties(wire.declare(tool))).collect();
-        wire.add_tools(&mut request, declarations);
+        let (wire, written) = (dialect.wire(), &mut traces.written);
+        wire.add_tools(
+            &mut request,
+            tools.map(|tool| json::sorted_except_properties(wire.declare(tool))).collect(),
+        );
         if request.get("tools").is_none() {
             json::unset(&mut request, "tool_choice");
         }
-
-        let lasting = history.len().saturating_sub(transient);
-        // Ours beside the host's could not be told from it when the body is fed back in.
-        let is_marked =
-            |message: &Value| message.list("content").iter().any(|block| cache::marker(block).is_some());
-        let hosts_end = history.get(..lasting).and_then(cache::history_end);
-        let host_marks_end = hosts_end.and_then(|end| history.get(end)).is_some_and(is_marked);
-        let (mut messages, mut origins) =
-            interleave(dialect, history, insertions, results_expire, &mut traces.written);
-        if system_addition
-            .as_ref()
-            .is_some_and(|text| system::append(dialect, &mut request, &mut messages, text))
+        if let Some(marker) = displaced_marker
+            && let Some(markers) = wire.markers(&request, Caching::On)
+            && let Some(tools) = wire.tool_lists(&mut request).pop()
         {
-            origins.insert(0, None);
+            markers.mark_last(tools, marker);
         }
-        if let Some(marker) = displaced_marker {
-            cache::mark_tools(dialect, &mut request, marker);
-        }
-        let first_transient =
-            origins.iter().position(|&origin| origin == Some(lasting)).unwrap_or(messages.len());
-        let is_explicit = place_markers && breakpoints::is_explicit(dialect, &request);
-        if is_explicit {
-            breakpoints::place(dialect, messages.split_at_mut(first_transient).0, &mut traces.written);
-        } else if place_markers {
-            let end =
-                messages.get(..first_transient).and_then(cache::history_end).filter(|_| !host_marks_end);
-            let marked = cache::place(dialect, &mut request, &mut messages, end, system_addition.is_some());
-            traces.marked.extend(marked.and_then(|at| *origins.get(at)?));
-        }
-        let history =
-            plain_input.filter(|_| insertions.is_empty() && !is_explicit).unwrap_or(messages.into());
-        json::set(&mut request, wire.history_key(), history);
-        Ok(request)
-    }
-}
 
-pub(super) fn blocks_mut(message: &mut Value) -> Option<&mut Vec<Value>> {
-    let key = if message.get("parts").is_some() { "parts" } else { "content" };
-    message.get_mut(key)?.as_array_mut()
-}
-
-/// The message's blocks, after wrapping plain text in one.
-pub(super) fn as_blocks(message: &mut Value) -> Option<&mut Vec<Value>> {
-    if let Some(text) = message.get_mut("content").filter(|content| content.is_string()) {
-        *text = serde_json::json!([{"text": text.take(), "type": "text"}]);
+        let joins = joining == Joining::ByModel && wire.joins_results(&request);
+        let places =
+            (if joins { Joining::AfterResults } else { joining }, history.len().saturating_sub(transient));
+        let (mut messages, lasting) = entries::insert(wire, history, insertions, places, written);
+        let transient = messages.len() - lasting;
+        wire.fit_images(&request, &mut messages);
+        if let Some(text) = &system_addition {
+            system::append(&wire.layout(), &mut request, &mut messages, text);
+        }
+        if let Some(markers) = wire.markers(&request, caching).filter(|_| caching != Caching::Off) {
+            let (system_is_ours, lasting) = (system_addition.is_some(), messages.len() - transient);
+            Marking { wire, markers, caching, system_is_ours, written }.place(
+                &mut request,
+                &mut messages,
+                lasting,
+            );
+        }
+        let unchanged_input = plain_input.filter(|text| messages == [wire.user_message(text)]);
+        json::set(
+            &mut request,
+            wire.layout().history_key,
+            unchanged_input.map_or(messages.into(), Value::from),
+        );
+        request
     }
-    blocks_mut(message)
 }
 
 /// Appends to the list at `key`, which exists afterwards only if it has something.

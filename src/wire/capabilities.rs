@@ -1,6 +1,6 @@
-//! The one table of what each dialect and delivery can do.
+//! What a dialect and a delivery can do.
 
-use super::{Delivery, Dialect, anthropic};
+use super::{Delivery, Dialect, Layout};
 
 /// Where the definition of a newly loaded tool goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub(crate) enum SearchTool {
 pub(crate) struct Capabilities {
     /// The most functions that a request may declare.
     pub tool_limit: usize,
+    /// The most text in all deferred declarations.
+    pub deferred_bytes: usize,
     /// The values that the `anthropic-beta` header needs.
     pub beta_headers: &'static [&'static str],
     pub placement: Placement,
@@ -48,16 +50,17 @@ pub(crate) struct Capabilities {
     pub tool_blocks_are_system_message: bool,
     /// Declarations take `allowed_callers`.
     pub has_allowed_callers: bool,
-    /// An entry can become the end of the message or result before it.
-    pub joins_entries: bool,
+    /// Some servers limit the length of a tool's description.
+    pub limits_descriptions: bool,
     /// All that the delivery writes is text and plain declarations, so it works with neutral messages.
     pub works_with_step: bool,
 }
 
 impl Capabilities {
-    /// What every row of the table starts from.
+    /// What every delivery starts from.
     pub const PLAIN: Self = Self {
         tool_limit: usize::MAX,
+        deferred_bytes: usize::MAX,
         beta_headers: &[],
         placement: Placement::Text,
         search_tool: SearchTool::Function,
@@ -68,47 +71,24 @@ impl Capabilities {
         can_remove_tools: false,
         tool_blocks_are_system_message: false,
         has_allowed_callers: false,
-        joins_entries: false,
+        limits_descriptions: false,
         works_with_step: false,
     };
 
     /// `None` where the dialect lacks the delivery. A loader for neutral messages has no dialect.
     pub fn of(dialect: Option<Dialect>, delivery: Delivery) -> Option<Self> {
-        use Dialect::{Anthropic, Bedrock, Gemini, OpenAiChat, OpenAiResponses};
-        let plain = Self {
-            tool_limit: match dialect {
-                Some(OpenAiChat) => 128,
-                Some(Gemini) => 512,
-                Some(Anthropic) => 10_000,
-                Some(OpenAiResponses | Bedrock) | None => usize::MAX,
-            },
-            has_allowed_callers: matches!(dialect, Some(Anthropic | OpenAiResponses)),
-            joins_entries: !matches!(dialect, Some(Gemini) | None),
-            ..Self::PLAIN
-        };
-        let native = Self { placement: Placement::Block, grows_without_search: true, ..plain };
-        let deferred = Self { placement: Placement::Reference, loads_ahead: false, ..plain };
-        Some(match (delivery, dialect) {
-            (Delivery::Proxy, _) => Self { uses_call_tool: true, works_with_step: true, ..plain },
-            (Delivery::Append, _) => Self {
+        let Layout { tool_limit, has_allowed_callers, limits_descriptions, .. } =
+            dialect.map_or(Layout::USUAL, |dialect| dialect.wire().layout());
+        let plain = Self { tool_limit, has_allowed_callers, limits_descriptions, ..Self::PLAIN };
+        match delivery {
+            Delivery::Proxy => Some(Self { uses_call_tool: true, works_with_step: true, ..plain }),
+            Delivery::Append => Some(Self {
                 placement: Placement::ToolList,
                 grows_without_search: true,
                 works_with_step: true,
                 ..plain
-            },
-            (Delivery::Native, Some(Anthropic)) => Self {
-                beta_headers: &[anthropic::INLINE_TOOLS_BETA],
-                can_redefine_tools: true,
-                can_remove_tools: true,
-                tool_blocks_are_system_message: true,
-                ..native
-            },
-            (Delivery::Native, Some(OpenAiResponses)) => Self { search_tool: SearchTool::Client, ..native },
-            (Delivery::Deferred, Some(Anthropic)) => deferred,
-            (Delivery::ProviderSearch, Some(Anthropic)) => {
-                Self { search_tool: SearchTool::Provider, ..deferred }
-            }
-            (Delivery::Native | Delivery::Deferred | Delivery::ProviderSearch, _) => return None,
-        })
+            }),
+            _ => dialect?.wire().own_delivery(delivery, plain),
+        }
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Dialect, adapt};
+use super::{Dialect, Layout, adapt};
 use crate::registry::Tool;
 use crate::{json, text};
 
@@ -65,18 +65,9 @@ impl Declaration {
     }
 
     pub fn of(tool: &Tool, dialect: Option<Dialect>, callers: &[String]) -> Self {
-        let tolerance = adapt::Tolerance {
-            recursion: dialect != Some(Dialect::Gemini) && callers.is_empty(),
-            // A loader without a dialect may serve OpenAI too.
-            unusual_patterns: matches!(
-                dialect,
-                Some(Dialect::Anthropic | Dialect::Gemini | Dialect::Bedrock)
-            ),
-            odd_names: matches!(
-                dialect,
-                Some(Dialect::OpenAiChat | Dialect::OpenAiResponses | Dialect::Gemini)
-            ),
-        };
+        // A loader without a dialect may serve any provider.
+        let mut tolerance = dialect.map_or(Layout::USUAL, |dialect| dialect.wire().layout()).tolerance;
+        tolerance.recursion &= callers.is_empty();
         let schema = adapt::portable(tool.input_schema(), tolerance);
         Self { callers: callers.to_vec(), ..Self::new(tool.wire_name(), tool.about(), &schema) }
     }
@@ -105,4 +96,8 @@ impl Declaration {
         }
         fields
     }
+}
+
+pub(super) fn is_deferred(tool: &Value) -> bool {
+    tool.get("defer_loading") == Some(&Value::Bool(true))
 }

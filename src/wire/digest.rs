@@ -2,8 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// Keys that move from request to request without changing what the model reads.
-const CACHE_MARKERS: [&str; 3] = ["cache_control", "cachePoint", "prompt_cache_breakpoint"];
+use super::cache;
 
 /// A fingerprint for noticing change, not for security. Saved loaders hold these, so the recipe is part of
 /// their format. It is saved as text, since many JSON stores round 64-bit numbers.
@@ -25,13 +24,12 @@ impl Digest {
             Value::Number(number) => Self(3).then(Self(number.as_f64().unwrap_or_default().to_bits())),
             Value::String(text) => Self::of_text(text),
             Value::Array(items) => {
-                let read = items.iter().filter(|item| item.get("cachePoint").is_none());
+                let read = items.iter().filter(|item| item.get(cache::CACHE_POINT).is_none());
                 read.fold(Self(4), |digest, item| digest.then(Self::of(item)))
             }
             Value::Object(map) => {
-                let read = map
-                    .iter()
-                    .filter(|(key, item)| !item.is_null() && !CACHE_MARKERS.contains(&key.as_str()));
+                let read =
+                    map.iter().filter(|(key, item)| !item.is_null() && !cache::KEYS.contains(&key.as_str()));
                 Self::of_fields(read.map(|(key, item)| match item {
                     Value::String(text) if key == "content" => {
                         let block =

@@ -1,15 +1,11 @@
 //! Images in results. One that a provider rejects would fail every later request too, so a note takes its place.
 
-use std::borrow::Cow;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use imagesize::ImageType;
 
-use super::{Dialect, Reply};
+use super::{Reply, Wire};
 use crate::text;
-
-/// The types that providers take, each with the start of its data in base64.
-const TYPES: [(&str, &str); 4] =
-    [("image/png", "iVBORw0KGg"), ("image/jpeg", "/9j/"), ("image/gif", "R0lGOD"), ("image/webp", "UklGR")];
-/// The most base64 in one image for Anthropic and Bedrock.
-const CLAUDE_BYTES: usize = 5 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Image {
@@ -18,6 +14,22 @@ pub(crate) struct Image {
 }
 
 impl Image {
+    /// Reads base64 in any of its usual spellings. The type comes from the data, since servers often state a wrong one.
+    fn read(base64: &str) -> Option<Self> {
+        let mut digits = without_url_prefix(base64).replace('-', "+").replace('_', "/");
+        digits.retain(|digit| !digit.is_ascii_whitespace() && digit != '=');
+        let bytes = STANDARD_NO_PAD.decode(digits).ok()?;
+        imagesize::blob_size(&bytes).ok().filter(|size| size.width > 0 && size.height > 0)?;
+        let media_type = match imagesize::image_type(&bytes).ok()? {
+            ImageType::Png => "image/png",
+            ImageType::Jpeg => "image/jpeg",
+            ImageType::Gif => "image/gif",
+            ImageType::Webp => "image/webp",
+            _ => return None,
+        };
+        Some(Self { media_type: media_type.to_owned(), base64: STANDARD.encode(bytes) })
+    }
+
     pub fn url(&self) -> String {
         format!("data:{};base64,{}", self.media_type, self.base64)
     }
@@ -27,47 +39,42 @@ impl Reply {
     /// Adds an image to the result, as MCP gives it: a type such as `image/png`, and the data in base64.
     /// Chat Completions takes no image in a result, so there it follows the results in a user message.
     ///
-    /// A note takes the place of an image that would fail the request: one that is empty or is not PNG, JPEG, GIF or WebP,
-    /// a GIF for Gemini, and one above 5 MiB of base64 for Anthropic and Bedrock.
+    /// A note takes the place of data that is not a PNG, JPEG, GIF or WebP, and of an image that the provider would reject.
     #[must_use]
     pub fn with_image(mut self, media_type: impl Into<String>, base64: impl Into<String>) -> Self {
-        let (stated, base64) = (media_type.into(), base64.into());
-        let stated = stated.to_ascii_lowercase().replace("image/jpg", "image/jpeg");
-        // Servers often state the wrong type, which Anthropic rejects.
-        let real = TYPES.iter().find(|(_, start)| base64.starts_with(start));
-        match real.or(TYPES.iter().find(|(name, _)| *name == stated)).filter(|_| !base64.is_empty()) {
-            Some((name, _)) => self.images.push(Image { media_type: (*name).to_owned(), base64 }),
-            None => self.text += &left_out(&stated),
+        match Image::read(&base64.into()) {
+            Some(image) => self.images.push(image),
+            None => self.text += &left_out(&media_type.into(), ""),
+        }
+        self
+    }
+
+    /// This reply with notes in place of the images that a dialect does not take.
+    pub(super) fn with_accepted_images(mut self, wire: &dyn Wire) -> Self {
+        for image in std::mem::take(&mut self.images) {
+            if wire.takes_image(&image, &self) {
+                self.images.push(image);
+            } else {
+                self.text +=
+                    &left_out(&image.media_type, ", since the provider takes none of its type or size");
+            }
         }
         self
     }
 }
 
-/// The replies, with notes in place of the images that `dialect` does not take.
-pub(super) fn accepted(dialect: Dialect, replies: &[Reply]) -> Cow<'_, [Reply]> {
-    let is_rejected = |reply: &Reply, image: &Image| match dialect {
-        Dialect::Gemini => image.media_type == "image/gif",
-        // Anthropic's code execution takes only text from a tool.
-        Dialect::Anthropic => image.base64.len() > CLAUDE_BYTES || reply.address.caller.is_some(),
-        Dialect::Bedrock => image.base64.len() > CLAUDE_BYTES,
-        Dialect::OpenAiChat | Dialect::OpenAiResponses => false,
-    };
-    if !replies.iter().any(|reply| reply.images.iter().any(|image| is_rejected(reply, image))) {
-        return replies.into();
-    }
-    let mut replies = replies.to_vec();
-    for reply in &mut replies {
-        for image in std::mem::take(&mut reply.images) {
-            if is_rejected(reply, &image) {
-                reply.text += &left_out(&image.media_type);
-            } else {
-                reply.images.push(image);
-            }
-        }
-    }
-    replies.into()
+pub(super) fn without_url_prefix(data: &str) -> &str {
+    data.strip_prefix("data:").and_then(|url| url.split_once(',')).map_or(data, |(_, base64)| base64)
 }
 
-fn left_out(media_type: &str) -> String {
-    format!("\n(An image of type {} was left out.)", text::inline(&text::excerpt(media_type, 100)))
+/// In pixels. The size stands near the start, unless a JPEG has much metadata.
+pub(super) fn longest_side(base64: &str) -> Option<usize> {
+    [4 << 10, 256 << 10, base64.len()].into_iter().find_map(|length| {
+        let start = STANDARD.decode(base64.get(..length.min(base64.len()))?).ok()?;
+        imagesize::blob_size(&start).ok().map(|size| size.width.max(size.height))
+    })
+}
+
+fn left_out(media_type: &str, reason: &str) -> String {
+    format!("\n(An image of type {} was left out{reason}.)", text::inline(&text::excerpt(media_type, 100)))
 }

@@ -4,19 +4,18 @@ mod adapt;
 mod anthropic;
 mod bedrock;
 mod body;
-mod breakpoints;
-mod built_in;
 mod cache;
 mod call;
 mod capabilities;
 mod chat;
+mod claude;
 mod definition;
 mod digest;
-mod foreign;
+mod entries;
+mod format;
 mod gemini;
 mod image;
-mod interleave;
-mod join;
+mod mcp;
 mod message;
 #[cfg(feature = "eval")]
 mod replay;
@@ -34,14 +33,18 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use body::{Body, Insertion, Link, Traces};
+pub(crate) use body::{Body, Link, Traces};
+pub(crate) use cache::Caching;
 pub(crate) use call::SentCall;
 pub use call::{Refusal, Reply, ToolCall};
 pub(crate) use capabilities::{Capabilities, Placement, SearchTool};
 pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
-use image::Image;
+pub(crate) use entries::{Insertion, Joining};
+use format::{Layout, Wire};
+pub(crate) use image::Image;
+pub(crate) use mcp::from_mcp;
 pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
 #[cfg(feature = "eval")]
@@ -111,17 +114,31 @@ pub enum Delivery {
 }
 
 impl Dialect {
+    const ALL: [Self; 5] =
+        [Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::Gemini, Self::Bedrock];
+
     /// The messages that answer one response's calls, to append to the host's history.
     pub fn replies(self, replies: &[Reply]) -> Vec<Value> {
         if replies.is_empty() {
-            Vec::new()
-        } else {
-            self.wire()
-                .replies(&image::accepted(self, replies))
-                .into_iter()
-                .map(crate::json::sorted_except_properties)
-                .collect()
+            return Vec::new();
         }
+        let replies: Vec<_> =
+            replies.iter().map(|reply| reply.clone().with_accepted_images(self.wire())).collect();
+        self.wire().replies(&replies).into_iter().map(crate::json::sorted_except_properties).collect()
+    }
+
+    pub(crate) fn items(self, messages: &[Value]) -> Vec<Item<'_>> {
+        let read = |message| Item {
+            digest: Digest::of(message),
+            source: message::Source::Json(self, message),
+            ..self.wire().read(message)
+        };
+        messages.iter().map(read).collect()
+    }
+
+    /// The other dialect whose calls or results `message` holds, if any.
+    fn other_in(self, message: &Value) -> Option<Self> {
+        Self::ALL.into_iter().find(|&other| other != self && other.wire().recognises(message))
     }
 
     pub(crate) fn wire(self) -> &'static dyn Wire {
@@ -156,80 +173,3 @@ macro_rules! named_by_serde {
 }
 named_by_serde!(Dialect);
 named_by_serde!(Delivery);
-
-/// What differs between the dialects.
-pub(crate) trait Wire {
-    /// The request's key for the history.
-    fn history_key(&self) -> &'static str {
-        "messages"
-    }
-
-    /// The request's keys for the system text.
-    fn system_keys(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    fn read<'a>(&self, message: &'a Value) -> Item<'a>;
-
-    /// The request's lists of declared tools.
-    fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
-        request.get_mut("tools").and_then(Value::as_array_mut).into_iter().collect()
-    }
-
-    /// Appends declarations to the host's, and leaves no empty list behind.
-    fn add_tools(&self, request: &mut Value, declarations: Vec<Value>) {
-        body::extend_list(request, "tools", declarations);
-    }
-
-    /// The tool names in the request's `tool_choice`.
-    fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value>;
-
-    /// The request's `tool_choice`, where changing it costs the cached history.
-    fn cached_choice<'a>(&self, _request: &'a Value) -> Option<&'a Value> {
-        None
-    }
-
-    fn declare(&self, definition: &Declaration) -> Value;
-
-    fn user_message(&self, text: &str) -> Value;
-
-    /// The messages that carry an entry of the loader's.
-    fn carry(&self, insertion: &Insertion<'_>) -> Vec<Value> {
-        vec![self.user_message(insertion.text)]
-    }
-
-    /// Whether `message` must become part of the one before it.
-    fn merges(&self, _previous: &Value, _message: &Value) -> bool {
-        false
-    }
-
-    /// What the model wrote in a response: one message, or a list of Responses items.
-    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String>;
-
-    /// The calls in a response's [`output`](Self::output), or in a message of a history.
-    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String>;
-
-    /// `None` if the response has no stop reason.
-    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>>;
-
-    /// A message, or a response with no stop reason, as a response that finished.
-    fn finished(&self, message: Value) -> Value;
-
-    /// A response's [`output`](Self::output) as a request may carry it.
-    fn to_store(&self, output: &[Value]) -> Vec<Value>;
-
-    /// The provider's own tools whose use shows only in the response as a whole.
-    fn tools_reported(&self, _response: &Value) -> Vec<&'static str> {
-        Vec::new()
-    }
-
-    fn replies(&self, replies: &[Reply]) -> Vec<Value>;
-
-    /// What a model's message looks like, for replays.
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: Said<'_>) -> Value;
-
-    /// A request with no history yet, for replays.
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value;
-}

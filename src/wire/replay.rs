@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Dialect, Digest, anthropic};
+use super::definition::is_deferred;
+use super::{Dialect, Digest};
 use crate::json::Fields;
 
 pub(crate) enum Said<'a> {
@@ -23,7 +24,7 @@ pub(crate) fn as_read(dialect: Dialect, request: &Value) -> Read<'_> {
         request.get("toolConfig").filter(|_| dialect == Dialect::Bedrock).unwrap_or(request).list("tools");
     let history = request.list(dialect.wire().history_key());
     Read {
-        tools: parts(tools, &["functionDeclarations"]).filter(|tool| !anthropic::is_deferred(tool)).collect(),
+        tools: parts(tools, &["functionDeclarations"]).filter(|tool| !is_deferred(tool)).collect(),
         blocks: history.iter().flat_map(blocks).collect(),
     }
 }

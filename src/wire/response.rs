@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Dialect, Stop, TokenUsage, ToolCall, foreign, stop};
+use super::{Dialect, Stop, TokenUsage, ToolCall, stop};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::Fields;
 
@@ -91,7 +91,7 @@ fn read(dialect: Dialect, response: &Value) -> Result<Response, String> {
     }
     let wire = dialect.wire();
     let output = wire.output(response)?;
-    if let Some(other) = output.iter().find_map(|message| foreign::dialect_of(message, dialect)) {
+    if let Some(other) = output.iter().find_map(|message| dialect.other_in(message)) {
         return Err(format!("it is a message of another dialect, {other}"));
     }
     let mut calls = calls_in(dialect, output)?;
@@ -158,4 +158,10 @@ pub(super) fn drop_blank_texts(blocks: &mut Vec<Value>, is_thinking: impl Fn(&Va
     blocks.extend(
         rest.into_iter().filter(|block| block.text("text").is_none_or(|text| !text.trim().is_empty())),
     );
+}
+
+/// Whether what stands in a history is a whole response of any dialect, or one of its choices.
+pub(super) fn is_whole(message: &Value) -> bool {
+    let keys = ["stop_reason", "stopReason", "choices", "finish_reason", "candidates", "finishReason"];
+    keys.iter().any(|key| message.field(key).is_some()) || super::responses::is_whole(message)
 }

@@ -39,7 +39,7 @@ impl TokenUsage {
     }
 
     /// For a provider whose count of input, so far in `uncached`, includes the cache's.
-    fn without_overlap(self) -> Self {
+    pub(super) fn without_overlap(self) -> Self {
         Self {
             uncached: self.uncached.saturating_sub(self.cache_read).saturating_sub(self.cache_write),
             ..self
@@ -63,81 +63,43 @@ impl Dialect {
     pub fn usage(self, response: &Value) -> Option<TokenUsage> {
         let usage =
             ["usage", "usageMetadata", "usage_metadata"].iter().find_map(|key| response.field(key))?;
-        let first = |paths: &[&str]| paths.iter().find_map(|path| count(usage, path));
-        let or_zero = |paths: &[&str]| first(paths).unwrap_or(0);
-        Some(match self {
-            Self::Anthropic => {
-                first(&["/input_tokens"])?;
-                // A compaction is billed, but left out of the totals.
-                let compactions =
-                    usage.list("iterations").iter().filter(|step| step.text("type") == Some("compaction"));
-                let total = |path| sum(compactions.clone().chain([usage]), path);
-                TokenUsage {
-                    uncached: total("/input_tokens"),
-                    cache_read: total("/cache_read_input_tokens"),
-                    cache_write: total("/cache_creation_input_tokens"),
-                    cache_write_long: total("/cache_creation/ephemeral_1h_input_tokens"),
-                    output: total("/output_tokens"),
-                }
-            }
-            Self::OpenAiChat => TokenUsage {
-                uncached: first(&["/prompt_tokens"])?,
-                // After OpenAI's own field come those of compatible servers.
-                cache_read: first(&[
-                    "/prompt_tokens_details/cached_tokens",
-                    "/prompt_cache_hit_tokens",
-                    "/cache_read_input_tokens",
-                    "/cached_tokens",
-                ])
-                .or_else(|| count(response, "/timings/cache_n"))
-                .unwrap_or(0),
-                cache_write: or_zero(&[
-                    "/prompt_tokens_details/cache_write_tokens",
-                    "/cache_creation_input_tokens",
-                ]),
-                cache_write_long: 0,
-                output: or_zero(&["/completion_tokens"]),
-            }
-            .without_overlap(),
-            Self::OpenAiResponses => TokenUsage {
-                uncached: first(&["/input_tokens"])?,
-                cache_read: or_zero(&["/input_tokens_details/cached_tokens"]),
-                cache_write: or_zero(&["/input_tokens_details/cache_write_tokens"]),
-                cache_write_long: or_zero(&[
-                    "/input_tokens_details/cache_write_tokens_details/ttl_12h_tokens",
-                ]),
-                output: or_zero(&["/output_tokens"]),
-            }
-            .without_overlap(),
-            Self::Gemini => TokenUsage {
-                uncached: first(&["/promptTokenCount", "/prompt_token_count"])?
-                    .saturating_add(or_zero(&["/toolUsePromptTokenCount", "/tool_use_prompt_token_count"])),
-                cache_read: or_zero(&["/cachedContentTokenCount", "/cached_content_token_count"]),
-                output: or_zero(&["/candidatesTokenCount", "/candidates_token_count"])
-                    .saturating_add(or_zero(&["/thoughtsTokenCount", "/thoughts_token_count"])),
-                ..TokenUsage::default()
-            }
-            .without_overlap(),
-            Self::Bedrock => TokenUsage {
-                uncached: first(&["/inputTokens"])?,
-                cache_read: or_zero(&["/cacheReadInputTokens"]),
-                cache_write: or_zero(&["/cacheWriteInputTokens"]),
-                cache_write_long: sum(
-                    usage.list("cacheDetails").iter().filter(|detail| detail.text("ttl") == Some("1h")),
-                    "/inputTokens",
-                ),
-                output: or_zero(&["/outputTokens"]),
-            },
-        })
+        self.wire().usage(usage, response)
     }
 }
 
-fn count(value: &Value, path: &str) -> Option<u64> {
-    let number = value.pointer(path)?;
+/// The count at the first of `paths` that has one.
+pub(super) fn count(value: &Value, paths: &[&str]) -> Option<u64> {
     // Some clients hold every number as a float.
-    number.as_u64().or_else(|| number.as_f64().filter(|count| *count >= 0.0).map(|count| count as u64))
+    let read = |number: &Value| {
+        number.as_u64().or_else(|| number.as_f64().filter(|count| *count >= 0.0).map(|count| count as u64))
+    };
+    paths.iter().find_map(|path| read(value.pointer(path)?))
 }
 
-fn sum<'a>(values: impl Iterator<Item = &'a Value>, path: &str) -> u64 {
-    values.filter_map(|value| count(value, path)).fold(0, u64::saturating_add)
+pub(super) fn sum<'a>(values: impl IntoIterator<Item = &'a Value>, paths: &[&str]) -> u64 {
+    values.into_iter().filter_map(|value| count(value, paths)).fold(0, u64::saturating_add)
+}
+
+/// The counts of OpenAI's two dialects, which name their fields after `input` and `output`, and of compatible servers.
+pub(super) fn of_openai(usage: &Value, [input, output]: [&str; 2]) -> Option<TokenUsage> {
+    let of = |paths: &[&str]| sum([usage], paths);
+    let (all_input, details) =
+        (count(usage, &[&format!("/{input}_tokens")])?, format!("/{input}_tokens_details"));
+    let (stated, reasoning) =
+        (of(&[&format!("/{output}_tokens")]), of(&[&format!("/{output}_tokens_details/reasoning_tokens")]));
+    // Some servers leave reasoning out of their count of output. It then shows in the total, or is larger than that count.
+    let at_least = if reasoning > stated { stated.saturating_add(reasoning) } else { stated };
+    let counts = TokenUsage {
+        uncached: all_input,
+        cache_read: of(&[
+            &format!("{details}/cached_tokens"),
+            "/prompt_cache_hit_tokens",
+            "/cache_read_input_tokens",
+            "/cached_tokens",
+        ]),
+        cache_write: of(&[&format!("{details}/cache_write_tokens"), "/cache_creation_input_tokens"]),
+        cache_write_long: of(&[&format!("{details}/cache_write_tokens_details/ttl_12h_tokens")]),
+        output: at_least.max(of(&["/total_tokens"]).saturating_sub(all_input)),
+    };
+    Some(counts.without_overlap())
 }

@@ -327,11 +327,15 @@ fn responses_native_delivery_uses_additional_tools_and_client_search() {
 }
 
 #[test]
-fn cache_markers_are_placed_only_on_request_and_within_the_limit() {
+fn cache_markers_can_be_turned_off_and_stay_within_the_limit() {
     let markers = |body: &Value| body.to_string().matches("\"cache").count();
     for dialect in [Dialect::Anthropic, Dialect::Bedrock] {
         assert_eq!(
-            markers(Host::with(Gate::new(sample_registry()), dialect, |loader| loader).say("hello").body()),
+            markers(
+                Host::with(Gate::new(sample_registry()), dialect, |loader| loader.cache_markers(false))
+                    .say("hello")
+                    .body()
+            ),
             0
         );
         for own in 0..=4 {

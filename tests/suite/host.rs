@@ -238,6 +238,13 @@ pub fn calls_in(dialect: Dialect, message: &Value) -> Vec<ToolCall> {
     dialect.tool_calls(&dialect.assume_finished(message)).unwrap()
 }
 
+/// The start of a PNG of this size in base64, with `padding` bytes after it.
+pub fn png(width: u32, height: u32, padding: usize) -> String {
+    let header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+    let bytes = [header.as_slice(), &width.to_be_bytes(), &height.to_be_bytes(), &vec![0; padding]].concat();
+    base64::Engine::encode(&base64::engine::general_purpose::STANDARD, bytes)
+}
+
 pub fn history_key(dialect: Dialect) -> &'static str {
     match dialect {
         Dialect::OpenAiResponses => "input",

@@ -75,7 +75,6 @@ fn joined_entries_add_no_message_and_are_not_doubled_when_fed_back_in() {
         let again = host.prepare();
         assert_eq!((again.body(), again.report().prefix_break()), (second.body(), None));
     }
-    assert!(LazyLoader::builder(Dialect::Gemini).join_entries(true).build().is_err());
 }
 
 #[test]

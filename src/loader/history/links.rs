@@ -23,7 +23,9 @@ pub(crate) struct KnownLink {
 /// is all that tells which stored response precedes the message.
 pub(super) fn digests(link: Option<Link>, items: &[Item<'_>]) -> Vec<Digest> {
     let mut digests: Vec<_> = items.iter().map(|item| item.digest).collect();
-    if let Some((first, Link::Response(id) | Link::Conversation(id))) = digests.first_mut().zip(link) {
+    if let Some((first, Link::Response(id) | Link::Conversation { request: id, .. })) =
+        digests.first_mut().zip(link)
+    {
         *first = id.then(*first);
     }
     digests
@@ -42,7 +44,9 @@ impl Links {
         let (id, known) = match link {
             None => return (0, false),
             Some(Link::Response(id)) => (id, self.known.iter_mut().rfind(|known| known.id == id)),
-            Some(Link::Conversation(id)) => (id, self.known.last_mut().filter(|known| known.id == id)),
+            Some(Link::Conversation { request: id, .. }) => {
+                (id, self.known.last_mut().filter(|known| known.id == id))
+            }
         };
         let (start, is_left) = match known {
             Some(known) => (known.start.min(length), std::mem::take(&mut known.is_left)),

@@ -12,11 +12,9 @@ use crate::loader::history::Alignment;
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
 use crate::registry::Tool;
-use crate::wire::{Declaration, Digest, Placement, Purpose, SearchTool};
+use crate::wire::{Capabilities, Declaration, Digest, Placement, Purpose, SearchTool};
 use crate::{render, text};
 
-/// Anthropic's limit on the text of all tools.
-const DEFERRED_BYTES: usize = 4_000_000;
 /// The first deferred tool changes the prefix on some models, so one is declared from the start.
 const PLACEHOLDER: &str = "deferred_placeholder";
 
@@ -147,9 +145,10 @@ impl Prompt {
             .values()
             .map(|tool| tool.declaration.description.len() + tool.declaration.schema.len())
             .sum();
-        if deferred.len() > self.room_in_tools(options, host_tools) || bytes > DEFERRED_BYTES {
+        let Capabilities { tool_limit, deferred_bytes, .. } = options.can();
+        if deferred.len() > self.room_in_tools(options, host_tools) || bytes > deferred_bytes {
             let message = format!(
-                "{} deferred tools of {bytes} bytes pass Anthropic's limit of 10,000 tools or 4 MB; deferred delivery declares only those that are loaded",
+                "{} deferred tools of {bytes} bytes pass the provider's limit of {tool_limit} tools or {deferred_bytes} bytes; deferred delivery declares only those that are loaded",
                 deferred.len()
             );
             return Err(Error::new(ErrorKind::Limit, message));

@@ -12,7 +12,7 @@ use crate::registry::schema;
 
 /// What a provider takes that not all do.
 #[derive(Clone, Copy)]
-pub(super) struct Tolerance {
+pub(crate) struct Tolerance {
     pub recursion: bool,
     /// Any name for a parameter.
     pub odd_names: bool,

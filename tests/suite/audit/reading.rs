@@ -67,6 +67,17 @@ fn any_other_bad_line_is_an_error_with_its_number() {
 }
 
 #[test]
+fn an_event_of_a_kind_from_a_later_release_is_counted_and_skipped() {
+    let good = call(NOW, "support", "orders/get_order");
+    let (mut new_type, mut new_refusal) = (good.clone(), good.clone());
+    new_type["type"] = "handover".into();
+    new_refusal["ruling"] = serde_json::json!({"refused": "out_of_hours"});
+    let report = read(format!("{good}\n{new_type}\n{new_refusal}\n{good}\n")).unwrap();
+    assert_eq!(report.tool("orders/get_order").unwrap().counts.calls, 2);
+    assert!(report.warnings[0].ends_with("were skipped: 2, the first on line 2"), "{:?}", report.warnings);
+}
+
+#[test]
 fn an_endless_line_is_refused() {
     let (registry, policy) = shop();
     let error = Audit::new(&registry, &policy).read("log", BufReader::new(io::repeat(b'x'))).unwrap_err();

@@ -137,3 +137,16 @@ fn oversized_text_is_never_built() {
     let error = ToolRegistry::builder().catalogue_json(&catalogue).unwrap_err();
     assert!(error.kind() == ErrorKind::Limit && error.to_string().contains(&limits::TOOLS.to_string()));
 }
+
+#[test]
+fn a_tool_whose_parameters_stand_under_another_key_is_set_aside_and_not_read_as_having_none() {
+    let registry = read(
+        r#"[{"name": "query", "arguments": [{"name": "sql", "type": "string", "desc": "The statement."}]},
+            {"name": "fetch", "args_schema": {"properties": {"url": {}}}},
+            {"name": "ping", "arguments": []},
+            {"name": "both", "arguments": [{"name": "a"}], "inputSchema": {"properties": {"a": {}}}}]"#,
+    );
+    assert_eq!(names(&registry), ["both", "ping"]);
+    let diagnostics = Vec::from_iter(registry.diagnostics().iter().map(ToString::to_string)).concat();
+    assert!(diagnostics.contains("under `arguments`") && diagnostics.contains("under `args_schema`"));
+}

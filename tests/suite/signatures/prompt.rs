@@ -74,7 +74,7 @@ fn no_user_text_follows_a_result_unless_the_host_wants_entries_apart() {
         let last = next.body()[history_key(dialect)].as_array().unwrap().last().unwrap().clone();
         last.pointer("/content").and_then(|blocks| blocks.as_array()?.last()).unwrap_or(&last).to_string()
     };
-    for dialect in [Dialect::Anthropic, Dialect::OpenAiChat, Dialect::OpenAiResponses, Dialect::Bedrock] {
+    for dialect in [Dialect::OpenAiChat, Dialect::OpenAiResponses, Dialect::Bedrock] {
         let (joined, apart) = (last_message(dialect, false), last_message(dialect, true));
         assert!(joined.contains("shop__post_notice(") && joined.contains("call_1"), "{joined}");
         assert!(apart.contains("shop__post_notice(") && !apart.contains("call_1"), "{apart}");

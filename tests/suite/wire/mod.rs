@@ -1,5 +1,6 @@
 //! What real providers and servers send, and what they reject.
 
+mod caching;
 mod checking;
 mod requests;
 mod responses;

@@ -113,9 +113,9 @@ fn a_bedrock_cache_point_stands_only_where_the_model_takes_one() {
         host.say("hello");
         host.search("select:list_channels");
         let body = stable_body(&mut host);
-        assert_eq!((has_point(&body["toolConfig"]), has_point(&body["system"])), (in_tools, !in_tools));
+        assert_eq!((has_point(&body["toolConfig"]), has_point(&body["system"])), (in_tools, true));
         assert!(has_point(&body["messages"][if model.contains("nova") { 0 } else { 2 }]));
-        assert_eq!(body.to_string().matches("cachePoint").count(), 2);
+        assert_eq!(body.to_string().matches("cachePoint").count(), 2 + usize::from(in_tools));
     }
     let text = json!({"text": "hello"});
     let document = |format| json!({"document": {"format": format, "name": "d", "source": {"bytes": "AAAA"}}});
@@ -178,7 +178,7 @@ fn a_joined_entry_ends_the_last_result_and_comes_out_of_a_body_that_is_fed_back(
             appended(
                 dialect,
                 &first,
-                &host.answer(if has_image { reply.with_image("image/png", "AAAA") } else { reply }),
+                &host.answer(if has_image { reply.with_image("image/png", png(8, 8, 0)) } else { reply }),
             );
             let body = stable_body(&mut host);
             assert_eq!(body[history_key(dialect)].as_array().unwrap().len(), 3);

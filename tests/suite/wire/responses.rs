@@ -194,7 +194,7 @@ fn openais_own_tools_that_run_on_the_host_get_replies_of_their_own_kind() {
         calls[0].reply("x.txt"),
         calls[1].fail("locked"),
         calls[2].reply("x.txt"),
-        calls[3].reply("").with_image("image/png", "AAAA"),
+        calls[3].reply("").with_image("image/png", png(8, 8, 0)),
         calls[4].reply("No such tool."),
         calls[4].reply("approve"),
     ];
@@ -204,7 +204,7 @@ fn openais_own_tools_that_run_on_the_host_get_replies_of_their_own_kind() {
             {"type": "shell_call_output", "call_id": "a", "output": [{"stdout": "x.txt", "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]},
             {"type": "apply_patch_call_output", "call_id": "b", "status": "failed", "output": "locked"},
             {"type": "local_shell_call_output", "id": "c", "output": "x.txt"},
-            {"type": "computer_call_output", "call_id": "d", "output": {"type": "computer_screenshot", "image_url": "data:image/png;base64,AAAA"}},
+            {"type": "computer_call_output", "call_id": "d", "output": {"type": "computer_screenshot", "image_url": format!("data:image/png;base64,{}", png(8, 8, 0))}},
             {"type": "mcp_approval_response", "approval_request_id": "e", "approve": false, "reason": "No such tool."},
             {"type": "mcp_approval_response", "approval_request_id": "e", "approve": true},
         ])
@@ -363,4 +363,21 @@ fn usage_is_split_into_parts_that_do_not_overlap() {
         assert_eq!(usage.input(), 100);
         assert_eq!(dialect.usage(&json!({"usage": {"total_tokens": 3}})), None);
     }
+}
+
+#[test]
+fn usage_has_the_output_that_a_providers_own_total_leaves_out() {
+    let chat = |completion: u64, total: Value| {
+        let details = json!({"reasoning_tokens": 900});
+        let usage = json!({"prompt_tokens": 50, "completion_tokens": completion, "total_tokens": total, "completion_tokens_details": details});
+        Dialect::OpenAiChat.usage(&json!({"usage": usage})).unwrap().output
+    };
+    assert_eq!([chat(10, json!(960)), chat(10, json!(null)), chat(910, json!(960))], [910; 3]);
+    assert_eq!(chat(1_000, json!(1_950)), 1_900);
+
+    let step = |kind, input, output| json!({"type": kind, "input_tokens": input, "output_tokens": output});
+    let steps = [step("message", 412, 89), step("advisor_message", 823, 1_612)];
+    let response = json!({"usage": {"input_tokens": 412, "output_tokens": 89, "iterations": steps}});
+    let usage = Dialect::Anthropic.usage(&response).unwrap();
+    assert_eq!((usage.uncached, usage.output), (1_235, 1_701));
 }

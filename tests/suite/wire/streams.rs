@@ -1,8 +1,11 @@
 //! Events in, the whole response out.
 
 use serde_json::{Value, json};
-use tool_attention::wire::Accumulator;
+use tool_attention::gate::Policy;
+use tool_attention::wire::{Accumulator, Refusal};
 use tool_attention::{Dialect, Error, ErrorKind};
+
+use crate::host::{refusal, whole};
 
 /// The text that was shown, and the response.
 pub fn accumulate(dialect: Dialect, events: &[Value]) -> Result<(String, Value), Error> {
@@ -126,7 +129,6 @@ fn chat(deltas: impl IntoIterator<Item = Value>) -> Value {
 
 #[test]
 fn calls_stay_apart_however_a_compatible_server_labels_their_pieces() {
-    type Piece = (Option<u8>, Option<&'static str>, Option<&'static str>, &'static str);
     let (first, second) = (r#"{"a":"}{"}"#, r#"{"b":2}"#);
     let t = Some("t");
     let streams: [&[Piece]; 8] = [
@@ -150,9 +152,7 @@ fn calls_stay_apart_however_a_compatible_server_labels_their_pieces() {
         &[(Some(0), Some("x"), t, first), (Some(0), Some("x"), t, first), (Some(1), Some("y"), t, second)],
     ];
     for pieces in streams {
-        let whole = chat(pieces.iter().map(|(index, id, name, arguments)| {
-            json!({"role": "assistant", "tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]})
-        }));
+        let whole = chat(pieces.iter().map(delta));
         let calls = Dialect::OpenAiChat.tool_calls(&whole).unwrap();
         let read: Vec<_> = calls.iter().map(|call| (call.name(), call.arguments().to_string())).collect();
         assert_eq!(read, [("t", first.to_owned()), ("t", second.to_owned())], "{pieces:?}");
@@ -186,4 +186,106 @@ fn geminis_arguments_in_pieces_are_a_clear_error() {
     let error =
         accumulate(Dialect::Gemini, &[json!({"candidates": [{"content": {"parts": [part]}}]})]).unwrap_err();
     assert!(error.to_string().contains("streamFunctionCallArguments"));
+}
+
+/// The index, id, name and arguments in one piece of a Chat Completions call.
+type Piece = (Option<u8>, Option<&'static str>, Option<&'static str>, &'static str);
+
+fn delta((index, id, name, arguments): &Piece) -> Value {
+    json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]})
+}
+
+#[test]
+fn a_call_that_a_server_restates_counts_once_and_is_stored_as_valid_json() {
+    let (zero, x, t, whole) = (Some(0), Some("x"), Some("t"), r#"{"a":1,"b":"c d"}"#);
+    let streams: [&[Piece]; 10] = [
+        &[(zero, x, t, r#"{"a": 1, "b": "c d"}"#), (zero, x, t, whole)],
+        &[(zero, x, t, whole), (Some(1), x, t, r#"{ "b": "c d", "a": 1 }"#)],
+        &[(zero, x, t, "{}"), (zero, x, t, whole)],
+        &[(zero, x, t, "{}"), (zero, None, None, r#"{"a":1,"#), (zero, None, None, r#""b":"c d"}"#)],
+        &[(zero, x, t, "{}"), (Some(1), x, t, whole)],
+        &[(zero, x, t, whole), (zero, x, t, "{}")],
+        &[(zero, x, t, r#"{"a":1,"#), (zero, None, None, r#""b":"c d"}"#), (None, x, t, whole)],
+        &[(zero, x, t, r#"{"a""#), (zero, x, t, r#"{"a":1,"b":"c"#), (zero, x, t, whole)],
+        &[(zero, x, t, r#"{"a":1}"#), (zero, x, t, whole)],
+        &[(zero, x, t, ""), (Some(1), None, None, r#"{"a":1,"#), (Some(2), None, None, r#""b":"c d"}"#)],
+    ];
+    for pieces in streams {
+        let response = chat(pieces.iter().map(delta));
+        let calls = Dialect::OpenAiChat.tool_calls(&response).unwrap();
+        let expected = json!({"a": 1, "b": "c d"});
+        assert_eq!(Vec::from_iter(calls.iter().map(|call| call.arguments())), [&expected], "{pieces:?}");
+        let stored = &Dialect::OpenAiChat.messages(&response).unwrap()[0]["tool_calls"][0]["function"];
+        assert_eq!(serde_json::from_str::<Value>(stored["arguments"].as_str().unwrap()).unwrap(), expected);
+    }
+    let twice = chat([(zero, x, t, whole), (Some(1), Some("y"), t, whole)].iter().map(delta));
+    assert_eq!(Dialect::OpenAiChat.tool_calls(&twice).unwrap().len(), 2, "each has an id of its own");
+}
+
+#[test]
+fn a_call_that_is_restated_counts_once_in_the_other_dialects_too() {
+    let item = json!({"type": "function_call", "call_id": "x", "name": "t", "arguments": "{\"a\":1}"});
+    let part = json!({"functionCall": {"id": "x", "name": "t", "args": {"a": 1}}});
+    let chunk = json!({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]});
+    let anthropics = |index| {
+        [
+            json!({"type": "content_block_start", "index": index, "content_block": {"type": "tool_use", "id": "x", "name": "t", "input": {}}}),
+            json!({"type": "content_block_delta", "index": index, "delta": {"type": "input_json_delta", "partial_json": "{}"}}),
+            json!({"type": "content_block_delta", "index": index, "delta": {"type": "input_json_delta", "partial_json": "{\"a\":1}"}}),
+            json!({"type": "content_block_stop", "index": index}),
+        ]
+    };
+    let start = json!({"type": "message_start", "message": {"role": "assistant", "content": []}});
+    let end = [
+        json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}}),
+        json!({"type": "message_stop"}),
+    ];
+    let bedrocks = |index| {
+        vec![
+            json!({"contentBlockStart": {"contentBlockIndex": index, "start": {"toolUse": {"toolUseId": "x", "name": "t"}}}}),
+            json!({"contentBlockDelta": {"contentBlockIndex": index, "delta": {"toolUse": {"input": "{\"a\":1}"}}}}),
+            json!({"contentBlockStop": {"contentBlockIndex": index}}),
+        ]
+    };
+    for (dialect, events) in [
+        (Dialect::Anthropic, [&[start][..], &anthropics(0), &anthropics(1), &end].concat()),
+        (
+            Dialect::Bedrock,
+            [bedrocks(0), bedrocks(1), vec![json!({"messageStop": {"stopReason": "tool_use"}})]].concat(),
+        ),
+        (Dialect::Gemini, vec![chunk.clone(), chunk]),
+        (
+            Dialect::OpenAiResponses,
+            vec![json!({"type": "response.completed", "response": {"output": [item, item]}})],
+        ),
+    ] {
+        let calls = dialect.tool_calls(&accumulate(dialect, &events).unwrap().1).unwrap();
+        assert_eq!(
+            Vec::from_iter(calls.iter().map(|call| call.arguments())),
+            [&json!({"a": 1})],
+            "{dialect}"
+        );
+    }
+}
+
+#[test]
+fn a_later_stop_reason_does_not_hide_that_a_call_was_cut_off() {
+    let end = |reason| json!({"choices": [{"delta": {}, "finish_reason": reason}]});
+    let header = json!({"choices": [{"delta": delta(&(Some(0), Some("x"), Some("s__t"), ""))}]});
+    for reasons in [["length", "tool_calls"], ["length", "stop"], ["tool_calls", "length"]] {
+        let (_, response) =
+            accumulate(Dialect::OpenAiChat, &[header.clone(), end(reasons[0]), end(reasons[1])]).unwrap();
+        let call = Dialect::OpenAiChat.tool_calls(&response).unwrap().remove(0);
+        let mut host = whole(&["t"], Policy::new());
+        assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &call)), Refusal::Incomplete);
+    }
+}
+
+#[test]
+fn a_stream_of_too_many_calls_is_refused_before_it_takes_much_memory() {
+    let mut stream = Accumulator::new(Dialect::OpenAiChat);
+    let event = |index| json!({"choices": [{"delta": {"tool_calls": [{"index": index, "function": {"name": "t"}}]}}]});
+    let accepted = (0..650_000).take_while(|index| stream.push(&event(*index)).is_ok()).count();
+    assert_eq!(accepted, tool_attention::limits::STREAM_PARTS);
+    assert_eq!(stream.finish().unwrap_err().kind(), ErrorKind::Limit);
 }

@@ -12,8 +12,8 @@ use crate::loader::{LazyLoader, history, host_tools, options, prompt};
 
 convert!(v3::Loader => LazyLoader { options, history, host_tools, prompt, calls, events });
 convert!(v3::Options => options::Options {
-    dialect, delivery, wording, host_tools, search, string_arguments, join_entries, separate_entries,
-    signatures, index_outside_tools, run_unloaded, cache_markers, shadow, loaded_token_cap,
+    dialect, delivery, wording, host_tools, search, string_arguments, joining,
+    signatures, index_outside_tools, run_unloaded, caching, shadow, loaded_token_cap,
     utilisation_floor, scripts, allowed_callers, recording
 });
 convert!(v3::Wording => prompt::wording::Wording { search_name, call_name, phrases, for_signatures });

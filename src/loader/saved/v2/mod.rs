@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::event_queue::Recording;
 use crate::loader::Phrase;
 use crate::stub::Language;
-use crate::wire::{Delivery, Dialect, Digest};
+use crate::wire::{Caching, Delivery, Dialect, Digest, Joining};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -170,7 +170,11 @@ pub struct BilledRequest {
 
 impl Loader {
     pub fn migrate(self) -> v3::Loader {
-        let Self { options, history, host_tools, prompt, calls, events } = self;
+        let Self { options, history, host_tools, mut prompt, calls, events } = self;
+        // Version 2 did not note on each entry what `join_entries` did with it.
+        for entry in prompt.entries.iter_mut().chain(prompt.shelf.iter_mut().map(|(_, entry)| entry)) {
+            entry.joins_result = (entry.joins_result || options.join_entries) && !prompt.results_expire;
+        }
         v3::Loader { options: options.migrate(), history, host_tools, prompt, calls, events }
     }
 }
@@ -185,12 +189,16 @@ impl Options {
             host_tools: self.host_tools,
             search: self.search,
             string_arguments: self.string_arguments,
-            join_entries: self.join_entries,
-            separate_entries: self.separate_entries,
+            joining: match self.dialect {
+                _ if self.join_entries => Joining::Always,
+                Some(Dialect::Gemini) => Joining::Never,
+                _ if self.signatures && !self.separate_entries => Joining::AfterResults,
+                _ => Joining::Never,
+            },
             signatures: self.signatures,
             index_outside_tools: self.index_outside_tools,
             run_unloaded: self.run_unloaded,
-            cache_markers: self.cache_markers,
+            caching: if self.cache_markers { Caching::Ends } else { Caching::Off },
             shadow: self.shadow,
             loaded_token_cap: self.loaded_token_cap,
             utilisation_floor: self.utilisation_floor,

@@ -8,7 +8,7 @@ use super::{is_default, v2};
 use crate::event_queue::Recording;
 use crate::loader::Phrase;
 use crate::stub::Language;
-use crate::wire::{Delivery, Dialect};
+use crate::wire::{Caching, Delivery, Dialect, Joining};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,16 +31,13 @@ pub struct Options {
     pub host_tools: BTreeSet<String>,
     pub search: bool,
     pub string_arguments: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub join_entries: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub separate_entries: bool,
+    pub joining: Joining,
     #[serde(default, skip_serializing_if = "is_default")]
     pub signatures: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub index_outside_tools: Option<bool>,
     pub run_unloaded: bool,
-    pub cache_markers: bool,
+    pub caching: Caching,
     pub shadow: bool,
     pub loaded_token_cap: u32,
     pub utilisation_floor: f64,

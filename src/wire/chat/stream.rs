@@ -2,12 +2,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use super::{Assembly, append_items, append_text, index, overlay, slot};
-use crate::json::{self, Fields};
+use crate::json::{self, Fields, slot};
 use crate::wire::message::{as_text, text_of};
+use crate::wire::stream::{
+    Arguments, Assembly, append_items, append_text, drop_restated, index, note_reason, overlay,
+};
 
 /// Fields that some servers repeat in every delta, and that are not pieces of a longer text.
 const LABELS: [&str; 5] = ["role", "type", "id", "format", "index"];
+const REASONS: [&str; 2] = ["finish_reason", "native_finish_reason"];
 
 #[derive(Debug, Default)]
 pub(super) struct Completion {
@@ -30,16 +33,8 @@ struct Call {
     fields: Value,
     name: String,
     arguments: Arguments,
-}
-
-/// JSON text that knows when its outer object has closed, without being parsed again at each piece.
-#[derive(Debug, Default)]
-struct Arguments {
-    text: String,
-    depth: usize,
-    in_string: bool,
-    is_escaped: bool,
-    has_closed: bool,
+    /// How many of its pieces had the name, and so may have begun a further call.
+    headers: usize,
 }
 
 impl Assembly for Completion {
@@ -58,19 +53,17 @@ impl Assembly for Completion {
             if at == 0 {
                 shown.extend([text_of(delta.get("content")), text_of(delta.get("refusal"))]);
             }
-            overlay(&mut choice.fields, chunk, &["delta", "logprobs", "finish_reason"]);
+            overlay(&mut choice.fields, chunk, &["delta", "logprobs", REASONS[0], REASONS[1]]);
+            REASONS.iter().for_each(|key| note_reason(&mut choice.fields, chunk, key));
             if let Some(logprobs) = chunk.field("logprobs") {
                 merge(slot(&mut choice.fields, "logprobs"), "logprobs", logprobs);
             }
-            // Some servers close with a plain `stop` after the real reason.
-            let reason = chunk.text("finish_reason").filter(|reason| !reason.is_empty());
-            if let Some(reason) =
-                reason.filter(|reason| *reason != "stop" || choice.fields.get("finish_reason").is_none())
-            {
-                json::set(&mut choice.fields, "finish_reason", reason);
-            }
         }
         Ok(())
+    }
+
+    fn parts(&self) -> usize {
+        self.choices.values().map(|choice| choice.calls.len().max(1)).sum()
     }
 
     fn finish(mut self: Box<Self>) -> Option<Value> {
@@ -83,36 +76,35 @@ impl Assembly for Completion {
 }
 
 impl Choice {
-    /// Servers leave out a call's index or give every call the same one, and do likewise with ids. So a piece starts
-    /// a new call if it has a new index, or has a name and either a new id or a second object of arguments.
+    /// Servers leave out a call's index, give every call the same one or each piece a new one, and do likewise with ids.
+    /// So a piece starts a call only if it has a name or an id, and its index, id or name is new.
+    /// Whether arguments repeat a call or belong to another is decided at the end.
     fn extend_call(&mut self, piece: &Value) {
         let function = piece.get("function").unwrap_or(&Value::Null);
         let id = piece.text("id").filter(|id| !id.is_empty());
         let name = function.text("name").filter(|name| !name.is_empty());
-        let more = function.field("arguments").map(as_text).unwrap_or_default();
         let index = piece.get("index").and_then(Value::as_u64);
-        let known = match index {
-            Some(index) => self.by_index.get(&index).copied(),
-            None => id.and_then(|id| self.by_id.get(id).copied()).or(self.calls.len().checked_sub(1)),
+        let (by_id, last) = (id.and_then(|id| self.by_id.get(id).copied()), self.calls.len().checked_sub(1));
+        let known = match index.map(|index| self.by_index.get(&index).copied()) {
+            Some(None) if name.is_none() && piece.field("custom").is_none() => {
+                by_id.or(last.filter(|_| id.is_none()))
+            }
+            // Calls that share an index are told apart by their ids, and calls that share an id by their indices.
+            Some(Some(at)) if self.calls.get(at).is_some_and(|call| call.fields.text("id") != id) => {
+                by_id.or(Some(at))
+            }
+            Some(by_index) => by_index,
+            None => by_id.or(last),
         };
-        let mut at = self.calls.len();
-        if let Some((known, call)) = known.and_then(|known| Some((known, self.calls.get(known)?))) {
-            let ids_match = id.zip(call.fields.text("id")).map(|(new, old)| new == old);
-            let is_same_name = call.name.is_empty() || name.is_none_or(|name| name == call.name);
-            if ids_match == Some(true)
-                && is_same_name
-                && call.arguments.has_closed
-                && more == call.arguments.text
-            {
-                // The server repeats the finished call, which must not run twice.
-                return;
-            }
-            let follows_whole =
-                call.arguments.has_closed && (!is_same_name || more.trim_start().starts_with('{'));
-            if name.is_none() || !(ids_match == Some(false) || follows_whole) {
-                at = known;
-            }
-        }
+        let is_another = |call: &Call| {
+            let has_new_id = id.zip(call.fields.text("id")).is_some_and(|(new, old)| new != old);
+            let has_new_name =
+                !call.name.is_empty() && !call.arguments.is_empty() && name != Some(&call.name);
+            name.is_some() && (has_new_id || has_new_name)
+        };
+        let at = known
+            .filter(|&at| self.calls.get(at).is_some_and(|call| !is_another(call)))
+            .unwrap_or(self.calls.len());
         if at == self.calls.len() {
             self.calls.push(Call { fields: json!({"type": "function"}), ..Call::default() });
         }
@@ -122,26 +114,24 @@ impl Choice {
             json::set(&mut call.fields, "id", id);
             self.by_id.insert(id.to_owned(), at);
         }
-        let others = piece.as_object().into_iter().flatten();
-        for (key, more) in others.filter(|(key, _)| !matches!(key.as_str(), "id" | "index" | "function")) {
-            merge(slot(&mut call.fields, key), key, more);
+        overlay(&mut call.fields, piece, &["id", "index", "type", "function", "custom"]);
+        if let Some(custom) = piece.field("custom") {
+            merge(slot(&mut call.fields, "custom"), "custom", custom);
+            json::set(&mut call.fields, "type", "custom");
         }
+        call.headers += usize::from(name.is_some());
         if let Some(name) = name.filter(|name| *name != call.name) {
             call.name.push_str(name);
         }
-        call.arguments.push(&more);
+        call.arguments.push(&function.field("arguments").map(as_text).unwrap_or_default());
     }
 
     fn into_complete(mut self) -> Option<Value> {
         self.fields.field("finish_reason")?;
         slot(&mut self.message, "content");
         json::set(&mut self.message, "role", "assistant");
-        let calls = Vec::from_iter(self.calls.into_iter().map(|Call { mut fields, name, arguments }| {
-            if fields.field("custom").is_none() {
-                json::set(&mut fields, "function", json!({"name": name, "arguments": arguments.text}));
-            }
-            fields
-        }));
+        let mut calls = self.calls.iter().flat_map(Call::complete).collect();
+        drop_restated(&mut calls, ["/id", "/function/name", "/function/arguments"]);
         if !calls.is_empty() {
             json::set(&mut self.message, "tool_calls", calls);
         }
@@ -150,22 +140,18 @@ impl Choice {
     }
 }
 
-impl Arguments {
-    fn push(&mut self, more: &str) {
-        self.text.push_str(more);
-        for byte in more.bytes() {
-            match byte {
-                _ if self.is_escaped => self.is_escaped = false,
-                b'\\' => self.is_escaped = self.in_string,
-                b'"' => self.in_string = !self.in_string,
-                b'{' if !self.in_string => self.depth += 1,
-                b'}' if !self.in_string => {
-                    self.depth = self.depth.saturating_sub(1);
-                    self.has_closed |= self.depth == 0;
-                }
-                _ => {}
+impl Call {
+    /// Different objects are different calls, if the name came with each.
+    fn complete(&self) -> Vec<Value> {
+        let objects = Some(self.arguments.objects()).filter(|objects| objects.len() <= self.headers);
+        let with = |arguments: &str| {
+            let mut call = self.fields.clone();
+            if call.field("custom").is_none() {
+                json::set(&mut call, "function", json!({"name": self.name, "arguments": arguments}));
             }
-        }
+            call
+        };
+        objects.unwrap_or_else(|| vec![self.arguments.text()]).into_iter().map(with).collect()
     }
 }
 

@@ -1,15 +1,40 @@
+//! Bedrock Converse.
+
+mod models;
+mod stream;
+
 use serde_json::{Value, json};
 
+use self::models::Model;
+use super::anthropic::Anthropic;
+use super::cache::Markers;
 use super::message::{CODE_EXECUTION, WEB_SEARCH, speaker, text_of, tokens_of};
-use super::response::{drop_blank_texts, prune};
-use super::{Declaration, Ending, Item, ItemCall, Reply, ToolCall, Wire, body};
+use super::response::{drop_blank_texts, each_mut, prune};
+use super::stream::Assembly;
+use super::usage::{count, sum};
+use super::{
+    Caching, Declaration, Ending, Image, Item, ItemCall, Layout, Reply, TokenUsage, ToolCall, Wire, body,
+    claude,
+};
 use crate::json::{self, Fields};
 
 pub(super) struct Bedrock;
 
 impl Wire for Bedrock {
-    fn system_keys(&self) -> &'static [&'static str] {
-        &["system"]
+    fn layout(&self) -> Layout {
+        Layout {
+            roles_alternate: true,
+            text_type: None,
+            tolerance: Anthropic.layout().tolerance,
+            ..Layout::USUAL
+        }
+    }
+
+    fn recognises(&self, message: &Value) -> bool {
+        message
+            .list("content")
+            .iter()
+            .any(|block| block.field("toolUse").or(block.field("toolResult")).is_some())
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
@@ -37,11 +62,23 @@ impl Wire for Bedrock {
         item
     }
 
+    fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>> {
+        let results = each_mut(message, "content").filter_map(|block| block.get_mut("toolResult"));
+        results.map(|result| result.get_mut("content")).collect()
+    }
+
+    fn clears_results(&self, request: &Value) -> bool {
+        request.get("additionalModelRequestFields").is_some_and(|fields| Anthropic.clears_results(fields))
+    }
+
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
         request.pointer_mut("/toolConfig/tools").and_then(Value::as_array_mut).into_iter().collect()
     }
 
-    fn add_tools(&self, request: &mut Value, declarations: Vec<Value>) {
+    fn add_tools(&self, request: &mut Value, mut declarations: Vec<Value>) {
+        if Model::of(request) == Model::Nova {
+            declarations.iter_mut().for_each(models::trim_schema_for_nova);
+        }
         let mut config =
             request.get_mut("toolConfig").filter(|config| config.is_object()).map_or(json!({}), Value::take);
         body::extend_list(&mut config, "tools", declarations);
@@ -73,9 +110,24 @@ impl Wire for Bedrock {
         json!({"content": [{"text": text}], "role": "user"})
     }
 
-    /// Roles must alternate.
-    fn merges(&self, previous: &Value, message: &Value) -> bool {
-        speaker(previous) == speaker(message)
+    /// Some models take no text beside a result, so only Claude gets an entry there.
+    fn joins_results(&self, request: &Value) -> bool {
+        Model::of(request) != Model::Claude
+    }
+
+    fn fit_images(&self, request: &Value, messages: &mut Vec<Value>) {
+        claude::limit_images(self, messages, "/image/source/bytes", 20);
+        if Model::of(request) == Model::Other {
+            models::move_images_out_of_results(request, messages);
+        }
+    }
+
+    fn markers(&self, request: &Value, caching: Caching) -> Option<Markers> {
+        models::markers(request, caching)
+    }
+
+    fn stream(&self) -> Box<dyn Assembly> {
+        Box::<stream::Response>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -101,6 +153,13 @@ impl Wire for Bedrock {
     fn to_store(&self, output: &[Value]) -> Vec<Value> {
         let mut blocks: Vec<_> = output.iter().flat_map(|message| message.list("content")).cloned().collect();
         blocks.iter_mut().for_each(|block| prune(block, &[], &[]));
+        // A model can make up a name that no request may carry.
+        for name in blocks.iter_mut().filter_map(|block| block.pointer_mut("/toolUse/name")) {
+            let legal =
+                |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+            let mended: String = name.as_str().unwrap_or_default().chars().take(64).map(legal).collect();
+            *name = if mended.is_empty() { "_".into() } else { mended.into() };
+        }
         drop_blank_texts(&mut blocks, |block| block.get("reasoningContent").is_some());
         (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks})).into_iter().collect()
     }
@@ -109,6 +168,21 @@ impl Wire for Bedrock {
         let ours = output.iter().flat_map(|message| message.list("content")).filter_map(hosts_call);
         ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), call.get("input")))
             .collect()
+    }
+
+    fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
+        let long_lived = usage.list("cacheDetails").iter().filter(|detail| detail.text("ttl") == Some("1h"));
+        Some(TokenUsage {
+            uncached: count(usage, &["/inputTokens"])?,
+            cache_read: sum([usage], &["/cacheReadInputTokens"]),
+            cache_write: sum([usage], &["/cacheWriteInputTokens"]),
+            cache_write_long: sum(long_lived, &["/inputTokens"]),
+            output: sum([usage], &["/outputTokens"]),
+        })
+    }
+
+    fn takes_image(&self, image: &Image, _: &Reply) -> bool {
+        claude::takes_image(&image.base64)
     }
 
     /// `status` is left out, since only some models take it.

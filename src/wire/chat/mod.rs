@@ -1,9 +1,18 @@
+//! OpenAI Chat Completions, and the servers that are compatible with it.
+
+mod stream;
+
 use serde_json::{Value, json};
 
+use super::cache::Markers;
 use super::call::{Numbering, mend_arguments};
 use super::message::{WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
-use super::{Declaration, Ending, Item, ItemCall, Reply, Speaker, ToolCall, Wire, body};
+use super::stream::Assembly;
+use super::{
+    Caching, Declaration, Ending, Image, Item, ItemCall, Layout, Reply, Speaker, TokenUsage, ToolCall, Wire,
+    body, claude, usage,
+};
 use crate::json::{self, Fields};
 
 /// The kind of the single call that a request with `functions` gets.
@@ -12,9 +21,27 @@ const LEGACY_CALL: &str = "legacy_function_call";
 pub(super) struct Chat;
 
 impl Wire for Chat {
+    fn layout(&self) -> Layout {
+        let mut layout = Layout {
+            system_keys: &[],
+            system_stays_text: true,
+            tool_limit: 128,
+            limits_descriptions: true,
+            ..Layout::USUAL
+        };
+        layout.tolerance.odd_names = true;
+        layout
+    }
+
+    /// Some Gemini clients give results the role `tool` too.
+    fn recognises(&self, message: &Value) -> bool {
+        message.field("parts").is_none()
+            && (message.text("role") == Some("tool") || !message.list("tool_calls").is_empty())
+    }
+
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let text = text_of(message.get("content"));
-        if matches!(message.text("role"), Some("tool" | "function")) {
+        if is_result(message) {
             let id = match (message.text("tool_call_id"), message.text("name")) {
                 (None, Some(name)) => Numbering::default().next(None, name),
                 (id, _) => id.unwrap_or_default().into(),
@@ -30,6 +57,10 @@ impl Wire for Chat {
             item.add_provider_call(None, None, WEB_SEARCH);
         }
         item
+    }
+
+    fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>> {
+        if is_result(message) { vec![message.get_mut("content")] } else { Vec::new() }
     }
 
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
@@ -66,6 +97,27 @@ impl Wire for Chat {
 
     fn user_message(&self, text: &str) -> Value {
         json!({"content": text, "role": "user"})
+    }
+
+    fn joins_results(&self, request: &Value) -> bool {
+        !is_for_claude(request)
+    }
+
+    fn fit_images(&self, request: &Value, messages: &mut Vec<Value>) {
+        if is_for_claude(request) {
+            claude::limit_images(self, messages, "/image_url/url", usize::MAX);
+        }
+    }
+
+    /// Gateways pass Claude's own markers on from the parts of a message.
+    fn markers(&self, request: &Value, caching: Caching) -> Option<Markers> {
+        let through_gateway = is_for_claude(request) && caching != Caching::Ends;
+        Markers::of_openai(request)
+            .or_else(|| through_gateway.then(|| Markers { in_tools: false, ..claude::markers() }))
+    }
+
+    fn stream(&self) -> Box<dyn Assembly> {
+        Box::<stream::Completion>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -141,6 +193,17 @@ impl Wire for Chat {
         has_sources.then_some(WEB_SEARCH).into_iter().collect()
     }
 
+    fn usage(&self, usage: &Value, response: &Value) -> Option<TokenUsage> {
+        let counts = usage::of_openai(usage, ["prompt", "completion"])?;
+        // llama.cpp may report its cache only among its timings.
+        let timed = usage::count(response, &["/timings/cache_n"]).filter(|_| counts.cache_read == 0);
+        Some(timed.map_or(counts, |cache_read| TokenUsage { cache_read, ..counts }.without_overlap()))
+    }
+
+    fn takes_image(&self, image: &Image, _: &Reply) -> bool {
+        image.base64.len() <= super::responses::IMAGE_BYTES
+    }
+
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
         // An invented id goes back too, since a result needs one, and nothing else ties it to its call.
         let result = |reply: &Reply| match reply.address.kind.as_deref() {
@@ -171,6 +234,14 @@ impl Wire for Chat {
     fn empty_request(&self, system: &str) -> Value {
         json!({"model": "scripted", "messages": [{"role": "system", "content": system}]})
     }
+}
+
+fn is_result(message: &Value) -> bool {
+    matches!(message.text("role"), Some("tool" | "function"))
+}
+
+fn is_for_claude(request: &Value) -> bool {
+    request.text("model").is_some_and(claude::is_named_by)
 }
 
 /// A message's calls, each with the object that has its name and arguments.

@@ -2,8 +2,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Assembly, append_items, append_text, arguments, index, overlay, slot};
-use crate::json::{self, Fields};
+use crate::json::{self, Fields, slot};
+use crate::wire::stream::{
+    Arguments, Assembly, append_items, append_text, drop_restated, index, note_reason, overlay,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Message {
@@ -16,7 +18,7 @@ pub(super) struct Message {
 #[derive(Debug, Default)]
 struct Block {
     fields: Value,
-    input: String,
+    input: Arguments,
     is_closed: bool,
 }
 
@@ -71,7 +73,8 @@ impl Assembly for Message {
             }
             "content_block_stop" => self.blocks.get_mut(&at).ok_or_else(out_of_order)?.is_closed = true,
             "message_delta" => {
-                overlay(&mut self.envelope, part("delta"), &[]);
+                overlay(&mut self.envelope, part("delta"), &["stop_reason"]);
+                note_reason(&mut self.envelope, part("delta"), "stop_reason");
                 overlay(&mut self.envelope, event, &["type", "delta", "usage"]);
                 // The counts are totals so far.
                 overlay(slot(&mut self.envelope, "usage"), part("usage"), &[]);
@@ -82,10 +85,16 @@ impl Assembly for Message {
         Ok(())
     }
 
+    fn parts(&self) -> usize {
+        self.blocks.len()
+    }
+
     fn finish(self: Box<Self>) -> Option<Value> {
         let Self { mut envelope, blocks, has_stopped } = *self;
         envelope.field("stop_reason").filter(|_| has_stopped)?;
-        json::set(&mut envelope, "content", Vec::from_iter(blocks.into_values().map(Block::into_complete)));
+        let mut content = blocks.into_values().map(Block::into_complete).collect();
+        drop_restated(&mut content, ["/id", "/name", "/input"]);
+        json::set(&mut envelope, "content", content);
         Some(envelope)
     }
 }
@@ -99,7 +108,7 @@ impl Block {
                 shown.push_str(text("text"));
             }
             "thinking_delta" => append_text(slot(&mut self.fields, "thinking"), text("thinking")),
-            "input_json_delta" => self.input.push_str(text("partial_json")),
+            "input_json_delta" => self.input.push(text("partial_json")),
             "citations_delta" => {
                 append_items(slot(&mut self.fields, "citations"), delta.get("citation").cloned().as_slice())
             }
@@ -115,7 +124,7 @@ impl Block {
     fn into_complete(mut self) -> Value {
         let came_whole = self.is_closed && self.input.is_empty() && self.fields.field("input").is_some();
         if self.is_call() && !came_whole {
-            json::set(&mut self.fields, "input", arguments(&self.input, self.is_closed));
+            json::set(&mut self.fields, "input", self.input.value(self.is_closed));
         }
         self.fields
     }
@@ -128,7 +137,7 @@ impl Block {
         if self.is_call() {
             let id = slot(&mut self.fields, "id").take();
             json::set(&mut self.fields, "tool_use_id", id);
-            json::set(&mut self.fields, "partial_json", self.input);
+            json::set(&mut self.fields, "partial_json", self.input.text());
         }
         ["id", "input", "signature"].iter().for_each(|key| json::unset(&mut self.fields, key));
         json::set(&mut self.fields, "type", kind);

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Image, ItemCall, NATIVE_SEARCH, Reply};
 use crate::json::Fields;
+use crate::wire::{Image, ItemCall, NATIVE_SEARCH, Reply};
 
 pub(super) const SEARCH_CALL: &str = "tool_search_call";
 pub(super) const CUSTOM_CALL: &str = "custom_tool_call";

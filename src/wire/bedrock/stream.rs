@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Assembly, append_items, append_text, arguments, index, overlay, slot};
-use crate::json::{self, Fields};
+use crate::json::{self, Fields, slot};
+use crate::wire::stream::{Arguments, Assembly, append_items, append_text, drop_restated, index, overlay};
 
 #[derive(Debug, Default)]
 pub(super) struct Response {
@@ -15,7 +15,7 @@ pub(super) struct Response {
 #[derive(Debug, Default)]
 struct Block {
     fields: Value,
-    input: String,
+    input: Arguments,
     citations: Vec<Value>,
     is_closed: bool,
 }
@@ -53,9 +53,14 @@ impl Assembly for Response {
         Ok(())
     }
 
+    fn parts(&self) -> usize {
+        self.blocks.len()
+    }
+
     fn finish(mut self: Box<Self>) -> Option<Value> {
         self.envelope.field("stopReason")?;
-        let content = Vec::from_iter(self.blocks.into_values().filter_map(Block::into_complete));
+        let mut content = self.blocks.into_values().filter_map(Block::into_complete).collect();
+        drop_restated(&mut content, ["/toolUse/toolUseId", "/toolUse/name", "/toolUse/input"]);
         json::set(
             &mut self.envelope,
             "output",
@@ -73,7 +78,7 @@ impl Block {
         }
         if let Some(call) = delta.field("toolUse") {
             self.fields.field("toolUse").ok_or("a call's arguments come before its start")?;
-            self.input.push_str(call.text("input").unwrap_or_default());
+            self.input.push(call.text("input").unwrap_or_default());
         }
         if let Some(reasoning) = delta.field("reasoningContent") {
             let content = slot(&mut self.fields, "reasoningContent");
@@ -106,7 +111,7 @@ impl Block {
     /// `None` for a block without content, which Bedrock would reject in the next request.
     fn into_complete(mut self) -> Option<Value> {
         if let Some(call) = self.fields.get_mut("toolUse") {
-            json::set(call, "input", arguments(&self.input, self.is_closed));
+            json::set(call, "input", self.input.value(self.is_closed));
         }
         if !self.citations.is_empty() {
             let content = Vec::from_iter(self.fields.text("text").map(|text| json!({"text": text})));

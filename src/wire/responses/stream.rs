@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Assembly, index};
 use crate::json::{self, Fields};
+use crate::wire::stream::{Assembly, drop_restated, index};
 
 /// The last event has the whole response, so the deltas only serve to be shown.
 #[derive(Debug, Default)]
@@ -38,6 +38,9 @@ impl Assembly for Response {
                         Vec::from_iter(std::mem::take(&mut self.items).into_values().flatten()),
                     );
                 }
+                if let Some(Value::Array(output)) = whole.get_mut("output") {
+                    drop_restated(output, ["/call_id", "/name", "/arguments"]);
+                }
                 if step != "completed" || whole.field("status").is_none() {
                     json::set(&mut whole, "status", step);
                 }
@@ -46,6 +49,10 @@ impl Assembly for Response {
             _ => {}
         }
         Ok(())
+    }
+
+    fn parts(&self) -> usize {
+        self.items.len()
     }
 
     fn finish(self: Box<Self>) -> Option<Value> {

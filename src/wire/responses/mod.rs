@@ -1,27 +1,57 @@
+//! OpenAI Responses.
+
+mod built_in;
+mod stream;
+
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::built_in::{self, CUSTOM_CALL, SEARCH_CALL};
+use self::built_in::{CUSTOM_CALL, SEARCH_CALL};
+use super::cache::Markers;
 use super::call::{is_program, mend_arguments};
 use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
-use super::{Declaration, Ending, Insertion, Item, Purpose, Reply, Speaker, ToolCall, Wire};
+use super::stream::Assembly;
+use super::{
+    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, Layout, Link,
+    Placement, Purpose, Reply, SearchTool, Speaker, TokenUsage, ToolCall, Wire, usage,
+};
 use crate::json::{self, Fields};
 use crate::text;
 
 /// The name given to a search call, which has none of its own.
 pub(crate) const NATIVE_SEARCH: &str = "tool_search";
+/// The most base64 in one image, which is 20 MB of data.
+pub(super) const IMAGE_BYTES: usize = 20_000_000 / 3 * 4;
 
 pub(super) struct Responses;
 
 impl Wire for Responses {
-    fn history_key(&self) -> &'static str {
-        "input"
+    fn layout(&self) -> Layout {
+        Layout {
+            history_key: "input",
+            takes_plain_input: true,
+            system_keys: &["instructions"],
+            text_type: Some("input_text"),
+            tool_limit: usize::MAX,
+            has_allowed_callers: true,
+            ..super::chat::Chat.layout()
+        }
     }
 
-    fn system_keys(&self) -> &'static [&'static str] {
-        &["instructions"]
+    fn own_delivery(&self, delivery: Delivery, plain: Capabilities) -> Option<Capabilities> {
+        let native = Capabilities {
+            placement: Placement::Block,
+            search_tool: SearchTool::Client,
+            grows_without_search: true,
+            ..plain
+        };
+        (delivery == Delivery::Native).then_some(native)
+    }
+
+    fn recognises(&self, message: &Value) -> bool {
+        matches!(message.text("type"), Some("function_call" | "function_call_output"))
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
@@ -77,6 +107,19 @@ impl Wire for Responses {
         item
     }
 
+    fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>> {
+        let takes_text =
+            matches!(message.text("type"), Some("function_call_output" | "custom_tool_call_output"));
+        if takes_text { vec![message.get_mut("output")] } else { Vec::new() }
+    }
+
+    fn link(&self, request: &Value, history: &[Value]) -> Option<Link> {
+        let field = |key| request.field(key).map(Digest::of);
+        let conversation =
+            |id| Link::Conversation { id, request: history.iter().map(Digest::of).fold(id, Digest::then) };
+        field("previous_response_id").map(Link::Response).or_else(|| field("conversation").map(conversation))
+    }
+
     fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
         let Some(choice) = request.get_mut("tool_choice") else { return Vec::new() };
         let tools: Vec<_> = if choice.get("tools").is_some() {
@@ -109,12 +152,17 @@ impl Wire for Responses {
         json!({"content": text, "role": "user"})
     }
 
-    fn carry(&self, insertion: &Insertion<'_>) -> Vec<Value> {
-        let text = (!insertion.text.is_empty()).then(|| self.user_message(insertion.text));
+    fn tool_changes(&self, insertion: &Insertion<'_>) -> Option<Value> {
         let tools: Vec<_> = insertion.added.iter().map(|tool| self.declare(tool)).collect();
-        let tools = (!tools.is_empty())
-            .then(|| json!({"type": "additional_tools", "role": "developer", "tools": tools}));
-        text.into_iter().chain(tools).collect()
+        (!tools.is_empty()).then(|| json!({"type": "additional_tools", "role": "developer", "tools": tools}))
+    }
+
+    fn markers(&self, request: &Value, _: Caching) -> Option<Markers> {
+        Markers::of_openai(request)
+    }
+
+    fn stream(&self) -> Box<dyn Assembly> {
+        Box::<stream::Response>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -202,6 +250,14 @@ impl Wire for Responses {
         let has_run =
             response.list("output").iter().any(|item| item.text("type") == Some("shell_call_output"));
         has_run.then_some("shell").into_iter().collect()
+    }
+
+    fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
+        usage::of_openai(usage, ["input", "output"])
+    }
+
+    fn takes_image(&self, image: &Image, _: &Reply) -> bool {
+        image.base64.len() <= IMAGE_BYTES
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {

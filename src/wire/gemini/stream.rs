@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Assembly, append_items, append_text, index, overlay, slot};
-use crate::json::{self, Fields};
-use crate::wire::gemini::{CALL, FINISH, bare_text, block_reason, either, is_partial};
+use super::{CALL, FINISH, bare_text, block_reason, either, is_partial};
+use crate::json::{self, Fields, slot};
+use crate::wire::stream::{Assembly, append_items, append_text, drop_restated, index, note_reason, overlay};
 
 const CITATIONS: [&str; 2] = ["citationMetadata", "citation_metadata"];
 
@@ -30,7 +30,12 @@ impl Assembly for Response {
                 candidate.add(part)?;
                 shown.extend(part.text("text").filter(|_| at == 0 && !is_thought(part)));
             }
-            overlay(&mut candidate.fields, chunk, &["content", CITATIONS[0], CITATIONS[1]]);
+            overlay(
+                &mut candidate.fields,
+                chunk,
+                &["content", CITATIONS[0], CITATIONS[1], FINISH[0], FINISH[1]],
+            );
+            FINISH.iter().for_each(|key| note_reason(&mut candidate.fields, chunk, key));
             for key in CITATIONS {
                 for (list, more) in chunk.get(key).and_then(Value::as_object).into_iter().flatten() {
                     append_items(
@@ -43,12 +48,25 @@ impl Assembly for Response {
         Ok(())
     }
 
+    fn parts(&self) -> usize {
+        self.candidates.values().map(|candidate| candidate.parts.len().max(1)).sum()
+    }
+
     fn finish(mut self: Box<Self>) -> Option<Value> {
         if self.candidates.is_empty() {
             return block_reason(&self.envelope).is_some().then_some(self.envelope);
         }
-        let candidates = self.candidates.into_values().map(|Candidate { mut fields, parts }| {
-            either(&fields, FINISH)?.as_str().filter(|reason| !reason.is_empty())?;
+        let candidates = self.candidates.into_values().map(|Candidate { mut fields, mut parts }| {
+            either(&fields, FINISH)?;
+            for key in CALL {
+                drop_restated(
+                    &mut parts,
+                    ["id", "name", "args"]
+                        .map(|field| format!("/{key}/{field}"))
+                        .each_ref()
+                        .map(String::as_str),
+                );
+            }
             json::set(&mut fields, "content", json!({"role": "model", "parts": parts}));
             Some(fields)
         });

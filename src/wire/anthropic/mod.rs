@@ -1,21 +1,72 @@
+//! Anthropic Messages.
+
+mod stream;
+
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use super::cache::Markers;
 use super::call::is_program;
+use super::definition::is_deferred;
 use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
-use super::response::prune;
-use super::{Declaration, Ending, Insertion, Item, ItemCall, Purpose, Reply, ToolCall, Wire};
+use super::response::{each_mut, prune};
+use super::stream::Assembly;
+use super::usage::{count, sum};
+use super::{
+    Caching, Capabilities, Declaration, Delivery, Ending, Image, Insertion, Item, ItemCall, Layout,
+    Placement, Purpose, Reply, SearchTool, TokenUsage, ToolCall, Wire, body, claude,
+};
 use crate::json::{self, Fields};
 
-pub(super) const INLINE_TOOLS_BETA: &str = "inline-tools-2026-09-15";
 pub(super) const SEARCH_TOOL: &str = "tool_search_tool_bm25";
 
 pub(super) struct Anthropic;
 
 impl Wire for Anthropic {
-    fn system_keys(&self) -> &'static [&'static str] {
-        &["system"]
+    fn layout(&self) -> Layout {
+        let mut layout = Layout { tool_limit: 10_000, has_allowed_callers: true, ..Layout::USUAL };
+        layout.tolerance.unusual_patterns = true;
+        layout
+    }
+
+    fn own_delivery(&self, delivery: Delivery, plain: Capabilities) -> Option<Capabilities> {
+        let deferred = Capabilities {
+            placement: Placement::Reference,
+            loads_ahead: false,
+            deferred_bytes: 4_000_000,
+            ..plain
+        };
+        Some(match delivery {
+            Delivery::Deferred => deferred,
+            Delivery::ProviderSearch => Capabilities { search_tool: SearchTool::Provider, ..deferred },
+            _ => Capabilities {
+                beta_headers: &["inline-tools-2026-09-15"],
+                placement: Placement::Block,
+                grows_without_search: true,
+                can_redefine_tools: true,
+                can_remove_tools: true,
+                tool_blocks_are_system_message: true,
+                ..plain
+            },
+        })
+    }
+
+    fn recognises(&self, message: &Value) -> bool {
+        message
+            .list("content")
+            .iter()
+            .any(|block| matches!(block.text("type"), Some("tool_use" | "tool_result")))
+    }
+
+    fn unsupported(&self, request: &Value) -> Option<&'static str> {
+        if request.pointer("/thread/type").is_some_and(|kind| kind == "continue") {
+            return Some(
+                "continuing a `thread` is not supported, since the server keeps its tools and history; leave `thread` out and send the whole history",
+            );
+        }
+        let defers_search = request.list("tools").iter().any(|tool| is_search(tool) && is_deferred(tool));
+        defers_search.then_some("it defers its search tool, so nothing could be found")
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
@@ -76,6 +127,23 @@ impl Wire for Anthropic {
         item
     }
 
+    fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>> {
+        let results = each_mut(message, "content").filter(|block| block.text("type") == Some("tool_result"));
+        results.map(|result| result.get_mut("content")).collect()
+    }
+
+    fn clears_results(&self, request: &Value) -> bool {
+        let edits = request.get("context_management").map_or(&[][..], |management| management.list("edits"));
+        edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
+    }
+
+    fn add_tools(&self, request: &mut Value, mut declarations: Vec<Value>) {
+        if request.list("tools").iter().any(is_search) {
+            declarations.retain(|tool| !is_search(tool));
+        }
+        body::extend_list(request, "tools", declarations);
+    }
+
     fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
         request.pointer_mut("/tool_choice/name").into_iter().collect()
     }
@@ -100,11 +168,35 @@ impl Wire for Anthropic {
         json!({"content": [text_block(text)], "role": "user"})
     }
 
-    /// Text can quote a server, so it stays out of the system message, which has the operator's authority.
-    fn carry(&self, insertion: &Insertion<'_>) -> Vec<Value> {
-        let text = (!insertion.text.is_empty()).then(|| self.user_message(insertion.text));
-        let has_changes = !(insertion.added.is_empty() && insertion.removed.is_empty());
-        text.into_iter().chain(has_changes.then(|| system_message(insertion))).collect()
+    /// An entry's text can quote a server, so it stays out of this message, which has the operator's authority.
+    fn tool_changes(&self, insertion: &Insertion<'_>) -> Option<Value> {
+        let removed = insertion
+            .removed
+            .iter()
+            .map(|name| json!({"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}}));
+        let added = insertion.added.iter().map(|tool| {
+            let tool = json!({"type": "tool_definition", "definition": self.declare(tool)});
+            json!({"type": "tool_addition", "tool": tool})
+        });
+        let changes: Vec<_> = removed.chain(added).collect();
+        (!changes.is_empty()).then(|| json!({"role": "system", "content": changes}))
+    }
+
+    /// Claude may take instructions inside a result for an injection.
+    fn joins_results(&self, _: &Value) -> bool {
+        false
+    }
+
+    fn fit_images(&self, _: &Value, messages: &mut Vec<Value>) {
+        claude::limit_images(self, messages, "/source/data", usize::MAX);
+    }
+
+    fn markers(&self, _: &Value, _: Caching) -> Option<Markers> {
+        Some(claude::markers())
+    }
+
+    fn stream(&self) -> Box<dyn Assembly> {
+        Box::<stream::Message>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -149,6 +241,31 @@ impl Wire for Anthropic {
             (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks}))
         };
         output.iter().filter_map(store).collect()
+    }
+
+    /// The totals cover only the model that answered. Compactions and advisors are billed too, and so is a model
+    /// that wrote something before another took over.
+    fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
+        count(usage, &["/input_tokens"])?;
+        let steps = usage.list("iterations");
+        let was_taken_over = steps.iter().any(|step| step.text("type") == Some("fallback_message"));
+        let further = steps.iter().filter(|step| match step.text("type") {
+            Some("message") => was_taken_over && sum([*step], &["/output_tokens"]) > 0,
+            kind => kind != Some("fallback_message"),
+        });
+        let total = |path| sum(further.clone().chain([usage]), &[path]);
+        Some(TokenUsage {
+            uncached: total("/input_tokens"),
+            cache_read: total("/cache_read_input_tokens"),
+            cache_write: total("/cache_creation_input_tokens"),
+            cache_write_long: total("/cache_creation/ephemeral_1h_input_tokens"),
+            output: total("/output_tokens"),
+        })
+    }
+
+    /// The provider's code execution takes only text from a tool.
+    fn takes_image(&self, image: &Image, reply: &Reply) -> bool {
+        claude::takes_image(&image.base64) && reply.address.caller.is_none()
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
@@ -224,26 +341,6 @@ fn text_block(text: &str) -> Value {
     json!({"text": text, "type": "text"})
 }
 
-fn system_message(insertion: &Insertion<'_>) -> Value {
-    let removed = insertion
-        .removed
-        .iter()
-        .map(|name| json!({"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}}));
-    let added = insertion.added.iter().map(|tool| {
-        json!({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": Anthropic.declare(tool)}})
-    });
-    json!({"role": "system", "content": removed.chain(added).collect::<Vec<_>>()})
-}
-
-pub(super) fn is_deferred(tool: &Value) -> bool {
-    tool.get("defer_loading") == Some(&Value::Bool(true))
-}
-
-/// Whether a system message is shown for one turn only. No cache reaches past it, and it takes no marker.
-pub(super) fn is_turn_scoped(message: &Value) -> bool {
-    message.text("clear_at") == Some("next_user_message")
-}
-
-pub(super) fn is_search(tool: &Value) -> bool {
+fn is_search(tool: &Value) -> bool {
     tool.text("type").is_some_and(|kind| kind.starts_with("tool_search_tool_"))
 }

@@ -1,29 +1,56 @@
+//! Gemini `generateContent`.
+
+mod stream;
+
 use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
+use super::adapt::Tolerance;
 use super::call::Numbering;
 use super::message::{
     CODE_EXECUTION, FILE_SEARCH, WEB_FETCH, WEB_SEARCH, as_text, speaker, text_of, tokens_of,
 };
-use super::{Declaration, Ending, Item, ItemCall, Reply, Stop, ToolCall, Wire, body};
+use super::response::each_mut;
+use super::stream::Assembly;
+use super::usage::{count, sum};
+use super::{
+    Declaration, Ending, Image, Item, ItemCall, Layout, Reply, Stop, TokenUsage, ToolCall, Wire, body,
+};
 use crate::json::{self, Fields};
 
 // The API reads both spellings of each key, and the Python SDK writes the second.
-pub(super) const CALL: [&str; 2] = ["functionCall", "function_call"];
+const CALL: [&str; 2] = ["functionCall", "function_call"];
 const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
-pub(super) const FINISH: [&str; 2] = ["finishReason", "finish_reason"];
+const FINISH: [&str; 2] = ["finishReason", "finish_reason"];
 const DECLARATIONS: [&str; 2] = ["functionDeclarations", "function_declarations"];
 
 pub(super) struct Gemini;
 
 impl Wire for Gemini {
-    fn history_key(&self) -> &'static str {
-        "contents"
+    fn layout(&self) -> Layout {
+        Layout {
+            history_key: "contents",
+            system_keys: &["systemInstruction", "system_instruction"],
+            system_has_parts: true,
+            text_type: None,
+            tool_limit: 512,
+            tolerance: Tolerance { recursion: false, odd_names: true, unusual_patterns: true },
+            ..Layout::USUAL
+        }
     }
 
-    fn system_keys(&self) -> &'static [&'static str] {
-        &["systemInstruction", "system_instruction"]
+    fn recognises(&self, message: &Value) -> bool {
+        message.field("parts").is_some()
+    }
+
+    fn unsupported(&self, request: &Value) -> Option<&'static str> {
+        if either(request, ["cachedContent", "cached_content"]).is_some() {
+            return Some("`cachedContent` freezes the tools; leave it out and rely on implicit caching");
+        }
+        let advice =
+            "its tools are under `config`, as an SDK takes them; pass the REST body, with `tools` at the top";
+        request.get("config")?.field("tools").map(|_| advice)
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
@@ -34,12 +61,10 @@ impl Wire for Gemini {
         }
         for (id, result) in identified(message, RESPONSE) {
             let response = result.get("response").unwrap_or(&Value::Null);
-            let only_field = response
-                .as_object()
-                .filter(|fields| fields.len() == 1)
-                .and_then(|fields| fields.values().next());
-            item.results
-                .push((id, as_text(only_field.filter(|field| field.is_string()).unwrap_or(response))));
+            item.results.push((
+                id,
+                as_text(text_key(response).and_then(|key| response.get(key)).unwrap_or(response)),
+            ));
         }
         for part in message.list("parts") {
             if let Some(code) = either(part, ["executableCode", "executable_code"]) {
@@ -56,6 +81,25 @@ impl Wire for Gemini {
             }
         }
         item
+    }
+
+    fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>> {
+        let content = |result: &'a mut Value| {
+            let response = result.get_mut("response")?;
+            match text_key(response).cloned() {
+                Some(key) => response.get_mut(key),
+                None => Some(response),
+            }
+        };
+        each_mut(message, "parts").filter_map(|part| either_mut(part, RESPONSE)).map(content).collect()
+    }
+
+    fn unlisted_tools<'a>(&self, request: &'a Value) -> Vec<&'a Value> {
+        request
+            .list("tools")
+            .iter()
+            .filter(|tool| DECLARATIONS.iter().all(|key| tool.get(key).is_none()))
+            .collect()
     }
 
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
@@ -93,6 +137,10 @@ impl Wire for Gemini {
 
     fn user_message(&self, text: &str) -> Value {
         json!({"parts": [{"text": text}], "role": "user"})
+    }
+
+    fn stream(&self) -> Box<dyn Assembly> {
+        Box::<stream::Response>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -158,6 +206,24 @@ impl Wire for Gemini {
         uses.into_iter().filter_map(|(name, is_used)| is_used.then_some(name)).collect()
     }
 
+    fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
+        let of = |paths: &[&str]| sum([usage], paths);
+        let counts = TokenUsage {
+            uncached: count(usage, &["/promptTokenCount", "/prompt_token_count"])?
+                .saturating_add(of(&["/toolUsePromptTokenCount", "/tool_use_prompt_token_count"])),
+            cache_read: of(&["/cachedContentTokenCount", "/cached_content_token_count"]),
+            output: of(&["/candidatesTokenCount", "/candidates_token_count"])
+                .saturating_add(of(&["/thoughtsTokenCount", "/thoughts_token_count"])),
+            ..TokenUsage::default()
+        };
+        Some(counts.without_overlap())
+    }
+
+    /// Vertex AI takes 7 MB of data in one inline image.
+    fn takes_image(&self, image: &Image, _: &Reply) -> bool {
+        image.media_type != "image/gif" && image.base64.len() <= 7_000_000 / 3 * 4
+    }
+
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
         let part = |reply: &Reply| {
             let key = if reply.is_error { "error" } else { "output" };
@@ -192,8 +258,10 @@ impl Wire for Gemini {
     }
 }
 
-pub(super) fn has_functions(tool: &Value) -> bool {
-    DECLARATIONS.iter().any(|key| tool.get(key).is_some())
+/// The key of a result's only field, if that is text.
+fn text_key(response: &Value) -> Option<&String> {
+    let fields = response.as_object().filter(|fields| fields.len() == 1)?;
+    fields.iter().find(|(_, field)| field.is_string()).map(|(key, _)| key)
 }
 
 /// A message's calls or responses with their ids.
@@ -209,17 +277,17 @@ fn identified<'a>(
     })
 }
 
-pub(super) fn block_reason(response: &Value) -> Option<&Value> {
+fn block_reason(response: &Value) -> Option<&Value> {
     either(either(response, ["promptFeedback", "prompt_feedback"])?, ["blockReason", "block_reason"])
 }
 
 /// Whether a call is one piece of several, as with Vertex AI's `streamFunctionCallArguments`.
-pub(super) fn is_partial(call: &Value) -> bool {
+fn is_partial(call: &Value) -> bool {
     either(call, ["willContinue", "will_continue"]) == Some(&Value::Bool(true))
         || either(call, ["partialArgs", "partial_args"]).is_some_and(|pieces| pieces.get(0).is_some())
 }
 
-pub(super) fn either<'a>(object: &'a Value, keys: [&str; 2]) -> Option<&'a Value> {
+fn either<'a>(object: &'a Value, keys: [&str; 2]) -> Option<&'a Value> {
     keys.iter().find_map(|key| object.field(key))
 }
 
@@ -229,7 +297,7 @@ fn either_mut<'a>(object: &'a mut Value, keys: [&str; 2]) -> Option<&'a mut Valu
 }
 
 /// The text of a part that has nothing else, such as a signature.
-pub(super) fn bare_text(part: &Value) -> Option<&str> {
+fn bare_text(part: &Value) -> Option<&str> {
     let mut fields = part.as_object()?.iter();
     part.text("text")
         .filter(|_| fields.all(|(key, value)| key == "text" || key == "thought" || value.is_null()))

@@ -1,0 +1,81 @@
+//! What holds for Claude, whichever dialect carries its requests.
+
+use serde_json::{Value, json};
+
+use super::cache::{CACHE_CONTROL, Markers};
+use super::definition::is_deferred;
+use super::{Wire, image};
+use crate::json::Fields;
+
+/// The most base64 in one image, and its longest side in pixels.
+const IMAGE_BYTES: usize = 5 << 20;
+const IMAGE_SIDE: usize = 8_000;
+/// With more images than this in a request, none may have a side above [`SIDE_AMONG_MANY`].
+const FEW_IMAGES: usize = 20;
+const SIDE_AMONG_MANY: usize = 2_000;
+/// The most images in a request, and the base64 that they may take of its 32 MB.
+const REQUEST_IMAGES: usize = 100;
+const REQUEST_IMAGE_BYTES: usize = 28_000_000;
+
+/// Whether `model` names Claude, as an id or as a gateway's alias.
+pub(super) fn is_named_by(model: &str) -> bool {
+    let model = model.to_ascii_lowercase();
+    ["claude", "anthropic", "opus", "sonnet", "haiku"].iter().any(|word| model.contains(word))
+}
+
+pub(super) fn markers() -> Markers {
+    let takes_one = |block: &Value| {
+        let is_excluded = matches!(
+            block.text("type"),
+            Some("thinking" | "redacted_thinking" | "fallback" | "mcp_tool_listing" | "refusal")
+        );
+        !(is_excluded || is_deferred(block) || block.text("text") == Some(""))
+    };
+    // The provider looks back over 20 blocks. The margin is for those that a gateway adds.
+    Markers {
+        key: CACHE_CONTROL,
+        value: json!({"type": "ephemeral"}),
+        in_tools: true,
+        look_back: 18,
+        takes_one,
+    }
+}
+
+pub(super) fn takes_image(base64: &str) -> bool {
+    base64.len() <= IMAGE_BYTES && image::longest_side(base64).is_none_or(|side| side <= IMAGE_SIDE)
+}
+
+/// Puts a note in place of each image in a result that would make the request fail. Earlier images stay, so the prefix holds.
+/// `data` points from an image's block to its base64.
+pub(super) fn limit_images(wire: &dyn Wire, messages: &mut [Value], data: &str, per_message: usize) {
+    let is_image = |part: &Value| {
+        matches!(part.text("type"), Some("image" | "image_url")) || part.get("image").is_some()
+    };
+    let base64 = |part: &Value| -> (usize, usize) {
+        let text = part.pointer(data).and_then(Value::as_str).map_or("", image::without_url_prefix);
+        (text.len(), image::longest_side(text).unwrap_or(0))
+    };
+    let (mut count, mut bytes, mut longest, mut follows_result) = (0, 0, 0, false);
+    for message in messages {
+        let count_before = count;
+        let mut admit = |part: &mut Value, is_in_result: bool| {
+            let (size, side) = base64(part);
+            let fits = size <= IMAGE_BYTES
+                && side <= IMAGE_SIDE
+                && (count < FEW_IMAGES || longest.max(side) <= SIDE_AMONG_MANY)
+                && count < REQUEST_IMAGES.min(per_message.saturating_add(count_before))
+                && bytes + size <= REQUEST_IMAGE_BYTES;
+            if fits || !is_in_result {
+                (count, bytes, longest) = (count + 1, bytes + size, longest.max(side));
+            } else {
+                *part = wire.layout().text_part("(An image was left out, since it would pass the provider's limits on the size and number of images.)");
+            }
+        };
+        let results = wire.results(message).into_iter().flatten().filter_map(Value::as_array_mut);
+        results.flatten().filter(|part| is_image(part)).for_each(|part| admit(part, true));
+        // Chat Completions has the images of results in a message after them.
+        let parts = message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+        parts.filter(|part| is_image(part)).for_each(|part| admit(part, follows_result));
+        follows_result = message.text("role") == Some("tool");
+    }
+}

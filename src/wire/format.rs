@@ -1,0 +1,174 @@
+//! What a dialect's folder provides. Nothing else in the crate asks which dialect it has.
+
+use serde_json::{Value, json};
+
+use super::adapt::Tolerance;
+use super::cache::Markers;
+use super::stream::Assembly;
+use super::{
+    Caching, Capabilities, Declaration, Delivery, Ending, Image, Insertion, Item, Link, Reply, TokenUsage,
+    ToolCall, body,
+};
+
+/// A dialect's keys and limits.
+pub(crate) struct Layout {
+    pub history_key: &'static str,
+    /// The history may be one string.
+    pub takes_plain_input: bool,
+    pub roles_alternate: bool,
+    /// The request's keys for the system text. Without any, it is the first message.
+    pub system_keys: &'static [&'static str],
+    /// The system text is an object with `parts`.
+    pub system_has_parts: bool,
+    /// A string of system text must stay one.
+    pub system_stays_text: bool,
+    /// The `type` of a part that is text.
+    pub text_type: Option<&'static str>,
+    /// The most functions that a request may declare.
+    pub tool_limit: usize,
+    pub has_allowed_callers: bool,
+    /// Some servers limit the length of a tool's description.
+    pub limits_descriptions: bool,
+    pub tolerance: Tolerance,
+}
+
+impl Layout {
+    pub const USUAL: Self = Self {
+        history_key: "messages",
+        takes_plain_input: false,
+        roles_alternate: false,
+        system_keys: &["system"],
+        system_has_parts: false,
+        system_stays_text: false,
+        text_type: Some("text"),
+        tool_limit: usize::MAX,
+        has_allowed_callers: false,
+        limits_descriptions: false,
+        tolerance: Tolerance { recursion: true, odd_names: false, unusual_patterns: false },
+    };
+
+    pub fn text_part(&self, text: &str) -> Value {
+        self.text_type.map_or_else(|| json!({"text": text}), |kind| json!({"text": text, "type": kind}))
+    }
+}
+
+/// One dialect: its requests, then its responses.
+pub(crate) trait Wire {
+    fn layout(&self) -> Layout;
+
+    /// What a delivery other than proxy and append can do, if the dialect has it.
+    fn own_delivery(&self, _delivery: Delivery, _plain: Capabilities) -> Option<Capabilities> {
+        None
+    }
+
+    /// Whether `message` has a shape that only this dialect has.
+    fn recognises(&self, message: &Value) -> bool;
+
+    /// Why the loader cannot prepare `request`, if it uses a feature that keeps the tools out of reach.
+    fn unsupported(&self, _request: &Value) -> Option<&'static str> {
+        None
+    }
+
+    fn read<'a>(&self, message: &'a Value) -> Item<'a>;
+
+    /// For each result in `message`, its text or parts, if it has any.
+    fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>>;
+
+    /// For a request that carries only new messages, what it continues from.
+    fn link(&self, _request: &Value, _history: &[Value]) -> Option<Link> {
+        None
+    }
+
+    /// Whether the provider is asked to clear old results, which it does without a trace in the history.
+    fn clears_results(&self, _request: &Value) -> bool {
+        false
+    }
+
+    /// The request's lists of declared tools.
+    fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
+        request.get_mut("tools").and_then(Value::as_array_mut).into_iter().collect()
+    }
+
+    /// The provider's own tools, where they stand outside those lists.
+    fn unlisted_tools<'a>(&self, _request: &'a Value) -> Vec<&'a Value> {
+        Vec::new()
+    }
+
+    /// Appends declarations to the host's, and leaves no empty list behind.
+    fn add_tools(&self, request: &mut Value, declarations: Vec<Value>) {
+        body::extend_list(request, "tools", declarations);
+    }
+
+    /// The tool names in the request's `tool_choice`.
+    fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value>;
+
+    /// The request's `tool_choice`, where changing it costs the cached history.
+    fn cached_choice<'a>(&self, _request: &'a Value) -> Option<&'a Value> {
+        None
+    }
+
+    fn declare(&self, definition: &Declaration) -> Value;
+
+    fn user_message(&self, text: &str) -> Value;
+
+    /// The message that adds and removes an entry's tools, if it has any.
+    fn tool_changes(&self, _insertion: &Insertion<'_>) -> Option<Value> {
+        None
+    }
+
+    /// Whether the request's model wants an entry at the end of a result, and not as the user's text after it.
+    fn joins_results(&self, _request: &Value) -> bool {
+        true
+    }
+
+    /// Moves or replaces the images in results that the request's model would reject.
+    fn fit_images(&self, _request: &Value, _messages: &mut Vec<Value>) {}
+
+    /// The cache markers that the request's model takes.
+    fn markers(&self, _request: &Value, _caching: Caching) -> Option<Markers> {
+        None
+    }
+
+    fn stream(&self) -> Box<dyn Assembly>;
+
+    /// What the model wrote in a response: one message, or a list of Responses items.
+    fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String>;
+
+    /// The calls in a response's [`output`](Self::output), or in a message of a history.
+    fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String>;
+
+    /// `None` if the response has no stop reason.
+    fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>>;
+
+    /// A message, or a response with no stop reason, as a response that finished.
+    fn finished(&self, message: Value) -> Value;
+
+    /// A response's [`output`](Self::output) as a request may carry it.
+    fn to_store(&self, output: &[Value]) -> Vec<Value>;
+
+    /// The provider's own tools whose use shows only in the response as a whole.
+    fn tools_reported(&self, _response: &Value) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// `usage` is the response's object with the counts.
+    fn usage(&self, usage: &Value, response: &Value) -> Option<TokenUsage>;
+
+    /// Whether a reply may carry `image`, whatever the model.
+    fn takes_image(&self, image: &Image, reply: &Reply) -> bool;
+
+    fn replies(&self, replies: &[Reply]) -> Vec<Value>;
+
+    #[cfg(feature = "eval")]
+    fn history_key(&self) -> &'static str {
+        self.layout().history_key
+    }
+
+    /// What a model's message looks like, for replays.
+    #[cfg(feature = "eval")]
+    fn assistant_message(&self, said: super::Said<'_>) -> Value;
+
+    /// A request with no history yet, for replays.
+    #[cfg(feature = "eval")]
+    fn empty_request(&self, system: &str) -> Value;
+}
