@@ -59,7 +59,7 @@ fn call_directly(gate: &Gate) {
         let call = ToolCall::new(n.to_string(), "count__next0", json!({"n": n}));
         let Verdict::Run(call) = loader.check(gate, &agent, &call) else { panic!("{call:?} was refused") };
         assert_eq!(next(call.arguments())["n"], n + 1);
-        loader.record(call.id(), Outcome::Succeeded).unwrap();
+        loader.record_call(&call, Outcome::Succeeded).unwrap();
     }
 }
 

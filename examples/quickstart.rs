@@ -110,7 +110,7 @@ impl Host {
                     call.repairs()
                         .iter()
                         .for_each(|path| println!("    the gate converted {path} from a string"));
-                    self.loader.record(call.id(), Outcome::Succeeded)?;
+                    self.loader.record_call(&call, Outcome::Succeeded)?;
                     call.reply("done")
                 }
                 Verdict::Reply(reply) => {

@@ -32,11 +32,12 @@
 //! The host keeps its history, sends its requests and runs its tools. Around each request:
 //!
 //! 1. [`LazyLoader::prepare`] adds the tools to the request's body. Without a provider's JSON, use [`LazyLoader::step`].
-//! 2. [`Dialect::tool_calls`] reads the calls from the response.
-//! 3. [`LazyLoader::check`] gives each a [`Verdict`]: run it, confirm it first, or reply without running anything.
-//! 4. [`LazyLoader::record_call`] notes how a call ended, and [`Dialect::replies`] writes the answers.
+//! 2. [`LazyLoader::receive`] takes the provider's whole response, and returns its [`Batches`].
+//! 3. [`Batches::advance`] hands out each [`Batch`]: calls to run, one to confirm, or one of the host's own.
+//! 4. [`Batch::Done`] has the messages to store.
 //!
-//! The README has this loop as a whole program. A host that sees calls but no messages uses a [`Session`] instead.
+//! The README has this loop as a whole program. A framework that dispatches calls itself uses [`LazyLoader::check`] and
+//! [`LazyLoader::record_call`]. A host that sees calls but no messages uses a [`Session`] instead.
 //!
 //! # What holds
 //!
@@ -89,8 +90,8 @@ pub mod wire;
 
 pub use error::{Error, ErrorKind};
 pub use event::Outcome;
-pub use gate::{Agent, Gate};
-pub use loader::{Call, LazyLoader, Verdict};
+pub use gate::{Agent, Gate, Policy};
+pub use loader::{Batch, Batches, Call, LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use render::stub;
 pub use score::IntentScorer;

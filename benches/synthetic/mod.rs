@@ -100,7 +100,7 @@ pub fn conversation(gate: &Gate, turns: usize) -> Conversation {
         loader.prefetch(gate, tool.id()).unwrap();
         loader.prepare(gate, &agent, &request).unwrap();
         assert!(matches!(loader.check(gate, &agent, &call), Verdict::Run(_)));
-        loader.record(call.id(), Outcome::Succeeded).unwrap();
+        loader.record_call(&call, Outcome::Succeeded).unwrap();
 
         let rows: Vec<_> = (0..175).map(|id| json!({"id": id, "text": words(&mut rng, 14)})).collect();
         let result = Value::from(rows).to_string();

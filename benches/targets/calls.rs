@@ -20,7 +20,7 @@ pub fn rows() {
             |number| loader.check(&gate, &agent, &ToolCall::new(format!("c{number}"), "s__note", json!({})));
         for verdict in (0..count).map(check).collect::<Vec<_>>() {
             let Verdict::Run(call) = verdict else { panic!("{verdict:?}") };
-            loader.record(call.id(), Outcome::Succeeded).unwrap();
+            loader.record_call(&call, Outcome::Succeeded).unwrap();
         }
         loader
     };

@@ -12,7 +12,9 @@ use crate::host::{Chat, DIALECT, Host, Input, Message, Result};
 pub fn serve(host: &Host, chat: &mut Chat, input: Input) -> Result<Option<Call>> {
     match (input, chat.loader.pending().first()) {
         (Input::Approve(id), _) => chat.batches.approve(&id)?,
-        (Input::Say(text), Some(call)) => chat.batches.deny(call.id(), &format!("The user said: {text}"))?,
+        (Input::Say(text), Some(call)) => {
+            chat.batches.deny(call.ticket(), &format!("The user said: {text}"))?
+        }
         (Input::Say(text), None) => chat.messages.push(Message::User { content: text.into() }),
     }
     loop {

@@ -97,7 +97,7 @@ impl<'a> Conversation<'a> {
                 }
                 Verdict::Run(call) => {
                     let result = shop::run(&call).await?;
-                    self.loader.record(call.id(), Outcome::Succeeded)?;
+                    self.loader.record_call(&call, Outcome::Succeeded)?;
                     call.reply(result.to_string())
                 }
                 other => return Err(format!("a call did not run: {other:?}").into()),

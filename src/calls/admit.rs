@@ -1,6 +1,6 @@
 //! Applying the policy to a call of a registered tool, and checking its arguments.
 
-use super::check::{Case, Refused};
+use super::case::{Case, Refused};
 use super::{CheckedCall, Shown};
 use crate::gate::arguments::Sent;
 use crate::gate::signatures::refuse_unlisted_keys;
@@ -80,15 +80,12 @@ pub(super) fn admit(
         )
     })?;
     let checked = CheckedCall {
-        number: case.sent.number,
-        sent: case.sent.call.0.clone(),
-        tool: tool.id().clone(),
         revision,
         arguments: accepted.arguments,
         repairs: accepted.repairs,
         validated: accepted.validated,
         risk: access.gate.risk(tool.id()),
-        reasons: Vec::new(),
+        ..CheckedCall::as_sent(case.sent.call, tool.id().clone())
     };
     Ok((checked, position))
 }

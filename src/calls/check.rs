@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use super::admit::admit;
-use super::clearance::{Cleared, Grounds, admit_host_tool, clear};
-use super::{Call, CallKind, Calls, NumberedCall, Record, Route, Shown, Verdict};
+use super::case::{Case, Grounds, Refused, denied, withdrawn};
+use super::clearance::{Cleared, clear};
+use super::host_tool::admit_host_tool;
+use super::{
+    Call, CallKind, Calls, CheckedCall, NumberedCall, Record, Route, Shown, Verdict, host_tool, ticket,
+};
 use crate::error::Result;
 use crate::event::{CallEvent, EventKind, Outcome, Ruling};
 use crate::event_queue::EventQueue;
 use crate::gate::call_rules::Amounts;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::registry::ToolId;
-use crate::wire::{Digest, Refusal, Reply, ToolCall};
+use crate::wire::{Refusal, Reply, ToolCall};
 use crate::{bounds, json, limits, text};
-
-const NOT_APPROVED: &str = "This call was not approved.";
-const WITHDRAWN: &str = "This call was refused, so nothing ran.";
 
 pub(crate) struct Check<'a> {
     pub calls: &'a mut Calls,
@@ -23,46 +24,16 @@ pub(crate) struct Check<'a> {
     pub events: &'a mut EventQueue,
 }
 
-/// A call's way through the check, for its record and event.
-pub(super) struct Case<'a> {
-    pub sent: NumberedCall<'a>,
-    digest: Digest,
-    /// The call as a person was asked about it, if one was.
-    pub asked: Option<Call>,
-    pub is_approved: bool,
-    pub tool: Option<ToolId>,
-    /// The model had the tool's definition, or a signature from which it may be called.
-    pub ready: bool,
-    pub amounts: Amounts,
-    pub grounds: Grounds,
-    pub from_signature: bool,
-}
-
-pub(super) type Refused = (Refusal, String);
-
-impl<'a> Case<'a> {
-    fn new(sent: NumberedCall<'a>, digest: Digest) -> Self {
-        Self {
-            sent,
-            digest,
-            asked: None,
-            is_approved: false,
-            tool: None,
-            ready: false,
-            amounts: Amounts::new(),
-            grounds: Grounds::default(),
-            from_signature: false,
-        }
-    }
-}
-
 impl Check<'_> {
+    /// The verdict is never `Pass`: a call of the host's own that is cleared gets `Run`, like any other.
     pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
         self.events.role.clone_from(&agent.role);
+        self.calls.ledger.add_provider_calls(call.provider_calls());
+        call.0.script.iter().for_each(|script| self.calls.ledger.ensure_script(script));
         let digest = call.digest();
         let mut case =
             Case::new(NumberedCall { call, number: self.calls.ledger.next_number(), is_new: true }, digest);
-        let Some(earlier) = self.calls.ledger.find(Digest::of_text(call.id()), digest).cloned() else {
+        let Some(earlier) = self.calls.ledger.find(call.id(), digest).cloned() else {
             return self.judge(gate, agent, case);
         };
         let number = earlier.number;
@@ -107,7 +78,7 @@ impl Check<'_> {
         Ok(match self.judge(gate, agent, case) {
             Verdict::Run(call) => Ok(call),
             Verdict::Reply(refusal) => Err(refusal),
-            Verdict::Confirm(_) | Verdict::Pass(_) => Err(call.fail(NOT_APPROVED)),
+            Verdict::Confirm(_) | Verdict::Pass(_) => Err(call.fail(denied("").1)),
         })
     }
 
@@ -157,10 +128,13 @@ impl Check<'_> {
         self.shown.withdraw_reply(case.sent.number);
         let route = self.shown.route(gate.registry(), call);
         let facts = self.calls.ledger.facts_without(case.sent.number);
-        let is_under_rules = gate.policy().host_tools.contains(call.name());
         let (earlier, approvals) =
             (self.calls.ledger.tallies_without(case.sent.number), &mut self.calls.approvals);
         let invalid = |fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}."));
+        let route = match route {
+            Route::Script if gate.policy().host_tools.contains(call.name()) => Route::Host,
+            route => route,
+        };
         let ruled = match (&call.0.address.unfinished, route, Access::new(gate, agent, &facts)) {
             (Some(cause), ..) => Err((
                 Refusal::Incomplete,
@@ -168,19 +142,22 @@ impl Check<'_> {
                     "Nothing ran, since {cause} and this call may be incomplete. Send the whole call again."
                 ),
             )),
-            (_, Route::Pass, Ok(access)) if is_under_rules => admit_host_tool(&mut case)
-                .and_then(|call| clear(&access, &earlier, approvals, &mut case, (call, None))),
             // The name now leads elsewhere, which a person's answer does not cover.
-            (_, Route::Pass | Route::Search(_), _) if case.asked.is_some() => {
+            (_, Route::Script | Route::Search(_), _) if case.asked.is_some() => {
                 Err(denied("The tool has changed."))
             }
-            (_, Route::Pass, _) if !is_under_rules => {
-                self.keep_record(&case, CallKind::Passed, Vec::new());
-                return Verdict::Pass(call.clone());
+            (_, _, Err(_)) => Err((Refusal::OutOfScope, "No tool can be used at present.".into())),
+            (_, Route::Script, _) => {
+                let (number, _) = self.keep_record(&case, CallKind::Passed, Vec::new());
+                let script = CheckedCall::as_sent(call, host_tool(call.name()));
+                return self.hand_out(
+                    number,
+                    CheckedCall { arguments: call.arguments().clone(), ..script },
+                    Ruling::Run,
+                );
             }
-            (_, _, Err(_)) | (_, Route::Pass, _) => {
-                Err((Refusal::OutOfScope, "No tool can be used at present.".into()))
-            }
+            (_, Route::Host, Ok(access)) => admit_host_tool(&access, &mut case)
+                .and_then(|call| clear(&access, &earlier, approvals, &mut case, (call, None))),
             (_, Route::Malformed(fault), _) => Err(invalid(fault)),
             (_, Route::Search(arguments), Ok(access)) => {
                 match self.shown.search(&access, case.sent, &arguments, self.events) {
@@ -205,7 +182,7 @@ impl Check<'_> {
 
     /// Lets a call run, or holds it for confirmation.
     fn let_run_or_hold(&mut self, case: &Case<'_>, cleared: Cleared) -> Result<Verdict, Refused> {
-        let Cleared { call: mut checked, ruling, to_remember } = cleared;
+        let Cleared { call: checked, ruling, to_remember } = cleared;
         // Checking an approved call again must not bring back an approval that was revoked.
         if self.calls.pending.get(case.sent.number).is_some() {
             to_remember.into_iter().for_each(|approval| self.calls.approvals.add(approval));
@@ -219,12 +196,19 @@ impl Check<'_> {
             let text = "Nothing ran, since too much is waiting for confirmation. Send fewer or smaller calls at a time.";
             return Err((Refusal::OverLimit, text.into()));
         }
-        (checked.number, _) = self.conclude(case, ruling, checked.repairs.len());
-        let call = Call(Arc::new(checked));
-        let Calls { pending, unfinished, .. } = &mut *self.calls;
+        let (number, _) = self.conclude(case, ruling, checked.repairs.len());
+        Ok(self.hand_out(number, checked, ruling))
+    }
+
+    /// Gives a recorded call its ticket, and holds it until it is confirmed or has an outcome.
+    fn hand_out(&mut self, number: u64, checked: CheckedCall, ruling: Ruling) -> Verdict {
+        let Calls { ledger, pending, unfinished, .. } = &mut *self.calls;
+        let sent = ToolCall(checked.sent);
+        let ticket = ticket(ledger.family.fork, number, &sent);
+        let call = Call(Arc::new(CheckedCall { number, ticket, sent: sent.0, ..checked }));
         if ruling == Ruling::Confirm { &mut *pending } else { &mut *unfinished }.insert(call.clone());
         unfinished.shrink_to(bounds::HELD_CALL_BYTES.saturating_sub(pending.bytes()));
-        Ok(if ruling == Ruling::Confirm { Verdict::Confirm(call) } else { Verdict::Run(call) })
+        if ruling == Ruling::Confirm { Verdict::Confirm(call) } else { Verdict::Run(call) }
     }
 
     fn refuse(&mut self, case: &Case<'_>, (refusal, text): Refused) -> Reply {
@@ -293,22 +277,24 @@ impl Check<'_> {
                 ledger.rule_again(case.sent.number, kind, tools, case.amounts.clone());
                 (case.sent.number, true)
             }
-            None => (ledger.append(case.sent.call, case.digest, kind, tools, case.amounts.clone()), true),
+            None => {
+                let amounts = if kind.lets_through() { case.amounts.clone() } else { Amounts::new() };
+                let record = Record { amounts, ..Record::new(case.sent.call, case.digest, kind, tools) };
+                (ledger.append(case.sent.call, record), true)
+            }
         }
     }
 }
 
 /// No record or event, since the model made only one call.
-fn already_ran(call: &ToolCall, outcome: Outcome) -> Reply {
-    let text =
-        format!("This call already ran and {}, but its result is no longer at hand.", outcome.in_words());
+pub(crate) fn already_ran(call: &ToolCall, outcome: Outcome) -> Reply {
+    let text = match outcome {
+        Outcome::Unknown => {
+            "This call was started, but its result was lost. It may have taken effect.".into()
+        }
+        _ => {
+            format!("This call already ran and {}, but its result is no longer at hand.", outcome.in_words())
+        }
+    };
     Reply { refusal: Some(Refusal::AlreadyRan), ..call.fail(text) }
-}
-
-fn withdrawn(reason: &str) -> Refused {
-    (Refusal::Withdrawn, format!("{WITHDRAWN} {reason}").trim_end().to_owned())
-}
-
-pub(super) fn denied(reason: &str) -> Refused {
-    (Refusal::Denied, format!("{NOT_APPROVED} {reason}").trim_end().to_owned())
 }

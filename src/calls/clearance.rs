@@ -1,25 +1,11 @@
 //! Applying the call rules, the host's checks and the remembered approvals to an admitted call.
 
-use serde_json::json;
-
-use super::check::{Case, Refused, denied};
-use super::remembered::Approvals;
-use super::{Approval, CheckedCall, ConfirmationReason};
+use super::case::{Case, Grounds, Refused};
+use super::{Approval, Approvals, CheckedCall, ConfirmationReason};
 use crate::event::Ruling;
-use crate::gate::arguments::Sent;
-use crate::gate::call_rules::{Clearance, HOST_SERVER, Subject, Tallies};
-use crate::gate::{Access, Risk};
-use crate::registry::ToolId;
-use crate::wire::{Digest, Refusal};
-
-/// What stands behind a ruling, for its event.
-#[derive(Default)]
-pub(super) struct Grounds {
-    pub rules: Vec<String>,
-    pub remembered: bool,
-    pub withdrawn: bool,
-    pub check_error: Option<String>,
-}
+use crate::gate::Access;
+use crate::gate::call_rules::{Clearance, Subject, Tallies};
+use crate::wire::Refusal;
 
 /// A call that nothing refuses.
 pub(super) struct Cleared {
@@ -27,45 +13,6 @@ pub(super) struct Cleared {
     pub ruling: Ruling,
     /// What rules ask to be remembered of the call's approval.
     pub to_remember: Vec<Approval>,
-}
-
-impl Grounds {
-    pub fn of_reasons(reasons: &[ConfirmationReason]) -> Self {
-        Self { rules: reasons.iter().filter_map(|reason| reason.rule.clone()).collect(), ..Self::default() }
-    }
-}
-
-/// Admits a call of one of the host's own tools that the policy lists.
-pub(super) fn admit_host_tool(case: &mut Case<'_>) -> Result<CheckedCall, Refused> {
-    let sent = case.sent.call;
-    let tool = ToolId::new(HOST_SERVER, sent.name());
-    (case.tool, case.ready) = (Some(tool.clone()), true);
-    if case.asked.as_ref().is_some_and(|asked| *asked.tool() != tool) {
-        return Err(denied("The tool has changed."));
-    }
-    // OpenAI's custom tools take free text.
-    let takes_text = sent.0.address.kind.as_ref().is_some_and(|kind| kind.starts_with("custom"));
-    let arguments = match sent.arguments().as_str().filter(|_| takes_text) {
-        Some(text) => Sent::read(&json!({"input": text})),
-        None => Sent::read(sent.arguments()),
-    };
-    // The host runs its own tool with what was sent, so the rules must not judge a mended form.
-    let arguments = arguments.and_then(|read| match read.was_mended {
-        true => Err("the arguments must be one plain JSON object".into()),
-        false => Ok(read.object.into()),
-    });
-    Ok(CheckedCall {
-        number: case.sent.number,
-        sent: sent.0.clone(),
-        tool,
-        revision: Digest::default(),
-        arguments: arguments
-            .map_err(|fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}.")))?,
-        repairs: Vec::new(),
-        validated: false,
-        risk: Risk::Unknown,
-        reasons: Vec::new(),
-    })
 }
 
 /// `position` is the tool's in the registry, and `None` for one of the host's own.

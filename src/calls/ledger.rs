@@ -1,13 +1,15 @@
 //! The append-only list of calls, and the facts that preconditions derive from it.
 //!
-//! Doubt always falls on the safe side. A fact that permits needs the call's result in the current history, or a
-//! seal. A fact that restricts counts every call that may have run, on any branch and before any compaction.
+//! Doubt always falls on the safe side. A fact that permits needs the call's receipt in the current history, or a
+//! carry. A fact that restricts counts every call that may have run, on any branch and before any compaction.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use super::outcomes::Recipients;
-use super::{CallKind, Record, Seals, Standing};
+use super::carry::Carrying;
+use super::receipts::Pairing;
+use super::{CallKind, Counts, Exchange, Family, NewHistory, Origin, Record, Standing, UncheckedCall};
 use crate::bounds;
 use crate::event::{Outcome, Ruling};
 use crate::gate::Facts;
@@ -19,10 +21,12 @@ use crate::wire::{Digest, ToolCall};
 const CALLS_BETWEEN_REQUESTS: u64 = 16_384;
 /// The same for a session, where a record serves only to take its call's outcome.
 const CALLS_WITHOUT_HISTORY: usize = 2_048;
+/// The responses to one request that are recognised if the host passes one of them again.
+const RECEIVED_RESPONSES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
-    /// Ordered by number. Very old records are dropped, and stay counted in `tallies`.
+    /// Ordered by number. Very old records are dropped, and stay in `counts`.
     pub records: Vec<Record>,
     /// The number of the latest call. Numbers start at 1.
     pub latest: u64,
@@ -30,12 +34,14 @@ pub(crate) struct Ledger {
     pub response: u64,
     /// Responses from this number on answer the same history, so they may all be the same response.
     pub first_similar_response: u64,
+    /// Of the response that is being answered.
+    pub origin: Origin,
+    /// The digest and the number of each response to the current history that the loader has received.
+    pub received: Vec<(Digest, u64)>,
     /// Two calls have had one id, or a call had none, so an id alone identifies nothing.
     pub repeats_ids: bool,
-    pub tallies: Tallies,
-    /// In a fork, the part of `tallies` that the parent has counted too.
-    pub known_to_parent: Tallies,
-    pub seals: Seals,
+    pub counts: Counts,
+    pub family: Family,
     /// The only scopes that a forked conversation can use.
     pub scope_ceiling: Option<BTreeSet<String>>,
     pub index: Index,
@@ -44,46 +50,19 @@ pub(crate) struct Ledger {
 /// What is derived from the records, so that a check takes the same time however many there are.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Index {
-    /// The latest record for each id and call.
+    /// The latest record for each id and call, of those that await their results.
     by_call: HashMap<(Digest, Digest), u64>,
+    /// The latest record for each id.
+    by_id: HashMap<Digest, u64>,
     /// For each call that the model has read an answer to: the latest ruling, and how often in a row it was given.
     streaks: HashMap<Digest, (CallKind, u32)>,
     /// How many records permit, for each tool.
     permits: HashMap<ToolId, usize>,
     facts: Facts,
-    pub(super) recipients: Recipients,
 }
 
+// Reading.
 impl Ledger {
-    /// A ledger for another history. This one's calls restrict in it, and permit nothing.
-    pub fn for_new_history(&self) -> Self {
-        let mut ledger = Self {
-            latest: self.latest,
-            repeats_ids: self.repeats_ids,
-            tallies: self.tallies.clone(),
-            known_to_parent: self.tallies.clone(),
-            scope_ceiling: self.scope_ceiling.clone(),
-            ..Self::default()
-        };
-        ledger.reindex();
-        ledger
-    }
-
-    /// Counts the calls that a fork has made since it started, or was last absorbed. They restrict, and permit nothing.
-    pub fn absorb(&mut self, fork: &mut Self) {
-        let known = std::mem::replace(&mut fork.known_to_parent, fork.tallies.clone());
-        for (tool, now) in &fork.tallies {
-            let tally = self.tallies.entry(tool.clone()).or_default();
-            tally.add_growth(known.get(tool).unwrap_or(&Tally::default()), now);
-            self.index.derive_facts(tool, tally, &self.seals);
-        }
-    }
-
-    pub fn limit_scopes(&mut self, scopes: BTreeSet<String>) {
-        self.scope_ceiling = Some(self.scope_ceiling.as_ref().map(|own| own & &scopes).unwrap_or(scopes));
-        self.index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
-    }
-
     pub fn facts(&self) -> &Facts {
         &self.index.facts
     }
@@ -92,7 +71,7 @@ impl Ledger {
     pub fn facts_without(&self, number: u64) -> Cow<'_, Facts> {
         let mut facts = Cow::Borrowed(self.facts());
         if let Some(tool) = self.get(number).and_then(Record::tool_let_through)
-            && self.tallies.get(tool).is_some_and(|tally| tally.may_have_succeeded() == 1)
+            && self.counts.total.get(tool).is_some_and(|tally| tally.may_have_succeeded() == 1)
         {
             facts.to_mut().succeeded_elsewhere.remove(tool);
         }
@@ -101,7 +80,7 @@ impl Ledger {
 
     /// As [`facts_without`](Self::facts_without), for the tallies.
     pub fn tallies_without(&self, number: u64) -> Cow<'_, Tallies> {
-        let mut tallies = Cow::Borrowed(&self.tallies);
+        let mut tallies = Cow::Borrowed(&self.counts.total);
         if let Some(record) = self.get(number)
             && let Some(tally) = record.tool_let_through().and_then(|tool| tallies.to_mut().get_mut(tool))
         {
@@ -114,64 +93,86 @@ impl Ledger {
         self.records.get(self.offset(number)?)
     }
 
-    pub(super) fn offset(&self, number: u64) -> Option<usize> {
+    fn offset(&self, number: u64) -> Option<usize> {
         self.records.binary_search_by_key(&number, |record| record.number).ok()
     }
 
     /// The latest call with this id and digest that answered the current history.
-    pub fn find(&self, id: Digest, call: Digest) -> Option<&Record> {
-        let record = self.get(*self.index.by_call.get(&(id, call))?)?;
+    pub fn find(&self, id: &str, call: Digest) -> Option<&Record> {
+        let record = self.get(*self.index.by_call.get(&(Digest::of_text(id), call))?)?;
         (record.response >= self.first_similar_response).then_some(record)
+    }
+
+    fn latest_with(&self, id: Digest) -> Option<&Record> {
+        self.get(*self.index.by_id.get(&id)?)
     }
 
     pub fn next_number(&self) -> u64 {
         self.latest.saturating_add(1)
     }
+}
 
+// Adding and changing records.
+impl Ledger {
     /// Adds a call of the current response, and returns its number.
-    pub fn append(
-        &mut self,
-        call: &ToolCall,
-        digest: Digest,
-        kind: CallKind,
-        tools: Vec<ToolId>,
-        amounts: Amounts,
-    ) -> u64 {
-        let id = Digest::of_text(call.id());
-        let (result_id, fingerprint) = match call.0.script.as_deref().map(Digest::of_text) {
-            Some(script) => (script, self.latest_with(script).and_then(|script| script.fingerprint)),
-            None => (id, Some(call.fingerprint())),
-        };
+    pub fn append(&mut self, call: &ToolCall, record: Record) -> u64 {
         let is_other =
-            |earlier: &Record| earlier.call != digest || earlier.response < self.first_similar_response;
-        self.repeats_ids |= call.0.address.invented_id || self.latest_with(id).is_some_and(is_other);
-        self.latest = self.next_number();
-        self.seals.withheld = None;
-        let record = Record {
-            number: self.latest,
-            response: self.response,
-            id,
-            call: digest,
-            result_id,
-            fingerprint,
-            tools,
-            kind,
-            let_through: kind.lets_through(),
-            amounts: if kind.lets_through() { amounts } else { Amounts::new() },
-            from_signature: false,
-            repeats: self.index.repeats(digest, kind),
-            outcome: None,
-            standing: Standing::Current,
-            sighting: None,
-        };
-        self.index.list(&record);
-        self.count(&record, true);
-        self.records.push(record);
+            |earlier: &Record| earlier.call != record.call || earlier.response < self.first_similar_response;
+        self.repeats_ids |= call.0.address.invented_id || self.latest_with(record.id).is_some_and(is_other);
+        let script = call.0.script.as_deref().and_then(|id| self.script(id));
+        let repeats = self.index.repeats(record.call, record.kind);
+        self.push(Record { origin: self.origin, script, repeats, ..record });
         if self.latest.is_multiple_of(CALLS_BETWEEN_REQUESTS) {
             self.trim(CALLS_BETWEEN_REQUESTS as usize);
             self.reindex();
         }
         self.latest
+    }
+
+    fn push(&mut self, record: Record) {
+        self.latest = self.next_number();
+        let record = Record { number: self.latest, response: self.response, ..record };
+        self.index.list(&record);
+        self.count(&record, true);
+        self.records.push(record);
+    }
+
+    /// The number of the call with this id that is running a script.
+    fn script(&self, id: &str) -> Option<u64> {
+        let record = self.latest_with(Digest::of_text(id)).filter(|record| record.awaits_result())?;
+        Some(record.script.unwrap_or(record.number))
+    }
+
+    /// Gives a script a record, if the host started it without a check. Its calls count by the script's receipt.
+    pub fn ensure_script(&mut self, id: &str) {
+        if self.script(id).is_none() {
+            let call = ToolCall::new(id, "", serde_json::Value::Null);
+            let record = Record::new(&call, Digest::default(), CallKind::Passed, Vec::new());
+            self.append(&call, Record { fingerprint: None, ..record });
+        }
+    }
+
+    /// Counts the calls that the provider ran itself in the current response, unless they are counted already.
+    pub fn add_provider_calls(&mut self, calls: &[(String, String)]) {
+        for (nth, (id, name)) in (0..).zip(calls) {
+            let call = ToolCall::run_by_provider(id, name);
+            let digest = call.digest().then(Digest(nth));
+            if self.find(id, digest).is_none() {
+                let record = Record::new(&call, digest, CallKind::Unchecked, vec![super::host_tool(name)]);
+                self.push(Record { origin: self.origin, let_through: true, ..record });
+            }
+        }
+    }
+
+    /// Adds a call that the history holds and the loader has not checked. It restricts, and can never permit.
+    pub fn add_unchecked(&mut self, unchecked: UncheckedCall<'_>, tool: Option<(ToolId, Amounts)>) {
+        let (tool, amounts) = tool.filter(|_| !unchecked.is_counted).unzip();
+        self.push(Record {
+            let_through: tool.is_some(),
+            tools: Vec::from_iter(tool),
+            amounts: amounts.unwrap_or_default(),
+            ..unchecked.record()
+        });
     }
 
     /// Gives a call that was checked before its new ruling.
@@ -191,6 +192,137 @@ impl Ledger {
         }
     }
 
+    /// Changes one record, and keeps the counts and the index in step.
+    pub(super) fn amend(&mut self, number: u64, change: impl FnOnce(&mut Record)) {
+        let Some(record) = self.offset(number).and_then(|at| self.records.get_mut(at)) else { return };
+        let before = record.clone();
+        change(record);
+        let after = record.clone();
+        if before.let_through && number <= self.family.inherited_calls {
+            self.reindex();
+        } else {
+            self.count(&before, false);
+            self.count(&after, true);
+        }
+    }
+
+    fn count(&mut self, record: &Record, adds: bool) {
+        let Some(tool) = record.tool_let_through() else { return };
+        let first_call = || [record.origin.request, record.id, record.call, Digest(record.number)];
+        let fork = self.family.fork.unwrap_or_default();
+        let share =
+            *self.family.share.get_or_insert_with(|| first_call().into_iter().fold(fork, Digest::then));
+        self.counts.count(share, tool, record, adds);
+        let permits = self.index.permits.entry(tool.clone()).or_default();
+        *permits = permits.saturating_add_signed(isize::from(record.permits()) * if adds { 1 } else { -1 });
+        if let Some(tally) = self.counts.total.get(tool) {
+            self.index.derive_facts(tool, tally);
+        }
+    }
+
+    /// Drops the oldest records beyond `kept`, but for those that a confirmation, a precondition or a script's call rests on.
+    fn trim(&mut self, kept: usize) {
+        let last_old = self.latest.saturating_sub(kept as u64);
+        let mut permitted = HashSet::new();
+        let scripts: HashSet<_> = self.records.iter().filter_map(|record| record.script).collect();
+        self.records.retain(|record| {
+            record.number > last_old
+                || scripts.contains(&record.number)
+                || (record.awaits_result() && record.kind == CallKind::Ruled(Ruling::Confirm))
+                || (record.permits() && permitted.insert(record.tools.first().cloned()))
+        });
+    }
+
+    pub fn reindex(&mut self) {
+        let mut index = Index::default();
+        index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
+        for record in &self.records {
+            index.list(record);
+            if let Some(tool) = record.tool_let_through().filter(|_| record.permits()) {
+                *index.permits.entry(tool.clone()).or_default() += 1;
+            }
+        }
+        self.index = index;
+        self.derive_all_facts();
+    }
+
+    fn derive_all_facts(&mut self) {
+        self.counts.total.iter().for_each(|(tool, tally)| self.index.derive_facts(tool, tally));
+    }
+}
+
+// Requests and responses.
+impl Ledger {
+    /// Takes in the history of a new request. Returns the calls in it that have no record.
+    pub(super) fn follow<'a>(&mut self, history: &NewHistory<'a>) -> Vec<UncheckedCall<'a>> {
+        let carrying = Carrying::before(&self.records, history);
+        let mut unchecked = Vec::new();
+        if !history.is_retry {
+            unchecked = Pairing::new(self, history).settle();
+            self.first_similar_response = self.response.saturating_add(1);
+            self.origin = Origin { request: history.digest, response_id: None };
+            self.received.clear();
+        }
+        carrying.apply(&mut self.records);
+        if !history.is_retry {
+            self.trim(bounds::LEDGER_CALLS);
+        }
+        self.start_response();
+        self.reindex();
+        unchecked
+    }
+
+    /// Notes the texts with which the host has answered the current response's calls.
+    pub fn note_replies(&mut self, replies: &[Exchange]) {
+        let mut texts: HashMap<_, Vec<_>> = HashMap::new();
+        for reply in replies {
+            texts.entry((reply.id, reply.fingerprint)).or_default().push(reply.text);
+        }
+        let current = self.records.iter_mut().rev().filter(|record| record.standing == Standing::Current);
+        for record in current.filter(|record| record.script.is_none()) {
+            if let Some(text) = texts.get_mut(&(record.id, record.fingerprint)).and_then(Vec::pop) {
+                (record.receipt.text, record.receipt.is_from_reply) = (Some(text), true);
+            }
+        }
+    }
+
+    /// Another dialect spells results differently, so their texts no longer tell one call from another.
+    pub fn forget_texts(&mut self) {
+        for record in &mut self.records {
+            (record.receipt.text, record.receipt.is_from_reply) = (None, false);
+        }
+    }
+
+    /// Starts a response that may be a repeat of the last one, as after a retry.
+    fn start_response(&mut self) {
+        self.response = self.response.saturating_add(1);
+        let current = self.records.iter_mut().filter(|record| record.standing == Standing::Current);
+        current.for_each(|record| record.standing = Standing::Awaited);
+    }
+
+    pub(super) fn start_distinct_response(&mut self) {
+        self.start_response();
+        self.first_similar_response = self.response;
+        self.origin.response_id = None;
+        self.reindex();
+    }
+
+    /// If the response with this digest was received before, answers it again, and returns its first number.
+    pub(super) fn return_to_response(&mut self, digest: Digest) -> Option<u64> {
+        let &(_, number) = self.received.iter().find(|(known, _)| *known == digest)?;
+        if number != self.response {
+            self.start_response();
+            self.first_similar_response = self.first_similar_response.min(number);
+            self.reindex();
+        }
+        Some(number)
+    }
+
+    pub(super) fn note_received(&mut self, digest: Digest) {
+        self.received.push((digest, self.response));
+        self.received.drain(..self.received.len().saturating_sub(RECEIVED_RESPONSES));
+    }
+
     /// Counts an earlier call as one of the current response, since its verdict is given to the model again.
     pub fn adopt(&mut self, number: u64) {
         let response = self.response;
@@ -201,23 +333,10 @@ impl Ledger {
     pub fn resume_response_of(&mut self, number: u64) {
         let earlier = self.get(number).map(|record| record.response).filter(|&own| own != self.response);
         let Some(response) = earlier else { return };
-        // A call that may be running stays behind, so that checking it again asks and counts anew.
+        // Skip calls that were allowed and have no outcome. A second check treats them as new calls.
         let own = self.records.iter().filter(|record| record.response == response && record.awaits_result());
         let own = own.filter(|record| record.outcome.is_some() || record.tool_let_through().is_none());
         own.map(|record| record.number).collect::<Vec<_>>().into_iter().for_each(|number| self.adopt(number));
-    }
-
-    /// Starts a response that may be a repeat of the last one, as after a retry.
-    pub(super) fn start_response(&mut self) {
-        self.response = self.response.saturating_add(1);
-        let current = self.records.iter_mut().filter(|record| record.standing == Standing::Current);
-        current.for_each(|record| record.standing = Standing::Awaited);
-    }
-
-    pub fn start_distinct_response(&mut self) {
-        self.start_response();
-        self.first_similar_response = self.response;
-        self.reindex();
     }
 
     /// For a host that has no history: the next call is a new one whatever its id, and repeats no refusal. Earlier
@@ -231,58 +350,47 @@ impl Ledger {
         self.first_similar_response = self.response;
         self.index.streaks = HashMap::new();
     }
+}
 
-    pub(super) fn latest_with(&self, id: Digest) -> Option<&Record> {
-        self.get(self.index.recipients.latest(id)?)
+// Forks.
+impl Ledger {
+    /// The ledger of a sub-agent. Without the parent's history, the parent's calls only restrict.
+    pub fn fork(&self, revision: u64, has_history: bool) -> Self {
+        let family = self.family.child(&self.counts, revision, self.latest);
+        let mut fork = match has_history {
+            true => Self { family, ..self.clone() },
+            false => Self {
+                latest: self.latest,
+                repeats_ids: self.repeats_ids,
+                counts: self.counts.clone(),
+                scope_ceiling: self.scope_ceiling.clone(),
+                family,
+                ..Self::default()
+            },
+        };
+        fork.reindex();
+        fork
     }
 
-    /// Changes one record, and keeps the tallies and the index in step.
-    pub(super) fn amend(&mut self, number: u64, change: impl FnOnce(&mut Record)) {
-        let Some(record) = self.offset(number).and_then(|at| self.records.get_mut(at)) else { return };
-        let before = record.clone();
-        change(record);
-        let after = record.clone();
-        self.index.recipients.remove(&before);
-        self.count(&before, false);
-        self.index.recipients.insert(&after);
-        self.count(&after, true);
+    /// The counts, with all that the loader's relatives have done.
+    pub fn latest_counts(&self) -> Counts {
+        self.family.shared.lock().map_or_else(|| self.counts.clone(), |shared| shared.counts.clone())
     }
 
-    fn count(&mut self, record: &Record, adds: bool) {
-        let Some(tool) = record.tool_let_through() else { return };
-        let tally = self.tallies.entry(tool.clone()).or_default();
-        tally.count(&record.amounts, record.outcome == Some(Outcome::Failed), adds);
-        let permits = self.index.permits.entry(tool.clone()).or_default();
-        *permits = permits.saturating_add_signed(isize::from(record.permits()) * if adds { 1 } else { -1 });
-        self.index.derive_facts(tool, tally, &self.seals);
+    pub(super) fn set_counts(&mut self, counts: Counts) {
+        self.counts = counts;
+        self.derive_all_facts();
     }
 
-    /// Drops the oldest records beyond `kept`, but for those that a confirmation or a precondition rests on.
-    pub(super) fn trim(&mut self, kept: usize) {
-        let last_old = self.latest.saturating_sub(kept as u64);
-        let mut permitted = HashSet::new();
-        self.records.retain(|record| {
-            record.number > last_old
-                || (record.awaits_result() && record.kind == CallKind::Ruled(Ruling::Confirm))
-                || (record.permits() && permitted.insert(record.tools.first().cloned()))
-        });
+    /// Takes over the calls that another loader has counted. They restrict, and permit nothing.
+    pub(super) fn merge_counts(&mut self, shares: impl IntoIterator<Item = (Digest, Arc<Tallies>)>) {
+        shares.into_iter().for_each(|(share, tallies)| self.counts.merge(share, &tallies));
+        self.derive_all_facts();
     }
 
-    pub(super) fn trim_after_request(&mut self) {
-        self.trim(bounds::LEDGER_CALLS);
-    }
-
-    pub fn reindex(&mut self) {
-        let mut index = Index::default();
-        index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
-        for record in &self.records {
-            index.list(record);
-            if let Some(tool) = record.tool_let_through().filter(|_| record.permits()) {
-                *index.permits.entry(tool.clone()).or_default() += 1;
-            }
-        }
-        self.tallies.iter().for_each(|(tool, tally)| index.derive_facts(tool, tally, &self.seals));
-        self.index = index;
+    pub fn limit_scopes(&mut self, scopes: BTreeSet<String>) {
+        self.scope_ceiling = Some(self.scope_ceiling.as_ref().map(|own| own & &scopes).unwrap_or(scopes));
+        self.index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
     }
 }
 
@@ -291,10 +399,13 @@ impl Index {
         if record.awaits_result() {
             self.by_call.insert((record.id, record.call), record.number);
         }
+        if record.kind == CallKind::Unchecked {
+            return;
+        }
         if record.standing == Standing::Current || record.position().is_some() {
             self.streaks.insert(record.call, (record.kind, self.repeats(record.call, record.kind) + 1));
         }
-        self.recipients.insert(record);
+        self.by_id.insert(record.id, record.number);
     }
 
     fn repeats(&self, call: Digest, kind: CallKind) -> u32 {
@@ -302,8 +413,8 @@ impl Index {
         self.streaks.get(&call).filter(|(last, _)| is_refusal && *last == kind).map_or(0, |(_, count)| *count)
     }
 
-    fn derive_facts(&mut self, tool: &ToolId, tally: &Tally, seals: &Seals) {
-        let permitted = self.permits.get(tool).is_some_and(|&count| count > 0) || seals.covers(tool);
+    fn derive_facts(&mut self, tool: &ToolId, tally: &Tally) {
+        let permitted = self.permits.get(tool).is_some_and(|&count| count > 0);
         let may_have_succeeded = tally.may_have_succeeded() > 0;
         let Facts { succeeded, succeeded_elsewhere, .. } = &mut self.facts;
         for (tools, holds) in [(succeeded, permitted), (succeeded_elsewhere, may_have_succeeded)] {

@@ -2,38 +2,40 @@
 
 mod admit;
 mod approvals;
+mod carry;
+mod case;
 mod check;
 mod clearance;
+mod counts;
+mod held;
+mod history;
+mod host_tool;
 mod ledger;
-mod matching;
-mod outcomes;
+mod receipts;
 mod record;
-mod remembered;
-mod results;
 mod route;
-mod seals;
 mod shown;
 mod verdict;
 
-pub(crate) use approvals::HeldCalls;
-pub(crate) use check::Check;
+pub(crate) use approvals::Approvals;
+pub use approvals::{Approval, Remember};
+pub(crate) use check::{Check, already_ran};
+pub(crate) use counts::{Counts, Family};
+pub(crate) use held::HeldCalls;
+pub(crate) use history::{Claim, Exchange, NewHistory, UncheckedCall};
 pub(crate) use ledger::Ledger;
-pub(crate) use record::{CallKind, Record, Sighting, Standing};
-pub(crate) use remembered::Approvals;
-pub use remembered::{Approval, Remember};
-pub(crate) use results::{Change, HistoryChange, SeenResult, Summary};
-pub(crate) use route::{GateTools, Route};
-pub(crate) use seals::{Seal, Seals};
+pub(crate) use record::{CallKind, Carry, Origin, Receipt, Record, Standing};
+pub(crate) use route::{GateTools, Route, host_tool};
 pub(crate) use shown::{NumberedCall, Shown};
-pub(crate) use verdict::CheckedCall;
 pub use verdict::{Call, ConfirmationReason, Verdict};
+pub(crate) use verdict::{CheckedCall, ticket};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{EventKind, Outcome, OutcomeEvent};
 use crate::event_queue::EventQueue;
 use crate::gate::Gate;
 use crate::text;
-use crate::wire::Digest;
+use crate::wire::{Digest, ToolCall};
 
 /// Calls without an outcome that stay listed once the history has moved on.
 const UNFINISHED_CALLS: usize = 256;
@@ -49,13 +51,13 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    /// Takes in the history of a new request.
-    pub fn follow(&mut self, history: &HistoryChange<'_>) {
-        self.ledger.follow(history);
-        if history.change != Change::Retry {
+    /// Takes in the history of a new request. Returns the calls in it that have no record.
+    pub fn follow<'a>(&mut self, history: &NewHistory<'a>) -> Vec<UncheckedCall<'a>> {
+        if !history.is_retry {
             self.pending = HeldCalls::default();
             self.unfinished.keep_latest(UNFINISHED_CALLS);
         }
+        self.ledger.follow(history)
     }
 
     /// The calls that are checked from now on are new, even if they look like earlier ones.
@@ -64,24 +66,65 @@ impl Calls {
         self.pending = HeldCalls::default();
     }
 
-    pub fn record_by_id(&mut self, id: &str, outcome: Outcome, events: &mut EventQueue) -> Result<()> {
-        let number = self.ledger.recipient(Digest::of_text(id)).ok_or_else(|| never_let_through(id))?;
-        for twin in self.ledger.twins_in_doubt(number, outcome) {
-            self.conclude(twin, id, Outcome::Unknown, events);
+    /// Starts on the response with this digest. Returns its number, and whether it is new.
+    pub fn receive(&mut self, digest: Digest, id: Option<Digest>) -> (u64, bool) {
+        let earlier = self.ledger.return_to_response(digest);
+        if earlier.is_none() {
+            self.start_response();
+            self.ledger.note_received(digest);
         }
-        self.conclude(number, id, outcome, events);
-        Ok(())
+        self.ledger.origin.response_id = id;
+        (earlier.unwrap_or(self.ledger.response), earlier.is_none())
     }
 
     pub fn record(&mut self, call: &Call, outcome: Outcome, events: &mut EventQueue) -> Result<()> {
-        self.let_through(call).ok_or_else(|| never_let_through(call.id()))?;
-        self.conclude(call.0.number, call.id(), outcome, events);
-        Ok(())
+        let number = self.let_through(call).map(|record| record.number);
+        self.conclude(number, call.id(), outcome, events)
+    }
+
+    /// As [`record`](Self::record), for a call of the current response as the model sent it.
+    pub fn record_sent(&mut self, call: &ToolCall, outcome: Outcome, events: &mut EventQueue) -> Result<()> {
+        let record = self.ledger.find(call.id(), call.digest()).filter(|record| record.let_through);
+        self.conclude(record.map(|record| record.number), call.id(), outcome, events)
     }
 
     pub fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
         self.awaiting_confirmation(call)?;
         Approval::new(gate, &call.0, remember).map(|approval| self.approvals.add(approval))
+    }
+
+    /// Runs `act` on the latest counts of the loader's forks and parent, while none of them can change those counts.
+    pub fn with_shared_counts<T>(&mut self, act: impl FnOnce(&mut Self) -> T) -> T {
+        let membership = self.ledger.family.shared.clone();
+        let Some(mut shared) = membership.lock() else { return act(self) };
+        self.ledger.set_counts(shared.counts.clone());
+        let result = act(self);
+        shared.counts = self.ledger.counts.clone();
+        result
+    }
+
+    /// A copy with the latest counts, whose own calls reach no other loader until [`commit`](Self::commit).
+    pub fn draft(&self) -> Self {
+        let mut draft = self.clone();
+        draft.ledger.family.shared = Default::default();
+        draft.ledger.set_counts(self.ledger.latest_counts());
+        draft
+    }
+
+    /// Makes this draft take the place of `original` among its forks.
+    pub fn commit(&mut self, original: &Self) {
+        self.ledger.family.shared = original.ledger.family.shared.clone();
+        let own = self
+            .ledger
+            .family
+            .share
+            .and_then(|own| Some((own, self.ledger.counts.shares.get(&own)?.clone())));
+        self.with_shared_counts(|calls| calls.ledger.merge_counts(own));
+    }
+
+    pub fn absorb(&mut self, fork: &Self) {
+        let shares = fork.ledger.latest_counts().shares;
+        self.with_shared_counts(|calls| calls.ledger.merge_counts(shares));
     }
 
     fn awaiting_confirmation(&self, call: &Call) -> Result<&Call> {
@@ -99,19 +142,26 @@ impl Calls {
         })
     }
 
-    fn conclude(&mut self, number: u64, id: &str, outcome: Outcome, events: &mut EventQueue) {
+    fn conclude(
+        &mut self,
+        number: Option<u64>,
+        id: &str,
+        outcome: Outcome,
+        events: &mut EventQueue,
+    ) -> Result<()> {
+        let record = number.and_then(|number| self.ledger.get(number));
+        let record = record.ok_or_else(|| not_found(id, "was let through"))?;
+        let (number, from_signature) = (record.number, record.from_signature);
+        let news = record.tools.first().filter(|_| record.outcome != Some(outcome)).cloned();
         self.unfinished.remove(number);
-        if let Some(tool) = self.ledger.set_outcome(number, outcome) {
-            let from_signature = self.ledger.get(number).is_some_and(|record| record.from_signature);
+        self.with_shared_counts(|calls| calls.ledger.amend(number, |record| record.outcome = Some(outcome)));
+        if let Some(tool) = news {
             events.emit(|| {
                 EventKind::Outcome(OutcomeEvent { call_id: id.to_owned(), tool, outcome, from_signature })
             });
         }
+        Ok(())
     }
-}
-
-fn never_let_through(call_id: &str) -> Error {
-    not_found(call_id, "was let through")
 }
 
 fn not_found(call_id: &str, state: &str) -> Error {

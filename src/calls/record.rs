@@ -3,7 +3,7 @@
 use crate::event::{Outcome, Ruling};
 use crate::gate::call_rules::Amounts;
 use crate::registry::ToolId;
-use crate::wire::{Digest, Refusal};
+use crate::wire::{Digest, Refusal, ToolCall};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Record {
@@ -11,14 +11,15 @@ pub(crate) struct Record {
     pub number: u64,
     /// The number of the response that made the call.
     pub response: u64,
+    pub origin: Origin,
     /// The digest of the provider's id.
     pub id: Digest,
     /// The digest of the name and the arguments, as the model sent them.
     pub call: Digest,
-    /// The id under which the history will show the result. For a call inside a script, it is the script's.
-    pub result_id: Digest,
-    /// The fingerprint of the call that the history will show beside that result, if it is known.
+    /// The fingerprint under which a history shows the call, if it is known.
     pub fingerprint: Option<Digest>,
+    /// The number of the call whose script made this one. A history shows only that outer call.
+    pub script: Option<u64>,
     /// The tool that was called, or those that a search loaded.
     pub tools: Vec<ToolId>,
     /// The latest ruling.
@@ -33,47 +34,61 @@ pub(crate) struct Record {
     pub repeats: u32,
     pub outcome: Option<Outcome>,
     pub standing: Standing,
-    /// Where the result was last seen.
-    pub sighting: Option<Sighting>,
+    pub receipt: Receipt,
+    pub carry: Option<Carry>,
+}
+
+/// Where a response came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    /// The chained digest of the request's messages.
+    pub request: Digest,
+    /// The digest of the provider's id for the response, if the loader received the response.
+    pub response_id: Option<Digest>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CallKind {
     Search,
-    /// One of the host's own tools.
+    /// A script, or a call that an earlier release passed to the host without a ruling.
     Passed,
+    /// The provider ran the call, or the loader first met it in a history.
+    Unchecked,
     Ruled(Ruling),
 }
 
-/// How a call's result stands to the current history.
+/// How a call's result stands to the current history. A position counts the messages up to and including the result's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
     /// The call belongs to the response that the host is answering now.
     Current,
     /// The request was made again before the result was sent, so the host may have dropped the response.
     Awaited,
-    Present,
-    /// The history has a result that could be this call's, or that of an identical call which did not succeed.
-    Disputed,
+    /// The history holds the call's receipt at this position.
+    Present(usize),
+    /// The result at this position looks like the call's, but nothing proves it.
+    Unproven(usize),
     Absent,
 }
 
-/// A result in a history, with the three ways to recognise it again.
+/// What proves that a call and its result, as a history shows them, are this call's. Each part is set once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Sighting {
-    /// The number of messages up to and including the one with the result.
-    pub position: usize,
+pub(crate) struct Receipt {
     /// Covers the whole history up to the result.
-    pub place: Digest,
-    /// Covers the id and the result's text. It survives edits of other messages.
-    pub content: Digest,
-    /// Covers the id and the user's words before the call. It survives an edit of the result.
-    pub occasion: Digest,
+    pub place: Option<Digest>,
+    /// Covers the id and the result's text, so it survives edits of other messages.
+    pub text: Option<Digest>,
+    /// `text` is that of the host's reply. Otherwise it comes from a history, where the host may have rewritten it.
+    pub is_from_reply: bool,
 }
 
-impl Sighting {
-    /// Any text could be the result's. A save of version 1 has no other content.
-    pub const UNKNOWN_CONTENT: Digest = Digest(0);
+/// Keeps a call on the current branch after a compaction or a rewrite has removed its receipt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Carry {
+    /// It holds while each request keeps this many messages at its start.
+    pub messages: usize,
+    /// It also holds while each request has this block of the provider's.
+    pub block: Option<Digest>,
 }
 
 impl CallKind {
@@ -83,7 +98,30 @@ impl CallKind {
 }
 
 impl Record {
-    /// The registered tool that may have run.
+    /// A call that has no outcome yet. The ledger gives it its number and its response.
+    pub fn new(call: &ToolCall, digest: Digest, kind: CallKind, tools: Vec<ToolId>) -> Self {
+        Self {
+            number: 0,
+            response: 0,
+            origin: Origin::default(),
+            id: Digest::of_text(call.id()),
+            call: digest,
+            fingerprint: Some(call.fingerprint()),
+            script: None,
+            tools,
+            kind,
+            let_through: kind.lets_through(),
+            amounts: Amounts::new(),
+            from_signature: false,
+            repeats: 0,
+            outcome: None,
+            standing: Standing::Current,
+            receipt: Receipt::default(),
+            carry: None,
+        }
+    }
+
+    /// The tool that may have run.
     pub fn tool_let_through(&self) -> Option<&ToolId> {
         self.tools.first().filter(|_| self.let_through)
     }
@@ -92,27 +130,31 @@ impl Record {
         self.outcome == Some(Outcome::Succeeded)
     }
 
+    /// Whether the call is known to lie on the current branch.
+    pub fn is_on_branch(&self) -> bool {
+        matches!(self.standing, Standing::Current | Standing::Present(_)) || self.carry.is_some()
+    }
+
     /// Whether the call satisfies a precondition that waits for its tool.
     pub fn permits(&self) -> bool {
-        self.succeeded() && matches!(self.standing, Standing::Current | Standing::Present)
+        self.succeeded() && self.is_on_branch()
     }
 
     pub fn awaits_result(&self) -> bool {
         matches!(self.standing, Standing::Current | Standing::Awaited)
     }
 
-    /// The position of the result, if the current history has it.
+    /// The position of the result, if the current history seems to have it.
     pub fn position(&self) -> Option<usize> {
-        let is_there = matches!(self.standing, Standing::Present | Standing::Disputed);
-        self.sighting.filter(|_| is_there).map(|sighting| sighting.position)
-    }
-
-    pub fn is_in_script(&self) -> bool {
-        self.id != self.result_id
+        match self.standing {
+            Standing::Present(position) | Standing::Unproven(position) => Some(position),
+            Standing::Current | Standing::Awaited | Standing::Absent => None,
+        }
     }
 
     /// Whether the model meant to use the tool and had its definition.
     pub fn is_use(&self) -> bool {
-        self.let_through || self.kind == CallKind::Ruled(Ruling::Refused(Refusal::InvalidArguments))
+        (self.let_through && self.kind != CallKind::Unchecked)
+            || self.kind == CallKind::Ruled(Ruling::Refused(Refusal::InvalidArguments))
     }
 }

@@ -4,18 +4,27 @@ use serde_json::Value;
 
 use crate::event::Via;
 use crate::gate::arguments::Sent;
-use crate::text;
+use crate::gate::call_rules::HOST_SERVER;
+use crate::registry::ToolId;
 use crate::wire::ToolCall;
+use crate::{limits, text};
 
 pub(crate) enum Route {
-    /// The host's own.
-    Pass,
+    /// One of the host's own tools.
+    Host,
+    /// `run_script`, which the host runs. Each call in the script is checked.
+    Script,
     /// A search, with its arguments.
     Search(Value),
     /// Any other name, whether or not a tool has it. Faulty arguments are reported only once the tool is known to be permitted.
     Tool { name: String, arguments: Result<Sent, String> },
     /// A faulty call of one of the gate's own tools.
     Malformed(String),
+}
+
+/// The id under which the policy knows one of the host's own tools.
+pub(crate) fn host_tool(name: &str) -> ToolId {
+    ToolId::new(HOST_SERVER, text::head(name, limits::NAME_BYTES))
 }
 
 /// The names of the gate's own tools, as far as it has them.
@@ -45,7 +54,7 @@ impl GateTools<'_> {
         };
         // A script or the proxy must not reach the host's tools, or it would go round the host's own approvals.
         if (call.0.address.hosts_own || is_hosts(name)) && call.0.script.is_none() {
-            return Route::Pass;
+            return Route::Host;
         }
         if self.call != Some(name) {
             return target(name, Sent::read(call.arguments()));

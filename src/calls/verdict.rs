@@ -1,13 +1,17 @@
+//! What the check says of a call.
+
 use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::gate::Risk;
-use crate::gate::call_rules::Question;
+use crate::error::Result;
+use crate::event::Outcome;
+use crate::gate::call_rules::{HOST_SERVER, Question};
+use crate::gate::{Gate, Risk};
 use crate::json;
 use crate::registry::ToolId;
-use crate::wire::{Digest, Reply, SentCall, ToolCall};
+use crate::wire::{Digest, Reply, SentCall, ToolCall, from_mcp};
 
 /// What the host should do with a call. Owned and `Send`, so calls can run while the loader moves on.
 ///
@@ -21,8 +25,8 @@ pub enum Verdict {
     Confirm(Call),
     /// Run nothing, and give the model this: a search's results, or a refusal that it can act on.
     Reply(Reply),
-    /// The host's to handle, unchecked: one of the request's own tools, or `run_script`.
-    /// [`Policy::host_tool`](crate::gate::Policy::host_tool) puts such a tool under the call rules instead.
+    /// Handle it yourself: one of your own tools, which the policy has cleared as `host/NAME`, or `run_script`.
+    /// A tool that [`Policy::host_tool`](crate::gate::Policy::host_tool) lists gets [`Run`](Self::Run) instead.
     Pass(ToolCall),
 }
 
@@ -34,6 +38,7 @@ pub struct Call(pub(crate) Arc<CheckedCall>);
 pub(crate) struct CheckedCall {
     /// The call's number in the ledger.
     pub number: u64,
+    pub ticket: String,
     pub sent: SentCall,
     pub tool: ToolId,
     pub revision: Digest,
@@ -68,7 +73,29 @@ impl fmt::Display for ConfirmationReason {
     }
 }
 
+/// The number makes a ticket unique in one loader. The digest tells it from a fork's, or from one of a save that was lost.
+pub(crate) fn ticket(fork: Option<Digest>, number: u64, call: &ToolCall) -> String {
+    let digest = fork.unwrap_or_default().then(Digest::of_text(call.id())).then(call.digest());
+    format!("{number}-{}", String::from(digest))
+}
+
 impl CheckedCall {
+    /// A call with nothing known of its tool. It gets its number and its ticket when it is recorded.
+    pub fn as_sent(call: &ToolCall, tool: ToolId) -> Self {
+        Self {
+            number: 0,
+            ticket: String::new(),
+            sent: call.0.clone(),
+            tool,
+            revision: Digest::default(),
+            arguments: Value::Null,
+            repairs: Vec::new(),
+            validated: false,
+            risk: Risk::Unknown,
+            reasons: Vec::new(),
+        }
+    }
+
     /// An upper bound on what the call takes in a save, where the arguments stand once unless they were changed.
     pub fn saved_bytes(&self) -> usize {
         const OTHER_FIELDS: usize = 256;
@@ -84,12 +111,18 @@ impl CheckedCall {
 }
 
 impl Call {
-    /// The id that the model gave the call.
+    /// The id that the model gave the call. Some servers repeat ids, so name a call by its [`ticket`](Self::ticket).
     pub fn id(&self) -> &str {
         &self.0.sent.address.id
     }
 
-    /// The real tool, also behind `call_tool`.
+    /// Names this call and no other in the conversation, and is the same in every process that restores the same save.
+    /// Send it to the person who confirms the call. With your id for the conversation, it is an idempotency key.
+    pub fn ticket(&self) -> &str {
+        &self.0.ticket
+    }
+
+    /// The real tool, also behind `call_tool`. One of your own tools has the id `host/NAME`.
     pub fn tool(&self) -> &ToolId {
         &self.0.tool
     }
@@ -134,6 +167,24 @@ impl Call {
     /// The answer to this call when it failed.
     pub fn fail(&self, text: impl Into<String>) -> Reply {
         self.sent().fail(text)
+    }
+
+    /// Turns an MCP `CallToolResult` into the model's reply and the outcome to [record](crate::LazyLoader::record_call).
+    ///
+    /// Text, images and text resources are passed on. A link, audio or other binary data becomes a line that names it.
+    /// `structuredContent` is added unless the text already says the same. The model is not shown `_meta`, or a block
+    /// whose `audience` leaves out the assistant. `isError` makes the reply a failure and the outcome `Failed`.
+    ///
+    /// # Errors
+    /// If `result` has another shape, or is not final, as when the server asks for input or has started a task.
+    pub fn mcp_reply(&self, result: &Value) -> Result<(Reply, Outcome)> {
+        from_mcp(self.reply(""), result)
+    }
+
+    /// Whether the host takes the call back as the model sent it, in a [`Verdict::Pass`].
+    pub(crate) fn is_passed(&self, gate: &Gate) -> bool {
+        let is_hosts = self.tool().server() == HOST_SERVER && self.0.revision == Digest::default();
+        is_hosts && !gate.policy().host_tools.contains(self.tool().name())
     }
 
     pub(crate) fn sent(&self) -> ToolCall {

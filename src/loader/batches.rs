@@ -1,50 +1,36 @@
 //! The calls of one response, in an order that is safe to run.
 
-use serde::{Deserialize, Serialize};
+use std::ops::Deref;
 
-use super::LazyLoader;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use super::saved::SavedBatches;
-use crate::calls::{Call, Route, Verdict};
+use super::{LazyLoader, history};
+use crate::calls::{Call, Record, Route, Verdict, already_ran, host_tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::text;
-use crate::wire::{Refusal, Reply, ToolCall};
+use crate::wire::{Refusal, Reply, Stop, ToolCall};
 
 /// Takes the calls of one response through the check in the model's order. Reads that stand side by side run together.
 /// Any other call runs alone, and nothing after it starts before it has been confirmed and answered.
 ///
-/// A stateless server saves it with serde, beside the loader, while a person is asked. It holds the calls and the
-/// replies so far, so no result is lost. To run nothing twice, save it after each [`advance`](Self::advance), and let one
-/// process at a time restore a conversation.
-///
-/// ```
-/// # use serde_json::json;
-/// # use tool_attention::{Agent, Gate, LazyLoader, Outcome, ToolCall, ToolRegistry};
-/// use tool_attention::loader::{Batch, Batches};
-///
-/// # let gate = Gate::new(ToolRegistry::builder().server("clock", &json!([{"name": "now"}]))?.build()?);
-/// # let (agent, mut loader) = (Agent::new(), LazyLoader::builder(None).run_unloaded(true).build()?);
-/// let mut batches = Batches::new([ToolCall::new("c1", "clock__now", json!({}))]);
-/// let replies = loop {
-///     match batches.advance(&mut loader, &gate, &agent)? {
-///         Batch::Run(calls) => {
-///             calls.iter().try_for_each(|call| batches.answer(call.reply("12:00"), Outcome::Succeeded))?
-///         }
-///         Batch::Confirm(call) => batches.deny(call.id(), "Nobody is here to approve it.")?,
-///         Batch::Pass(call) => batches.answer(call.fail("No such tool."), Outcome::Failed)?,
-///         Batch::Done(replies) => break replies,
-///     }
-/// };
-/// assert_eq!(replies[0].text(), "12:00");
-/// # Ok::<(), tool_attention::Error>(())
-/// ```
+/// [`LazyLoader::receive`] starts it. A stateless server saves it with serde, beside the loader, after each
+/// [`advance`](Self::advance). It holds the response and the replies so far, so no result is lost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "SavedBatches", try_from = "SavedBatches")]
+#[must_use]
 pub struct Batches {
     pub(super) slots: Vec<(ToolCall, Slot)>,
     /// The first call that has no final reply.
     pub(super) next: usize,
+    /// The loader's number for the response. It is not known before the loader has met these batches.
+    pub(super) response: Option<u64>,
+    /// The model's messages, if the loader received the response.
+    pub(super) messages: Option<Vec<Value>>,
+    pub(super) stop: Stop,
 }
 
 /// What the host should do next with a response's calls. The variants are fixed, as those of a [`Verdict`] are.
@@ -55,163 +41,257 @@ pub enum Batch {
     Run(Vec<Call>),
     /// Ask a person, then [`approve`](Batches::approve) or [`deny`](Batches::deny).
     Confirm(Call),
-    /// One of the host's own tools, or `run_script`. Handle it, and [`answer`](Batches::answer).
+    /// One of the host's own tools, which the policy has cleared, or `run_script`. Handle it, and [`answer`](Batches::answer).
     Pass(ToolCall),
-    /// Every call has its reply. They are in the order of the calls, ready for [`Dialect::replies`](crate::Dialect::replies).
-    Done(Vec<Reply>),
+    /// Every call has its reply. Add the round's [messages](Round::messages) to your history.
+    Done(Round),
 }
 
-/// How far one call has come. `None` stands for a call of the host's own, whose outcome the ledger does not need.
+/// A response whose calls are all answered. It dereferences to the replies, in the order of the calls.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Round {
+    replies: Vec<Reply>,
+    messages: Vec<Value>,
+    stop: Stop,
+    is_final: bool,
+}
+
+/// How far one call has come.
 #[derive(Clone, Debug)]
 pub(super) enum Slot {
     Unchecked,
-    Asked(Call),
-    Approved(Call),
-    Denied(Call, String),
-    Running(Option<Call>),
-    Finished(Call, Outcome, Reply),
+    /// These three have the call's ticket.
+    Asked(String),
+    Approved(String),
+    Denied {
+        ticket: String,
+        reason: String,
+    },
+    Running,
+    /// The loader does not have the outcome yet.
+    Finished(Outcome, Reply),
     Answered(Reply),
 }
 
+impl Round {
+    /// Exactly what to append to your history: the model's messages, and then the replies.
+    /// After [`Batches::new`] it has the replies alone, and nothing if the loader has no dialect.
+    pub fn messages(&self) -> &[Value] {
+        &self.messages
+    }
+
+    /// Whether the model's turn is over, so that the user speaks next. Otherwise send the next request.
+    /// It is never true after [`Batches::new`], which does not know why the model stopped.
+    pub fn is_final(&self) -> bool {
+        self.is_final
+    }
+
+    /// Why the model stopped. A final answer is complete only if this is [`Stop::Finished`].
+    pub fn stop(&self) -> Stop {
+        self.stop
+    }
+}
+
+impl Deref for Round {
+    type Target = [Reply];
+
+    fn deref(&self) -> &[Reply] {
+        &self.replies
+    }
+}
+
 impl Batches {
-    /// Starts on the calls of one response, as [`Dialect::tool_calls`](crate::Dialect::tool_calls) gives them.
+    /// Starts on calls that you have read from a response yourself, as a host that uses [`step`](LazyLoader::step) does.
+    /// Leave out those of a response that was cut off. With a provider's JSON, use [`LazyLoader::receive`].
     pub fn new(calls: impl IntoIterator<Item = ToolCall>) -> Self {
-        Self { slots: calls.into_iter().map(|call| (call, Slot::Unchecked)).collect(), next: 0 }
+        let slots = calls.into_iter().map(|call| (call, Slot::Unchecked)).collect();
+        Self { slots, next: 0, response: None, messages: None, stop: Stop::Finished }
     }
 
     /// Records the outcomes so far, answers searches and refusals, and returns the next thing for the host to do.
     ///
     /// # Errors
-    /// If a call that was handed out has no answer yet. After a crash it may have run, so it is never handed out again:
-    /// answer it with [`Outcome::Unknown`]. [`LazyLoader::unfinished`] lists such calls, but for the host's own tools.
-    /// Also if `loader` is not the one that checked the earlier calls, or has prepared another history since.
+    /// If a call that was handed out has no answer. After a crash it may have run, so it is never handed out again:
+    /// [record](LazyLoader::record_call) an outcome for each [unfinished](LazyLoader::unfinished) call, and advance again.
+    /// Also if `loader` is not answering this response.
     pub fn advance(&mut self, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) -> Result<Batch> {
+        let ledger = &loader.calls.ledger;
+        let response = *self.response.get_or_insert(ledger.response);
+        let has_content = self.messages.is_some() || self.next < self.slots.len();
+        if has_content && !(ledger.first_similar_response..=ledger.response).contains(&response) {
+            return Err(not_found(
+                "the loader is answering another response than that of these batches".into(),
+            ));
+        }
         let mut reads = Vec::new();
         for (at, (sent, slot)) in self.slots.iter_mut().enumerate().skip(self.next) {
             // A check lets a call through, so one that must wait for these reads is not checked yet.
-            if !reads.is_empty() && !loader.is_ready_read(gate, agent, sent) {
+            if !reads.is_empty()
+                && !(loader.is_ready_read(gate, agent, sent) && loader.handed_out(sent, response).is_none())
+            {
                 break;
             }
-            let verdict = match &*slot {
-                Slot::Unchecked | Slot::Asked(_) => loader.check(gate, agent, sent),
-                Slot::Approved(call) => {
-                    loader.approve(gate, agent, call)?.map_or_else(Verdict::Reply, Verdict::Run)
-                }
-                Slot::Denied(call, reason) => Verdict::Reply(loader.deny(call, reason)?),
-                Slot::Running(_) => {
-                    return Err(no_such_call(format!("the call `{}` has no answer yet", label(sent.id()))));
-                }
-                Slot::Finished(call, outcome, reply) => {
-                    loader.record_call(call, *outcome)?;
-                    Verdict::Reply(reply.clone())
-                }
-                Slot::Answered(reply) => Verdict::Reply(reply.clone()),
-            };
-            match verdict {
+            match slot.rule(loader, gate, agent, sent, response)? {
                 Verdict::Reply(reply) => {
                     *slot = Slot::Answered(reply);
                     self.next += usize::from(self.next == at);
                 }
+                Verdict::Run(call) if call.is_passed(gate) => {
+                    *slot = Slot::Running;
+                    return Ok(Batch::Pass(sent.clone()));
+                }
                 Verdict::Run(call) => {
-                    *slot = Slot::Running(Some(call.clone()));
+                    *slot = Slot::Running;
                     let runs_alone = !call.is_parallel_safe();
                     reads.push(call);
                     if runs_alone {
                         break;
                     }
                 }
-                Verdict::Confirm(_) | Verdict::Pass(_) if !reads.is_empty() => break,
-                Verdict::Confirm(call) => {
-                    *slot = Slot::Asked(call.clone());
+                Verdict::Confirm(call) if reads.is_empty() => {
+                    *slot = Slot::Asked(call.ticket().to_owned());
                     return Ok(Batch::Confirm(call));
                 }
-                Verdict::Pass(call) => {
-                    *slot = Slot::Running(None);
-                    return Ok(Batch::Pass(call));
-                }
+                Verdict::Confirm(_) | Verdict::Pass(_) => break,
             }
         }
+        Ok(if reads.is_empty() { Batch::Done(self.finish(loader)) } else { Batch::Run(reads) })
+    }
+
+    fn finish(&self, loader: &mut LazyLoader) -> Round {
         let reply = |(_, slot): &(ToolCall, Slot)| {
             if let Slot::Answered(reply) = slot { Some(reply.clone()) } else { None }
         };
-        Ok(if reads.is_empty() {
-            Batch::Done(self.slots.iter().filter_map(reply).collect())
-        } else {
-            Batch::Run(reads)
-        })
+        let replies: Vec<_> = self.slots.iter().filter_map(reply).collect();
+        let mut messages = Vec::new();
+        if let Some(dialect) = loader.dialect() {
+            messages.extend(self.messages.iter().flatten().cloned().chain(dialect.replies(&replies)));
+            // The host stores these very messages, so their texts are the receipts'.
+            if self.messages.is_some() && !replies.is_empty() {
+                loader.edit().calls.ledger.note_replies(&history::in_round(&dialect.items(&messages)));
+            }
+        }
+        let is_final = self.messages.is_some() && replies.is_empty() && self.stop != Stop::Paused;
+        Round { replies, messages, stop: self.stop, is_final }
     }
 
-    /// Gives a call that was handed out its reply and its outcome. The outcome is ignored for a [`Batch::Pass`],
-    /// and with a reply from [`LazyLoader::withdraw`].
+    /// Gives a call that was handed out its reply and its outcome. The outcome is ignored with a reply from
+    /// [`LazyLoader::withdraw`].
     ///
     /// # Errors
     /// If `reply` is not for such a call.
     pub fn answer(&mut self, reply: Reply, outcome: Outcome) -> Result<()> {
         let mut running =
-            self.slots.iter_mut().skip(self.next).filter(|(_, slot)| matches!(slot, Slot::Running(_)));
+            self.slots.iter_mut().skip(self.next).filter(|(_, slot)| matches!(slot, Slot::Running));
         let (_, slot) = running.find(|(sent, _)| sent.0.address == *reply.address).ok_or_else(|| {
-            no_such_call(format!("no call with the id `{}` awaits an answer", label(reply.call_id())))
+            not_found(format!("no call with the id `{}` awaits an answer", label(reply.call_id())))
         })?;
-        *slot = match std::mem::replace(slot, Slot::Unchecked) {
-            Slot::Running(Some(call)) if reply.refusal() != Some(Refusal::Withdrawn) => {
-                Slot::Finished(call, outcome, reply)
-            }
-            _ => Slot::Answered(reply),
-        };
+        let is_withdrawn = reply.refusal() == Some(Refusal::Withdrawn);
+        *slot = if is_withdrawn { Slot::Answered(reply) } else { Slot::Finished(outcome, reply) };
         Ok(())
     }
 
-    /// Approves the call that awaits confirmation. The next [`advance`](Self::advance) checks the policy again.
-    /// The call is named by its id, since that is what a browser sends back.
+    /// Approves the call with this [ticket](Call::ticket). The next [`advance`](Self::advance) checks the policy again.
     ///
     /// # Errors
-    /// If no call with this id awaits confirmation.
-    pub fn approve(&mut self, call_id: &str) -> Result<()> {
-        self.decide(call_id, Slot::Approved)
+    /// If that call does not await confirmation, as when an approval arrives twice.
+    pub fn approve(&mut self, ticket: &str) -> Result<()> {
+        self.decide(ticket, Slot::Approved(ticket.to_owned()))
     }
 
-    /// Denies the call that awaits confirmation. The model is told `reason`, and the later calls go on.
+    /// Denies the call with this [ticket](Call::ticket). The model is told `reason`, and the later calls go on.
     ///
     /// # Errors
-    /// If no call with this id awaits confirmation.
-    pub fn deny(&mut self, call_id: &str, reason: &str) -> Result<()> {
-        self.decide(call_id, |call| Slot::Denied(call, reason.to_owned()))
+    /// If that call does not await confirmation.
+    pub fn deny(&mut self, ticket: &str, reason: &str) -> Result<()> {
+        self.decide(ticket, Slot::Denied { ticket: ticket.to_owned(), reason: reason.to_owned() })
     }
 
-    fn decide(&mut self, call_id: &str, decision: impl FnOnce(Call) -> Slot) -> Result<()> {
-        if let Some((_, slot)) = self.slots.get_mut(self.next)
-            && let Slot::Asked(call) = slot
-            && call.id() == call_id
-        {
-            *slot = decision(call.clone());
-            return Ok(());
+    fn decide(&mut self, ticket: &str, decision: Slot) -> Result<()> {
+        let Some((sent, slot)) = self.slots.get_mut(self.next) else { return Err(not_awaiting(ticket)) };
+        match slot {
+            Slot::Asked(asked) if asked == ticket => *slot = decision,
+            Slot::Asked(_) if sent.id() == ticket => {
+                return Err(not_found(format!("`{}` is a call's id; pass its `ticket()`", label(ticket))));
+            }
+            _ => return Err(not_awaiting(ticket)),
         }
-        Err(no_such_call(format!("no call with the id `{}` awaits confirmation", label(call_id))))
+        Ok(())
+    }
+}
+
+impl Slot {
+    /// Takes the call one step further. The verdict is never `Pass`.
+    fn rule(
+        &self,
+        loader: &mut LazyLoader,
+        gate: &Gate,
+        agent: &Agent,
+        sent: &ToolCall,
+        response: u64,
+    ) -> Result<Verdict> {
+        let no_answer =
+            || not_found(format!("the call `{}` was handed out and has no answer yet", label(sent.id())));
+        let pending = |loader: &LazyLoader, ticket: &str| {
+            let call = loader.calls.pending.iter().find(|call| call.ticket() == ticket);
+            call.cloned().ok_or_else(|| not_awaiting(ticket))
+        };
+        // The loader may have been saved later than the batches, so its record of the call decides.
+        let outcome = loader.handed_out(sent, response).map(|record| record.outcome);
+        Ok(match (self, outcome) {
+            (Self::Answered(reply), _) => Verdict::Reply(reply.clone()),
+            (Self::Finished(outcome, reply), _) => {
+                loader.record_pass(sent, *outcome)?;
+                Verdict::Reply(reply.clone())
+            }
+            (_, Some(Some(outcome))) => Verdict::Reply(already_ran(sent, outcome)),
+            (_, Some(None)) | (Self::Running, None) => return Err(no_answer()),
+            (Self::Unchecked | Self::Asked(_), None) => loader.rule_on(gate, agent, sent),
+            (Self::Approved(ticket), None) => loader
+                .approve(gate, agent, &pending(loader, ticket)?)?
+                .map_or_else(Verdict::Reply, Verdict::Run),
+            (Self::Denied { ticket, reason }, None) => {
+                Verdict::Reply(loader.deny(&pending(loader, ticket)?, reason)?)
+            }
+        })
     }
 }
 
 impl LazyLoader {
-    /// Whether the call only reads, and waits for no precondition.
+    /// The record of a call that was let through for the response with this number, or since.
+    fn handed_out(&self, call: &ToolCall, response: u64) -> Option<&Record> {
+        let record = self.calls.ledger.find(call.id(), call.digest());
+        record.filter(|record| record.let_through && record.response >= response)
+    }
+
+    /// Whether the call would come in a [`Batch::Run`], only reads, and waits for no precondition.
     fn is_ready_read(&self, gate: &Gate, agent: &Agent, call: &ToolCall) -> bool {
         let registry = gate.registry();
-        let Route::Tool { name, .. } = self.host_tools.route(&self.options, registry, call) else {
-            return false;
-        };
-        let position = registry.wire_position(&name).or_else(|| registry.position(&name));
-        let is_allowed = |tool| {
-            Access::new(gate, agent, self.calls.ledger.facts()).is_ok_and(|access| access.allows(tool))
-        };
-        let only_reads = |tool: usize| {
-            registry.tools().get(tool).is_some_and(|tool| gate.risk(tool.id()) == Risk::ReadOnly)
-        };
-        position.is_some_and(|tool| only_reads(tool) && is_allowed(tool))
+        let Ok(access) = Access::new(gate, agent, self.calls.ledger.facts()) else { return false };
+        match self.host_tools.route(&self.options, registry, call) {
+            Route::Tool { name, .. } => {
+                let position = registry.wire_position(&name).or_else(|| registry.position(&name));
+                let tool =
+                    position.filter(|&tool| access.allows(tool)).and_then(|tool| registry.tools().get(tool));
+                tool.is_some_and(|tool| gate.risk(tool.id()) == Risk::ReadOnly)
+            }
+            Route::Host if gate.policy().host_tools.contains(call.name()) => {
+                let tool = host_tool(call.name());
+                gate.risk(&tool) == Risk::ReadOnly && access.check_host_tool(&tool).is_ok()
+            }
+            _ => false,
+        }
     }
 }
 
-fn no_such_call(message: String) -> Error {
+fn not_awaiting(ticket: &str) -> Error {
+    not_found(format!("no call with the ticket `{}` awaits confirmation", label(ticket)))
+}
+
+fn not_found(message: String) -> Error {
     Error::new(ErrorKind::NotFound, message)
 }
 
-fn label(call_id: &str) -> String {
-    text::excerpt(call_id, 200).into_owned()
+fn label(name: &str) -> String {
+    text::excerpt(name, 200).into_owned()
 }

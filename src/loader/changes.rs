@@ -3,7 +3,7 @@
 use super::LazyLoader;
 use super::history::Announcement;
 use super::prompt::narrow;
-use crate::calls::{Approvals, HeldCalls};
+use crate::calls::Calls;
 use crate::error::Result;
 use crate::wire::{Delivery, Dialect, TokenUsage};
 
@@ -11,28 +11,36 @@ impl LazyLoader {
     /// Says that the next request's history is a summary or a shortened form of the last one. Successes then keep
     /// counting although their results are gone. Unused tools are dropped, and the others are delivered again.
     ///
-    /// Call it for every compaction that you make. Unannounced, one is believed only if it has the provider's own
-    /// block, or keeps enough of the latest messages to rule out chance. Otherwise the history could be another
-    /// branch, so the successes whose results are gone stop counting.
+    /// They count for as long as each request starts with all of the next one. Without this call, a success counts only
+    /// while the history holds its call and its result unchanged.
     pub fn announce_compaction(&mut self) {
         self.announce(Announcement::Compaction);
     }
 
+    /// Says that the next request's history is the last one's with messages rewritten in place, as when you clear old
+    /// results, redact arguments or strip an editor's context. Successes keep counting, and tools stay loaded.
+    ///
+    /// It has no effect if the user's words or the number of results differ, since the history is then another branch.
+    pub fn announce_rewrite(&mut self) {
+        self.announce(Announcement::Rewrite);
+    }
+
     /// Says that the next request's history is another branch of the conversation, however much it looks like the last
-    /// one. Only the successes of that very branch count in it.
+    /// one. Only the successes whose calls and results it holds count in it.
     pub fn announce_branch(&mut self) {
         self.announce(Announcement::Branch);
     }
 
     fn announce(&mut self, announcement: Announcement) {
-        self.history.announcement = self.history.announcement.max(announcement);
+        let history = &mut self.edit().history;
+        history.announcement = history.announcement.max(announcement);
     }
 
     /// Says that the calls which are checked from now on come from a new response to the same request, and that the
     /// earlier response is dropped. Call it when you regenerate: where a server repeats ids, a new call otherwise looks
-    /// like one that has already run or was denied.
+    /// like one that has already run or was denied. [`receive`](Self::receive) does this for you.
     pub fn announce_response(&mut self) {
-        self.calls.start_response();
+        self.edit().calls.start_response();
     }
 
     /// Says that the last `count` messages of the next request are reminders or editor context, which you will not
@@ -41,7 +49,7 @@ impl LazyLoader {
     /// Only plain text after the user's own message or the last results can be one. The loader notices such messages
     /// itself: at once if they are wrapped in tags, and otherwise from the second request on.
     pub fn announce_reminders(&mut self, count: usize) {
-        self.history.reminders.announced = narrow(count);
+        self.edit().history.reminders.announced = narrow(count);
     }
 
     /// Moves the conversation to another dialect or delivery. Call it after the last response's calls are answered,
@@ -58,13 +66,13 @@ impl LazyLoader {
     pub fn switch_to(&mut self, dialect: impl Into<Option<Dialect>>, delivery: Delivery) -> Result<()> {
         let options = self.options.switched(dialect.into(), delivery)?;
         if options.dialect != self.options.dialect {
-            self.announce(Announcement::Translation);
-            self.calls.ledger.forget_texts_of_failures();
+            self.announce(Announcement::Rewrite);
+            self.calls.ledger.forget_texts();
             self.prompt.deferred.clear();
         }
         self.prompt.has_switched |=
             (options.dialect, delivery) != (self.options.dialect, self.options.delivery);
-        self.options = options;
+        self.edit().options = options;
         Ok(())
     }
 
@@ -75,18 +83,17 @@ impl LazyLoader {
     /// If the name or the value is [too long](crate::limits::NAME_BYTES), or there are
     /// [too many](crate::limits::LABELS) labels.
     pub fn set_label(&mut self, name: impl Into<String>, value: impl Into<String>) -> Result<()> {
-        self.events.set_label(name.into(), value.into())
+        self.edit().events.set_label(name.into(), value.into())
     }
 
     /// Emits a [`UsageEvent`](crate::event::UsageEvent) with the tokens that [`Dialect::usage`] read from the response
-    /// to the last request. Call it once for each response, before you prepare the next request.
+    /// to the last request, before you prepare the next one. [`receive`](Self::receive) does this for you.
     pub fn record_usage(&mut self, usage: TokenUsage) {
-        self.events.record_usage(usage);
+        self.edit().events.record_usage(usage);
     }
 
     /// A loader for a sub-agent that continues this history. It has none of the parent's pending calls,
-    /// remembered approvals or events. When the sub-agent ends, [`absorb`](Self::absorb) the fork, or its calls count
-    /// towards no quota here.
+    /// remembered approvals or events. Its calls count at once towards the quotas of the parent and of other forks.
     ///
     /// ```
     /// # let loader = tool_attention::LazyLoader::new(None);
@@ -94,38 +101,34 @@ impl LazyLoader {
     /// ```
     #[must_use]
     pub fn fork(&self) -> Self {
-        let mut fork = self.draft();
-        (fork.calls.pending, fork.calls.unfinished) = (HeldCalls::default(), HeldCalls::default());
-        fork.calls.approvals = Approvals::default();
-        fork.calls.ledger.known_to_parent.clone_from(&self.calls.ledger.tallies);
+        let calls = Calls { ledger: self.calls.ledger.fork(self.revision, true), ..Calls::default() };
+        let mut fork = Self { calls, ..self.draft() };
         fork.events.dropped = 0;
         fork
     }
 
     /// As [`fork`](Self::fork), for a sub-agent that starts a history of its own. Nothing is loaded in it, and the
-    /// parent's calls satisfy neither a precondition nor its negation. [`absorb`](Self::absorb) it too.
+    /// parent's calls satisfy neither a precondition nor its negation.
     #[must_use]
     pub fn fork_fresh(&self) -> Self {
         let mut fork = Self::with(self.options.clone());
-        fork.calls.ledger = self.calls.ledger.for_new_history();
+        fork.calls.ledger = self.calls.ledger.fork(self.revision, false);
         fork.events.labels.clone_from(&self.events.labels);
         fork.host_tools.aliases = self.host_tools.aliases.clone();
         fork
     }
 
-    /// Counts the calls that a fork of this loader has made, for call rules and for negated preconditions. They satisfy
-    /// no precondition here. The fork notes what was taken, so absorbing it again adds only its newer calls.
-    ///
-    /// If you store both, store this loader first: a crash in between then counts calls twice, and loses none.
-    pub fn absorb(&mut self, fork: &mut Self) {
-        self.calls.ledger.absorb(&mut fork.calls.ledger);
+    /// Counts the calls of a fork that no longer shares its counts, because it or this loader was saved and restored.
+    /// They restrict, and satisfy no precondition here. No call is counted twice, however often you absorb a fork.
+    pub fn absorb(&mut self, fork: &Self) {
+        self.edit().calls.absorb(&fork.calls);
     }
 
     /// Lets only these of the agent's scopes count from now on, in this loader and its forks. A later limit can only
     /// narrow an earlier one. Tools that require no scope stay usable; a narrower role takes those away.
     #[must_use]
     pub fn limit_scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.calls.ledger.limit_scopes(scopes.into_iter().map(Into::into).collect());
+        self.edit().calls.ledger.limit_scopes(scopes.into_iter().map(Into::into).collect());
         self
     }
 }

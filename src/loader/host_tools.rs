@@ -86,7 +86,10 @@ impl HostTools {
     }
 
     pub fn route(&self, options: &Options, registry: &ToolRegistry, call: &ToolCall) -> Route {
-        options.gate_tools().route(call, |name| self.contains(options, registry, name))
+        match options.gate_tools().route(call, |name| self.contains(options, registry, name)) {
+            Route::Host if call.name() == SCRIPT_TOOL && options.scripts.is_some() => Route::Script,
+            route => route,
+        }
     }
 
     /// The request's tools that were taken for registered ones by their description, and those that may be such copies.
@@ -102,17 +105,17 @@ impl HostTools {
             own.filter(|name| self.contains(options, registry, name) && !options.host_tools.contains(*name));
         let passing = doubtful.filter_map(|name| {
             let id = namesakes(registry, name).next()?.id();
-            let advice = format!("if it is a copy of `{id}`, leave it out");
+            let advice = "if it is a copy, leave it out";
             Some(Diagnostic::new(
                 name,
-                format!("is the request's own tool, so its calls pass unchecked; {advice}"),
+                format!("is the request's own tool, so the rules for `{id}` do not apply to it; {advice}"),
             ))
         });
         taken.chain(passing).collect()
     }
 
     /// Whether calls of `name` are the host's to handle.
-    fn contains(&self, options: &Options, registry: &ToolRegistry, name: &str) -> bool {
+    pub fn contains(&self, options: &Options, registry: &ToolRegistry, name: &str) -> bool {
         let lists = [&self.in_request, &options.host_tools, &self.in_history];
         (lists.iter().any(|names| names.contains(name)) || (name == SCRIPT_TOOL && options.scripts.is_some()))
             && names::in_full(registry, name).is_none()

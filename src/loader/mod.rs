@@ -1,6 +1,5 @@
 //! What one conversation has been shown, and the check on its calls.
 
-mod approvals;
 mod batches;
 mod builder;
 mod calls;
@@ -19,7 +18,7 @@ mod saved;
 pub(crate) mod search;
 pub(crate) mod shown;
 
-pub use batches::{Batch, Batches};
+pub use batches::{Batch, Batches, Round};
 pub use builder::LoaderBuilder;
 use history::History;
 use host_tools::HostTools;
@@ -33,7 +32,7 @@ use search::SearchQuery;
 
 pub use crate::calls::{Approval, Call, ConfirmationReason, Remember, Verdict};
 use crate::calls::{Calls, Route};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::event_queue::EventQueue;
 pub use crate::event_queue::Recording;
@@ -46,32 +45,39 @@ use crate::wire::{Dialect, ToolCall};
 /// The loader never runs a tool and keeps no messages. Each round goes in this order:
 ///
 /// 1. If the history did more than grow, say so: [`announce_compaction`](Self::announce_compaction),
-///    [`announce_branch`](Self::announce_branch) or [`switch_to`](Self::switch_to).
-/// 2. [`prepare`](Self::prepare) the request (or use [`step`](Self::step)), and send it.
-/// 3. [`check`](Self::check) each call of the response, in order. [`approve`](Self::approve) or [`deny`](Self::deny)
-///    those that need confirmation.
-/// 4. Run the calls that may run, and [record](Self::record_call) each outcome before the next request.
-/// 5. Add the response and the replies to your history. A success counts only while its result is there.
+///    [`announce_rewrite`](Self::announce_rewrite), [`announce_branch`](Self::announce_branch) or
+///    [`switch_to`](Self::switch_to).
+/// 2. [`prepare`](Self::prepare) the request, and send it.
+/// 3. [`receive`](Self::receive) the response, and [advance](Batches::advance) its batches until they are done.
+/// 4. Add the round's [messages](Round::messages) to your history.
+///
+/// A framework with message types of its own uses [`step`](Self::step) for 2. One that dispatches calls itself
+/// uses [`check`](Self::check) and [`record_call`](Self::record_call) for 3.
 ///
 /// ```
 /// use serde_json::json;
-/// use tool_attention::{Agent, Dialect, Gate, LazyLoader, Outcome, ToolCall, ToolRegistry, Verdict};
+/// use tool_attention::{Agent, Batch, Dialect, Gate, LazyLoader, Outcome, ToolRegistry};
 ///
-/// let tools = json!([{"name": "now", "description": "Get the time."}]);
+/// let tools = json!([{"name": "get_time", "description": "Get the time."}]);
 /// let gate = Gate::new(ToolRegistry::builder().server("clock", &tools)?.build()?);
 /// let (agent, mut loader) = (Agent::new(), LazyLoader::new(Dialect::OpenAiChat));
 ///
 /// let request = json!({"messages": [{"role": "user", "content": "What time is it?"}]});
 /// let prepared = loader.prepare(&gate, &agent, &request)?;
-/// assert_eq!(prepared.body()["tools"][0]["function"]["name"], "clock__now");
+/// assert_eq!(prepared.body()["tools"][0]["function"]["name"], "clock__get_time");
 ///
-/// let Verdict::Run(call) = loader.check(&gate, &agent, &ToolCall::new("c1", "clock__now", json!({}))) else { panic!() };
-/// assert_eq!(call.tool(), "clock/now");
-/// loader.record_call(&call, Outcome::Succeeded)?;
+/// let call = json!({"id": "c1", "type": "function", "function": {"name": "clock__get_time", "arguments": "{}"}});
+/// let message = json!({"role": "assistant", "tool_calls": [call]});
+/// let mut batches = loader.receive(&json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))?;
+/// let Batch::Run(calls) = batches.advance(&mut loader, &gate, &agent)? else { panic!() };
+/// batches.answer(calls[0].reply("12:00"), Outcome::Succeeded)?;
+/// let Batch::Done(round) = batches.advance(&mut loader, &gate, &agent)? else { panic!() };
+/// assert_eq!(round.messages()[1]["content"], "12:00");
 /// # Ok::<(), tool_attention::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct LazyLoader {
+    revision: u64,
     options: Options,
     history: History,
     host_tools: HostTools,
@@ -93,6 +99,7 @@ impl LazyLoader {
 
     fn with(options: Options) -> Self {
         Self {
+            revision: 0,
             events: EventQueue::new(options.recording, options.shadow),
             options,
             history: History::default(),
@@ -100,6 +107,17 @@ impl LazyLoader {
             prompt: Prompt::default(),
             calls: Calls::default(),
         }
+    }
+
+    /// Every change goes through here, so that it raises the [revision](Self::revision).
+    fn edit(&mut self) -> &mut Self {
+        self.revision = self.revision.saturating_add(1);
+        self
+    }
+
+    fn require_dialect(&self) -> Result<Dialect> {
+        let missing = || Error::new(ErrorKind::Configuration, "this loader has no dialect, so use `step`");
+        self.options.dialect.ok_or_else(missing)
     }
 
     /// The loader's dialect, which a restored one remembers.
@@ -113,7 +131,7 @@ impl LazyLoader {
     /// If no tool, or more than one, has that name.
     pub fn prefetch(&mut self, gate: &Gate, name: impl AsRef<str>) -> Result<()> {
         if let Some(tool) = gate.registry().tools().get(names::find(gate.registry(), name.as_ref())?) {
-            self.prompt.enqueue(tool.id(), Reason::Prefetched);
+            self.edit().prompt.enqueue(tool.id(), Reason::Prefetched);
         }
         Ok(())
     }
@@ -135,6 +153,6 @@ impl LazyLoader {
     /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless
     /// [recording](LoaderBuilder::recording) is on. Past 16 MiB the oldest are dropped.
     pub fn take_events(&mut self, now: u64) -> Vec<Event> {
-        self.events.take(now)
+        self.edit().events.take(now)
     }
 }

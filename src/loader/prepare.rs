@@ -1,5 +1,7 @@
 //! The two ways into the loader before a request: a provider's JSON, or neutral messages.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::history::Alignment;
@@ -7,10 +9,13 @@ use super::plan::{Plan, Planner};
 use super::prompt::wording::frame;
 use super::report::HostPrefix;
 use super::{LazyLoader, Report, host_tools};
+use crate::calls::{Route, host_tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::PrefixBreak;
-use crate::gate::{Access, Agent, Gate};
-use crate::wire::{Body, Definition, Insertion, Item, Link, Message};
+use crate::gate::call_rules::{Amounts, Subject};
+use crate::gate::{Access, Agent, Facts, Gate};
+use crate::registry::{ToolId, names};
+use crate::wire::{Body, Definition, Insertion, Item, Link, Message, ToolCall};
 
 /// A request body with the gate's tools and entries in it.
 #[derive(Clone, Debug)]
@@ -113,21 +118,24 @@ impl LazyLoader {
         let mut draft = self.draft();
         let result = change(&mut draft)?;
         draft.events.put_behind(std::mem::take(&mut self.events));
+        draft.calls.commit(&self.calls);
         *self = draft;
+        self.edit();
         Ok(result)
     }
 
     /// A copy without the waiting events, since a host may let many pile up.
     pub(super) fn draft(&self) -> Self {
-        let Self { options, history, host_tools, prompt, calls, events } = self;
+        let Self { revision, options, history, host_tools, prompt, calls, events } = self;
         let mut draft_events = events.emptied();
         draft_events.dropped = events.dropped;
         Self {
+            revision: *revision,
             options: options.clone(),
             history: history.clone(),
             host_tools: host_tools.clone(),
             prompt: prompt.clone(),
-            calls: calls.clone(),
+            calls: calls.draft(),
             events: draft_events,
         }
     }
@@ -179,25 +187,52 @@ impl LazyLoader {
 
     /// Returns the host's own part of a request, and the names in its `tool_choice`.
     pub(super) fn parse(&mut self, gate: &Gate, request: &Value) -> Result<(Body, Vec<String>)> {
-        let no_dialect = || Error::new(ErrorKind::Configuration, "this loader has no dialect, so use `step`");
-        let mut body = Body::new(self.options.dialect.ok_or_else(no_dialect)?, request)?;
+        let mut body = Body::new(self.require_dialect()?, request)?;
         self.prompt.results_expire = body.clears_results();
         let chosen = self.host_tools.separate(&self.options, &self.prompt, gate.registry(), &mut body)?;
         Ok((body, chosen))
     }
 
     /// Compares the history with the last request's, and lets each part follow the change.
+    /// With `access`, calls that the history has and the loader has not checked are counted.
     pub(super) fn follow<'a>(
         &mut self,
         items: &'a [Item<'a>],
         link: Option<Link>,
+        access: Option<&Access<'_>>,
     ) -> (Alignment<'a>, Option<PrefixBreak>) {
-        let alignment = self.history.advance(items, link, &self.calls.ledger);
+        let alignment = self.history.advance(items, link);
         let called = self.prompt.tools_called(&self.calls.ledger);
-        alignment.tell(&mut self.calls);
         self.host_tools.follow(&alignment);
+        for unchecked in self.calls.follow(&alignment.for_ledger()) {
+            let tool = access.and_then(|access| self.tool_that_ran(access, unchecked.call));
+            self.calls.ledger.add_unchecked(unchecked, tool);
+        }
         let prefix_break = self.prompt.follow(&self.options, &alignment, &self.calls.ledger, &called);
         (alignment, prefix_break)
+    }
+
+    /// The tool that a call in the history may have run, and what the call adds to the totals.
+    fn tool_that_ran(&self, access: &Access<'_>, call: &ToolCall) -> Option<(ToolId, Amounts)> {
+        let registry = access.gate.registry();
+        let (tool, position, arguments) = match self.host_tools.route(&self.options, registry, call) {
+            Route::Host => (host_tool(call.name()), None, Cow::Borrowed(call.arguments())),
+            Route::Tool { name, arguments } => {
+                // Without the gate, the host may have declared a registered tool under its short name.
+                let position = names::find(registry, &name).ok();
+                let tool = position.and_then(|at| registry.tools().get(at));
+                let arguments = arguments.map_or(Value::Null, |sent| sent.object.into());
+                (
+                    tool.map_or_else(|| host_tool(&name), |tool| tool.id().clone()),
+                    position,
+                    Cow::Owned(arguments),
+                )
+            }
+            Route::Script | Route::Search(_) | Route::Malformed(_) => return None,
+        };
+        let amounts =
+            access.amounts(&Subject { tool: &tool, position, name: call.name(), arguments: &arguments });
+        Some((tool, amounts))
     }
 
     /// Follows the history, selects the tools to load, and writes their entry.
@@ -210,7 +245,8 @@ impl LazyLoader {
         chosen: &[String],
     ) -> Result<(Alignment<'a>, Report)> {
         let first = self.prompt.opening.is_none();
-        let (alignment, history_break) = self.follow(items, link);
+        let (alignment, history_break) =
+            self.follow(items, link, Some(&Access::new(gate, agent, &Facts::default())?));
         let Self { options, host_tools, prompt, calls, .. } = self;
         let access = Access::new(gate, agent, calls.ledger.facts())?;
         let forced = host_tools::forced_tools(&access, chosen)?;

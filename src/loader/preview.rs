@@ -85,7 +85,7 @@ impl LazyLoader {
             }
             Form::Messages(history) => (history.iter().map(Item::from).collect(), None),
         };
-        let conversation = self.follow(&items, link).0.conversation(&self.calls.ledger);
+        let conversation = self.follow(&items, link, None).0.conversation(&self.calls.ledger);
         look(&mut self, &conversation)
     }
 }

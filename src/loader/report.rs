@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use super::LazyLoader;
-use super::history::{self, Alignment, PrefixDigests};
+use super::history::{self, Alignment, Change, PrefixDigests};
 use super::plan::Plan;
 use super::prompt::{Standing, total};
-use crate::calls::{CallKind, Change};
+use crate::calls::CallKind;
 use crate::event::{EventKind, PrefixBreak, RequestEvent, Ruling};
 use crate::event_queue::RequestSize;
 use crate::gate::{Decision, Selection};
@@ -192,6 +192,10 @@ impl LazyLoader {
             Diagnostic::new(text::excerpt(&call.id, limits::NAME_BYTES), problem)
         }));
         found.extend(alignment.new_items().flat_map(|(_, item)| item.large_results()));
+        if alignment.follows_unknown_response() {
+            let problem = "continues a stored response that this loader has not seen, so no earlier success counts; pass each response to `receive`";
+            found.push(Diagnostic::new("the request", problem));
+        }
         if self.events.dropped > 0 {
             let problem = format!(
                 "were not taken, so the oldest {} were dropped; call `take_events` more often",

@@ -45,8 +45,13 @@ impl Shown for ShownInPrompt<'_> {
     ) -> Result<Reply, String> {
         let query = SearchQuery::parse(arguments)?;
         let room = self.prompt.room_in_tools(self.options, self.host_tools);
-        let mut search =
-            Search { options: self.options, prompt: self.prompt, is_stored: self.is_stored, room };
+        let mut search = Search {
+            options: self.options,
+            host_tools: self.host_tools,
+            prompt: self.prompt,
+            is_stored: self.is_stored,
+            room,
+        };
         Ok(search.answer(access, call, &query, events))
     }
 

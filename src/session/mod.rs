@@ -6,7 +6,7 @@ mod shown;
 use serde_json::Value;
 
 use self::shown::{Given, ShownInSession};
-use crate::calls::{Call, Calls, Check, Remember, Verdict};
+use crate::calls::{Approval, Call, Calls, Check, Remember, Verdict};
 use crate::error::Result;
 use crate::event::{Event, Outcome};
 use crate::event_queue::{EventQueue, Recording};
@@ -131,6 +131,37 @@ impl Session {
     /// If the call does not await confirmation.
     pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
         self.with_check(|check| check.deny(call, reason))
+    }
+
+    /// Takes back a call that a check of your own objects to, before the tool has run.
+    ///
+    /// # Errors
+    /// As for [`LazyLoader::withdraw`](crate::LazyLoader::withdraw).
+    pub fn withdraw(&mut self, call: &Call, rule: &str, reason: &str) -> Result<Reply> {
+        self.with_check(|check| check.withdraw(call, rule, reason))
+    }
+
+    /// The calls that await [`approve`](Self::approve) or [`deny`](Self::deny).
+    pub fn pending(&self) -> Vec<Call> {
+        self.calls.pending.iter().cloned().collect()
+    }
+
+    /// The approvals that are remembered and have not ended, oldest first.
+    pub fn approvals(&self, gate: &Gate) -> Vec<Approval> {
+        self.calls.approvals.in_force(gate)
+    }
+
+    /// Forgets an approval, so that the calls that it covered ask again. Returns whether it was remembered.
+    pub fn revoke(&mut self, approval: &Approval) -> bool {
+        self.calls.approvals.revoke(approval)
+    }
+
+    /// Puts a label on every later event.
+    ///
+    /// # Errors
+    /// As for [`LazyLoader::set_label`](crate::LazyLoader::set_label).
+    pub fn set_label(&mut self, name: impl Into<String>, value: impl Into<String>) -> Result<()> {
+        self.events.set_label(name.into(), value.into())
     }
 
     /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,21 @@ pub(crate) struct SentCall {
     /// The id of the call whose script made this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
+    #[serde(skip)]
+    pub provider_calls: ProviderCalls,
 }
+
+/// The id and name of each tool that the provider ran in a call's response. They are no part of the call itself.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ProviderCalls(pub Option<Arc<[(String, String)]>>);
+
+impl PartialEq for ProviderCalls {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for ProviderCalls {}
 
 /// What a reply must repeat to reach its call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +75,18 @@ impl ToolCall {
     /// A call of the tool that the model knows as `name`. `arguments` is an object, or the JSON text of one.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
         let address = Address { id: id.into(), name: name.into(), ..Address::default() };
-        Self(SentCall { address, arguments, script: None })
+        Self(SentCall { address, arguments, script: None, provider_calls: ProviderCalls::default() })
+    }
+
+    /// A call that the provider ran itself. The policy takes it for one of the host's own.
+    pub(crate) fn run_by_provider(id: &str, name: &str) -> Self {
+        let mut call = Self::new(id, name, Value::Null);
+        call.0.address.hosts_own = true;
+        call
+    }
+
+    pub(crate) fn provider_calls(&self) -> &[(String, String)] {
+        self.0.provider_calls.0.as_deref().unwrap_or(&[])
     }
 
     /// Marks this call as made by the script that `script` runs.

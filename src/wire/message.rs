@@ -136,16 +136,6 @@ impl<'a> Item<'a> {
         self.provider_calls.push((id.unwrap_or_default().to_owned(), name));
     }
 
-    /// The [fingerprint](ToolCall::fingerprint) of each of `calls`. Calls that cannot be read get one that no call has.
-    pub fn fingerprints(&self) -> Vec<Digest> {
-        let fingerprints: Vec<_> = self.tool_calls().iter().map(ToolCall::fingerprint).collect();
-        if fingerprints.len() == self.calls.len() {
-            fingerprints
-        } else {
-            vec![self.digest; self.calls.len()]
-        }
-    }
-
     pub fn tokens(&self) -> usize {
         text::tokens(&self.text)
             + self.argument_tokens

@@ -49,8 +49,6 @@ pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
 #[cfg(feature = "eval")]
 pub(crate) use replay::{Said, as_read};
-#[allow(unused_imports)]
-pub(crate) use response::Response;
 pub(crate) use responses::NATIVE_SEARCH;
 use stop::Ending;
 pub use stop::Stop;

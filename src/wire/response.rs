@@ -1,22 +1,21 @@
 //! Reading a provider's response: its calls, how it ended, and the messages to store.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Dialect, Stop, TokenUsage, ToolCall, stop};
+use super::{Dialect, Stop, ToolCall, stop};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::Fields;
 
 /// All that the loader takes from a response.
 #[derive(Debug)]
-#[allow(dead_code)]
 pub(crate) struct Response {
     /// The calls that the host must answer.
     pub calls: Vec<ToolCall>,
     pub stop: Stop,
     pub id: Option<String>,
-    pub usage: Option<TokenUsage>,
     /// What the host's history gains, in a form that a request may carry.
     pub messages: Vec<Value>,
     /// The id, or nothing, and the name of each tool that the provider ran itself.
@@ -113,11 +112,12 @@ fn read(dialect: Dialect, response: &Value) -> Result<Response, String> {
             provider_calls.push((String::new(), name.to_owned()));
         }
     }
+    let shared: Arc<[_]> = provider_calls.as_slice().into();
+    calls.iter_mut().for_each(|call| call.0.provider_calls.0 = Some(shared.clone()));
     Ok(Response {
         calls,
         stop: ending.stop,
         id: ["id", "responseId", "response_id"].iter().find_map(|key| response.text(key)).map(str::to_owned),
-        usage: dialect.usage(response),
         messages: wire.to_store(output),
         provider_calls,
     })

@@ -1,11 +1,8 @@
-//! A tool's result on its way to the model: from MCP's form, and down to a size.
+//! A tool's result cut down to a size.
 
-use serde_json::Value;
-
-use super::{FRAME_CLOSE, Item, Reply, from_mcp};
-use crate::error::Result;
+use super::{FRAME_CLOSE, Item, Reply};
 use crate::registry::Diagnostic;
-use crate::{Call, Outcome, limits, text};
+use crate::{limits, text};
 
 /// The tokens from which a result is reported.
 const LARGE_TOKENS: usize = 10_000;
@@ -23,20 +20,6 @@ impl Item<'_> {
                 Diagnostic::new(text::excerpt(id, limits::NAME_BYTES), problem)
             })
         })
-    }
-}
-
-impl Call {
-    /// Turns an MCP `CallToolResult` into the model's reply and the outcome to [record](crate::LazyLoader::record_call).
-    ///
-    /// Text, images and text resources are passed on. A link, audio or other binary data becomes a line that names it.
-    /// `structuredContent` is added unless the text already says the same. The model is not shown `_meta`, or a block
-    /// whose `audience` leaves out the assistant. `isError` makes the reply a failure and the outcome `Failed`.
-    ///
-    /// # Errors
-    /// If `result` has another shape, or is not final, as when the server asks for input or has started a task.
-    pub fn mcp_reply(&self, result: &Value) -> Result<(Reply, Outcome)> {
-        from_mcp(self.reply(""), result)
     }
 }
 

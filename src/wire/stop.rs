@@ -1,12 +1,14 @@
 //! How a response ended, and what that means for its calls.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::Fields;
 use crate::text;
 
 /// Why the model stopped, in the same terms for every dialect. See [`Dialect::stop`](super::Dialect::stop).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Stop {
     /// The model finished its answer, or waits for the results of its calls.

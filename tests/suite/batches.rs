@@ -43,7 +43,8 @@ fn play(mut host: Host, names: &[&str], approves: bool) -> (String, Vec<String>)
             }
             Batch::Confirm(call) => {
                 steps.push("ask".into());
-                if approves { batches.approve(call.id()) } else { batches.deny(call.id(), "No.") }.unwrap();
+                if approves { batches.approve(call.ticket()) } else { batches.deny(call.ticket(), "No.") }
+                    .unwrap();
             }
             Batch::Pass(call) => {
                 steps.push("pass".into());
@@ -82,7 +83,7 @@ fn a_call_that_was_handed_out_is_never_handed_out_again() {
     let mut batches = batches(&host, &["s__note"]);
     assert!(matches!(batches.advance(&mut host.loader, &host.gate, &host.agent), Ok(Batch::Run(_))));
     let error = batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap_err();
-    assert_eq!(error.to_string(), "the call `call_0` has no answer yet");
+    assert_eq!(error.to_string(), "the call `call_0` was handed out and has no answer yet");
     assert_eq!(batches.approve("call_0").unwrap_err().kind(), ErrorKind::NotFound);
     assert!(batches.answer(ToolCall::new("other", "s__note", json!({})).reply(""), Outcome::Failed).is_err());
 
@@ -94,6 +95,6 @@ fn a_call_that_was_handed_out_is_never_handed_out_again() {
 #[test]
 fn a_newer_or_damaged_save_is_a_clear_error() {
     let error = |saved: Value| serde_json::from_value::<Batches>(saved).unwrap_err().to_string();
-    assert!(error(json!({"version": 2, "steps": []})).contains("upgrade"));
+    assert!(error(json!({"version": 3, "steps": []})).contains("upgrade"));
     assert!(error(json!({"version": 1, "calls": [1]})).contains("damaged"));
 }

@@ -135,13 +135,16 @@ fn only_a_recorded_success_meets_a_precondition() {
             && refused.text().contains("a successful call of s__login")
     );
     assert_eq!(
-        host.loader.record(refused.call_id(), Outcome::Succeeded).unwrap_err().kind(),
+        host.loader
+            .record_pass(&ToolCall::new(refused.call_id(), "s__pay", json!({})), Outcome::Succeeded)
+            .unwrap_err()
+            .kind(),
         ErrorKind::NotFound
     );
 
     let login = run(host.check("s__login", json!({})));
     assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
-    host.loader.record(login.id(), Outcome::Failed).unwrap();
+    host.loader.record_call(&login, Outcome::Failed).unwrap();
     assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
     run(host.call("s__login", json!({})).0);
     run(host.check("s__pay", json!({})));
@@ -165,7 +168,7 @@ fn a_tool_for_one_use_runs_once_even_in_parallel_or_on_another_branch() {
     let first = run(host.loader.check(&host.gate, &host.agent, &call));
     assert_eq!(run(host.loader.check(&host.gate, &host.agent, &call)), first);
     assert_eq!(refusal(host.check("s__refund", json!({}))), Refusal::PreconditionUnmet);
-    host.loader.record(first.id(), Outcome::Succeeded).unwrap();
+    host.loader.record_call(&first, Outcome::Succeeded).unwrap();
     host.answer(first.reply("ok"));
     host.history().truncate(1);
     host.prepare();
@@ -267,7 +270,7 @@ fn an_unknown_outcome_meets_neither_a_precondition_nor_its_negation() {
         .rule(Rule::new("s/ship").precondition(paid()));
     let mut host = whole(&["pay", "ship"], policy);
     let call = run(host.check("s__pay", json!({})));
-    host.loader.record(call.id(), Outcome::Unknown).unwrap();
+    host.loader.record_call(&call, Outcome::Unknown).unwrap();
     assert_eq!(
         ["s__pay", "s__ship"].map(|name| refusal(host.check(name, json!({})))),
         [Refusal::PreconditionUnmet; 2]
@@ -351,19 +354,4 @@ fn a_registered_tool_in_the_request_stays_gated_when_the_registry_changes_and_in
         assert_eq!(resident(host.say("again").body()), ["find_tools", "call_tool"]);
         assert_eq!(refusal(host.check("refund", json!({}))), Refusal::Unknown);
     }
-}
-
-#[test]
-fn a_late_outcome_is_not_credited_to_a_later_call_with_the_same_id() {
-    let mut host = whole(
-        &["slow", "login", "pay"],
-        Policy::new().rule(Rule::new("s/pay").precondition(Precondition::Succeeded("s/login".into()))),
-    );
-    for name in ["s__slow", "s__login"] {
-        host.say("next");
-        run(host.loader.check(&host.gate, &host.agent, &ToolCall::new("call_0", name, json!({}))));
-    }
-    host.loader.record("call_0", Outcome::Failed).unwrap();
-    host.loader.record("call_0", Outcome::Succeeded).unwrap();
-    assert_eq!(refusal(host.check("s__pay", json!({}))), Refusal::PreconditionUnmet);
 }

@@ -16,8 +16,8 @@ fn after_a_retry_a_recorded_call_runs_again_only_if_it_reads() {
     let mut host = whole(&["look", "send"], Policy::new().rule(Rule::new("s/look").risk(Risk::ReadOnly)));
     let sent = ["look", "send"].map(|name| ToolCall::new(name, format!("s__{name}"), json!({})));
     for call in &sent {
-        run(host.loader.check(&host.gate, &host.agent, call));
-        host.loader.record(call.id(), Outcome::Succeeded).unwrap();
+        let running = run(host.loader.check(&host.gate, &host.agent, call));
+        host.loader.record_call(&running, Outcome::Succeeded).unwrap();
         assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, call)), Refusal::AlreadyRan);
     }
     host.prepare();
@@ -39,7 +39,7 @@ fn an_approval_covers_exactly_one_call_also_after_a_restore() {
     let mut host = irreversible(&["refund"]);
     let sent = ToolCall::new("c", "s__refund", json!({"order": u64::MAX}));
     let asked = confirm(host.loader.check(&host.gate, &host.agent, &sent));
-    assert!(host.loader.record("c", Outcome::Succeeded).is_err());
+    assert!(host.loader.record_pass(&sent, Outcome::Succeeded).is_err());
     host.restart();
     assert_eq!(host.loader.pending(), std::slice::from_ref(&asked));
 
@@ -54,7 +54,7 @@ fn an_approval_covers_exactly_one_call_also_after_a_restore() {
         &ToolCall::new("c", "s__refund", json!({"order": u64::MAX - 1})),
     ));
     run(host.loader.check(&host.gate, &host.agent, &sent));
-    host.loader.record("c", Outcome::Succeeded).unwrap();
+    host.loader.record_pass(&sent, Outcome::Succeeded).unwrap();
     host.say("again");
     confirm(host.loader.check(&host.gate, &host.agent, &sent));
 }
@@ -88,11 +88,11 @@ fn a_host_that_resumes_runs_no_recorded_call_again() {
         sent.each_ref().map(|call| host.loader.check(&host.gate, &host.agent, call))
     };
     let [note, _] = resume(&mut host);
-    host.loader.record(run(note).id(), Outcome::Succeeded).unwrap();
+    host.loader.record_call(&run(note), Outcome::Succeeded).unwrap();
     let [note, refund] = resume(&mut host);
     assert_eq!(refusal(note), Refusal::AlreadyRan);
     let approved = host.loader.approve(&host.gate, &host.agent, &confirm(refund)).unwrap().unwrap();
-    host.loader.record(approved.id(), Outcome::Unknown).unwrap();
+    host.loader.record_call(&approved, Outcome::Unknown).unwrap();
     assert_eq!(resume(&mut host).map(refusal), [Refusal::AlreadyRan; 2]);
     assert_eq!(host.loader.pending(), []);
 }
@@ -104,7 +104,7 @@ fn a_refusal_in_between_does_not_hide_that_a_call_ran() {
     let down = host.gate.with_registry(host.gate.registry().with_server_unavailable("s")).unwrap();
     run(host.loader.check(&host.gate, &host.agent, &sent));
     assert_eq!(refusal(host.loader.check(&down, &host.agent, &sent)), Refusal::Unavailable);
-    host.loader.record("c", Outcome::Succeeded).unwrap();
+    host.loader.record_pass(&sent, Outcome::Succeeded).unwrap();
     assert_eq!(refusal(host.loader.check(&host.gate, &host.agent, &sent)), Refusal::AlreadyRan);
 }
 

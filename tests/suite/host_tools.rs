@@ -1,9 +1,11 @@
 //! Telling the host's own tools from registered ones.
 
 use serde_json::json;
+use tool_attention::event::EventKind;
 use tool_attention::gate::{Policy, Rule};
+use tool_attention::loader::{Batch, Batches, Recording};
 use tool_attention::wire::Refusal;
-use tool_attention::{Delivery, Dialect, Verdict};
+use tool_attention::{Agent, Delivery, Dialect, Outcome, ToolId, Verdict};
 
 use crate::host::*;
 
@@ -122,4 +124,89 @@ fn a_copy_with_a_labelled_or_reworded_description_is_gated() {
     }
     assert!(!passes("wipe", "[app] Wipe it.", &json!({}), &[]));
     assert!(passes("refund", "Our own.", &json!({"order": {}}), &[]));
+}
+
+/// A host whose request declares `bash`, `edit` and `read`.
+fn coding_agent(policy: serde_json::Value) -> Host {
+    let policy = Policy::from_json(&policy.to_string()).unwrap();
+    let gate = lazy_gate(registry(&[("s", vec![tool("send", "")])]), policy);
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.recording(Recording::Decisions));
+    host.request["tools"] =
+        ["bash", "edit", "read"].map(|name| json!({"name": name, "input_schema": {}})).into();
+    host
+}
+
+fn batches(host: &mut Host, names: &[&str]) -> Batches {
+    let call = |(n, name)| json!({"type": "tool_use", "id": format!("t{n}"), "name": name, "input": {}});
+    let content: Vec<_> = names.iter().enumerate().map(call).collect();
+    host.loader.receive(&json!({"role": "assistant", "content": content, "stop_reason": "tool_use"})).unwrap()
+}
+
+#[test]
+fn a_role_denies_a_tool_of_the_hosts_and_need_not_allow_the_others() {
+    for listed in [json!([]), json!(["edit"])] {
+        let roles = json!({"reader": {"allow": ["s/*"], "deny": ["host/edit"]}});
+        let mut host = coding_agent(json!({"roles": roles, "host_tools": listed}));
+        host.agent = Agent::new().role("reader");
+        host.say("hello");
+        assert_eq!(refusal(host.check("edit", json!({}))), Refusal::OutOfScope);
+        assert!(matches!(host.check("read", json!("not JSON")), Verdict::Pass(_)));
+        assert_eq!(host.loader.unfinished(), []);
+        let called = host.loader.take_events(0).into_iter().filter_map(|event| match event.kind {
+            EventKind::Call(call) => call.tool,
+            _ => None,
+        });
+        assert_eq!(called.collect::<Vec<_>>(), ["host/edit".into(), ToolId::from("host/read")]);
+    }
+}
+
+#[test]
+fn a_rule_on_every_tool_confirms_one_of_the_hosts_which_then_passes() {
+    let mut host = coding_agent(json!({"call_rules": [{"name": "ask", "tools": ["*"], "then": "confirm"}]}));
+    host.say("hello");
+    assert_eq!(confirm(host.clone().check("bash", json!({}))).tool(), "host/bash");
+
+    let mut batches = batches(&mut host, &["bash"]);
+    let Host { loader, gate, agent, .. } = &mut host;
+    let Ok(Batch::Confirm(call)) = batches.advance(loader, gate, agent) else { panic!() };
+    batches.approve(call.ticket()).unwrap();
+    assert!(matches!(batches.advance(loader, gate, agent), Ok(Batch::Pass(call)) if call.name() == "bash"));
+}
+
+#[test]
+fn a_tool_of_the_hosts_can_wait_for_another() {
+    let mut host = coding_agent(
+        json!({"rules": [{"tools": ["host/edit"], "precondition": {"succeeded": "host/read"}}]}),
+    );
+    host.say("hello");
+    let refused = reply(host.check("edit", json!({})));
+    assert!(refused.text().contains("a successful call of read"), "{}", refused.text());
+    let Verdict::Pass(read) = host.check("read", json!({})) else { panic!() };
+    host.loader.record_pass(&read, Outcome::Succeeded).unwrap();
+    assert!(matches!(host.check("edit", json!({})), Verdict::Pass(_)));
+}
+
+#[test]
+fn listed_reads_of_the_hosts_run_side_by_side() {
+    let mut host = coding_agent(
+        json!({"host_tools": ["read"], "rules": [{"tools": ["host/read"], "risk": "read_only"}]}),
+    );
+    host.say("hello");
+    let mut batches = batches(&mut host, &["read", "read", "bash"]);
+    let batch = batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap();
+    assert!(matches!(batch, Batch::Run(calls) if calls.len() == 2));
+}
+
+#[test]
+fn a_search_for_a_tool_of_the_hosts_says_that_the_model_has_it() {
+    let mut host = coding_agent(json!({}));
+    host.say("hello");
+    for query in ["select:bash", "select:bash,send", "bash"] {
+        let found = host.clone().search(query);
+        assert!(
+            found.text().contains("directly: bash") && !found.text().contains("Unknown"),
+            "{}",
+            found.text()
+        );
+    }
 }

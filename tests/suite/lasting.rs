@@ -95,13 +95,14 @@ fn a_stored_success_of_format_1_is_known_by_more_than_its_id() {
     loader.prepare(&gate, &agent, &request).unwrap();
     assert!(!may_pay(&mut loader));
 
-    // The last stored message survives, so this could be a compaction, and a late announcement settles it.
+    // The last stored message survives, so this could be a compaction, and only an announcement settles it.
     let mut loader = migrated(&fixtures[1]["loader"]);
     let texts =
         [("user", "hello"), ("user", "Summary: signed in."), ("assistant", "Done."), ("user", "thanks")];
     let request = json!({"input": texts.map(|(role, text)| json!({"role": role, "content": text}))});
-    loader.prepare(&gate, &agent, &request).unwrap();
-    assert!(!may_pay(&mut loader.clone()));
+    let mut silent = loader.clone();
+    silent.prepare(&gate, &agent, &request).unwrap();
+    assert!(!may_pay(&mut silent));
     loader.announce_compaction();
     loader.prepare(&gate, &agent, &request).unwrap();
     assert!(may_pay(&mut loader));
@@ -417,13 +418,14 @@ fn a_stored_history_keeps_the_hosts_late_tools_and_reports_its_edits() {
 }
 
 #[test]
-fn a_success_outlives_an_edit_of_both_its_call_and_its_result() {
+fn a_success_outlives_an_announced_rewrite_of_both_its_call_and_its_result() {
     let mut host = logged_in(Dialect::Anthropic, Delivery::Proxy);
     let history = host.history();
     let end = history.len();
     history[end - 2]["content"].as_array_mut().unwrap().insert(0, json!({"type": "text", "text": "Tidied."}));
     history[end - 1]["content"][0]["content"] = "Shortened.".into();
-    assert_eq!(host.say("now pay").report().prefix_break(), Some(PrefixBreak::Branch));
+    host.loader.announce_rewrite();
+    assert_eq!(host.say("now pay").report().prefix_break(), Some(PrefixBreak::HostEdit));
     assert_eq!(loaded(&host.search("select:pay")), ["s/pay"]);
 }
 
@@ -462,7 +464,7 @@ fn a_call_that_ran_before_a_retry_is_tied_to_its_result() {
     let start = host.request.clone();
     let sent = host.model_calls("s__login", json!({}));
     let call = run(host.loader.check(&host.gate, &host.agent, &sent));
-    host.loader.record(call.id(), tool_attention::Outcome::Succeeded).unwrap();
+    host.loader.record_call(&call, tool_attention::Outcome::Succeeded).unwrap();
     host.loader.prepare(&host.gate, &host.agent, &start).unwrap();
     host.answer(call.reply("ok"));
     host.loader.prepare(&host.gate, &host.agent, &start).unwrap();

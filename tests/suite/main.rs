@@ -14,7 +14,6 @@ mod dialects;
 mod embedding;
 mod events;
 mod histories;
-mod history_play;
 mod host;
 mod host_tools;
 #[cfg(feature = "hub")]
@@ -30,6 +29,7 @@ mod random_play;
 mod recall;
 mod registry;
 mod replies;
+mod round_trips;
 mod saved_conversations;
 mod saves;
 mod schemas;

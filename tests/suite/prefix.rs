@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tool_attention::event::PrefixBreak;
 use tool_attention::gate::{Policy, Precondition, Rule};
 use tool_attention::wire::Refusal;
-use tool_attention::{Agent, Delivery, Dialect, LazyLoader};
+use tool_attention::{Agent, Delivery, Dialect};
 
 use crate::host::*;
 

@@ -144,7 +144,7 @@ fn a_pending_confirmation_can_be_approved_and_its_batches_go_on() {
             match batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap() {
                 Batch::Confirm(call) => {
                     steps.push("ask".to_owned());
-                    batches.approve(call.id()).unwrap();
+                    batches.approve(call.ticket()).unwrap();
                 }
                 Batch::Run(calls) => {
                     steps.push(calls[0].tool().name().to_owned());

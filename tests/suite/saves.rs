@@ -136,7 +136,7 @@ fn version_2_and_its_batches_open_whole() {
     assert_eq!((again.body(), again.report().prefix_break()), (&saved["body"], None));
 
     let mut batches: Batches = serde_json::from_value(saved["batches"].clone()).unwrap();
-    batches.approve("b").unwrap();
+    batches.approve(loader.pending()[0].ticket()).unwrap();
     let Ok(Batch::Run(calls)) = batches.advance(&mut loader, &gate, &agent) else { panic!() };
     assert_eq!(calls[0].tool(), "s/wipe");
     batches.answer(calls[0].reply("wiped"), Outcome::Succeeded).unwrap();

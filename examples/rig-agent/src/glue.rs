@@ -82,7 +82,7 @@ async fn answer(hook: &GateHook, cx: &HookContext, e: OutcomeEvent<'_>) -> Resul
         DispatchAction::Patch(EffectKind::ToolCall { args, .. }) => tools.execute(name, &args, context).await,
         DispatchAction::Patch(_) | DispatchAction::Proceed => tools.execute(name, &args, context).await,
     };
-    loader.record(call.id(), if result.is_success() { Succeeded } else { Failed })?;
+    loader.record_call(&call, if result.is_success() { Succeeded } else { Failed })?;
     Ok(result)
 }
 

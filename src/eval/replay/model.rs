@@ -109,7 +109,7 @@ impl Player<'_, '_> {
             Verdict::Reply(refused) if refused.refusal() != Some(Refusal::InvalidArguments) => refused,
             verdict => {
                 if let Verdict::Run(call) = verdict {
-                    session.loader.record(call.id(), Outcome::Succeeded)?;
+                    session.loader.record_call(&call, Outcome::Succeeded)?;
                 }
                 session.loader.withdraw_replies();
                 call.reply(step.result().unwrap_or(STOCK_RESULT))

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{exchanges, reminders};
-use crate::calls::{CallKind, Calls, Change, HistoryChange, Ledger, Record, SeenResult, Summary};
+use super::compare::Change;
+use super::reminders;
+use crate::calls::{CallKind, Claim, Exchange, Ledger, NewHistory, Record};
 use crate::event::Outcome;
 use crate::score::{Conversation, Move};
 use crate::wire::{Digest, Item, Speaker};
@@ -19,19 +20,9 @@ pub(crate) struct Alignment<'a> {
     pub base: usize,
     /// How many messages this history and the last request's have in common at their start.
     pub shared: usize,
-    /// As `shared`, if the host's context around the user's words is left aside.
-    pub(super) kept: usize,
     pub change: Change,
-    /// The host announced the change.
+    /// The host announced a compaction or a branch.
     pub is_announced: bool,
-    pub(super) is_return: bool,
-    /// The history passes through a point at which an earlier one was left.
-    pub(super) reaches_landmark: bool,
-    /// No earlier request had the provider's last block of compaction.
-    pub(super) has_new_block: bool,
-    /// The history is a translation, or whole where the provider stored the last one. So only a block of
-    /// compaction can show where a summary ends.
-    pub(super) is_rewritten: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
     /// The digests of the last request's reminders.
@@ -39,9 +30,13 @@ pub(crate) struct Alignment<'a> {
     /// The chained digest of the first 0, 1, 2… messages, in this history and in the last request's.
     pub chain: Vec<Digest>,
     pub old_chain: Vec<Digest>,
-    pub(super) results: Vec<SeenResult>,
-    pub(super) summary: Option<Summary>,
-    pub(super) former_end: Option<usize>,
+    /// How many of the shared messages the ledger may rely on. After a link that is not known, none.
+    pub(super) proven: usize,
+    pub(super) dropped_reminders: bool,
+    pub(super) block_is_summary: bool,
+    pub(super) claim: Claim,
+    /// Those after the proven messages.
+    pub(super) exchanges: Vec<Exchange>,
 }
 
 impl<'a> Alignment<'a> {
@@ -91,49 +86,32 @@ impl<'a> Alignment<'a> {
         (position > self.base).then(|| position - self.base + self.system.len())
     }
 
-    /// The position after those of the last request's reminders that the host has stored at `position` after all.
-    fn after_stored_reminders(&self, position: usize) -> usize {
-        let stands_there = |&(end, reminder): &(usize, &Digest)| {
-            self.item_before(end).is_some_and(|item| item.digest == *reminder)
-        };
-        position + (position + 1..).zip(&self.last_reminders).take_while(stands_there).count()
+    /// Whether the request continues a stored response that the loader has not received.
+    pub fn follows_unknown_response(&self) -> bool {
+        self.proven < self.shared
     }
 
-    /// Tells the ledger where its calls' results are now.
-    pub fn tell(&self, calls: &mut Calls) {
+    /// What the ledger needs to know.
+    pub fn for_ledger(&self) -> NewHistory<'_> {
         let blocks = (self.base + 1..).zip(self.items).filter(|(_, item)| item.compacts);
-        let blocks: Vec<_> = blocks.map(|(position, item)| (position, item.digest)).collect();
-        let new_block = blocks.last().copied().filter(|_| self.has_new_block);
-        let is_announced_branch = self.is_announced && self.change != Change::Compaction;
-        calls.follow(&HistoryChange {
-            change: self.change,
-            shared: self.shared,
-            kept: self.kept,
-            chain: &self.chain,
-            results: &self.results,
-            summary: self.summary,
-            blocks: &blocks,
-            new_block,
-            summary_end: if self.is_rewritten && new_block.is_none() {
-                self.len()
-            } else {
-                new_block.map_or(0, |(end, _)| end).max(self.kept + 1)
-            },
-            only_grew: self.replaced.is_empty(),
-            former_end: self.former_end.map(|end| self.after_stored_reminders(end)),
-            is_announced_branch,
-            may_be_other_branch: is_announced_branch
-                || self.reaches_landmark
-                || self.kept < self.shared + self.replaced.len(),
-            is_return: self.is_return,
-            gist: &|position| self.item_before(position).map(exchanges::gist),
-        });
+        NewHistory {
+            is_retry: self.change == Change::Retry,
+            digest: self.chain.last().copied().unwrap_or_default(),
+            messages: self.len(),
+            shared: self.proven,
+            dropped_reminders: self.dropped_reminders,
+            exchanges: &self.exchanges,
+            blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
+            block_is_summary: self.block_is_summary,
+            claim: self.claim,
+        }
     }
 
     /// What was said and done, without the gate's own exchanges and the host's reminders.
     pub fn conversation(&self, ledger: &Ledger) -> Conversation<'a> {
         let mut owners: HashMap<(usize, Digest), Vec<&Record>> = HashMap::new();
-        for record in ledger.records.iter().rev().filter(|record| !record.is_in_script()) {
+        let is_shown = |record: &&Record| record.script.is_none() && record.kind != CallKind::Unchecked;
+        for record in ledger.records.iter().rev().filter(is_shown) {
             if let Some(position) = record.position() {
                 owners.entry((position, record.id)).or_default().push(record);
             }
@@ -146,9 +124,7 @@ impl<'a> Alignment<'a> {
                 match owners.get_mut(&(position, Digest::of_text(id))).and_then(Vec::pop) {
                     Some(call) if !call.is_use() => {}
                     call => conversation.moves.push(Move::Result {
-                        tool: call
-                            .filter(|call| call.kind != CallKind::Passed)
-                            .and_then(|call| call.tools.first().cloned()),
+                        tool: call.and_then(|call| call.tools.first().cloned()),
                         text,
                         succeeded: call.is_none_or(|call| call.outcome != Some(Outcome::Failed)),
                     }),

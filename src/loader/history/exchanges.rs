@@ -1,10 +1,11 @@
 //! Pairing the calls in a history with their results.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, VecDeque};
 
-use crate::calls::{SeenResult, Sighting};
+use super::links::Start;
+use crate::calls::Exchange;
 use crate::text::tags;
-use crate::wire::{Digest, Item, ItemCall, Speaker};
+use crate::wire::{Digest, Item, ItemCall, Speaker, ToolCall};
 
 /// The messages of one response, and the host's messages that follow it. Either can be empty.
 struct Round<'a> {
@@ -27,79 +28,94 @@ fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Round<
 }
 
 impl<'a> Round<'a> {
-    /// For each id, the fingerprints of its calls, and how many results it has.
-    fn by_id(&self) -> HashMap<&'a str, (Vec<Digest>, usize)> {
-        let mut by_id: HashMap<_, (Vec<_>, usize)> = HashMap::new();
-        for (call, fingerprint) in
-            self.response.iter().flat_map(|item| item.calls.iter().zip(item.fingerprints()))
-        {
-            by_id.entry(&*call.id).or_default().0.push(fingerprint);
+    /// For each id, how many calls and how many results it has.
+    fn counts(&self) -> HashMap<&'a str, (usize, usize)> {
+        let mut counts: HashMap<_, (usize, usize)> = HashMap::new();
+        for call in self.response.iter().flat_map(|item| &item.calls) {
+            counts.entry(&*call.id).or_default().0 += 1;
         }
         for (id, _) in self.answers.iter().flat_map(|item| &item.results) {
-            by_id.entry(&**id).or_default().1 += 1;
+            counts.entry(&**id).or_default().1 += 1;
         }
-        by_id
+        counts
     }
-}
 
-/// The results after the first `shared` messages. `items` start at the position `base`.
-pub(super) fn new_results(
-    items: &[Item<'_>],
-    base: usize,
-    shared: usize,
-    chain: &[Digest],
-    ids_repeat: bool,
-) -> Vec<SeenResult> {
-    let (mut seen, mut words) = (Vec::new(), "");
-    for round in rounds(items, base) {
-        if round.start + round.answers.len() > shared {
-            let words = without_context(words);
-            seen.extend(
-                results_of(&round, words, chain, ids_repeat)
-                    .filter(|result| result.sighting.position > shared),
-            );
+    /// The calls that the provider ran and the host's results, each with its position, its id and its text.
+    fn exchanges(&self) -> Vec<(usize, &'a str, Option<ToolCall>, Option<&'a str>)> {
+        let mut found = Vec::new();
+        let mut calls: HashMap<String, VecDeque<ToolCall>> = HashMap::new();
+        for (position, item) in (self.start - self.response.len() + 1..).zip(self.response) {
+            for (id, name) in &item.provider_calls {
+                found.push((position, id.as_str(), Some(ToolCall::run_by_provider(id, name)), None));
+            }
+            item.tool_calls()
+                .into_iter()
+                .for_each(|call| calls.entry(call.id().into()).or_default().push_back(call));
         }
-        words = round.answers.iter().rfind(|item| item.is_users_text()).map_or(words, |item| &item.text);
-    }
-    seen
-}
-
-fn results_of<'a>(
-    round: &Round<'a>,
-    words: Digest,
-    chain: &'a [Digest],
-    ids_repeat: bool,
-) -> impl Iterator<Item = SeenResult> + use<'a> {
-    let (by_id, mut earlier) = (round.by_id(), HashMap::new());
-    let calling_message = round.response.last().map(|item| item.digest);
-    let response_start = round.start - round.response.len();
-    let results = (round.start + 1..).zip(round.answers);
-    let results =
-        results.flat_map(|(position, item)| item.results.iter().map(move |result| (position, result)));
-    results.filter_map(move |(position, (label, text))| {
-        let nth = *earlier.entry(&**label).and_modify(|count| *count += 1).or_insert(0_usize);
+        for (position, item) in (self.start + 1..).zip(self.answers) {
+            for (id, text) in &item.results {
+                // A history that the provider stores shows a result without its call.
+                let call = calls.get_mut(&**id).map_or(Some(None), |calls| calls.pop_front().map(Some));
+                found.extend(call.map(|call| (position, &**id, call, Some(&**text))));
+            }
+        }
         // Calls with one id pair up with their results in order, which is in doubt if one of those is missing.
-        let (calls, _) = by_id.get(&**label).filter(|(calls, results)| calls.len() <= *results)?;
-        // A random id names its call alone, so the host may have redacted or shortened the arguments.
-        let id_suffices = !ids_repeat && calls.len() == 1 && looks_random(label);
-        let fingerprint = if calls.is_empty() || id_suffices { None } else { Some(*calls.get(nth)?) };
-        let id = Digest::of_text(label);
-        let sighting = Sighting {
-            position,
-            place: chain.get(position)?.then(id).then(Digest(nth as u64)),
-            content: id.then(without_context(text)),
-            occasion: id.then(words),
-        };
-        let former_place = calling_message.map(|message| message.then(id));
-        Some(SeenResult { id, fingerprint, sighting, response_start, former_place })
-    })
+        found.retain(|(_, id, _, text)| text.is_none() || calls.get(*id).is_none_or(VecDeque::is_empty));
+        found
+    }
 }
 
-/// Whether an id has the look of a provider's random one, and not of a counter such as `call_0` or `functions.pay:0`.
-fn looks_random(id: &str) -> bool {
-    const DIFFERENT_CHARACTERS: usize = 11;
-    let is_varied = |part: &str| part.bytes().collect::<HashSet<_>>().len() >= DIFFERENT_CHARACTERS;
-    !id.contains([':', '#']) && id.split('_').any(is_varied)
+/// Where a request's messages stand.
+pub(super) struct Layout<'a> {
+    pub start: Start,
+    /// The chained digest of the first 0, 1, 2… messages.
+    pub chain: &'a [Digest],
+    /// The position at which the last request's messages end, if that is known.
+    pub former_end: Option<usize>,
+}
+
+/// The exchanges that end after the first `shared` messages.
+pub(super) fn after(shared: usize, items: &[Item<'_>], layout: &Layout<'_>) -> Vec<Exchange> {
+    let mut exchanges = Vec::new();
+    for round in rounds(items, layout.start.base).filter(|round| round.start + round.answers.len() > shared) {
+        let response_start = round.start - round.response.len();
+        let stored_response = layout.start.response.filter(|_| round.response.is_empty());
+        let follows = stored_response.or(layout.chain.get(response_start).copied()).unwrap_or_default();
+        let follows_last_request = stored_response.is_none()
+            && layout.former_end.is_some_and(|end| (response_start..=round.start).contains(&end));
+        let mut earlier = HashMap::new();
+        for (position, id, call, text) in round.exchanges() {
+            let nth = *earlier.entry(id).and_modify(|count| *count += 1).or_insert(0);
+            let id = Digest::of_text(id);
+            let Some(chain) = layout.chain.get(position).filter(|_| position > shared) else { continue };
+            exchanges.push(Exchange {
+                id,
+                fingerprint: call.as_ref().map(ToolCall::fingerprint),
+                call,
+                position,
+                place: chain.then(id).then(Digest(nth)),
+                text: id.then(text.map(Digest::of_text).unwrap_or_default()),
+                follows,
+                follows_last_request,
+            });
+        }
+    }
+    exchanges
+}
+
+/// The exchanges of one response and the replies to it.
+pub(crate) fn in_round(items: &[Item<'_>]) -> Vec<Exchange> {
+    let chain = chained(items.iter().map(|item| item.digest));
+    after(0, items, &Layout { start: Start::WHOLE, chain: &chain, former_end: None })
+}
+
+/// The digest of the first 0, 1, 2… messages.
+pub(super) fn chained(messages: impl Iterator<Item = Digest>) -> Vec<Digest> {
+    let chain = messages.scan(Digest::default(), |chain, message| {
+        *chain = chain.then(message);
+        Some(*chain)
+    });
+    [Digest::default()].into_iter().chain(chain).collect()
 }
 
 /// The digest of a text without the tagged blocks around it, unless it is nothing else.
@@ -114,9 +130,9 @@ pub(crate) fn unanswered<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a 
         let results = round.answers.iter().flat_map(|item| &item.results);
         // Nearly always the results stand in the order of their calls, and no table is needed.
         let is_in_order = calls.clone().map(|call| &call.id).eq(results.map(|(id, _)| id));
-        let mut by_id = if is_in_order { HashMap::new() } else { round.by_id() };
+        let mut counts = if is_in_order { HashMap::new() } else { round.counts() };
         calls.filter(move |call| {
-            by_id
+            counts
                 .get_mut(&*call.id)
                 .is_some_and(|(_, results)| std::mem::replace(results, results.saturating_sub(1)) == 0)
         })
@@ -130,7 +146,7 @@ pub(super) fn gist(item: &Item<'_>) -> Digest {
     results.chain(words.map(Digest::of_text)).reduce(Digest::then).unwrap_or(item.digest)
 }
 
-/// After each message, a digest of the user's words and the number of results so far. A translation keeps those.
+/// After each message, a digest of the user's words and the number of results so far. A rewrite keeps those.
 pub(super) fn outlines<'a>(earlier: Option<Digest>, items: &'a [Item<'a>]) -> impl Iterator<Item = Digest> {
     items.iter().scan(earlier.unwrap_or(Digest(1)), |outline, item| {
         let words = Some(tags::without_outer_blocks(&item.text)).filter(|_| item.speaker == Speaker::User);

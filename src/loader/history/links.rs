@@ -2,12 +2,19 @@
 
 use crate::wire::{Digest, Item, Link};
 
-/// The points that requests have continued from, oldest first.
+const KNOWN_LINKS: usize = 1_024;
+
+/// The points that requests can continue from.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Links {
+    /// Oldest first.
     pub known: Vec<KnownLink>,
     /// The last request continued a stored history.
     pub is_in_use: bool,
+    /// The provider's conversation that the last request continued.
+    pub conversation: Option<Digest>,
+    /// The next new link is taken to continue the history. An older save does not have its last response's id.
+    pub trusts_next: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -17,6 +24,24 @@ pub(crate) struct KnownLink {
     pub start: usize,
     /// It lies on a branch that was left, and that shares only those messages with the current history.
     pub is_left: bool,
+    /// It is known to follow those messages. The prompt assumes that of any link, but the ledger does not.
+    pub is_proven: bool,
+}
+
+/// Where a request's messages stand in the history.
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    /// How many of the history's messages precede the request's.
+    pub base: usize,
+    pub is_other_branch: bool,
+    pub is_proven: bool,
+    /// The stored response that the request's first results answer, unless that is simply the latest one.
+    pub response: Option<Digest>,
+}
+
+impl Start {
+    /// The request has the whole history.
+    pub const WHOLE: Self = Self { base: 0, is_other_branch: false, is_proven: true, response: None };
 }
 
 /// The digests by which a request's messages are known. After a link, the first also covers the link, since that
@@ -32,34 +57,48 @@ pub(super) fn digests(link: Option<Link>, items: &[Item<'_>]) -> Vec<Digest> {
 }
 
 impl Links {
-    /// Whether an earlier request has continued from the same point.
-    pub fn knows(&self, link: Option<Link>) -> bool {
-        matches!(link, Some(Link::Response(id)) if self.known.iter().any(|known| known.id == id))
+    /// Notes the id of a response to the history, which has `length` messages.
+    pub fn add_response(&mut self, id: Digest, length: usize) {
+        if self.conversation.is_none() {
+            self.known.retain(|known| known.id != id);
+            self.add(KnownLink { id, start: length, is_left: false, is_proven: true });
+        }
     }
 
-    /// Returns how many of the history's `length` messages precede the request's, and whether the request is on
-    /// another branch. A new link continues the history, unless the host says that it branches.
-    pub fn enter(&mut self, link: Option<Link>, length: usize, branches: bool) -> (usize, bool) {
+    fn add(&mut self, link: KnownLink) {
+        self.known.push(link);
+        self.known.drain(..self.known.len().saturating_sub(KNOWN_LINKS));
+    }
+
+    /// Places a request after a history of `length` messages. A new link continues it, unless the host says that it branches.
+    pub fn enter(&mut self, link: Option<Link>, length: usize, branches: bool) -> Start {
         self.is_in_use = link.is_some();
+        let last_conversation = self.conversation.take();
         let (id, known) = match link {
-            None => return (0, false),
+            None => return Start::WHOLE,
             Some(Link::Response(id)) => (id, self.known.iter_mut().rfind(|known| known.id == id)),
-            Some(Link::Conversation { request: id, .. }) => {
-                (id, self.known.last_mut().filter(|known| known.id == id))
+            Some(Link::Conversation { id, request }) => {
+                self.conversation = Some(id);
+                (request, self.known.last_mut().filter(|known| known.id == request))
             }
         };
-        let (start, is_left) = match known {
-            Some(known) => (known.start.min(length), std::mem::take(&mut known.is_left)),
+        let mut response = Some(id).filter(|_| self.conversation.is_none());
+        let (base, is_left, is_proven) = match known {
+            Some(known) => (known.start.min(length), std::mem::take(&mut known.is_left), known.is_proven),
             None => {
+                let is_same_conversation =
+                    last_conversation.is_some() && last_conversation == self.conversation;
+                let is_proven = (std::mem::take(&mut self.trusts_next) || is_same_conversation) && !branches;
                 let start = if branches { 0 } else { length };
-                self.known.push(KnownLink { id, start, is_left: false });
-                (start, branches)
+                response = Some(id).filter(|_| !is_proven);
+                self.add(KnownLink { id, start, is_left: false, is_proven });
+                (start, branches, is_proven)
             }
         };
         if is_left {
-            self.leave(|other| other.id != id && other.start >= start, start);
+            self.leave(|other| other.id != id && other.start >= base, base);
         }
-        (start, is_left)
+        Start { base, is_other_branch: is_left, is_proven, response }
     }
 
     /// Notes that the history keeps only its first `shared` messages.

@@ -9,14 +9,15 @@ mod reminders;
 use std::collections::HashSet;
 
 pub(crate) use alignment::Alignment;
-pub(crate) use compare::Announcement;
-use compare::{Comparison, Difference, compare};
-pub(crate) use exchanges::unanswered;
+use compare::Difference;
+pub(crate) use compare::{Announcement, Change};
+use exchanges::{Layout, chained};
+pub(crate) use exchanges::{in_round, unanswered};
 pub(crate) use links::{KnownLink, Links};
 pub(crate) use reminders::Reminders;
 
 use super::prompt::narrow;
-use crate::calls::{Change, Ledger};
+use crate::calls::Claim;
 use crate::wire::{Digest, Item, Link, Speaker};
 
 const LANDMARKS: usize = 64;
@@ -26,7 +27,7 @@ const KNOWN_BLOCKS: usize = 256;
 pub(crate) struct History {
     /// A digest and a token estimate for each message.
     pub messages: Vec<(Digest, u32)>,
-    /// What the last of them said, without the host's context. From a save of version 1, its plain digest.
+    /// What the last of them said, without the host's context.
     pub last_gist: Digest,
     /// After each of them, a digest of the history that is the same in every dialect.
     pub outlines: Vec<Digest>,
@@ -34,8 +35,10 @@ pub(crate) struct History {
     /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
     /// and the provider's blocks of compaction.
     pub landmarks: Vec<Digest>,
-    /// The digests of the provider's blocks of compaction. Only a new one summarises the last request.
+    /// The digests of the provider's blocks of compaction that summarise earlier requests.
     pub blocks: Vec<Digest>,
+    /// Those in responses to the last request.
+    pub received_blocks: Vec<Digest>,
     pub reminders: Reminders,
     pub announcement: Announcement,
     pub prefix: PrefixDigests,
@@ -52,63 +55,81 @@ pub(crate) struct PrefixDigests {
 }
 
 impl History {
+    /// Notes what a response to the last request lets a later request continue from.
+    pub fn receive(&mut self, link: Option<Digest>, items: &[Item<'_>]) {
+        link.into_iter().for_each(|id| self.links.add_response(id, self.messages.len()));
+        self.received_blocks.extend(items.iter().filter(|item| item.compacts).map(|item| item.digest));
+        self.received_blocks.drain(..self.received_blocks.len().saturating_sub(KNOWN_BLOCKS));
+    }
+
     /// Compares a request's messages with the last request's, and keeps them in its place.
-    pub fn advance<'a>(
-        &mut self,
-        items: &'a [Item<'a>],
-        link: Option<Link>,
-        ledger: &Ledger,
-    ) -> Alignment<'a> {
+    pub fn advance<'a>(&mut self, items: &'a [Item<'a>], link: Option<Link>) -> Alignment<'a> {
         let leading =
             items.iter().take_while(|item| link.is_none() && item.speaker == Speaker::System).count();
-        let (system, items) = items.split_at_checked(leading).unwrap_or_default();
+        let (system, items) = items.split_at(leading);
         let announcement = std::mem::take(&mut self.announcement);
-        let (is_known_link, was_stored) = (self.links.knows(link), self.links.is_in_use);
-        let (base, is_other_branch) =
-            self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
+        let start = self.links.enter(link, self.messages.len(), announcement == Announcement::Branch);
+        let base = start.base;
 
         let old = || self.messages.iter().map(|(digest, _)| *digest);
         let digests = links::digests(link, items);
-        let same =
-            old().skip(base).zip(&digests).take_while(|(old, new)| !is_other_branch && old == *new).count();
+        let same = old()
+            .skip(base)
+            .zip(&digests)
+            .take_while(|(old, new)| !start.is_other_branch && old == *new)
+            .count();
         // What an earlier request had as part of the history stays part of it.
         let stored = (items.len() - self.reminders.count(items)).max(same);
-        let (items, reminders) = items.split_at_checked(stored).unwrap_or_default();
-        let (shared, new) = (base + same, items.get(same..).unwrap_or_default());
+        let (items, reminders) = items.split_at(stored);
+        let (shared, new) = (base + same, items.split_at(same).1);
         let old_chain = chained(old());
         let chain = chained(old().take(shared).chain(digests.iter().copied().take(stored).skip(same)));
         let replaced: Vec<_> = old().skip(shared).collect();
-        let results = exchanges::new_results(items, base, shared, &chain, ledger.repeats_ids);
-        let is_known = |new_points: &[Digest]| {
+
+        let reaches_landmark = || {
             let landmarks: HashSet<_> = self.landmarks.iter().collect();
-            new_points.iter().any(|point| landmarks.contains(point))
+            chain.iter().skip(shared + 1).any(|point| landmarks.contains(point))
         };
-        let reaches_landmark = chain.get(shared + 1..).is_some_and(is_known);
-        let was_seen_before = is_other_branch || (!replaced.is_empty() && reaches_landmark);
-        let block = items.iter().rfind(|item| item.compacts);
-        let has_new_block = block.is_some_and(|block| !self.blocks.contains(&block.digest));
-        let translated = || {
-            let last = exchanges::outlines(None, items)
-                .position(|outline| Some(&outline) == self.outlines.last())?;
-            Some((last + 1).saturating_sub(same))
-        };
-        let Comparison { change, summary, former_end } = compare(&Difference {
+        let was_seen_before = start.is_other_branch || (!replaced.is_empty() && reaches_landmark());
+        let dropped_reminders = (1..=self.reminders.possible_openings.len()).contains(&replaced.len())
+            && new.first().is_some_and(|item| item.speaker == Speaker::Assistant);
+        // The last place at which the last request's final message still stands.
+        let surviving_end = replaced.last().and_then(|&last| {
+            let is_end = |item: &Item<'_>| item.digest == last || exchanges::gist(item) == self.last_gist;
+            new.iter().rposition(is_end).map(|at| shared + at + 1)
+        });
+        let rewritten_end =
+            (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
+        let difference = Difference {
             shared,
             old: &replaced,
             new,
-            end_survives: replaced.last().is_none_or(|last| {
-                let ends = [*last, self.last_gist];
-                new.iter().any(|item| ends.contains(&item.digest) || exchanges::gist(item) == self.last_gist)
-            }),
-            possible_reminders: self.reminders.possible_openings.len(),
+            end_survives: surviving_end.is_some(),
+            dropped_reminders,
             was_seen_before,
-            was_stored,
-            has_new_block,
-            translated: (announcement == Announcement::Translation).then(translated).flatten(),
-            ids_are_unique: ledger.has_unique_ids(&results),
+            is_rewritten_in_place: rewritten_end == Some(self.messages.len()),
             announcement,
-        });
+        };
+        let change = difference.change();
 
+        let former_end = match change {
+            _ if replaced.is_empty() => Some(shared),
+            Change::GrowthWithoutReminders => Some(shared),
+            _ if announcement == Announcement::Compaction => surviving_end,
+            _ => rewritten_end,
+        };
+        let former_end =
+            former_end.map(|end| end + self.reminders.stored_at(items.iter().skip(end.saturating_sub(base))));
+        let proven = if start.is_proven { shared } else { 0 };
+        let layout = Layout { start, chain: &chain, former_end: former_end.filter(|_| start.is_proven) };
+        let exchanges = exchanges::after(shared, items, &layout);
+        let claim = match announcement {
+            Announcement::Branch => Claim::Branch,
+            // If the last request's end is still there, then so would be the results that followed it.
+            Announcement::Compaction => Claim::Continues { with_response: former_end.is_none() },
+            Announcement::Rewrite if rewritten_end.is_some() => Claim::Continues { with_response: false },
+            Announcement::Rewrite | Announcement::None => Claim::None,
+        };
         let alignment = Alignment {
             system,
             items,
@@ -117,51 +138,56 @@ impl History {
             shared,
             change,
             is_announced: announcement >= Announcement::Compaction,
-            is_return: is_known_link
-                || (change == Change::Branch && (was_seen_before || announcement == Announcement::Branch)),
-            reaches_landmark,
-            has_new_block,
-            is_rewritten: announcement == Announcement::Translation || (was_stored && link.is_none()),
-            kept: shared + self.kept_without_context(shared, new),
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),
             chain,
             old_chain,
-            results,
-            summary,
-            former_end,
+            proven,
+            dropped_reminders: change == Change::GrowthWithoutReminders,
+            block_is_summary: announcement != Announcement::Branch && self.is_summarised_by_block(items),
+            claim,
+            exchanges,
         };
         self.keep(&alignment, &digests);
         alignment
     }
 
-    /// How many of the `new` messages are the last request's, but for the context around the user's words.
-    fn kept_without_context(&self, shared: usize, new: &[Item<'_>]) -> usize {
-        let earlier = shared.checked_sub(1).and_then(|last| self.outlines.get(last).copied());
-        let old = self.messages.iter().zip(&self.outlines).skip(shared);
-        let pairs = old.zip(new.iter().zip(exchanges::outlines(earlier, new)));
-        pairs
-            .take_while(|(((old, _), old_outline), (new, outline))| {
-                *old == new.digest || (new.is_users_text() && *old_outline == outline)
-            })
-            .count()
+    /// Where the last request ends in a rewritten history, if that has all of the user's words and as many results.
+    fn end_in(&self, items: &[Item<'_>]) -> Option<usize> {
+        let outlines: Vec<_> = exchanges::outlines(None, items).collect();
+        let mut ends = self.outlines.iter().rev().take(1 + self.reminders.possible_openings.len());
+        ends.find_map(|end| outlines.iter().position(|outline| outline == end)).map(|at| at + 1)
+    }
+
+    /// Whether the provider's last block stands for the last request. A block that follows other messages could be
+    /// from another branch, unless the loader has received it.
+    fn is_summarised_by_block(&self, items: &[Item<'_>]) -> bool {
+        items.iter().enumerate().rfind(|(_, item)| item.compacts).is_some_and(|(at, block)| {
+            !self.blocks.contains(&block.digest) && (at == 0 || self.received_blocks.contains(&block.digest))
+        })
     }
 
     fn keep(&mut self, alignment: &Alignment<'_>, digests: &[Digest]) {
-        let was_left = matches!(alignment.change, Change::Branch | Change::Compaction | Change::Unclear);
+        let was_left = matches!(alignment.change, Change::Branch | Change::Compaction);
         let end = alignment.old_chain.last().filter(|_| was_left && !alignment.replaced.is_empty());
         let blocks = alignment.new_items().filter(|(_, item)| item.compacts);
         self.landmarks.extend(blocks.filter_map(|(position, _)| alignment.chain.get(position)).chain(end));
         self.landmarks.drain(..self.landmarks.len().saturating_sub(LANDMARKS));
-        let block = alignment.items.iter().rfind(|item| item.compacts).filter(|_| alignment.has_new_block);
-        self.blocks.extend(block.map(|block| block.digest));
+        if alignment.change != Change::Retry {
+            self.links.trusts_next = false;
+            let blocks = alignment.new_items().filter(|(_, item)| item.compacts).map(|(_, item)| item.digest);
+            for block in std::mem::take(&mut self.received_blocks).into_iter().chain(blocks) {
+                self.blocks.retain(|known| *known != block);
+                self.blocks.push(block);
+            }
+        }
         self.blocks.drain(..self.blocks.len().saturating_sub(KNOWN_BLOCKS));
 
         let dropped =
             if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };
         self.reminders.update(alignment.items, alignment.reminders, dropped);
         self.last_gist = alignment.items.last().map(exchanges::gist).unwrap_or_default();
-        // A save of version 1 has none, so they are worked out again as far as the request has the messages.
+        // Outlines that a save lacks are worked out as far as the request has the messages.
         let known = self.outlines.len().clamp(alignment.base, alignment.shared);
         self.outlines.resize(known, Digest::default());
         let unknown = alignment.items.get(known - alignment.base..).unwrap_or_default();
@@ -171,13 +197,4 @@ impl History {
         let new = digests.iter().zip(alignment.items).skip(alignment.shared - alignment.base);
         self.messages.extend(new.map(|(digest, item)| (*digest, narrow(item.tokens()))));
     }
-}
-
-/// The digest of the first 0, 1, 2… messages.
-pub(crate) fn chained(messages: impl Iterator<Item = Digest>) -> Vec<Digest> {
-    let chain = messages.scan(Digest::default(), |chain, message| {
-        *chain = chain.then(message);
-        Some(*chain)
-    });
-    [Digest::default()].into_iter().chain(chain).collect()
 }

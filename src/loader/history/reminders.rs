@@ -34,6 +34,11 @@ impl Reminders {
         possible.iter().rev().enumerate().take_while(is_reminder).count()
     }
 
+    /// How many of the last request's reminders the host has stored after all, at the start of `items`.
+    pub fn stored_at<'a>(&self, items: impl Iterator<Item = &'a Item<'a>>) -> usize {
+        items.zip(&self.last).take_while(|(item, reminder)| item.digest == **reminder).count()
+    }
+
     /// Takes in a request. `dropped` says how many of the last one's messages were reminders after all.
     pub fn update(&mut self, stored: &[Item<'_>], reminders: &[Item<'_>], dropped: usize) {
         let marked = reminders.iter().rev().take(std::mem::take(&mut self.announced) as usize).map(opening);

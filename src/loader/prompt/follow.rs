@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Entry, Loaded, Prompt, Standing};
-use crate::calls::{Change, Ledger, Record};
+use crate::calls::{Ledger, Record};
 use crate::event::PrefixBreak;
 use crate::gate::Reason;
-use crate::loader::history::Alignment;
+use crate::loader::history::{Alignment, Change};
 use crate::loader::options::Options;
 use crate::registry::ToolId;
 use crate::wire::{Digest, Placement, Speaker};
@@ -59,7 +59,7 @@ impl Prompt {
                 self.shelve_after(shared, alignment);
                 Some(PrefixBreak::Branch)
             }
-            Change::Compaction | Change::Unclear => {
+            Change::Compaction => {
                 self.load_again(called.iter().chain(answered_after(0)));
                 let shrank = alignment.chain.len() < alignment.old_chain.len();
                 let must_start_afresh = shrank && options.can().placement == Placement::ToolList;

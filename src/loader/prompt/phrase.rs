@@ -26,6 +26,8 @@ pub enum Phrase {
     Loaded,
     /// Precedes the tools that a search found loaded already.
     AlreadyAvailable,
+    /// Precedes the host's own tools that a search named.
+    HostTools,
     /// Precedes a tool and the precondition that it waits for.
     Waiting,
     /// Precedes a name that no tool has.
@@ -87,6 +89,7 @@ impl Phrase {
             Self::StubHeading => "In run_script these tools are functions, as the stubs below show.",
             Self::Loaded => "Loaded:",
             Self::AlreadyAvailable => "Already available:",
+            Self::HostTools => "You have these already, so call them directly:",
             Self::Waiting => "Not loaded, waiting on a precondition:",
             Self::Unknown => "Unknown tool:",
             Self::Similar => "Other tools with similar names:",

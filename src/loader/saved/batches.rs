@@ -1,35 +1,60 @@
-//! Version 1 of saved [`Batches`].
+//! Saved [`Batches`]: version 2, and version 1 with its migration.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::live::Form;
-use super::v2::calls::HeldCall;
+use super::v2::calls::{Arguments, HeldCall};
+use crate::calls::ticket;
 use crate::error::{Error, Result};
 use crate::event::Outcome;
 use crate::json;
 use crate::loader::batches::{self, Batches};
 use crate::registry::ToolId;
-use crate::wire::{self, Declaration, Refusal, SentCall, ToolCall};
+use crate::wire::{self, Declaration, Image, Refusal, SentCall, Stop, ToolCall};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::loader) struct SavedBatches {
     version: u32,
-    /// Read only once the version is known.
+    /// These are read only once the version is known.
     #[serde(default)]
-    calls: serde_json::Value,
+    calls: Value,
+    #[serde(default)]
+    response: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Response {
+    number: Option<u64>,
+    /// As text, so that no store can reorder their keys.
+    messages: Option<Vec<Arguments>>,
+    stop: Stop,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Slot {
     Unchecked,
+    Asked(String),
+    Approved(String),
+    Denied { ticket: String, reason: String },
+    Running,
+    Finished(Outcome, Reply),
+    Answered(Reply),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SlotV1 {
+    Unchecked,
     Asked(HeldCall),
     Approved(HeldCall),
     Denied(HeldCall, String),
-    Running(Option<HeldCall>),
-    Finished(HeldCall, Outcome, Reply),
+    Running(IgnoredAny),
+    Finished(IgnoredAny, Outcome, Reply),
     Answered(Reply),
 }
 
@@ -46,6 +71,47 @@ struct Reply {
     images: Vec<(String, String)>,
 }
 
+impl SlotV1 {
+    fn migrate(self) -> Slot {
+        let ticket = |call: HeldCall| ticket(None, call.number, &ToolCall(call.sent));
+        match self {
+            Self::Unchecked => Slot::Unchecked,
+            Self::Asked(call) => Slot::Asked(ticket(call)),
+            Self::Approved(call) => Slot::Approved(ticket(call)),
+            Self::Denied(call, reason) => Slot::Denied { ticket: ticket(call), reason },
+            Self::Running(_) => Slot::Running,
+            Self::Finished(_, outcome, reply) => Slot::Finished(outcome, reply),
+            Self::Answered(reply) => Slot::Answered(reply),
+        }
+    }
+}
+
+impl Slot {
+    fn save(live: batches::Slot) -> Self {
+        match live {
+            batches::Slot::Unchecked => Self::Unchecked,
+            batches::Slot::Asked(ticket) => Self::Asked(ticket),
+            batches::Slot::Approved(ticket) => Self::Approved(ticket),
+            batches::Slot::Denied { ticket, reason } => Self::Denied { ticket, reason },
+            batches::Slot::Running => Self::Running,
+            batches::Slot::Finished(outcome, reply) => Self::Finished(outcome, Reply::save(reply)),
+            batches::Slot::Answered(reply) => Self::Answered(Reply::save(reply)),
+        }
+    }
+
+    fn open(self, call: &ToolCall) -> batches::Slot {
+        match self {
+            Self::Unchecked => batches::Slot::Unchecked,
+            Self::Asked(ticket) => batches::Slot::Asked(ticket),
+            Self::Approved(ticket) => batches::Slot::Approved(ticket),
+            Self::Denied { ticket, reason } => batches::Slot::Denied { ticket, reason },
+            Self::Running => batches::Slot::Running,
+            Self::Finished(outcome, reply) => batches::Slot::Finished(outcome, reply.open(call)),
+            Self::Answered(reply) => batches::Slot::Answered(reply.open(call)),
+        }
+    }
+}
+
 impl Reply {
     fn save(live: wire::Reply) -> Self {
         let wire::Reply { text, is_error, refusal, repeats, loaded, revealed, images, .. } = live;
@@ -55,29 +121,17 @@ impl Reply {
 
     fn open(self, call: &ToolCall) -> wire::Reply {
         let Self { text, is_error, refusal, repeats, loaded, revealed, images } = self;
-        let reply = wire::Reply { is_error, refusal, repeats, loaded, revealed, ..call.reply(text) };
-        images.into_iter().fold(reply, |reply, (media_type, base64)| reply.with_image(media_type, base64))
+        let images = images.into_iter().map(|(media_type, base64)| Image { media_type, base64 }).collect();
+        wire::Reply { is_error, refusal, repeats, loaded, revealed, images, ..call.reply(text) }
     }
 }
 
 impl From<Batches> for SavedBatches {
     fn from(live: Batches) -> Self {
-        let save = |(sent, slot): (ToolCall, batches::Slot)| {
-            let slot = match slot {
-                batches::Slot::Unchecked => Slot::Unchecked,
-                batches::Slot::Asked(call) => Slot::Asked(Form::save(&call)),
-                batches::Slot::Approved(call) => Slot::Approved(Form::save(&call)),
-                batches::Slot::Denied(call, reason) => Slot::Denied(Form::save(&call), reason),
-                batches::Slot::Running(call) => Slot::Running(Form::save(&call)),
-                batches::Slot::Finished(call, outcome, reply) => {
-                    Slot::Finished(Form::save(&call), outcome, Reply::save(reply))
-                }
-                batches::Slot::Answered(reply) => Slot::Answered(Reply::save(reply)),
-            };
-            (sent.0, slot)
-        };
-        let calls: Vec<_> = live.slots.into_iter().map(save).collect();
-        Self { version: FORMAT, calls: json::sorted(serde_json::to_value(calls).unwrap_or_default()) }
+        let calls: Vec<_> = live.slots.into_iter().map(|(sent, slot)| (sent.0, Slot::save(slot))).collect();
+        let messages = live.messages.map(|messages| messages.into_iter().map(Arguments).collect());
+        let response = Response { number: live.response, messages, stop: live.stop };
+        Self { version: FORMAT, calls: serde_json::json!(calls), response: serde_json::json!(response) }
     }
 }
 
@@ -87,25 +141,25 @@ impl TryFrom<SavedBatches> for Batches {
     fn try_from(saved: SavedBatches) -> Result<Self> {
         const WHAT: &str = "the saved list of batches";
         json::ensure_version(WHAT, saved.version, FORMAT)?;
-        let calls: Vec<(SentCall, Slot)> =
-            serde_json::from_value(saved.calls).map_err(|cause| json::unparsable(WHAT, cause))?;
-        let open = |(sent, slot)| {
+        let damaged = |cause| json::unparsable(WHAT, cause);
+        let (calls, response): (Vec<(SentCall, Slot)>, _) = if saved.version == 1 {
+            let calls: Vec<(SentCall, SlotV1)> = serde_json::from_value(saved.calls).map_err(damaged)?;
+            let response = Response { number: None, messages: None, stop: Stop::Finished };
+            (calls.into_iter().map(|(sent, slot)| (sent, slot.migrate())).collect(), response)
+        } else {
+            let calls = serde_json::from_value(saved.calls).map_err(damaged)?;
+            (calls, serde_json::from_value(saved.response).map_err(damaged)?)
+        };
+        let open = |(sent, slot): (SentCall, Slot)| {
             let sent = ToolCall(sent);
-            let slot = match slot {
-                Slot::Unchecked => batches::Slot::Unchecked,
-                Slot::Asked(call) => batches::Slot::Asked(call.open()),
-                Slot::Approved(call) => batches::Slot::Approved(call.open()),
-                Slot::Denied(call, reason) => batches::Slot::Denied(call.open(), reason),
-                Slot::Running(call) => batches::Slot::Running(call.open()),
-                Slot::Finished(call, outcome, reply) => {
-                    batches::Slot::Finished(call.open(), outcome, reply.open(&sent))
-                }
-                Slot::Answered(reply) => batches::Slot::Answered(reply.open(&sent)),
-            };
+            let slot = slot.open(&sent);
             (sent, slot)
         };
         let slots: Vec<_> = calls.into_iter().map(open).collect();
         let next = slots.iter().take_while(|(_, slot)| matches!(slot, batches::Slot::Answered(_))).count();
-        Ok(Self { slots, next })
+        let messages = response
+            .messages
+            .map(|messages| messages.into_iter().map(|Arguments(message)| message).collect());
+        Ok(Self { slots, next, response: response.number, messages, stop: response.stop })
     }
 }

@@ -24,6 +24,8 @@ const WHAT: &str = "the saved loader";
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     version: u32,
+    #[serde(default)]
+    revision: u64,
     /// Of the state's values, so that a store may reorder keys. It shows damage, and is no defence against forgery.
     #[serde(default)]
     checksum: Value,
@@ -44,7 +46,12 @@ impl Envelope {
             saved.events = Form::save(&events);
         }
         let state = json::sorted(serde_json::to_value(saved)?);
-        Ok(Self { version: FORMAT, checksum: String::from(Digest::of(&state)).into(), state })
+        Ok(Self {
+            version: FORMAT,
+            revision: loader.revision,
+            checksum: String::from(Digest::of(&state)).into(),
+            state,
+        })
     }
 
     fn open(self) -> Result<LazyLoader> {
@@ -75,6 +82,7 @@ impl Envelope {
             return Err(json::damaged(WHAT, "its calls are out of order"));
         }
         ledger.reindex();
+        loader.revision = self.revision;
         (loader.events.recording, loader.events.shadow) = (loader.options.recording, loader.options.shadow);
         Ok(loader)
     }
@@ -86,6 +94,14 @@ impl LazyLoader {
     /// have no outcome yet.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
+    }
+
+    /// A number that rises with every change to the loader. A save has it under the key `revision`.
+    ///
+    /// Where several processes serve one conversation, note it when you restore. Before you run a call, store the new
+    /// save only if the stored one still has that revision. The process that loses must run nothing.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// Restores what [`to_json`](Self::to_json) or serde saved.

@@ -218,8 +218,7 @@ impl Loader {
         let seal = Seal {
             position: usize::from(first.is_some()),
             anchor: first.unwrap_or_default(),
-            gist: Digest::default(),
-            successes: succeeded.iter().map(|tool| (tool.clone(), Some(0))).collect(),
+            successes: succeeded.iter().map(|tool| (tool.clone(), None)).collect(),
         };
         let mut ids = BTreeSet::new();
         Ledger {
@@ -230,7 +229,7 @@ impl Loader {
             // An id that was invented for a call without one had a `#`.
             repeats_ids: self.calls.iter().any(|call| call.id.contains('#') || !ids.insert(&call.id)),
             tallies,
-            seals: Seals { current: seal, ..Seals::default() },
+            seals: Seals { current: seal },
             scope_ceiling: scope_ceiling.clone(),
             known_to_parent: BTreeMap::new(),
         }

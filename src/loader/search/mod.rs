@@ -12,6 +12,7 @@ pub(crate) use query::SearchQuery;
 use query::{LISTED_NAMES, Matches};
 
 use super::Phrase;
+use super::host_tools::HostTools;
 use super::options::Options;
 use super::prompt::wording::{Wording, frame};
 use super::prompt::{Loaded, Prompt, Proof};
@@ -30,6 +31,7 @@ const SERVER_LIST_TOKENS: usize = 500;
 
 pub(crate) struct Search<'a> {
     pub options: &'a Options,
+    pub host_tools: &'a HostTools,
     pub prompt: &'a mut Prompt,
     /// The provider stores the history.
     pub is_stored: bool,
@@ -46,7 +48,9 @@ impl Search<'_> {
         query: &SearchQuery,
         events: &mut EventQueue,
     ) -> Reply {
-        let matches = query.run(access);
+        let mut matches = query.run(access);
+        let is_hosts = |name: &String| self.host_tools.contains(self.options, access.gate.registry(), name);
+        (matches.hosts_own, matches.unknown) = matches.unknown.into_iter().partition(is_hosts);
         // What a found tool waits for is what the model needs next.
         let waits = |tool: &&usize| access.check(**tool) == Err(Denial::PreconditionUnmet);
         let first: BTreeSet<_> =
@@ -184,6 +188,7 @@ fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<Stri
         .map(|name| unknown_tool(wording, access, name))
         .collect();
     lines.extend(wording.list(Phrase::Unknown, unknown.map(|name| quoted(name))));
+    lines.extend(wording.list(Phrase::HostTools, matches.hosts_own.iter().map(|name| text::inline(name))));
     for (name, tools) in &matches.ambiguous {
         let candidates: Vec<_> = wire_names(access, tools).collect();
         lines.push(format!(
@@ -195,7 +200,11 @@ fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<Stri
     }
     lines.extend(wording.list(Phrase::Corrected, matches.corrected.as_deref().map(quoted)));
     lines.extend(wording.list(Phrase::WeakMatches, wire_names(access, &matches.weak)));
-    if matches.tools.is_empty() && matches.ambiguous.is_empty() && matches.weak.is_empty() {
+    if matches.tools.is_empty()
+        && matches.ambiguous.is_empty()
+        && matches.weak.is_empty()
+        && matches.hosts_own.is_empty()
+    {
         let listed: Vec<_> =
             (0..).zip(access.tools()).filter(|(at, _)| access.lists(*at)).map(|(_, tool)| tool).collect();
         lines.push(format!(

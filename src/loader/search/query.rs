@@ -43,6 +43,8 @@ pub(crate) struct Matches {
     /// The query is written as a call of the tool that it names.
     pub is_call: bool,
     pub unknown: Vec<String>,
+    /// Names of the host's own tools.
+    pub hosts_own: Vec<String>,
     pub ambiguous: Vec<(String, Vec<usize>)>,
     pub scores: Vec<f32>,
     pub fallback: Option<Error>,

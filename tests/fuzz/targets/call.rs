@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             Verdict::Run(call) => assert_eq!(call.tool(), "shop/browse"),
             Verdict::Confirm(call) => {
                 assert_eq!(loader.approve(&GATE, &agent, &call).unwrap().unwrap().tool(), "shop/buy");
-                loader.record(call.id(), Outcome::Succeeded).unwrap();
+                loader.record_call(&call, Outcome::Succeeded).unwrap();
             }
             Verdict::Reply(reply) => {
                 assert!(!reply.text().contains(SECRET) || format!("{call:?}").contains(SECRET));

@@ -92,8 +92,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             // A call counts whatever its outcome, and also before it has one.
             if let Some(outcome) = [Outcome::Succeeded, Outcome::Failed, Outcome::Unknown].get(input.below(4))
             {
-                loader.record(call.id(), *outcome).unwrap();
-                twin.record(call.id(), *outcome).unwrap();
+                loader.record_call(&call, *outcome).unwrap();
+                twin.record_call(&call, *outcome).unwrap();
             }
         }
         if input.below(3) == 2 {

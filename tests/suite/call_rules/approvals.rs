@@ -182,7 +182,7 @@ fn batches_remember_an_approval_and_take_the_hosts_refusal() {
     let mut batches = Batches::new(["a", "b"].map(|id| ToolCall::new(id, "s__act", json!({}))));
     assert!(matches!(batches.advance(&mut loader, &gate, &agent).unwrap(), Batch::Confirm(_)));
     loader.remember(&gate, &loader.pending()[0], &Remember::Tool).unwrap();
-    batches.approve("a").unwrap();
+    batches.approve(loader.pending()[0].ticket()).unwrap();
     for _ in 0..2 {
         let Batch::Run(calls) = batches.advance(&mut loader, &gate, &agent).unwrap() else { panic!() };
         batches.answer(loader.withdraw(&calls[0], "fraud", "No.").unwrap(), Outcome::Failed).unwrap();

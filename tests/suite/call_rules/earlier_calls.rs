@@ -151,13 +151,13 @@ fn a_parent_takes_in_each_call_of_its_forks_once() {
             fork.say("Do your part.");
             run(fork.call("s__act", json!({"a": 20})).0);
         }
-        parent.loader.absorb(&mut first.loader);
+        parent.loader.absorb(&first.loader);
         run(first.call("s__fetch", json!({})).0);
         run(first.call("s__act", json!({"a": 5})).0);
         for _ in 0..2 {
             first.restart();
-            parent.loader.absorb(&mut first.loader);
-            parent.loader.absorb(&mut second.loader);
+            parent.loader.absorb(&first.loader);
+            parent.loader.absorb(&second.loader);
         }
         parent.restart();
         assert_eq!([46, 45].map(|a| parent.act(json!({"a": a}))), [Refuses, Runs]);
@@ -173,7 +173,7 @@ fn a_forks_success_meets_no_precondition_of_its_parent() {
     let mut parent = whole(&["act", "fetch"], policy);
     let mut fork = Host { loader: parent.loader.fork(), ..parent.clone() };
     run(fork.call("s__fetch", json!({})).0);
-    parent.loader.absorb(&mut fork.loader);
+    parent.loader.absorb(&fork.loader);
     assert_eq!(refusal(parent.check("s__act", json!({}))), Refusal::PreconditionUnmet);
 }
 

@@ -24,7 +24,7 @@ fn totals_approvals_and_reasons_open_from_format_2() {
     fork.calls = 10;
     assert_eq!(fork.loader.pending()[0].reasons()[0].to_string(), "Sure?");
 
-    stranger.loader.absorb(&mut fork.loader);
+    stranger.loader.absorb(&fork.loader);
     assert_eq!([91, 90].map(|a| stranger.act(json!({"a": a}))), [Refuses, Runs]);
     assert_eq!([31, 11, 10].map(|a| fork.act(json!({"a": a}))), [Refuses, Asks, Runs]);
 }

@@ -1,7 +1,9 @@
 //! Histories that could fool a policy: repeated ids, branches, dropped responses, reminders and a change of dialect.
 
+mod compactions;
 mod moved_results;
-mod seals;
+mod stored;
+mod unchecked;
 
 use serde_json::{Value, json};
 use tool_attention::event::PrefixBreak;
@@ -53,7 +55,7 @@ fn verify(host: &mut Host, outcome: Outcome) {
     host.calls = 0;
     let sent = host.model_calls("s__verify", json!({}));
     let call = run(check(host, &sent));
-    host.loader.record(call.id(), outcome).unwrap();
+    host.loader.record_call(&call, outcome).unwrap();
     host.answer(call.reply("done"));
 }
 
@@ -72,7 +74,7 @@ fn drop_messages(host: &mut Host) {
 
 #[test]
 fn an_outcome_reaches_only_its_own_call_where_one_response_repeats_an_id() {
-    for (by_id, verified) in [(true, false), (true, true), (false, false), (false, true)] {
+    for verified in [false, true] {
         let mut host = greeted(Dialect::OpenAiChat, "hello");
         let calls = ["ask_user", "s__verify", "s__note"].map(
             |name| json!({"id": "call_0", "type": "function", "function": {"name": name, "arguments": "{}"}}),
@@ -83,15 +85,7 @@ fn an_outcome_reaches_only_its_own_call_where_one_response_repeats_an_id() {
         let outcome = |succeeded| if succeeded { Outcome::Succeeded } else { Outcome::Failed };
         let verify = (run(check(&mut host, &sent[1])), outcome(verified));
         let note = (run(check(&mut host, &sent[2])), outcome(!verified));
-        if by_id {
-            [verify, note]
-                .iter()
-                .for_each(|(call, outcome)| host.loader.record(call.id(), *outcome).unwrap());
-        } else {
-            [note, verify]
-                .iter()
-                .for_each(|(call, outcome)| host.loader.record_call(call, *outcome).unwrap());
-        }
+        [note, verify].iter().for_each(|(call, outcome)| host.loader.record_call(call, *outcome).unwrap());
         let replies = host.dialect.replies(&sent.iter().map(|call| call.reply("done")).collect::<Vec<_>>());
         host.history().extend([response].into_iter().chain(replies));
         host.prepare();
@@ -123,7 +117,7 @@ fn a_call_whose_response_was_dropped_permits_nothing_and_still_restricts() {
         let mut host = greeted(dialect, "hello");
         for name in ["s__verify", "s__fetch"] {
             let call = run(host.check(name, json!({})));
-            host.loader.record(call.id(), Outcome::Succeeded).unwrap();
+            host.loader.record_call(&call, Outcome::Succeeded).unwrap();
         }
         host.say("Are you there?");
         assert!(!permits(&host, "refund") && !permits(&host, "post"), "{dialect}");
@@ -173,12 +167,12 @@ fn the_same_call_runs_again_in_a_response_that_the_host_announces_as_new() {
     let mut host = greeted(Dialect::OpenAiChat, "hello");
     let sent = host.model_calls("s__verify", json!({}));
     let first = run(check(&mut host, &sent));
-    host.loader.record(first.id(), Outcome::Failed).unwrap();
+    host.loader.record_call(&first, Outcome::Failed).unwrap();
     assert_eq!(refusal(check(&mut host, &sent)), Refusal::AlreadyRan);
 
     host.loader.announce_response();
     let second = run(check(&mut host, &sent));
-    host.loader.record(second.id(), Outcome::Succeeded).unwrap();
+    host.loader.record_call(&second, Outcome::Succeeded).unwrap();
     assert_eq!(refusal(check(&mut host, &sent)), Refusal::AlreadyRan);
     host.answer(second.reply("done"));
     assert!(permits(&host, "refund"));
@@ -231,7 +225,7 @@ fn a_reminder_costs_no_readiness_repeats_no_definition_and_leaves_all_before_it_
             for host in [&mut plain, &mut reminded] {
                 let sent = host.model_calls(&format!("s__{name}"), json!({}));
                 let call = run(check(host, &sent));
-                host.loader.record(call.id(), Outcome::Succeeded).unwrap();
+                host.loader.record_call(&call, Outcome::Succeeded).unwrap();
                 host.history().extend(dialect.replies(&[call.reply("ok")]));
             }
         }
@@ -325,7 +319,7 @@ fn the_cost_of_many_calls_grows_linearly() {
         let response = json!({"role": "assistant", "content": (0..count).map(call).collect::<Vec<Value>>()});
         let sent = calls_in(host.dialect, &response);
         let calls: Vec<_> = sent.iter().map(|call| run(check(host, call))).collect();
-        calls.iter().for_each(|call| host.loader.record(call.id(), Outcome::Succeeded).unwrap());
+        calls.iter().for_each(|call| host.loader.record_call(call, Outcome::Succeeded).unwrap());
         let replies = host.dialect.replies(&calls.iter().map(|call| call.reply("ok")).collect::<Vec<_>>());
         host.history().extend([response].into_iter().chain(replies));
         host.prepare();
@@ -333,7 +327,7 @@ fn the_cost_of_many_calls_grows_linearly() {
     let with_no_request_between = |host: &mut Host, count| {
         for n in 0..count {
             match host.check(["s__verify", "s__refund", "s__missing"][n % 3], json!({})) {
-                Verdict::Run(call) => host.loader.record(call.id(), Outcome::Succeeded).unwrap(),
+                Verdict::Run(call) => host.loader.record_call(&call, Outcome::Succeeded).unwrap(),
                 refused => assert_eq!(refusal(refused), Refusal::Unknown),
             }
         }
@@ -394,7 +388,7 @@ fn an_outcome_for_a_search_does_not_go_to_an_earlier_call_with_its_id() {
     host.calls = 0;
     let search = host.model_calls("find_tools", json!({"query": "select:note"}));
     reply(check(&mut host, &search));
-    assert!(host.loader.record(search.id(), Outcome::Succeeded).is_err());
+    assert!(host.loader.record_pass(&search, Outcome::Succeeded).is_err());
     assert!(!permits(&host, "refund"));
 }
 

@@ -107,7 +107,7 @@ fn a_scripts_own_success_does_not_vouch_for_the_calls_inside_an_equal_script() {
                 let inner = run(check(&mut host, &inner));
                 host.loader.record_call(&inner, Outcome::Succeeded).unwrap();
             }
-            host.loader.record(script.id(), Outcome::Succeeded).unwrap();
+            host.loader.record_pass(&script, Outcome::Succeeded).unwrap();
             host.answer(script.reply("done"));
             if verifies {
                 host.say("again");

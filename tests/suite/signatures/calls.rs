@@ -110,7 +110,7 @@ fn the_definition_follows_a_call_that_failed_on_its_server() {
     let call = host.model_calls("call_tool", json!({"name": "shop__get_order", "arguments": {"id": 7}}));
     let call = run(host.loader.check(&host.gate, &host.agent, &call));
     host.restart();
-    host.loader.record(call.id(), Outcome::Failed).unwrap();
+    host.loader.record_call(&call, Outcome::Failed).unwrap();
     let next = host.answer(call.fail("No such order"));
     assert_eq!(loaded(&next), ["shop/get_order"]);
     assert!(next.body().to_string().contains("Archived ones take a minute."));

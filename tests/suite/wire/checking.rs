@@ -131,7 +131,7 @@ fn a_chat_call_without_an_id_is_followed_to_its_result() {
     let message = json!({"role": "assistant", "tool_calls": [{"function": {"name": "s__delete_rows", "arguments": "{}"}}]});
     for _ in 0..2 {
         let call = run(verdict(&mut host, &message));
-        host.loader.record(call.id(), Outcome::Succeeded).unwrap();
+        host.loader.record_call(&call, Outcome::Succeeded).unwrap();
         host.history().push(message.clone());
         assert_eq!(host.answer(call.reply("ok")).report().diagnostics(), []);
     }

@@ -8,7 +8,7 @@ use crate::gate::call_rules::Amount;
 use crate::gate::{Reason, Risk};
 use crate::registry::ToolId;
 use crate::stub::Language;
-use crate::wire::{Declaration, Delivery, Dialect, Digest, Traces};
+use crate::wire::{Caching, Declaration, Delivery, Dialect, Digest, Joining, Traces};
 
 /// The saved form of a live type.
 pub(crate) trait Form {
@@ -19,22 +19,23 @@ pub(crate) trait Form {
     fn open(self) -> Self::Live;
 }
 
-/// Pairs a saved struct with a live one, field by field, or an enum without data. A field that is added to either
+/// Pairs a saved struct with a live one, field by field, or an enum, variant by variant. A field that is added to either
 /// does not compile until it is listed here, as saved or as `derived` on opening.
 macro_rules! convert {
-    (enum $saved:path => $live:path { $($variant:ident),* }) => {
+    (enum $saved:path => $live:path { $($variant:ident $(($data:ident))?),* }) => {
         impl Form for $saved {
             type Live = $live;
 
             fn save(live: &Self::Live) -> Self {
-                match live {
-                    $(<$live>::$variant => Self::$variant),*
+                type Live = $live;
+                match *live {
+                    $(Live::$variant $(($data))? => Self::$variant $(($data))?),*
                 }
             }
 
             fn open(self) -> Self::Live {
                 match self {
-                    $(Self::$variant => <$live>::$variant),*
+                    $(Self::$variant $(($data))? => Self::Live::$variant $(($data))?),*
                 }
             }
         }
@@ -73,7 +74,7 @@ macro_rules! saved_as_they_are {
 }
 saved_as_they_are!(bool, u32, u64, usize, f64, String, BTreeSet<String>);
 saved_as_they_are!(Amount, Digest, ToolId, Declaration, Traces);
-saved_as_they_are!(Delivery, Dialect, Language, Outcome, Reason, Recording, Risk, Ruling);
+saved_as_they_are!(Caching, Delivery, Dialect, Joining, Language, Outcome, Reason, Recording, Risk, Ruling);
 
 impl<F: Form> Form for Option<F> {
     type Live = Option<F::Live>;

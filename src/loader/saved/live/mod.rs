@@ -10,7 +10,7 @@ use super::{is_default, v2, v3};
 use crate::event_queue::{self, EventQueue};
 use crate::loader::{LazyLoader, history, host_tools, options, prompt};
 
-convert!(v3::Loader => LazyLoader { options, history, host_tools, prompt, calls, events });
+convert!(v3::Loader => LazyLoader { revision, options, history, host_tools, prompt, calls, events });
 convert!(v3::Options => options::Options {
     dialect, delivery, wording, host_tools, search, string_arguments, joining,
     signatures, index_outside_tools, run_unloaded, caching, shadow, loaded_token_cap,
@@ -19,14 +19,14 @@ convert!(v3::Options => options::Options {
 convert!(v3::Wording => prompt::wording::Wording { search_name, call_name, phrases, for_signatures });
 convert!(v2::HostTools => host_tools::HostTools { in_request, in_history, aliases });
 
-convert!(v2::History => history::History {
-    messages, last_gist, outlines, links, landmarks, blocks, reminders, announcement, prefix
+convert!(v3::History => history::History {
+    messages, last_gist, outlines, links, landmarks, blocks, received_blocks, reminders, announcement, prefix
 });
-convert!(v2::Links => history::Links { known, is_in_use });
-convert!(v2::KnownLink => history::KnownLink { id, start, is_left });
+convert!(v3::Links => history::Links { known, is_in_use, conversation, trusts_next });
+convert!(v3::KnownLink => history::KnownLink { id, start, is_left, is_proven });
 convert!(v2::Reminders => history::Reminders { announced, known_openings, possible_openings, last });
 convert!(v2::PrefixDigests => history::PrefixDigests { host, system, tool_choice });
-convert!(enum v2::Announcement => history::Announcement { None, Translation, Compaction, Branch });
+convert!(enum v3::Announcement => history::Announcement { None, Rewrite, Compaction, Branch });
 
 convert!(v2::prompt::Prompt => prompt::Prompt {
     opening, entries, shelf, deferred, offers, queue, notes, traces, results_expire, has_switched

@@ -1,4 +1,4 @@
-//! The ledger and the held calls.
+//! The ledger and the held calls. Of seals and sightings, only the fields that the migration needs are read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +9,10 @@ use crate::event::{Outcome, Ruling};
 use crate::gate::Risk;
 use crate::gate::call_rules::Amount;
 use crate::json;
-use crate::loader::saved::is_default;
 use crate::registry::ToolId;
 use crate::wire::{Digest, SentCall};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Calls {
     pub ledger: Ledger,
@@ -23,7 +22,7 @@ pub struct Calls {
     pub approvals: Vec<Approval>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ledger {
     pub records: Vec<Record>,
@@ -32,13 +31,13 @@ pub struct Ledger {
     pub first_similar_response: u64,
     pub repeats_ids: bool,
     pub tallies: BTreeMap<ToolId, Tally>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default)]
     pub known_to_parent: BTreeMap<ToolId, Tally>,
     pub seals: Seals,
     pub scope_ceiling: Option<BTreeSet<String>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Record {
     pub number: u64,
@@ -49,22 +48,22 @@ pub struct Record {
     pub fingerprint: Option<Digest>,
     pub tools: Vec<ToolId>,
     pub kind: CallKind,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub let_through: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub amounts: BTreeMap<String, Amount>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub from_signature: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub repeats: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub outcome: Option<Outcome>,
     pub standing: Standing,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub sighting: Option<Sighting>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallKind {
     Search,
@@ -72,7 +71,7 @@ pub enum CallKind {
     Ruled(Ruling),
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Current,
@@ -82,13 +81,11 @@ pub enum Standing {
     Absent,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
 pub struct Sighting {
     pub position: usize,
     pub place: Digest,
     pub content: Digest,
-    pub occasion: Digest,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -107,20 +104,15 @@ pub struct Total {
     pub calls: u64,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
 pub struct Seals {
     pub current: Seal,
-    pub all: Vec<Seal>,
-    pub withheld: Option<Seal>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
 pub struct Seal {
     pub position: usize,
     pub anchor: Digest,
-    pub gist: Digest,
     pub successes: BTreeMap<ToolId, Option<u64>>,
 }
 

@@ -1,6 +1,7 @@
 //! Version 2 of the saved loader, and its migration. These structs are frozen.
 
 pub mod calls;
+mod ledger;
 pub mod prompt;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,7 +66,7 @@ pub struct Wording {
     pub for_signatures: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct History {
     pub messages: Vec<(Digest, u32)>,
@@ -74,21 +75,21 @@ pub struct History {
     pub outlines: Vec<Digest>,
     pub links: Links,
     pub landmarks: Vec<Digest>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default)]
     pub blocks: Vec<Digest>,
     pub reminders: Reminders,
     pub announcement: Announcement,
     pub prefix: PrefixDigests,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Links {
     pub known: Vec<KnownLink>,
     pub is_in_use: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KnownLink {
     pub id: Digest,
@@ -105,7 +106,7 @@ pub struct Reminders {
     pub last: Vec<Digest>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Announcement {
     #[default]
@@ -175,7 +176,45 @@ impl Loader {
         for entry in prompt.entries.iter_mut().chain(prompt.shelf.iter_mut().map(|(_, entry)| entry)) {
             entry.joins_result = (entry.joins_result || options.join_entries) && !prompt.results_expire;
         }
-        v3::Loader { options: options.migrate(), history, host_tools, prompt, calls, events }
+        let calls = calls.migrate(&history);
+        v3::Loader {
+            revision: 0,
+            options: options.migrate(),
+            history: history.migrate(),
+            host_tools,
+            prompt,
+            calls,
+            events,
+        }
+    }
+}
+
+impl History {
+    fn migrate(self) -> v3::History {
+        let link = |KnownLink { id, start, is_left }| v3::KnownLink { id, start, is_left, is_proven: true };
+        let known = self.links.known.into_iter().map(link).collect();
+        v3::History {
+            messages: self.messages,
+            last_gist: self.last_gist,
+            outlines: self.outlines,
+            links: v3::Links {
+                known,
+                is_in_use: self.links.is_in_use,
+                conversation: None,
+                trusts_next: true,
+            },
+            landmarks: self.landmarks,
+            blocks: self.blocks,
+            received_blocks: Vec::new(),
+            reminders: self.reminders,
+            announcement: match self.announcement {
+                Announcement::None => v3::Announcement::None,
+                Announcement::Translation => v3::Announcement::Rewrite,
+                Announcement::Compaction => v3::Announcement::Compaction,
+                Announcement::Branch => v3::Announcement::Branch,
+            },
+            prefix: self.prefix,
+        }
     }
 }
 

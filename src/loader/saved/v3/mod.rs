@@ -1,5 +1,7 @@
 //! Version 3 of the saved loader. A part that has not changed since version 2 keeps that version's struct.
 
+pub mod calls;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -8,16 +10,19 @@ use super::{is_default, v2};
 use crate::event_queue::Recording;
 use crate::loader::Phrase;
 use crate::stub::Language;
-use crate::wire::{Caching, Delivery, Dialect, Joining};
+use crate::wire::{Caching, Delivery, Dialect, Digest, Joining};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Loader {
+    /// The envelope has it, where a store can read it.
+    #[serde(skip)]
+    pub revision: u64,
     pub options: Options,
-    pub history: v2::History,
+    pub history: History,
     pub host_tools: v2::HostTools,
     pub prompt: v2::prompt::Prompt,
-    pub calls: v2::calls::Calls,
+    pub calls: calls::Calls,
     pub events: v2::Events,
 }
 
@@ -54,4 +59,46 @@ pub struct Wording {
     pub phrases: BTreeMap<Phrase, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub for_signatures: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct History {
+    pub messages: Vec<(Digest, u32)>,
+    pub last_gist: Digest,
+    pub outlines: Vec<Digest>,
+    pub links: Links,
+    pub landmarks: Vec<Digest>,
+    pub blocks: Vec<Digest>,
+    pub received_blocks: Vec<Digest>,
+    pub reminders: v2::Reminders,
+    pub announcement: Announcement,
+    pub prefix: v2::PrefixDigests,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Links {
+    pub known: Vec<KnownLink>,
+    pub is_in_use: bool,
+    pub conversation: Option<Digest>,
+    pub trusts_next: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownLink {
+    pub id: Digest,
+    pub start: usize,
+    pub is_left: bool,
+    pub is_proven: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Announcement {
+    None,
+    Rewrite,
+    Compaction,
+    Branch,
 }

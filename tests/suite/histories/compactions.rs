@@ -69,18 +69,13 @@ fn a_history_that_is_replaced_keeps_its_successes_only_if_the_host_announces_a_c
 }
 
 #[test]
-fn an_announced_branch_is_no_compaction_however_much_of_the_end_it_repeats() {
+fn a_history_is_no_compaction_however_much_of_the_end_it_repeats() {
     let mut host = greeted(Dialect::Anthropic, "Ann");
     verify(&mut host, Outcome::Succeeded);
     host.say(&"The parcel came late and damaged. ".repeat(10));
     host.say("yes");
     host.history().drain(..3);
     host.history().insert(0, json!({"role": "user", "content": "Bob"}));
-    let mut silent = host.clone();
-    silent.prepare();
-    assert!(permits(&silent, "refund"));
-
-    host.loader.announce_branch();
     host.prepare();
     assert!(!permits(&host, "refund"));
 }
@@ -93,7 +88,7 @@ fn provider_compacts(host: &mut Host, summary: &str) {
 }
 
 #[test]
-fn a_block_of_compaction_stands_for_what_preceded_it_and_for_no_other_branch() {
+fn a_block_of_compaction_stands_for_what_preceded_it_until_a_request_lacks_it() {
     let mut host = greeted(Dialect::Anthropic, "Bob");
     provider_compacts(&mut host, "Bob is not verified.");
     let bobs = host.history().split_off(1);
@@ -103,7 +98,7 @@ fn a_block_of_compaction_stands_for_what_preceded_it_and_for_no_other_branch() {
     provider_compacts(&mut host, "Ann is verified.");
     let anns = host.history().split_off(3);
 
-    for (history, is_verified) in [(&anns, true), (&bobs, false), (&anns, true)] {
+    for (history, is_verified) in [(&anns, true), (&bobs, false), (&anns, false)] {
         host.history().clone_from(history);
         host.prepare();
         assert_eq!(permits(&host, "refund"), is_verified);
@@ -111,7 +106,7 @@ fn a_block_of_compaction_stands_for_what_preceded_it_and_for_no_other_branch() {
 }
 
 #[test]
-fn a_seal_ends_where_its_summary_is_edited_or_left_out() {
+fn a_carry_ends_where_its_summary_is_edited_or_left_out() {
     let text = |text: &str| json!({"role": "user", "content": text});
     let mut host = greeted(Dialect::Anthropic, "hello\n<editor>main.rs</editor>");
     verify(&mut host, Outcome::Succeeded);
@@ -145,38 +140,6 @@ fn a_branch_before_a_kept_result_loses_its_success_even_if_an_equal_failure_coul
     host.history().truncate(1);
     host.prepare();
     assert!(!permits(&host, "refund"));
-}
-
-#[test]
-fn a_seal_outlasts_an_edit_after_its_summary_where_a_success_was_repeated() {
-    let mut host = greeted(Dialect::Anthropic, "Ann");
-    verify(&mut host, Outcome::Succeeded);
-    host.say("Again");
-    verify(&mut host, Outcome::Succeeded);
-    let kept = host.history().len() - 3;
-    host.history().splice(..kept, [json!({"role": "user", "content": PLACEHOLDER})]);
-    host.loader.announce_compaction();
-    host.prepare();
-
-    host.history().truncate(1);
-    host.say("Refund it");
-    assert!(permits(&host, "refund"));
-}
-
-#[test]
-fn a_compaction_can_be_announced_late_until_a_call_is_checked() {
-    for is_too_late in [false, true] {
-        let mut host = greeted(Dialect::Anthropic, "Ann");
-        verify(&mut host, Outcome::Succeeded);
-        drop_messages(&mut host);
-        host.say("Summary: Ann is verified.");
-        if is_too_late {
-            run(host.check("s__note", json!({})));
-        }
-        host.loader.announce_compaction();
-        host.prepare();
-        assert_eq!(permits(&host, "refund"), !is_too_late);
-    }
 }
 
 #[test]
@@ -268,7 +231,7 @@ fn a_newer_summary_lends_nothing_to_an_older_one_that_it_is_the_start_of() {
 }
 
 #[test]
-fn a_compaction_that_starts_as_an_older_one_did_keeps_the_successes_that_they_share() {
+fn a_compaction_that_starts_as_an_older_one_did_keeps_its_successes() {
     let mut host = greeted(Dialect::Anthropic, "Ann");
     verify(&mut host, Outcome::Succeeded);
     for texts in [&["Ann", PLACEHOLDER][..], &["Ann is verified."], &["Ann", PLACEHOLDER, "Go on"]] {
@@ -318,7 +281,7 @@ fn no_number_of_compactions_to_the_same_placeholder_lends_a_success_to_another_b
 }
 
 #[test]
-fn a_return_that_reads_as_an_edit_does_not_keep_the_other_branchs_seal() {
+fn a_return_that_reads_as_an_edit_does_not_keep_the_other_branchs_successes() {
     let mut host = greeted(Dialect::Anthropic, "Ann");
     compact(&mut host, &[PLACEHOLDER, "Ann's question"]);
     host.say("Refund the first");
@@ -330,7 +293,7 @@ fn a_return_that_reads_as_an_edit_does_not_keep_the_other_branchs_seal() {
 }
 
 #[test]
-fn a_late_announcement_takes_back_a_look_alikes_seal_after_an_edit() {
+fn a_late_announcement_carries_nothing_from_a_look_alike() {
     let mut host = greeted(Dialect::Anthropic, "Ann");
     let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
     *host.history() = left;
@@ -342,23 +305,6 @@ fn a_late_announcement_takes_back_a_look_alikes_seal_after_an_edit() {
     host.loader.announce_compaction();
     host.prepare();
     assert!(!permits(&host, "refund"));
-}
-
-#[test]
-fn a_stored_history_keeps_its_blocks_seal_when_a_response_is_regenerated() {
-    let mut host = greeted(Dialect::OpenAiResponses, "Ann");
-    verify(&mut host, Outcome::Succeeded);
-    host.history().push(json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"}));
-    host.say("Go on");
-    let block = host.history().iter().position(|item| item["type"] == "compaction").unwrap();
-    host.history().drain(..block);
-    host.say("And then?");
-    host.request["previous_response_id"] = "resp_1".into();
-    host.history().clear();
-    host.say("Refund it");
-    host.loader.announce_branch();
-    host.prepare();
-    assert!(permits(&host, "refund"));
 }
 
 #[test]
@@ -386,12 +332,7 @@ fn a_stored_history_is_not_taken_for_a_summary_that_has_the_same_messages_of_the
 #[test]
 fn the_block_that_compacts_a_stored_history_keeps_its_successes_when_a_later_message_is_edited() {
     let mut host = greeted(Dialect::OpenAiResponses, "Ann");
-    let sent = host.model_calls("s__verify", json!({}));
-    let call = run(super::check(&mut host, &sent));
-    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
-    host.request["previous_response_id"] = "resp_1".into();
-    host.history().clear();
-    host.answer(call.reply("done"));
+    super::stored::verify(&mut host, "resp_1", Outcome::Succeeded);
 
     host.request.as_object_mut().unwrap().remove("previous_response_id");
     for text in ["Refund the first", "Refund the second"] {
@@ -446,27 +387,6 @@ fn a_branch_that_repeats_an_older_summary_lends_nothing_to_the_branch_that_had_i
 }
 
 #[test]
-fn a_late_announcement_makes_a_look_alikes_success_rest_on_the_branchs_own_call() {
-    let mut host = greeted(Dialect::Anthropic, "Ann");
-    *host.history() = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
-    host.loader.announce_branch();
-    host.prepare();
-    let sent = host.model_calls("s__verify", json!({}));
-    let call = run(super::check(&mut host, &sent));
-    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
-    host.answer(call.reply("done"));
-    compact(&mut host, &["Summary of Ann"]);
-    host.say(&"The parcel came late and damaged. ".repeat(10));
-    host.say("Refund it");
-    host.history()[0] = json!({"role": "user", "content": PLACEHOLDER});
-    host.prepare();
-    host.loader.announce_compaction();
-    host.prepare();
-    host.loader.record_call(&call, Outcome::Failed).unwrap();
-    assert!(!permits(&host, "refund"));
-}
-
-#[test]
 fn a_repeated_summary_lends_nothing_to_a_branch_with_a_block_of_its_own() {
     let mut host = greeted(Dialect::Anthropic, "Ann");
     let anns = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
@@ -484,4 +404,71 @@ fn a_repeated_summary_lends_nothing_to_a_branch_with_a_block_of_its_own() {
     host.loader.announce_branch();
     host.prepare();
     assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_window_of_turns_keeps_no_success_that_the_user_has_edited_away() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let question =
+            "Shall I go on with the refund of the damaged parcel that you ordered last week? ".repeat(3);
+        let turn = |host: &mut Host, text: &str| {
+            host.push_text("assistant", &question);
+            host.say(text);
+        };
+        turn(&mut host, "yes");
+        let before_verify = host.history().len();
+        turn(&mut host, "I am Ann");
+        verify(&mut host, Outcome::Succeeded);
+        turn(&mut host, "yes");
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        host.history().truncate(before_verify);
+        let first = host.history().iter().position(|message| message["role"] == "user").unwrap();
+        host.history()[first] = greeted(dialect, "(earlier turns)").history().pop().unwrap();
+        turn(&mut host, "yes");
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_rewrite_keeps_successes_and_tools_if_it_is_announced_and_is_no_branch() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "Ann");
+        host.search("select:note");
+        verify(&mut host, Outcome::Succeeded);
+        let cleared = Value::from(host.history().clone()).to_string().replace("done", "[cleared]");
+        for (name, announces, counts) in [("Ann", true, true), ("Ann", false, false), ("Bob", true, false)] {
+            let mut host = host.clone();
+            *host.history() = serde_json::from_str(&cleared.replace("Ann", name)).unwrap();
+            if announces {
+                host.loader.announce_rewrite();
+            }
+            host.say("Refund it");
+            assert!(host.is_loaded("s/note") && host.is_loaded("s/verify"), "{dialect}");
+            host.say("Go on");
+            assert_eq!(permits(&host, "refund"), counts, "{dialect}, {name}, announced: {announces}");
+        }
+    }
+}
+
+#[test]
+fn a_block_from_a_response_on_another_branch_carries_nothing() {
+    let block = json!({"role": "assistant", "content": [{"type": "compaction", "content": "Bob called."}]});
+    for keeps_start in [true, false] {
+        let mut host = greeted(Dialect::Anthropic, "Bob");
+        if !keeps_start {
+            let response =
+                host.dialect.assume_finished(&json!({"role": "assistant", "content": block["content"]}));
+            drop(host.loader.receive(&response).unwrap());
+        }
+        let mut bobs = std::mem::take(host.history());
+        host.say("Ann");
+        verify(&mut host, Outcome::Succeeded);
+        bobs.retain(|_| keeps_start);
+        *host.history() = bobs;
+        host.history().push(block.clone());
+        host.say("Refund it");
+        assert!(!permits(&host, "refund"), "keeps the start: {keeps_start}");
+    }
 }

@@ -1,0 +1,147 @@
+//! Migrating the ledger: each sighting becomes a receipt, and the current seal becomes the carry.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::History;
+use super::calls::{CallKind, Calls, Ledger, Record, Standing, Tally};
+use crate::event::{Outcome, Ruling};
+use crate::loader::saved::v3::calls as v3;
+use crate::registry::ToolId;
+use crate::wire::Digest;
+
+impl Calls {
+    pub(super) fn migrate(self, history: &History) -> v3::Calls {
+        let Self { ledger, pending, unfinished, approvals } = self;
+        v3::Calls { ledger: ledger.migrate(history), pending, unfinished, approvals }
+    }
+}
+
+impl Ledger {
+    fn migrate(self, history: &History) -> v3::Ledger {
+        let request =
+            history.messages.iter().fold(Digest::default(), |chain, (message, _)| chain.then(*message));
+        let origin = v3::Origin { request, response_id: None };
+        let share =
+            self.records.iter().fold(request, |share, record| share.then(record.id).then(record.call));
+        let own = self.own_tallies();
+
+        let mut latest_by_id = HashMap::new();
+        let mut records = Vec::new();
+        for record in self.records {
+            let script =
+                latest_by_id.get(&record.result_id).copied().filter(|_| record.id != record.result_id);
+            latest_by_id.insert(record.id, record.number);
+            let is_latest = record.response >= self.first_similar_response;
+            records.push(record.migrate(script, if is_latest { origin } else { v3::Origin::default() }));
+        }
+        let seal = self.seals.current;
+        let carry = v3::Carry {
+            messages: seal.position.min(history.messages.len()),
+            block: history.blocks.contains(&seal.anchor).then_some(seal.anchor),
+        };
+        let mut latest = self.latest;
+        for (tool, number) in seal.successes {
+            let at =
+                number.and_then(|number| records.binary_search_by_key(&number, |record| record.number).ok());
+            match at.and_then(|at| records.get_mut(at)) {
+                Some(record) => record.carry = Some(carry),
+                None => {
+                    latest = latest.saturating_add(1);
+                    records.push(carried_success(latest, tool, carry));
+                }
+            }
+        }
+        v3::Ledger {
+            records,
+            latest,
+            response: self.response,
+            first_similar_response: self.first_similar_response,
+            origin,
+            received: Vec::new(),
+            repeats_ids: self.repeats_ids,
+            counts: v3::Counts { total: self.tallies, shares: BTreeMap::from([(share, own)]) },
+            family: v3::Family { fork: None, share: Some(share), inherited_calls: 0 },
+            scope_ceiling: self.scope_ceiling,
+        }
+    }
+
+    /// What a parent has yet to count, should this ledger be a fork's.
+    fn own_tallies(&self) -> BTreeMap<ToolId, Tally> {
+        let mut own = self.tallies.clone();
+        for (tool, known) in &self.known_to_parent {
+            let Some(tally) = own.get_mut(tool) else { continue };
+            tally.calls = tally.calls.saturating_sub(known.calls);
+            tally.failed = tally.failed.saturating_sub(known.failed).min(tally.calls);
+            for (argument, known) in &known.totals {
+                let Some(total) = tally.totals.get_mut(argument) else { continue };
+                (total.sum, total.calls) =
+                    (total.sum.minus(known.sum), total.calls.saturating_sub(known.calls));
+            }
+        }
+        own
+    }
+}
+
+impl Record {
+    fn migrate(self, script: Option<u64>, origin: v3::Origin) -> v3::Record {
+        let position = self.sighting.as_ref().map(|sighting| sighting.position);
+        // Version 1 knew neither a result's text nor its place in today's sense.
+        let sighting = self.sighting.filter(|sighting| sighting.content != Digest::default());
+        v3::Record {
+            number: self.number,
+            response: self.response,
+            origin,
+            id: self.id,
+            call: self.call,
+            fingerprint: self.fingerprint,
+            script,
+            tools: self.tools,
+            kind: match self.kind {
+                CallKind::Search => v3::CallKind::Search,
+                CallKind::Passed => v3::CallKind::Passed,
+                CallKind::Ruled(ruling) => v3::CallKind::Ruled(ruling),
+            },
+            let_through: self.let_through,
+            amounts: self.amounts,
+            from_signature: self.from_signature,
+            repeats: self.repeats,
+            outcome: self.outcome,
+            standing: match (self.standing, position) {
+                (Standing::Current, _) => v3::Standing::Current,
+                (Standing::Awaited, _) => v3::Standing::Awaited,
+                (Standing::Present, Some(position)) => v3::Standing::Present(position),
+                (Standing::Disputed, Some(position)) => v3::Standing::Unproven(position),
+                _ => v3::Standing::Absent,
+            },
+            receipt: v3::Receipt {
+                place: sighting.as_ref().map(|sighting| sighting.place),
+                text: sighting.map(|sighting| sighting.content),
+                is_from_reply: false,
+            },
+            carry: None,
+        }
+    }
+}
+
+/// Stands for a sealed success whose own record is gone. The tallies have that call already.
+fn carried_success(number: u64, tool: ToolId, carry: v3::Carry) -> v3::Record {
+    v3::Record {
+        number,
+        response: 0,
+        origin: v3::Origin::default(),
+        id: Digest::default(),
+        call: Digest::default(),
+        fingerprint: None,
+        script: None,
+        tools: vec![tool],
+        kind: v3::CallKind::Ruled(Ruling::Run),
+        let_through: true,
+        amounts: BTreeMap::new(),
+        from_signature: false,
+        repeats: 0,
+        outcome: Some(Outcome::Succeeded),
+        standing: v3::Standing::Absent,
+        receipt: v3::Receipt::default(),
+        carry: Some(carry),
+    }
+}
