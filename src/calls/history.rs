@@ -22,6 +22,13 @@ pub(crate) struct NewHistory<'a> {
     pub claim: Claim,
 }
 
+impl NewHistory<'_> {
+    /// Whether the host has announced a compaction or a rewrite.
+    pub fn continues(&self) -> bool {
+        matches!(self.claim, Claim::Continues { .. })
+    }
+}
+
 /// What the host has said of a history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Claim {

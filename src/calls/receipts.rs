@@ -51,7 +51,7 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
         let first_similar = self.ledger.first_similar_response;
         let is_latest = |record: &Record| is_latest(record, first_similar);
         let was_expected = |record: &Record| is_latest(record) || record.position().is_some();
-        let is_rewrite = matches!(self.history.claim, Claim::Continues { .. });
+        let is_rewrite = self.history.continues();
         let ids_identify = is_rewrite || !self.ledger.repeats_ids;
 
         self.pair(Basis::Place, |record| record.receipt.place, |seen| Some(seen.place));
@@ -188,11 +188,11 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
             let rivals = kinds.take(if is_plain_success(at) { 1 } else { 2 }).flatten().copied();
             let rivals = rivals.filter(|&rival| rival != at);
             let seen = &self.history.exchanges[seen];
-            // A translation may give the latest response's calls other ids.
+            // The host may give the latest response's calls other ids, or announce that it has redacted their arguments.
             let is_same_call = basis != Basis::Likeness
                 || (seen.follows_last_request
                     && records[at].awaits_result()
-                    && records[at].fingerprint == seen.fingerprint);
+                    && (records[at].fingerprint == seen.fingerprint || self.history.continues()));
             (is_same_call && self.is_proven(at, seen, rivals)).then_some(at)
         };
         self.pairs.iter().filter_map(is_proven).collect()
@@ -225,8 +225,8 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
             });
         }
         // The exchange has moved, so its text must be the receipt's, unless there is no receipt yet.
-        let may_issue =
-            is_due || (record.fingerprint.is_none() && matches!(record.standing, Standing::Present(_)));
+        let was_present = matches!(record.standing, Standing::Present(_));
+        let may_issue = is_due || (was_present && (record.fingerprint.is_none() || self.history.continues()));
         let is_ruled_out = |at: usize| {
             let has_own_exchange = self.pairs.get(&at).is_some_and(|&(_, basis)| basis == Basis::Text);
             records[at].receipt.text.is_some_and(|own| own != seen.text) && (is_own_reply || has_own_exchange)

@@ -111,8 +111,8 @@ fn an_old_call_leaves_the_ledger_but_still_permits_and_restricts() {
 }
 
 #[test]
-fn redacted_arguments_lose_a_success_only_where_the_id_could_be_any_calls() {
-    for (id, counts) in [("toolu_01Xk4Bq9ZtR7mWc2Lp8s", true), ("call_1", false)] {
+fn redacted_arguments_keep_a_success_only_if_the_rewrite_is_announced() {
+    for (id, is_announced) in [("toolu_01Xk4Bq9ZtR7mWc2Lp8s", true), ("call_1", true), ("call_1", false)] {
         let mut host = Host::with(fixture_gate(), Dialect::Anthropic, |loader| loader.run_unloaded(true));
         host.say("sign me in");
         let sent = ToolCall::new(id, "s__login", json!({"password": "secret"}));
@@ -120,8 +120,12 @@ fn redacted_arguments_lose_a_success_only_where_the_id_could_be_any_calls() {
         host.loader.record_call(&call, Outcome::Succeeded).unwrap();
         let stored = json!({"type": "tool_use", "id": id, "name": "s__login", "input": {"password": "***"}});
         host.history().push(json!({"role": "assistant", "content": [stored]}));
+        if is_announced {
+            host.loader.announce_rewrite();
+        }
         host.answer(call.reply("ok"));
-        assert_eq!(may_pay(&host), counts, "{id}");
+        host.say("pay now");
+        assert_eq!(may_pay(&host), is_announced, "{id}");
     }
 }
 

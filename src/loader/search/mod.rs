@@ -51,6 +51,9 @@ impl Search<'_> {
         let mut matches = query.run(access);
         let is_hosts = |name: &String| self.host_tools.contains(self.options, access.gate.registry(), name);
         (matches.hosts_own, matches.unknown) = matches.unknown.into_iter().partition(is_hosts);
+        if matches.hosts_own.is_empty() && is_hosts(&query.text) {
+            matches.hosts_own.push(query.text.clone());
+        }
         // What a found tool waits for is what the model needs next.
         let waits = |tool: &&usize| access.check(**tool) == Err(Denial::PreconditionUnmet);
         let first: BTreeSet<_> =

@@ -139,7 +139,8 @@ fn no_amount_lowers_a_total_or_wraps_it_round() {
 #[test]
 fn a_parent_takes_in_each_call_of_its_forks_once() {
     let untainted = Rule::new("s/fetch").precondition(!Precondition::Succeeded("s/fetch".into()));
-    for make_fork in [LazyLoader::fork, LazyLoader::fork_fresh] {
+    for has_history in [true, false] {
+        let make_fork = if has_history { LazyLoader::fork } else { LazyLoader::fork_fresh };
         let mut parent = whole(
             &["act", "fetch", "other"],
             policy_of([budget(100), after_fetch()]).rule(untainted.clone()),
@@ -148,6 +149,7 @@ fn a_parent_takes_in_each_call_of_its_forks_once() {
         let [mut first, mut second] =
             [(); 2].map(|()| Host { loader: make_fork(&parent.loader), ..parent.clone() });
         for fork in [&mut first, &mut second] {
+            fork.history().retain(|_| has_history);
             fork.say("Do your part.");
             run(fork.call("s__act", json!({"a": 20})).0);
         }

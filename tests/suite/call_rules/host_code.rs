@@ -122,18 +122,17 @@ fn the_host_can_refuse_a_call_that_waits_for_confirmation() {
 }
 
 #[test]
-fn only_the_listed_tools_of_the_hosts_come_under_the_rules() {
+fn all_tools_of_the_hosts_come_under_the_rules_and_the_listed_ones_get_run() {
     let policy = policy_of([
         CallRule::refuse("folder", ["host/*"]).unless(Condition::argument("cwd").under(["/srv"])),
         CallRule::confirm("after-shell", ["*"]).when(Condition::called("host/shell")),
     ]);
-    assert!(matches!(
-        checking(policy.clone(), obedient).check("shell", json!({"say": "no"})),
-        Verdict::Pass(_)
-    ));
+    let mut unlisted = checking(policy.clone(), obedient);
+    assert_eq!(decided(unlisted.check("shell", json!({"cwd": "/etc"}))), Refuses);
+    assert!(matches!(unlisted.check("shell", json!({"cwd": "/srv"})), Verdict::Pass(_)));
 
     let mut host = checking(policy.host_tool("shell"), obedient);
-    assert!(matches!(host.check("think", json!({"say": "no"})), Verdict::Pass(_)));
+    assert!(matches!(host.check("think", json!({"cwd": "/srv"})), Verdict::Pass(_)));
     assert_eq!(decided(host.check("shell", json!({"cwd": "/etc"}))), Refuses);
     assert_eq!(decided(host.check("shell", json!({"cwd": "/srv", "say": "no"}))), Refuses);
     assert_eq!(refusal(host.check("shell", json!("ls"))), Refusal::InvalidArguments);

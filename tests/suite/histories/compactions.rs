@@ -197,21 +197,19 @@ fn verify_and_compact_another_branch(host: &mut Host, texts: &[&str]) -> Vec<Val
     left
 }
 
+/// Without the announcement, the two branches are identical to the byte as far as the compaction reaches.
 #[test]
-fn a_return_to_a_branch_that_starts_with_the_same_placeholder_is_not_taken_for_growth() {
-    for (is_announced, goes_on) in [(true, true), (true, false), (false, true)] {
+fn an_announced_return_to_a_branch_that_starts_with_the_same_placeholder_is_not_taken_for_growth() {
+    for goes_on in [true, false] {
         let mut host = greeted(Dialect::Anthropic, "Ann");
         compact(&mut host, &[PLACEHOLDER]);
         if goes_on {
             host.say("Refund it");
         }
-        let left = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
-        *host.history() = left;
-        if is_announced {
-            host.loader.announce_branch();
-        }
+        *host.history() = verify_and_compact_another_branch(&mut host, &[PLACEHOLDER]);
+        host.loader.announce_branch();
         host.prepare();
-        assert!(!permits(&host, "refund"), "announced: {is_announced}, goes on: {goes_on}");
+        assert!(!permits(&host, "refund"), "goes on: {goes_on}");
     }
 }
 
@@ -311,10 +309,6 @@ fn a_late_announcement_carries_nothing_from_a_look_alike() {
 fn a_stored_history_is_not_taken_for_a_summary_that_has_the_same_messages_of_the_users() {
     let mut host = greeted(Dialect::OpenAiResponses, "hello");
     verify(&mut host, Outcome::Succeeded);
-    host.request["previous_response_id"] = "resp_1".into();
-    host.history().clear();
-    host.say("Go on");
-    host.request.as_object_mut().unwrap().remove("previous_response_id");
     host.history().clear();
     ["hello", "yes"].into_iter().for_each(|text| host.push_text("user", text));
     host.loader.announce_compaction();

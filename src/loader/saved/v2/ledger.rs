@@ -18,8 +18,12 @@ impl Calls {
 
 impl Ledger {
     fn migrate(self, history: &History) -> v3::Ledger {
-        let request =
-            history.messages.iter().fold(Digest::default(), |chain, (message, _)| chain.then(*message));
+        let mut request = Digest::default();
+        let mut chain = vec![request];
+        for (message, _) in &history.messages {
+            request = request.then(*message);
+            chain.push(request);
+        }
         let origin = v3::Origin { request, response_id: None };
         let share =
             self.records.iter().fold(request, |share, record| share.then(record.id).then(record.call));
@@ -32,7 +36,8 @@ impl Ledger {
                 latest_by_id.get(&record.result_id).copied().filter(|_| record.id != record.result_id);
             latest_by_id.insert(record.id, record.number);
             let is_latest = record.response >= self.first_similar_response;
-            records.push(record.migrate(script, if is_latest { origin } else { v3::Origin::default() }));
+            let origin = if is_latest { origin } else { v3::Origin::default() };
+            records.push(record.migrate(script, origin, &chain));
         }
         let seal = self.seals.current;
         let carry = v3::Carry {
@@ -83,9 +88,12 @@ impl Ledger {
 }
 
 impl Record {
-    fn migrate(self, script: Option<u64>, origin: v3::Origin) -> v3::Record {
+    /// `chain` has the chained digest of the history's first 0, 1, 2… messages.
+    fn migrate(self, script: Option<u64>, origin: v3::Origin, chain: &[Digest]) -> v3::Record {
         let position = self.sighting.as_ref().map(|sighting| sighting.position);
-        // Version 1 knew neither a result's text nor its place in today's sense.
+        // Version 1 kept neither a result's text nor its place, but the place of one that is present follows from its position.
+        let present_at = position.filter(|_| matches!(self.standing, Standing::Present));
+        let place = present_at.and_then(|at| chain.get(at)).map(|chain| chain.then(self.id).then(Digest(0)));
         let sighting = self.sighting.filter(|sighting| sighting.content != Digest::default());
         v3::Record {
             number: self.number,
@@ -114,7 +122,7 @@ impl Record {
                 _ => v3::Standing::Absent,
             },
             receipt: v3::Receipt {
-                place: sighting.as_ref().map(|sighting| sighting.place),
+                place: sighting.as_ref().map(|sighting| sighting.place).or(place),
                 text: sighting.map(|sighting| sighting.content),
                 is_from_reply: false,
             },
