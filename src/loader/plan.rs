@@ -50,16 +50,20 @@ impl Planner<'_> {
         access: &Access<'_>,
         alignment: &Alignment<'_>,
         forced: &[usize],
+        binds_thinking: bool,
     ) -> Result<Plan> {
         let listed = Listed::new(access);
         let first = self.prompt.opening.is_none();
         if first {
-            self.prompt.open(self.options, access, &listed);
+            self.prompt.open(self.options, access, &listed, binds_thinking);
         }
         let outgrown = !first && self.prompt.outgrow_whole_catalogue(self.options, access, &listed);
         self.prompt.declare_deferred(self.options, self.host_tools, access, alignment, &listed.tools)?;
 
-        let position = alignment.free_position().filter(|&position| self.can_append_at(position));
+        // Messages that were sent before may have an answer, whose thinking would not survive a further entry before it.
+        let is_frozen = binds_thinking && !first && !alignment.grew();
+        let position =
+            alignment.free_position().filter(|&position| !is_frozen && self.can_append_at(position));
         let (mut entry, gone) = if position.is_some() {
             self.prompt.void_stale_tools(self.options, access)
         } else {

@@ -85,12 +85,16 @@ impl LazyLoader {
     /// Returns `request` with the tools that the model should have. Call it before every request, also after tool results.
     ///
     /// The host keeps its own history, and earlier entries are put back where they were. Tools in the request that
-    /// the registry does not know pass through; those that it knows are gated. A retry adds nothing.
+    /// the registry does not know pass through; those that it knows are gated. A retry adds nothing, and
+    /// Anthropic's request for a summary (`compaction`) leaves the loader as it was.
     ///
     /// # Errors
     /// If the body is not of the loader's dialect, the agent's role is not the policy's, `tool_choice` names a tool that
     /// the agent cannot use, or the provider's limit on tools is passed. The loader is then unchanged.
     pub fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
+        if self.options.dialect.is_some_and(|dialect| dialect.wire().asks_for_summary(request)) {
+            return self.draft().prepare_body(gate, agent, request);
+        }
         self.transact(|draft| draft.prepare_body(gate, agent, request))
     }
 
@@ -143,8 +147,13 @@ impl LazyLoader {
     fn prepare_body(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
         let (mut body, chosen) = self.parse(gate, request)?;
         let (digest, tool_tokens) = body.host_prefix();
-        let host =
-            HostPrefix { digest, choice: body.choice(), system_tokens: body.system_tokens(), tool_tokens };
+        let host = HostPrefix {
+            digest,
+            choice: body.choice(),
+            system_tokens: body.system_tokens(),
+            tool_tokens,
+            binds_thinking: body.binds_thinking(),
+        };
         let items = body.items();
         let (alignment, report) = self.load(gate, agent, (&items, body.link()), &host, &chosen)?;
 
@@ -250,8 +259,12 @@ impl LazyLoader {
         let Self { options, host_tools, prompt, calls, .. } = self;
         let access = Access::new(gate, agent, calls.ledger.facts())?;
         let forced = host_tools::forced_tools(&access, chosen)?;
-        let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }
-            .plan_request(&access, &alignment, &forced)?;
+        let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }.plan_request(
+            &access,
+            &alignment,
+            &forced,
+            host.binds_thinking,
+        )?;
         let plan = Plan { prefix_break: plan.prefix_break.or(history_break), ..plan };
         self.events.role.clone_from(&agent.role);
         let report = self.report(gate.registry(), &alignment, host, plan, first);

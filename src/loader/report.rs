@@ -92,6 +92,8 @@ pub(super) struct HostPrefix {
     pub choice: Digest,
     pub system_tokens: usize,
     pub tool_tokens: usize,
+    /// The model may sign its thinking, so that nothing before it may ever change.
+    pub binds_thinking: bool,
 }
 
 impl LazyLoader {

@@ -28,7 +28,7 @@ pub(crate) enum Link {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Traces {
-    /// Entries and marked blocks.
+    /// Entries, marked blocks, and images that were left out.
     written: BTreeSet<Digest>,
     /// Older saves have the positions of marked messages here. Those markers now count as the host's.
     #[serde(default, rename = "marked", skip_serializing)]
@@ -195,6 +195,10 @@ impl Body {
         self.dialect.wire().clears_results(&self.request)
     }
 
+    pub fn binds_thinking(&self) -> bool {
+        self.dialect.wire().binds_thinking(&self.request)
+    }
+
     fn system(&self) -> impl Iterator<Item = &Value> {
         self.dialect.wire().layout().system_keys.iter().filter_map(|key| self.request.field(key))
     }
@@ -249,7 +253,7 @@ impl Body {
             (if joins { Joining::AfterResults } else { joining }, history.len().saturating_sub(transient));
         let (mut messages, lasting) = entries::insert(wire, history, insertions, places, written);
         let transient = messages.len() - lasting;
-        wire.fit_images(&request, &mut messages);
+        wire.fit_images(&request, &mut messages, written);
         if let Some(text) = &system_addition {
             system::append(&wire.layout(), &mut request, &mut messages, text);
         }

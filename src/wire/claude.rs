@@ -1,10 +1,12 @@
 //! What holds for Claude, whichever dialect carries its requests.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::cache::{CACHE_CONTROL, Markers};
 use super::definition::is_deferred;
-use super::{Wire, image};
+use super::{Digest, Wire, image};
 use crate::json::Fields;
 
 /// The most base64 in one image, and its longest side in pixels.
@@ -21,6 +23,11 @@ const REQUEST_IMAGE_BYTES: usize = 28_000_000;
 pub(super) fn is_named_by(model: &str) -> bool {
     let model = model.to_ascii_lowercase();
     ["claude", "anthropic", "opus", "sonnet", "haiku"].iter().any(|word| model.contains(word))
+}
+
+/// Claude's newest models think unless they are told not to. `settings` is the object that has the request's `thinking`.
+pub(super) fn binds_thinking(is_claude: bool, settings: &Value) -> bool {
+    settings.field("thinking").map_or(is_claude, |thinking| thinking.text("type") != Some("disabled"))
 }
 
 pub(super) fn markers() -> Markers {
@@ -45,9 +52,14 @@ pub(super) fn takes_image(base64: &str) -> bool {
     base64.len() <= IMAGE_BYTES && image::longest_side(base64).is_none_or(|side| side <= IMAGE_SIDE)
 }
 
-/// Puts a note in place of each image in a result that would make the request fail. Earlier images stay, so the prefix holds.
-/// `data` points from an image's block to its base64.
-pub(super) fn limit_images(wire: &dyn Wire, messages: &mut [Value], data: &str, per_message: usize) {
+/// Puts a note in place of each image in a result that would make the request fail. Earlier images stay, and so does a note
+/// once a compaction has made room, so the prefix holds. `data` points from an image's block to its base64.
+pub(super) fn limit_images(
+    wire: &dyn Wire,
+    messages: &mut [Value],
+    (data, per_message): (&str, usize),
+    left_out: &mut BTreeSet<Digest>,
+) {
     let is_image = |part: &Value| {
         matches!(part.text("type"), Some("image" | "image_url")) || part.get("image").is_some()
     };
@@ -56,11 +68,23 @@ pub(super) fn limit_images(wire: &dyn Wire, messages: &mut [Value], data: &str, 
         (text.len(), image::longest_side(text).unwrap_or(0))
     };
     let (mut count, mut bytes, mut longest, mut follows_result) = (0, 0, 0, false);
+    // An image is known by the ids of the last results, and by its number since them.
+    let mut place = Digest::default();
     for message in messages {
         let count_before = count;
+        if !wire.results(message).is_empty() {
+            place = wire
+                .read(message)
+                .results
+                .iter()
+                .map(|(id, _)| Digest::of_text(id))
+                .fold(Digest::default(), Digest::then);
+        }
         let mut admit = |part: &mut Value, is_in_result: bool| {
             let (size, side) = base64(part);
-            let fits = size <= IMAGE_BYTES
+            place = place.then(Digest(size as u64));
+            let fits = !left_out.contains(&place)
+                && size <= IMAGE_BYTES
                 && side <= IMAGE_SIDE
                 && (count < FEW_IMAGES || longest.max(side) <= SIDE_AMONG_MANY)
                 && count < REQUEST_IMAGES.min(per_message.saturating_add(count_before))
@@ -68,6 +92,7 @@ pub(super) fn limit_images(wire: &dyn Wire, messages: &mut [Value], data: &str, 
             if fits || !is_in_result {
                 (count, bytes, longest) = (count + 1, bytes + size, longest.max(side));
             } else {
+                left_out.insert(place);
                 *part = wire.layout().text_part("(An image was left out, since it would pass the provider's limits on the size and number of images.)");
             }
         };

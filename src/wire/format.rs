@@ -1,13 +1,15 @@
 //! What a dialect's folder provides. Nothing else in the crate asks which dialect it has.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::adapt::Tolerance;
 use super::cache::Markers;
 use super::stream::Assembly;
 use super::{
-    Caching, Capabilities, Declaration, Delivery, Ending, Image, Insertion, Item, Link, Reply, TokenUsage,
-    ToolCall, body,
+    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, Link, Reply,
+    TokenUsage, ToolCall, body,
 };
 
 /// A dialect's keys and limits.
@@ -84,6 +86,16 @@ pub(crate) trait Wire {
         false
     }
 
+    /// Whether the request's model may sign its thinking, and reject it later if anything before it has changed.
+    fn binds_thinking(&self, _request: &Value) -> bool {
+        false
+    }
+
+    /// Whether the request asks for a summary of its messages, and is no turn of the conversation.
+    fn asks_for_summary(&self, _request: &Value) -> bool {
+        false
+    }
+
     /// The request's lists of declared tools.
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
         request.get_mut("tools").and_then(Value::as_array_mut).into_iter().collect()
@@ -121,8 +133,8 @@ pub(crate) trait Wire {
         true
     }
 
-    /// Moves or replaces the images in results that the request's model would reject.
-    fn fit_images(&self, _request: &Value, _messages: &mut Vec<Value>) {}
+    /// Moves or replaces the images in results that the request's model would reject. `left_out` knows those of earlier requests.
+    fn fit_images(&self, _request: &Value, _messages: &mut Vec<Value>, _left_out: &mut BTreeSet<Digest>) {}
 
     /// The cache markers that the request's model takes.
     fn markers(&self, _request: &Value, _caching: Caching) -> Option<Markers> {

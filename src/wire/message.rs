@@ -83,6 +83,8 @@ pub(crate) struct Item<'a> {
     pub argument_tokens: usize,
     /// The provider summarised everything before this, and the model no longer reads it.
     pub compacts: bool,
+    /// It has thinking, whose signature may cover all that precedes it.
+    pub has_thinking: bool,
     /// The provider's own code or tool is still running here. Nothing but results may follow.
     pub is_running: bool,
 }

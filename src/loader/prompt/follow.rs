@@ -9,7 +9,7 @@ use crate::gate::Reason;
 use crate::loader::history::{Alignment, Change};
 use crate::loader::options::Options;
 use crate::registry::ToolId;
-use crate::wire::{Digest, Placement, Speaker};
+use crate::wire::{Digest, Item, Placement, Speaker};
 
 /// The most that is kept of the entries on branches that were left.
 const SHELF_ENTRIES: usize = 256;
@@ -63,10 +63,12 @@ impl Prompt {
                 self.load_again(called.iter().chain(answered_after(0)));
                 let shrank = alignment.chain.len() < alignment.old_chain.len();
                 let must_start_afresh = shrank && options.can().placement == Placement::ToolList;
-                if alignment.is_announced || must_start_afresh || shared == 0 {
+                let kept = self.take_entries_of_kept_turns(alignment).filter(|_| !must_start_afresh);
+                if kept.is_none() && (alignment.is_announced || must_start_afresh || shared == 0) {
                     self.start_afresh();
                 }
                 self.shelve_after(shared, alignment);
+                self.entries.extend(kept.into_iter().flatten());
                 Some(PrefixBreak::Compaction)
             }
         };
@@ -80,6 +82,15 @@ impl Prompt {
             prefix_break = Some(PrefixBreak::HostEdit);
         }
         self.restore_from_shelf(alignment);
+        if self.results_expire {
+            // The host may have turned clearing on after results had carried definitions.
+            let in_results = self
+                .entries
+                .iter_mut()
+                .flat_map(|entry| entry.loaded.extract_if(.., |loaded| loaded.proof.is_some()));
+            let in_use = in_results.filter(|loaded| called.contains(&loaded.tool));
+            self.queue.extend(in_use.map(|loaded| (loaded.tool, loaded.reason)));
+        }
 
         let mut offers = self.offers.take_by_result();
         // From the end, since an id may repeat and the replies answer the last response.
@@ -137,6 +148,24 @@ impl Prompt {
         self.opening = None;
         self.entries.clear();
         self.shelf.clear();
+    }
+
+    /// If a compaction has kept turns with thinking, they must go back unchanged. Returns their entries at their new positions.
+    fn take_entries_of_kept_turns(&mut self, alignment: &Alignment<'_>) -> Option<Vec<Entry>> {
+        let (shared, old) = (alignment.shared, &alignment.replaced);
+        let new: Vec<_> = alignment.new_items().map(|(_, item)| item).collect();
+        // Thinking is unique, so it shows how far the turns have moved. If it is new, it answers the last request.
+        let Some((new_at, anchor)) = new.iter().enumerate().find(|(_, item)| item.has_thinking) else {
+            return alignment.items.iter().any(|item| item.has_thinking).then(Vec::new);
+        };
+        let old_at = old.iter().position(|digest| *digest == anchor.digest).unwrap_or(old.len());
+        let ((old_before, old_after), (new_before, new_after)) = (old.split_at(old_at), new.split_at(new_at));
+        let is_same = |(old, new): &(&Digest, &&Item<'_>)| **old == new.digest;
+        let before = old_before.iter().rev().zip(new_before.iter().rev()).take_while(is_same).count();
+        let after = old_after.iter().zip(new_after).take_while(is_same).count();
+        let run = shared + old_at - before + 1..=shared + old_at + after;
+        let kept = self.entries.extract_if(.., |entry| run.contains(&entry.position));
+        Some(kept.map(|entry| Entry { position: entry.position + new_at - old_at, ..entry }).collect())
     }
 
     /// Sets aside the entries after `position`, each under the chained digest of the messages before it.

@@ -9,7 +9,7 @@ use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
 use crate::registry::{Brief, Tool, ToolId};
 use crate::render::index::{self, Size};
-use crate::wire::{Declaration, Digest, Purpose, SearchTool};
+use crate::wire::{Declaration, Digest, Placement, Purpose, SearchTool};
 use crate::{bounds, limits, text};
 
 /// More tools than this cost a model accuracy, however few their tokens.
@@ -74,9 +74,17 @@ impl<'a> Listed<'a> {
 }
 
 impl Prompt {
-    pub fn open(&mut self, options: &Options, access: &Access<'_>, listed: &Listed<'_>) {
+    pub fn open(
+        &mut self,
+        options: &Options,
+        access: &Access<'_>,
+        listed: &Listed<'_>,
+        binds_thinking: bool,
+    ) {
         // With a tool still to come, the search tool is declared now, since adding it later would cost the cache.
+        // It would also invalidate signed thinking, so there even a tool that may come is reason enough.
         let is_complete = listed.small
+            && !(binds_thinking && options.can().placement != Placement::ToolList)
             && !listed.tools.is_empty()
             && !access.gate.registry().has_unavailable_server()
             && listed.iter().all(|(tool, _)| access.allows(tool));

@@ -2,7 +2,7 @@
 
 mod stream;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::usage::{count, sum};
 use super::{
-    Caching, Capabilities, Declaration, Delivery, Ending, Image, Insertion, Item, ItemCall, Layout,
+    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, ItemCall, Layout,
     Placement, Purpose, Reply, SearchTool, TokenUsage, ToolCall, Wire, body, claude,
 };
 use crate::json::{self, Fields};
@@ -114,6 +114,7 @@ impl Wire for Anthropic {
                             .flat_map(|found| names(found.list("tool_references"))),
                     );
                 }
+                "thinking" | "redacted_thinking" => item.has_thinking = true,
                 "tool_addition" => item.declares.extend(defined_name(block)),
                 // A compaction that failed has no content, and hides nothing.
                 "compaction" if block.field("content").is_some() => {
@@ -135,6 +136,16 @@ impl Wire for Anthropic {
     fn clears_results(&self, request: &Value) -> bool {
         let edits = request.get("context_management").map_or(&[][..], |management| management.list("edits"));
         edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
+    }
+
+    /// Cloud platforms name the model in the URL.
+    fn binds_thinking(&self, request: &Value) -> bool {
+        let is_claude = request.text("model").is_some_and(claude::is_named_by);
+        claude::binds_thinking(is_claude || request.field("anthropic_version").is_some(), request)
+    }
+
+    fn asks_for_summary(&self, request: &Value) -> bool {
+        request.field("compaction").is_some()
     }
 
     fn add_tools(&self, request: &mut Value, mut declarations: Vec<Value>) {
@@ -187,8 +198,8 @@ impl Wire for Anthropic {
         false
     }
 
-    fn fit_images(&self, _: &Value, messages: &mut Vec<Value>) {
-        claude::limit_images(self, messages, "/source/data", usize::MAX);
+    fn fit_images(&self, _: &Value, messages: &mut Vec<Value>, left_out: &mut BTreeSet<Digest>) {
+        claude::limit_images(self, messages, ("/source/data", usize::MAX), left_out);
     }
 
     fn markers(&self, _: &Value, _: Caching) -> Option<Markers> {

@@ -3,6 +3,8 @@
 mod models;
 mod stream;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use self::models::Model;
@@ -13,8 +15,8 @@ use super::response::{drop_blank_texts, each_mut, prune};
 use super::stream::Assembly;
 use super::usage::{count, sum};
 use super::{
-    Caching, Declaration, Ending, Image, Item, ItemCall, Layout, Reply, TokenUsage, ToolCall, Wire, body,
-    claude,
+    Caching, Declaration, Digest, Ending, Image, Item, ItemCall, Layout, Reply, TokenUsage, ToolCall, Wire,
+    body, claude,
 };
 use crate::json::{self, Fields};
 
@@ -40,6 +42,7 @@ impl Wire for Bedrock {
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let mut item = Item::new(speaker(message), text_of(message.get("content")));
         for block in message.list("content") {
+            item.has_thinking |= block.field("reasoningContent").is_some();
             item.argument_tokens += block.get("toolUse").map_or(0, tokens_of);
             item.calls.extend(
                 hosts_call(block).map(|call| ItemCall::new(call.text("toolUseId"), call.text("name"))),
@@ -69,6 +72,11 @@ impl Wire for Bedrock {
 
     fn clears_results(&self, request: &Value) -> bool {
         request.get("additionalModelRequestFields").is_some_and(|fields| Anthropic.clears_results(fields))
+    }
+
+    fn binds_thinking(&self, request: &Value) -> bool {
+        let settings = request.get("additionalModelRequestFields").unwrap_or(&Value::Null);
+        claude::binds_thinking(Model::of(request) == Model::Claude, settings)
     }
 
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
@@ -115,8 +123,8 @@ impl Wire for Bedrock {
         Model::of(request) != Model::Claude
     }
 
-    fn fit_images(&self, request: &Value, messages: &mut Vec<Value>) {
-        claude::limit_images(self, messages, "/image/source/bytes", 20);
+    fn fit_images(&self, request: &Value, messages: &mut Vec<Value>, left_out: &mut BTreeSet<Digest>) {
+        claude::limit_images(self, messages, ("/image/source/bytes", 20), left_out);
         if Model::of(request) == Model::Other {
             models::move_images_out_of_results(request, messages);
         }

@@ -2,6 +2,8 @@
 
 mod stream;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::cache::Markers;
@@ -10,8 +12,8 @@ use super::message::{WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::{
-    Caching, Declaration, Ending, Image, Item, ItemCall, Layout, Reply, Speaker, TokenUsage, ToolCall, Wire,
-    body, claude, usage,
+    Caching, Declaration, Digest, Ending, Image, Item, ItemCall, Layout, Reply, Speaker, TokenUsage,
+    ToolCall, Wire, body, claude, usage,
 };
 use crate::json::{self, Fields};
 
@@ -63,6 +65,10 @@ impl Wire for Chat {
         if is_result(message) { vec![message.get_mut("content")] } else { Vec::new() }
     }
 
+    fn binds_thinking(&self, request: &Value) -> bool {
+        is_for_claude(request) && claude::binds_thinking(true, request)
+    }
+
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
         let fields = request.as_object_mut().into_iter().flatten();
         let mut lists: Vec<_> =
@@ -103,9 +109,9 @@ impl Wire for Chat {
         !is_for_claude(request)
     }
 
-    fn fit_images(&self, request: &Value, messages: &mut Vec<Value>) {
+    fn fit_images(&self, request: &Value, messages: &mut Vec<Value>, left_out: &mut BTreeSet<Digest>) {
         if is_for_claude(request) {
-            claude::limit_images(self, messages, "/image_url/url", usize::MAX);
+            claude::limit_images(self, messages, ("/image_url/url", usize::MAX), left_out);
         }
     }
 

@@ -6,3 +6,4 @@ mod requests;
 mod responses;
 mod results;
 mod streams;
+mod thinking;

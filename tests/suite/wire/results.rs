@@ -179,6 +179,19 @@ fn an_image_that_is_too_large_only_among_many_becomes_a_note_and_earlier_ones_st
 }
 
 #[test]
+fn a_note_stays_in_place_of_an_image_once_a_compaction_has_made_room() {
+    let mut host = Host::new(lazy_gate(sample_registry(), Policy::new()));
+    host.say("hello");
+    for height in [600; 20].into_iter().chain([2_600]) {
+        let reply =
+            host.model_calls("snap", json!({})).reply("ok").with_image("image/png", png(800, height, 0));
+        host.answer(reply);
+    }
+    host.history().drain(1..39);
+    assert_eq!(host.prepare().body().to_string().matches("was left out").count(), 1);
+}
+
+#[test]
 fn bedrock_gets_an_image_where_its_model_takes_one() {
     for (model, place) in [
         ("us.anthropic.claude-sonnet-4-6", "/messages/2/content/0/toolResult/content/1"),

@@ -251,7 +251,13 @@ fn a_call_that_is_restated_counts_once_in_the_other_dialects_too() {
         (Dialect::Anthropic, [&[start][..], &anthropics(0), &anthropics(1), &end].concat()),
         (
             Dialect::Bedrock,
-            [bedrocks(0), bedrocks(1), vec![json!({"messageStop": {"stopReason": "tool_use"}})]].concat(),
+            [
+                vec![json!({"messageStart": {}})],
+                bedrocks(0),
+                bedrocks(1),
+                vec![json!({"messageStop": {"stopReason": "tool_use"}})],
+            ]
+            .concat(),
         ),
         (Dialect::Gemini, vec![chunk.clone(), chunk]),
         (
