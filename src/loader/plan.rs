@@ -13,7 +13,7 @@ use crate::event::{Outcome, PrefixBreak};
 use crate::gate::{Access, Holdings, Reason, Selection};
 use crate::registry::Tool;
 use crate::score::Conversation;
-use crate::wire::{Placement, Purpose};
+use crate::wire::{Joining, Placement, Purpose};
 
 /// Places in `tools` that loading ahead leaves free for searches.
 const PLACES_FOR_SEARCHES: usize = 16;
@@ -106,7 +106,9 @@ impl Planner<'_> {
                 lines.extend(changed.into_iter().chain(notices).chain(delivered.lines));
             }
             entry.text = self.options.wording.entry(lines);
-            entry.joins_result = entry.writes() && !self.prompt.results_expire;
+            // A result that was sent before would change, unless the host prefers that to a user message.
+            let may_join = position > alignment.shared || self.options.joining == Joining::Always;
+            entry.joins_result = entry.writes() && may_join && !self.prompt.results_expire;
             self.prompt.queue.clear();
             if entry != Entry::default() {
                 self.prompt.entries.push(Entry { position, ..entry });

@@ -19,7 +19,7 @@ pub(crate) struct Insertion<'a> {
     pub text: &'a str,
     pub added: &'a [Declaration],
     pub removed: &'a [String],
-    /// It may join a result. One that was written while the provider clears results may not.
+    /// It may join a result.
     pub may_join_result: bool,
 }
 

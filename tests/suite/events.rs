@@ -80,8 +80,9 @@ fn checking_a_call_again_repeats_the_verdict_and_no_event() {
 #[test]
 fn shadow_mode_sends_every_permitted_tool_and_records_misses_and_savings() {
     let gate = eager_gate(sample_registry(), Policy::new().rule(Rule::new("billing/*").scope("admin")));
-    let mut host =
-        Host::with(gate, Dialect::Anthropic, |loader| loader.shadow(true).recording(Recording::Decisions));
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| {
+        loader.shadow(true).recording(Recording::Decisions).cache_markers(false)
+    });
     let first = host.say("track parcel 88");
     assert_eq!(resident(first.body()).len(), host.gate.registry().tools().len() - 5);
     assert_eq!(first.body()["messages"], host.request["messages"]);

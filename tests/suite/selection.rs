@@ -110,7 +110,9 @@ fn pins_do_not_use_up_k() {
 fn a_small_catalogue_is_sent_whole_with_no_search_tool() {
     let mut tools: Vec<_> = (0..12).map(|n| tool(&format!("other_{n}"), "Something else.")).collect();
     tools.push(tool("parcel_track", "Find where a parcel is."));
-    let mut host = Host::new(Gate::new(registry(&[("post", tools)])));
+    let mut host = Host::with(Gate::new(registry(&[("post", tools)])), Dialect::Anthropic, |loader| {
+        loader.cache_markers(false)
+    });
     let prepared = host.say("where is parcel 88?");
     assert_eq!(resident(prepared.body()).len(), 13);
     assert!(resident(prepared.body()).iter().all(|name| name.starts_with("post__")));

@@ -21,7 +21,7 @@ pub(crate) struct Entry {
     /// The digest of each signature in `text`, and their tokens together.
     pub signatures: BTreeMap<ToolId, Digest>,
     pub signature_tokens: u32,
-    /// It may be written at the end of a result, since the provider was not clearing results when it was made.
+    /// It may be written at the end of a result, since that result was new and the provider was not clearing results.
     pub joins_result: bool,
 }
 

@@ -403,7 +403,8 @@ fn results_that_are_put_in_later_have_no_entry_between_them() {
     host.history().splice(3..3, results);
     let body = host.prepare().into_body();
     let roles: Vec<_> = body["messages"].as_array().unwrap().iter().map(|message| &message["role"]).collect();
-    assert_eq!(roles, ["system", "user", "assistant", "tool", "tool", "user", "user"]);
+    assert_eq!(roles, ["system", "user", "assistant", "tool", "tool", "user"]);
+    assert!(body["messages"][4]["content"].as_str().unwrap().starts_with("Denied.\n\n<tool-update>"));
 }
 
 #[test]
