@@ -30,8 +30,12 @@ pub const APPROVAL_BYTES: usize = 4 << 10;
 pub const STREAM_BYTES: usize = 256 * MIB;
 /// Blocks, items and calls in one streamed response.
 pub const STREAM_PARTS: usize = 10_000;
-/// Bytes in a saved loader or a policy.
+/// Bytes in a saved loader.
 pub const SAVED_BYTES: usize = 64 * MIB;
+/// Bytes in a policy file.
+pub const POLICY_BYTES: usize = 32 * MIB;
+/// Values in a policy file. For the memory that it takes, an object counts as 10.
+pub const POLICY_VALUES: usize = 500_000;
 /// Labels on one loader's events.
 pub const LABELS: usize = 32;
 /// Bytes in one line of an event log.

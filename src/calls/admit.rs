@@ -3,7 +3,6 @@
 use super::case::{Case, Refused};
 use super::{CheckedCall, Shown};
 use crate::gate::arguments::Sent;
-use crate::gate::signatures::refuse_unlisted_keys;
 use crate::gate::{Access, Denial};
 use crate::registry::Presence;
 use crate::wire::{Digest, Refusal};
@@ -60,11 +59,9 @@ pub(super) fn admit(
     if !case.ready {
         shown.load_later(tool);
     }
-    let accepted = arguments.and_then(|arguments| access.gate.check_arguments(position, arguments));
-    let accepted = accepted.and_then(|accepted| {
-        let keys = if case.from_signature { refuse_unlisted_keys(tool, &accepted.arguments) } else { Ok(()) };
-        keys.map(|()| accepted)
-    });
+    let risk = access.gate.risk(tool.id());
+    let accepted =
+        arguments.and_then(|sent| access.gate.checker(position).check(sent, risk, case.from_signature));
     let accepted = accepted.map_err(|faults| {
         let reminder = if case.from_signature {
             Some(format!("\n{}", shown.offer_definition(case.sent, tool)))
@@ -84,7 +81,7 @@ pub(super) fn admit(
         arguments: accepted.arguments,
         repairs: accepted.repairs,
         validated: accepted.validated,
-        risk: access.gate.risk(tool.id()),
+        risk,
         ..CheckedCall::as_sent(case.sent.call, tool.id().clone())
     };
     Ok((checked, position))

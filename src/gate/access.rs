@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
-
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 use super::compiled::{Grant, Terms};
 use super::memo::Memo;
@@ -13,9 +12,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::score::{Ranking, Visibility};
 
+/// How many roles an error lists.
+const NAMED_ROLES: usize = 20;
+
 /// What a conversation adds to the host's [`Agent`].
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     pub succeeded: BTreeSet<ToolId>,
     /// Successes on a branch that was left. The model has not seen them, yet they happened,
@@ -50,7 +51,8 @@ pub(crate) struct Access<'a> {
     pub gate: &'a Gate,
     pub agent: &'a Agent,
     pub(super) facts: &'a Facts,
-    pub(super) role: Option<(&'a Role, &'a Grant)>,
+    pub(super) role: Option<&'a Role>,
+    grant: Option<Arc<Grant>>,
     /// The positions of the tools on the agent's servers, if it names any.
     own_tools: Option<Vec<Range<usize>>>,
     /// For each of the policy's terms, whether the agent has the scopes.
@@ -65,13 +67,15 @@ impl<'a> Access<'a> {
     /// Fails if the agent's role does not fit the policy, so that a typo grants nothing.
     pub fn new(gate: &'a Gate, agent: &'a Agent, facts: &'a Facts) -> Result<Self> {
         let policy = &gate.policy;
-        let role = agent.role.as_ref().and_then(|name| policy.role(name));
+        let (role, grant) = agent.role.as_ref().and_then(|name| policy.role(name)).unzip();
         if role.is_none() && (agent.role.is_some() || policy.source.roles.is_some()) {
             let has = agent.role.as_ref().map_or("no role".into(), |role| format!("the role `{role}`"));
-            let known: Vec<_> = policy.source.roles.iter().flatten().map(|(name, _)| name).collect();
+            let known: Vec<_> =
+                policy.source.roles.iter().flatten().map(|(name, _)| name).take(NAMED_ROLES).collect();
+            let more = if known.len() == NAMED_ROLES { " and perhaps more" } else { "" };
             return Err(Error::new(
                 ErrorKind::Policy,
-                format!("the agent has {has}, but the policy's roles are {known:?}"),
+                format!("the agent has {has}, but the policy's roles are {known:?}{more}"),
             ));
         }
         Ok(Self {
@@ -79,6 +83,7 @@ impl<'a> Access<'a> {
             agent,
             facts,
             role,
+            grant,
             own_tools: agent.tools_in(&gate.registry),
             scopes_met: Memo::new(policy.terms.len()),
             preconditions_met: Memo::new(policy.terms.len()),
@@ -153,7 +158,7 @@ impl<'a> Access<'a> {
         let any_matches = |patterns: &[String]| pattern::any_matches(patterns, id.as_str());
         let mut rules = self.gate.policy().rules.iter().filter(|rule| any_matches(&rule.tools));
         self.agent.has_server(id.server())
-            && self.role.is_none_or(|(role, _)| any_matches(&role.allow) && !any_matches(&role.deny))
+            && self.role.is_none_or(|role| any_matches(&role.allow) && !any_matches(&role.deny))
             && rules.all(|rule| rule.scopes.iter().all(|scope| self.has_scope(scope)))
     }
 
@@ -221,11 +226,11 @@ impl<'a> Access<'a> {
     }
 
     fn is_granted(&self, tool: usize) -> bool {
-        self.role.is_none_or(|(_, grant)| grant.contains(tool))
+        self.grant.as_ref().is_none_or(|grant| grant.contains(tool))
     }
 
     pub fn has_scope(&self, scope: &str) -> bool {
-        (self.agent.scopes.contains(scope) || self.role.is_some_and(|(role, _)| role.scopes.contains(scope)))
+        (self.agent.scopes.contains(scope) || self.role.is_some_and(|role| role.scopes.contains(scope)))
             && self.facts.scope_ceiling.as_ref().is_none_or(|ceiling| ceiling.contains(scope))
     }
 

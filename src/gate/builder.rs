@@ -91,10 +91,10 @@ impl GateBuilder {
     /// Indexes the registry.
     ///
     /// # Errors
-    /// If the scorer cannot index it, a setting is out of range, a call rule makes no sense, or the policy names a
-    /// predicate that was not given.
+    /// If the scorer cannot index it, a setting is out of range, a call rule makes no sense, a restriction misspells
+    /// a tool of the registry, or the policy names a predicate that was not given.
     pub fn build(self) -> Result<Gate> {
-        self.callbacks.ensure_usable(&self.policy)?;
+        let policy = self.callbacks.compile(self.policy, &self.registry)?;
         let ranker = match &self.scorer {
             Some(scorer) => Ranker::new(&self.registry, scorer.as_ref())?,
             None => Ranker::lexical(&self.registry),
@@ -105,7 +105,7 @@ impl GateBuilder {
             calibration: calibration.map(Arc::new),
             settings: self.settings,
             callbacks: Arc::new(self.callbacks),
-            ..Gate::assemble(self.registry, ranker, self.policy)
+            ..Gate::assemble(self.registry, ranker, policy)
         })
     }
 }

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Judgement, Policy, Precondition, ProposedCall, Situation, call_rules};
+use super::{
+    CompiledPolicy, Judgement, Policy, Precondition, ProposedCall, Situation, call_rules, misspelling,
+};
 use crate::error::{Error, ErrorKind, Result};
+use crate::registry::ToolRegistry;
 
 type Predicate = dyn Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
 type CallCheck = dyn Fn(&ProposedCall<'_>) -> Result<Judgement, Box<dyn std::error::Error>> + Send + Sync;
@@ -17,10 +20,12 @@ pub(super) struct Callbacks {
 }
 
 impl Callbacks {
-    /// Fails if the policy is not whole in itself, or does not fit these callbacks.
-    pub fn ensure_usable(&self, policy: &Policy) -> Result<()> {
+    /// Fails if the policy is not whole in itself, or does not fit these callbacks or the registry.
+    pub fn compile(&self, policy: Policy, registry: &ToolRegistry) -> Result<CompiledPolicy> {
         let invalid = |problem| Err(Error::new(ErrorKind::Policy, problem));
-        call_rules::validate(&policy.call_rules).or_else(invalid)?;
+        if let Err(problem) = call_rules::validate(&policy.call_rules) {
+            return invalid(problem);
+        }
         if let Some(rule) = policy.call_rules.iter().find(|rule| self.call_checks.contains_key(&rule.name)) {
             return invalid(format!("`{}` is the name of both a call rule and a call check", rule.name));
         }
@@ -33,6 +38,7 @@ impl Callbacks {
                 ));
             }
         }
-        Ok(())
+        let policy = CompiledPolicy::new(policy, registry);
+        misspelling::in_restrictions(&policy).map_or(Ok(policy), invalid)
     }
 }

@@ -1,10 +1,10 @@
 //! A policy with its patterns matched against one registry.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::call_rules::CompiledRule;
-use super::{Policy, Precondition, Risk, Role, Rule, diagnostics, pattern};
+use super::{Policy, Precondition, Risk, Role, Rule, pattern};
 use crate::registry::{Diagnostic, Tool, ToolRegistry};
 
 /// Tools are named by their position in the registry. What takes a pass over the tools for each role, or
@@ -21,8 +21,9 @@ pub(super) struct CompiledPolicy {
     pub leaves_before: Vec<usize>,
     /// In the order of the policy's call rules.
     pub call_rules: Arc<[CompiledRule]>,
-    grants: BTreeMap<String, OnceLock<Grant>>,
-    diagnostics: OnceLock<Vec<Diagnostic>>,
+    /// Only for the roles that were used, since each tenant has a compiled policy of its own.
+    grants: RwLock<BTreeMap<String, Arc<Grant>>>,
+    pub diagnostics: OnceLock<Vec<Diagnostic>>,
 }
 
 /// What the policy says of a tool. Tools of which it says the same share one, which is evaluated once for all of them.
@@ -82,7 +83,7 @@ impl CompiledPolicy {
             companions: companions.collect(),
             leaves_before: std::iter::once(0).chain(leaves_up_to).collect(),
             call_rules,
-            grants: source.roles.iter().flatten().map(|(name, _)| (name.clone(), OnceLock::new())).collect(),
+            grants: RwLock::default(),
             diagnostics: OnceLock::new(),
             source,
         }
@@ -101,18 +102,20 @@ impl CompiledPolicy {
         terms.rules.iter().filter_map(|&rule| self.source.rules.get(rule))
     }
 
-    pub fn role(&self, name: &str) -> Option<(&Role, &Grant)> {
+    pub fn role(&self, name: &str) -> Option<(&Role, Arc<Grant>)> {
         let role = self.source.roles.as_ref()?.get(name)?;
-        Some((role, self.grants.get(name)?.get_or_init(|| Grant::new(role, &self.registry))))
-    }
-
-    pub fn diagnostics(&self) -> &[Diagnostic] {
-        self.diagnostics.get_or_init(|| diagnostics::find(self))
+        let known = self.grants.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned();
+        let grant = known.unwrap_or_else(|| {
+            let grant = Arc::new(Grant::new(role, &self.registry));
+            self.grants.write().unwrap_or_else(PoisonError::into_inner).insert(name.into(), grant.clone());
+            grant
+        });
+        Some((role, grant))
     }
 }
 
 impl Grant {
-    fn new(role: &Role, registry: &ToolRegistry) -> Self {
+    pub fn new(role: &Role, registry: &ToolRegistry) -> Self {
         let mut words = vec![0_u64; registry.tools().len().div_ceil(64)];
         for (patterns, is_granted) in [(&role.allow, true), (&role.deny, false)] {
             for tool in matching(patterns, registry) {

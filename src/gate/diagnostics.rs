@@ -2,73 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::compiled::CompiledPolicy;
-use super::{Precondition, pattern};
-use crate::registry::{Diagnostic, ToolRegistry};
+use super::compiled::{CompiledPolicy, Grant};
+use super::{Gate, misspelling};
+use crate::registry::Diagnostic;
 
 /// How many tools one diagnostic names.
 const NAMED_TOOLS: usize = 5;
 
-pub(super) fn find(policy: &CompiledPolicy) -> Vec<Diagnostic> {
-    [idle_patterns(policy), unknown_arguments(policy), shared_ids(policy), unusable_tools(policy)].concat()
+pub(super) fn of_gate(gate: &Gate) -> Vec<Diagnostic> {
+    let unknown = gate.unknown_servers.iter().filter(|name| !gate.registry.knows_server(name));
+    let unknown =
+        unknown.map(|name| Diagnostic::new(name, "is named for this tenant, but is no shared server"));
+    let partly_checked = gate.policy.terms_of_each().enumerate().filter_map(|(position, terms)| {
+        let (checker, tool) = gate.lazy_checker(position);
+        let problem =
+            format!("is validated only in part: it has {}", checker.unchecked_parts(tool, terms.risk)?);
+        Some(Diagnostic::new(tool.id().as_str(), problem))
+    });
+    unknown.chain(of_policy(&gate.policy)).chain(partly_checked).collect()
 }
 
-fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
-    let source = &policy.source;
-    let (mut found, mut problems) = (Vec::new(), BTreeMap::new());
-    let mut check = |pattern: &str, place: &str| {
-        let problem = problems.entry(pattern.to_owned()).or_insert_with(|| why_idle(pattern, policy));
-        found.extend(
-            problem.as_ref().map(|problem| Diagnostic::new(pattern, format!("in {place} {problem}"))),
-        );
-    };
-    for (number, rule) in source.rules.iter().enumerate() {
-        let awaited = rule.precondition.iter().flat_map(Precondition::leaves).filter_map(|leaf| match leaf {
-            Precondition::Succeeded(pattern) => Some(pattern),
-            _ => None,
-        });
-        let place = format!("rule {}", number + 1);
-        rule.tools.iter().chain(&rule.companions).chain(awaited).for_each(|pattern| check(pattern, &place));
-    }
-    source.hashes.keys().for_each(|id| check(id, "`hashes`"));
-    source.trusted_servers.iter().for_each(|server| check(&format!("{server}/*"), "`trusted_servers`"));
-    for (name, role) in source.roles.iter().flatten() {
-        let place = format!("role `{name}`");
-        role.allow.iter().chain(&role.deny).for_each(|pattern| check(pattern, &place));
-    }
-    for (rule, compiled) in source.call_rules.iter().zip(&*policy.call_rules) {
-        let place = format!("call rule `{}`", rule.name);
-        let patterns =
-            rule.tools.iter().chain(&rule.except).map(String::as_str).chain(compiled.called_patterns());
-        patterns.for_each(|pattern| check(pattern, &place));
-    }
-    found
-}
-
-/// `None` if the pattern matches a tool.
-fn why_idle(pattern: &str, policy: &CompiledPolicy) -> Option<String> {
-    let registry = &policy.registry;
-    if pattern::positions(pattern, registry).next().is_some()
-        || policy.source.host_tool_named_by(pattern).is_some()
-    {
-        return None;
-    }
-    Some(match as_id_pattern(pattern, registry) {
-        Some(id) => {
-            format!("matches no tool: it is written as a wire name, but a policy takes ids, as in `{id}`")
-        }
-        None => "matches no tool".into(),
-    })
-}
-
-/// What was meant by a pattern in the form of a wire name.
-fn as_id_pattern(pattern: &str, registry: &ToolRegistry) -> Option<String> {
-    if let Some(tool) = registry.by_wire_name(pattern) {
-        return Some(tool.id().to_string());
-    }
-    let id = pattern.replacen("__", "/", 1);
-    let is_meant = id != pattern && pattern::positions(&id, registry).next().is_some();
-    is_meant.then_some(id)
+pub(super) fn of_policy(policy: &CompiledPolicy) -> Vec<Diagnostic> {
+    [
+        misspelling::idle_patterns(policy),
+        unknown_arguments(policy),
+        shared_ids(policy),
+        unusable_tools(policy),
+    ]
+    .concat()
 }
 
 fn unknown_arguments(policy: &CompiledPolicy) -> Vec<Diagnostic> {
@@ -109,8 +70,8 @@ fn shared_ids(policy: &CompiledPolicy) -> Vec<Diagnostic> {
 }
 
 fn unusable_tools(policy: &CompiledPolicy) -> Vec<Diagnostic> {
-    let names = policy.source.roles.iter().flatten().map(|(name, _)| name);
-    let roles: Vec<_> = names.filter_map(|name| policy.role(name)).collect();
+    let roles = policy.source.roles.iter().flatten();
+    let roles: Vec<_> = roles.map(|(_, role)| (role, Grant::new(role, &policy.registry))).collect();
     let scopes_of = |terms| policy.rules_in(terms).flat_map(|rule| &rule.scopes).collect::<BTreeSet<_>>();
     let scopes_by_terms: Vec<_> = policy.terms.iter().map(scopes_of).collect();
     let mut found = Vec::new();

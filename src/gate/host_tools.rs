@@ -62,7 +62,7 @@ impl Access<'_> {
     /// Whether one of the host's own tools may run now. Fails with what the model is told.
     pub fn check_host_tool(&self, id: &ToolId) -> Result<(), (Denial, String)> {
         let (terms, name) = (self.gate.host_terms(id.as_str()), text::inline(id.name()));
-        let is_denied = self.role.is_some_and(|(role, _)| pattern::any_matches(&role.deny, id.as_str()));
+        let is_denied = self.role.is_some_and(|role| pattern::any_matches(&role.deny, id.as_str()));
         if is_denied || self.missing_scope(&terms).is_some() {
             return Err((
                 Denial::OutOfScope,

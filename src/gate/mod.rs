@@ -12,6 +12,7 @@ mod decision;
 mod diagnostics;
 mod host_tools;
 mod memo;
+mod misspelling;
 mod obstacle;
 pub(crate) mod pattern;
 mod policy;
@@ -20,13 +21,13 @@ mod precondition;
 pub(crate) mod reach;
 mod select;
 mod settings;
-pub(crate) mod signatures;
+mod signatures;
 mod situation;
 mod tenant;
 mod tiers;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub(crate) use access::{Access, Denial, Facts};
 pub use agent::Agent;
@@ -79,16 +80,18 @@ pub struct Gate {
     policy: Arc<CompiledPolicy>,
     callbacks: Arc<Callbacks>,
     checkers: Arc<Checkers>,
+    /// The names given to [`for_tenant`](Self::for_tenant) that no shared server had.
+    unknown_servers: Vec<String>,
 }
 
-/// For each tool, compiled at its first call.
-type Checkers = PerServer<Box<[OnceLock<Box<arguments::Checker>>]>>;
+type Checkers = PerServer<Box<[arguments::LazyChecker]>>;
 
 impl Gate {
     /// A gate with TF-IDF, the default settings, and a policy with no roles or rules. An agent without a role may use every tool.
     pub fn new(registry: ToolRegistry) -> Self {
         let ranker = Ranker::lexical(&registry);
-        Self::assemble(registry, ranker, Policy::new())
+        let policy = CompiledPolicy::new(Policy::new(), &registry);
+        Self::assemble(registry, ranker, policy)
     }
 
     /// Starts a gate with a scorer, policy or settings of your choice.
@@ -96,13 +99,14 @@ impl Gate {
         GateBuilder::new(registry)
     }
 
-    fn assemble(registry: ToolRegistry, ranker: Ranker, policy: Policy) -> Self {
+    fn assemble(registry: ToolRegistry, ranker: Ranker, policy: CompiledPolicy) -> Self {
         Self {
             predictor: Arc::new(Predictor::default().for_registry(&registry)),
             calibration: ranker.calibration().map(Arc::new),
             settings: Settings::new(),
-            policy: Arc::new(CompiledPolicy::new(policy, &registry)),
+            policy: Arc::new(policy),
             callbacks: Arc::default(),
+            unknown_servers: Vec::new(),
             checkers: checkers_for(&registry, &Checkers::default()),
             ranker,
             registry,
@@ -128,10 +132,9 @@ impl Gate {
     /// This gate under another policy, without indexing again.
     ///
     /// # Errors
-    /// If a call rule makes no sense, or the policy names a predicate that the gate lacks.
+    /// If a call rule makes no sense, a restriction misspells a tool, or the policy names a predicate that the gate lacks.
     pub fn with_policy(&self, policy: Policy) -> Result<Self> {
-        self.callbacks.ensure_usable(&policy)?;
-        Ok(Self { policy: Arc::new(CompiledPolicy::new(policy, &self.registry)), ..self.clone() })
+        Ok(Self { policy: Arc::new(self.callbacks.compile(policy, &self.registry)?), ..self.clone() })
     }
 
     /// This gate with other settings, without indexing again.
@@ -172,9 +175,10 @@ impl Gate {
     }
 
     /// Patterns that match no tool, call rules on arguments that a tool does not have, tools that no role can reach,
-    /// and tools that are held back. They are worked out at the first call.
+    /// tools that are held back, and schemas that can be checked only in part. The first call works them out, and
+    /// compiles the schema of each tool that does more than read.
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        self.policy.diagnostics()
+        self.policy.diagnostics.get_or_init(|| diagnostics::of_gate(self))
     }
 
     /// The risk of the tool with this id, from the policy or from its server's annotations.
@@ -236,19 +240,16 @@ impl Gate {
         self.predictor.texts_to_embed(&self.ranker, conversation)
     }
 
-    /// Checks an object of arguments for the tool at `position`, and fails with what the model should change.
-    pub(crate) fn check_arguments(
-        &self,
-        position: usize,
-        arguments: arguments::Sent,
-    ) -> Result<arguments::Accepted, String> {
-        let (checker, tool) = self
-            .checkers
-            .of_tool(position)
-            .and_then(|(checkers, place)| checkers.get(place))
-            .zip(self.registry.tools().get(position))
-            .ok_or("there is no such tool")?;
-        checker.get_or_init(|| Box::new(arguments::Checker::new(tool))).check(arguments)
+    /// What checks the arguments of the tool at `position`.
+    pub(crate) fn checker(&self, position: usize) -> &arguments::Checker {
+        let (checker, tool) = self.lazy_checker(position);
+        checker.get(tool)
+    }
+
+    #[expect(clippy::indexing_slicing, clippy::expect_used, reason = "a position in the gate's own registry")]
+    fn lazy_checker(&self, position: usize) -> (&arguments::LazyChecker, &Tool) {
+        let (checkers, place) = self.checkers.of_tool(position).expect("each tool has a checker");
+        (&checkers[place], &self.registry.tools()[position])
     }
 
     #[cfg(any(feature = "audit", feature = "eval"))]
@@ -269,7 +270,7 @@ impl fmt::Debug for Gate {
 fn checkers_for(registry: &ToolRegistry, earlier: &Checkers) -> Arc<Checkers> {
     Arc::new(
         earlier.for_registry(registry, |server| {
-            registry.positions_of(server).map(|_| OnceLock::new()).collect()
+            registry.positions_of(server).map(|_| Default::default()).collect()
         }),
     )
 }

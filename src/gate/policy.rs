@@ -155,9 +155,12 @@ impl Policy {
     /// Reads the text of a policy file. Other formats load through serde.
     ///
     /// # Errors
-    /// On invalid JSON, an unknown or repeated key, or a newer format. The message gives the line.
+    /// On invalid JSON, an unknown or repeated key, or a newer format, with its line. Also past a [limit](limits).
     pub fn from_json(json: &str) -> Result<Self> {
-        limits::ensure("the policy", json.len(), limits::SAVED_BYTES, "bytes")?;
+        limits::ensure("the policy", json.len(), limits::POLICY_BYTES, "bytes")?;
+        let values = json::tokens(json)
+            .map(|token| if token == "{" { 10 } else { usize::from(token == "," || token == "[") });
+        limits::ensure("the policy", values.sum(), limits::POLICY_VALUES, "values, with an object as 10")?;
         // serde would read an array as the fields in order, and an empty one as permitting everything.
         let invalid = |cause| Error::new(ErrorKind::Policy, format!("invalid policy: {cause}"));
         json::parse::<BTreeMap<String, de::IgnoredAny>>(json).map_err(invalid)?;
@@ -308,6 +311,13 @@ impl Rule {
     pub fn whole_results(mut self) -> Self {
         self.whole_results = true;
         self
+    }
+
+    /// Whether its tools would be less guarded without it.
+    pub(super) fn restricts(&self) -> bool {
+        let is_guard =
+            !self.scopes.is_empty() || self.precondition.is_some() || self.require_hash || self.read_first;
+        is_guard || self.risk.is_some()
     }
 }
 

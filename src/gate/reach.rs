@@ -1,7 +1,7 @@
 //! What a policy grants, apart from any conversation or scorer. The audit reads it.
 
 use super::compiled::CompiledPolicy;
-use super::{Policy, Precondition, Risk, pattern};
+use super::{Policy, Precondition, Risk, diagnostics, pattern};
 use crate::registry::{Diagnostic, ToolRegistry};
 
 /// Tools are named by their position in the registry.
@@ -20,7 +20,7 @@ impl Reach {
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        self.policy.diagnostics()
+        self.policy.diagnostics.get_or_init(|| diagnostics::of_policy(&self.policy))
     }
 
     pub fn risk(&self, tool: usize) -> Risk {

@@ -9,7 +9,8 @@ impl Gate {
     ///
     /// It shares this gate's definitions, index, vectors, learned usage and policy, and indexes only `private`.
     /// No other server exists in it, so two tenants can use the same server name. The policy applies to private tools by their
-    /// ids, as to any other. When this gate changes, call this again on the new one.
+    /// ids, as to any other. When this gate changes, call this again on the new one. A name that no shared server
+    /// has is among the [diagnostics](Self::diagnostics).
     ///
     /// A tenant without private servers needs no gate of its own: see [`Agent::servers`](super::Agent::servers).
     ///
@@ -37,7 +38,9 @@ impl Gate {
         shared_servers: impl IntoIterator<Item = impl Into<String>>,
         private: &ToolRegistry,
     ) -> Result<Self> {
-        let shared_servers = shared_servers.into_iter().map(Into::into).collect();
-        self.with_registry(self.registry.for_tenant(&shared_servers, private)?)
+        let names = shared_servers.into_iter().map(Into::into).collect();
+        let gate = self.with_registry(self.registry.for_tenant(&names, private)?)?;
+        let unknown = names.into_iter().filter(|name| !self.registry.knows_server(name));
+        Ok(Self { unknown_servers: unknown.collect(), ..gate })
     }
 }

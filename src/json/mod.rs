@@ -99,7 +99,7 @@ pub(crate) fn slot<'a>(target: &'a mut Value, key: &str) -> &'a mut Value {
 /// Removes a field and keeps the order of the others, which `Map::remove` does not.
 pub(crate) fn unset(object: &mut Value, key: &str) {
     if let Value::Object(map) = object {
-        map.retain(|other, _| other != key);
+        map.shift_remove(key);
     }
 }
 
@@ -163,13 +163,13 @@ pub(crate) fn type_name(value: &Value) -> &'static str {
     }
 }
 
-/// Saves a value as its JSON text, so that no store can round its numbers.
+/// Saves a value as its JSON text, so that no store can round its numbers or reorder its keys.
 pub(crate) mod as_text {
     use serde::{Deserialize, Deserializer, Serializer, de};
     use serde_json::Value;
 
     pub fn serialize<S: Serializer>(value: &Value, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&super::canonical(value))
+        serializer.collect_str(value)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {

@@ -54,6 +54,11 @@ impl ToolRegistry {
         self.joined(|server| shared_servers.contains(server), private, Some(self.clone())).within_limits()
     }
 
+    /// Whether the server was ever registered or announced here, whatever has become of it.
+    pub(crate) fn knows_server(&self, name: &str) -> bool {
+        self.0.servers.contains_key(name)
+    }
+
     /// Whether this is a tenant's registry, which must stay small beside the shared one.
     pub(crate) fn is_of_tenant(&self) -> bool {
         self.0.shared.is_some()

@@ -167,6 +167,10 @@ impl Tool {
         &self.imported.schema
     }
 
+    pub(crate) fn has_schema(&self) -> bool {
+        import::input_schema(&self.definition()).is_some_and(|schema| *schema != true)
+    }
+
     /// The whole input schema that the server sent, which calls are checked against.
     pub(crate) fn original_schema(&self) -> Value {
         import::object_schema(&self.definition()).unwrap_or_else(|_| schema::empty_object())

@@ -26,6 +26,11 @@ pub fn tool(name: &str, description: &str) -> Value {
     tool_with(name, description, json!({}))
 }
 
+/// A tool that takes a map, so that every key counts as declared.
+pub fn open_tool(name: &str, description: &str) -> Value {
+    json!({"name": name, "description": description, "inputSchema": {"type": "object", "additionalProperties": {"title": "Any"}}})
+}
+
 /// A tool whose `properties` are all required.
 pub fn tool_with(name: &str, description: &str, properties: Value) -> Value {
     let mut required: Vec<_> = properties.as_object().unwrap().keys().collect();
@@ -345,7 +350,7 @@ pub fn appended(dialect: Dialect, earlier: &Prepared, later: &Prepared) -> Strin
 
 /// A host whose tools, all on the server `s`, are loaded as far as the policy allows.
 pub fn whole(names: &[&str], policy: Policy) -> Host {
-    let tools = names.iter().map(|name| tool(name, "")).collect();
+    let tools = names.iter().map(|name| open_tool(name, "")).collect();
     let mut host = Host::new(Gate::builder(registry(&[("s", tools)])).policy(policy).build().unwrap());
     host.say("hello");
     host

@@ -14,14 +14,16 @@ const KEY_BYTES: usize = 100;
 const LISTED_KEYS: usize = 40;
 
 /// Gives each key that differs only in case or separators the schema's spelling, and returns those spellings.
-/// Fails on a key that looks meant for a parameter that was left out. With `is_strict`, any key may be.
+/// Fails on a key that looks meant for a parameter that was left out, and without `passes_others` on any that
+/// the schema does not invite.
 pub(super) fn respell<'a>(
     shape: &Shape<'a>,
     object: &mut Map<String, Value>,
-    is_strict: bool,
+    passes_others: bool,
 ) -> Result<Vec<&'a str>, String> {
     let mut respelt = Vec::new();
-    let mut others = unnamed(shape, object);
+    let unnamed = object.keys().filter(|key| !shape.names(key));
+    let mut others: Vec<_> = unnamed.take(COMPARED + shape.keys.len()).cloned().collect();
     others.retain(|key| {
         let mut spellings = spelt_like(shape, key);
         let only = spellings.next().filter(|_| spellings.next().is_none());
@@ -29,15 +31,15 @@ pub(super) fn respell<'a>(
         let Some(name) = only.filter(agrees).filter(|_| shape.other_keys == OtherKeys::Unexpected) else {
             return true;
         };
-        let value = object.remove(key).unwrap_or_default();
-        object.insert(name.to_owned(), value);
+        rename(object, key, name);
         respelt.push(name);
         false
     });
 
     let is_unexpected = shape.other_keys == OtherKeys::Unexpected;
+    let is_forbidden = is_unexpected && !passes_others;
     for key in &others {
-        let Some(value) = object.get(key).filter(|value| !value.is_null()) else { continue };
+        let Some(value) = object.get(key).filter(|value| is_forbidden || !value.is_null()) else { continue };
         let absent =
             || shape.keys.iter().copied().filter(|name| object.get(*name).is_none_or(Value::is_null));
         let meant = absent()
@@ -45,23 +47,28 @@ pub(super) fn respell<'a>(
             .or_else(|| spelt_like(shape, key).find(|_| is_unexpected))
             .or_else(|| absent().find(|name| is_unexpected && overlaps(key, name)));
         let is_misplaced = |name: &str| {
-            is_strict
-                || WRAPPER_KEYS.contains(&key.as_str())
+            WRAPPER_KEYS.contains(&key.as_str())
                 || value.get(name).is_some()
                 || shape.of_property(name).iter().any(|schema| wants(schema, key, value))
         };
-        if meant.is_some() || (is_unexpected && absent().any(is_misplaced)) {
+        if meant.is_some() || is_forbidden || (is_unexpected && absent().any(is_misplaced)) {
             return Err(refusal(shape, key, meant));
         }
     }
-    Ok(respelt)
+    // Many spellings of one parameter must not use up the comparisons and so let a later key through.
+    match object.keys().find(|key| is_forbidden && !shape.names(key)) {
+        Some(key) => Err(refusal(shape, key, None)),
+        None => Ok(respelt),
+    }
 }
 
-/// The first keys that the schema does not name, in order.
-pub(super) fn unnamed(shape: &Shape<'_>, object: &Map<String, Value>) -> Vec<String> {
-    let mut keys: Vec<_> = object.keys().filter(|key| !shape.names(key)).collect();
-    keys.sort_unstable();
-    keys.into_iter().take(COMPARED + shape.keys.len()).cloned().collect()
+/// Keeps the key's place among the others.
+fn rename(object: &mut Map<String, Value>, key: &str, name: &str) {
+    if let Some((place, value)) = object.keys().position(|own| own == key).zip(object.shift_remove(key))
+        && !object.contains_key(name)
+    {
+        object.shift_insert(place, name.to_owned(), value);
+    }
 }
 
 /// The named keys that differ from `key` only in case, and in the separators between words.
@@ -97,7 +104,7 @@ fn overlaps(key: &str, name: &str) -> bool {
     opening >= 4 || (key.len().min(name.len()) >= 3 && (key.contains(&name) || name.contains(&key)))
 }
 
-fn refusal(shape: &Shape<'_>, key: &str, meant: Option<&str>) -> String {
+pub(super) fn refusal(shape: &Shape<'_>, key: &str, meant: Option<&str>) -> String {
     let advice = meant.map(|name| format!(" If you mean {}, give it once, spelt so.", quoted(name)));
     format!("{} is not a parameter.{} {}", quoted(key), advice.unwrap_or_default(), parameters(shape))
 }

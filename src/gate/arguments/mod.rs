@@ -1,8 +1,11 @@
 //! Reading a call's arguments as the model meant them, and checking them against the tool's original schema.
+//!
+//! A repair with one reading is made for any tool. One with a second reading is made only for a tool that only reads.
 
 mod keys;
 #[cfg(feature = "validate")]
 mod pattern;
+mod reading;
 mod repair;
 mod sent;
 mod shape;
@@ -14,25 +17,39 @@ mod validate;
 mod work;
 mod wrappers;
 
+use std::collections::BTreeMap;
+use std::sync::{OnceLock, PoisonError, RwLock};
+
 use serde_json::Value;
 
-use self::repair::Repairer;
+use self::repair::{Latitude, Repairer};
 pub(crate) use self::sent::Sent;
+pub(super) use self::shape::Shapes;
+use super::Risk;
 use crate::error::Result;
+use crate::json::Fields;
 use crate::registry::Tool;
-use crate::text::verbs::Action;
-use crate::text::words;
 use crate::{json, limits};
 
 const TOO_MUCH_WORK: &str =
     "the arguments are too large or too deeply nested to be checked against this schema";
 
+/// What is known of one tool's schema. Each part is worked out at its first use, and shared by all gates.
+#[derive(Default)]
+pub(super) struct LazyChecker {
+    checker: OnceLock<Box<Checker>>,
+    is_complete: OnceLock<bool>,
+}
+
 /// One tool's schema, ready to check calls.
-pub(super) struct Checker {
+pub(crate) struct Checker {
     tool: Tool,
     schema: Value,
-    /// The tool's annotations or its name say that it deletes or overwrites, so a lost filter would do harm.
-    destroys: bool,
+    claims_to_read: bool,
+    /// The server has listed the tool's parameters, if only as an empty list.
+    has_parameter_list: bool,
+    /// The answers of [`declares`](Self::declares) so far.
+    declared: RwLock<BTreeMap<Vec<String>, bool>>,
     #[cfg(feature = "validate")]
     validator: Option<validate::Validator>,
 }
@@ -42,18 +59,34 @@ pub(crate) struct Accepted {
     pub arguments: Value,
     /// JSON pointers to what was mended. The empty one stands for the form of the whole.
     pub repairs: Vec<String>,
+    /// Whether they were validated against the whole schema.
     pub validated: bool,
 }
 
+impl LazyChecker {
+    pub fn get(&self, tool: &Tool) -> &Checker {
+        self.checker.get_or_init(|| Box::new(Checker::new(tool)))
+    }
+
+    /// The parts of the schema that no call is validated against, if the tool does more than read.
+    /// The compiled schema is not kept, since most tools are never called.
+    pub fn unchecked_parts(&self, tool: &Tool, risk: Risk) -> Option<String> {
+        let matters = self.is_complete.get() != Some(&true)
+            && !reading::only_reads(risk, reading::claims_to_read(tool));
+        let parts = matters.then(|| unchecked_parts(tool))?;
+        self.is_complete.get_or_init(|| parts.is_none());
+        parts
+    }
+}
+
 impl Checker {
-    pub fn new(tool: &Tool) -> Self {
+    fn new(tool: &Tool) -> Self {
         let schema = tool.original_schema();
-        let verb = words::content_stems(tool.id().name()).iter().find_map(|stem| Action::of_name(stem));
-        let hints = tool.hints();
         Self {
             tool: tool.clone(),
-            destroys: hints.read_only != Some(true)
-                && hints.destructive.unwrap_or(matches!(verb, Some(Action::Delete | Action::Update))),
+            claims_to_read: reading::claims_to_read(tool),
+            has_parameter_list: tool.has_schema() && schema.field("properties").is_some(),
+            declared: RwLock::default(),
             #[cfg(feature = "validate")]
             validator: validate::Validator::new(&schema),
             schema,
@@ -61,15 +94,28 @@ impl Checker {
     }
 
     /// Fails with what the model should change.
-    pub fn check(&self, Sent { mut object, was_mended }: Sent) -> Result<Accepted, String> {
-        let mut repairer = Repairer::new(&self.schema, self.destroys);
-        if wrappers::unwrap(&self.tool, &repairer.shapes.of(vec![&self.schema]), &mut object)? || was_mended {
+    pub fn check(&self, sent: Sent, risk: Risk, from_signature: bool) -> Result<Accepted, String> {
+        let Sent { mut object, was_mended, second_reading } = sent;
+        let only_reads = reading::only_reads(risk, self.claims_to_read);
+        // A model that has seen only a signature can only have guessed a key that is not in it.
+        let latitude = Latitude { only_reads, passes_other_keys: only_reads && !from_signature };
+        let mut repairer = Repairer::new(&self.tool, &self.schema, latitude);
+        let top_level = repairer.shapes.of(vec![&self.schema]);
+        if let Some(fault) = second_reading.filter(|_| !only_reads && !top_level.keys.is_empty()) {
+            return Err(fault);
+        }
+        if wrappers::unwrap(&self.tool, &top_level, &mut object)? || was_mended {
             repairer.repairs.push(String::new());
+        }
+        // An object that lists no keys is free-form, but a tool that lists no parameters has none.
+        let is_closed = from_signature || (self.has_parameter_list && !only_reads);
+        if let Some(key) = object.keys().next().filter(|_| is_closed && top_level.mentions_no_keys()) {
+            return Err(keys::refusal(&top_level, key, None));
         }
         let mut arguments = Value::Object(object);
         repairer.mend_keys(&mut arguments)?;
         let mut validity = self.validate(&arguments);
-        if validity != Some(Ok(())) {
+        if validity != Ok(true) {
             let before = repairer.repairs.len();
             repairer.mend_types(&mut arguments)?;
             if repairer.repairs.len() > before {
@@ -80,18 +126,43 @@ impl Checker {
         let mut repairs = repairer.repairs;
         repairs.sort_unstable();
         repairs.dedup();
-        Ok(Accepted { arguments, repairs, validated: validity.transpose()?.is_some() })
+        Ok(Accepted { arguments, repairs, validated: validity? })
     }
 
+    /// As [`Shapes::declares`], and remembers the answer, since each call asks again for each rule.
+    pub fn declares(&self, path: &[String]) -> bool {
+        let known = self.declared.read().unwrap_or_else(PoisonError::into_inner).get(path).copied();
+        known.unwrap_or_else(|| {
+            let is_declared = Shapes::new(&self.schema).declares(path);
+            self.declared.write().unwrap_or_else(PoisonError::into_inner).insert(path.to_vec(), is_declared);
+            is_declared
+        })
+    }
+
+    /// Returns whether the whole schema was applied.
     #[cfg(feature = "validate")]
-    fn validate(&self, arguments: &Value) -> Option<Result<(), String>> {
-        Some(self.validator.as_ref()?.validate(arguments))
+    fn validate(&self, arguments: &Value) -> Result<bool, String> {
+        let Some(validator) = &self.validator else { return Ok(false) };
+        validator.validate(arguments).map(|()| validator.left_out.is_empty())
     }
 
     #[cfg(not(feature = "validate"))]
-    fn validate(&self, _: &Value) -> Option<Result<(), String>> {
-        None
+    fn validate(&self, _: &Value) -> Result<bool, String> {
+        Ok(false)
     }
+}
+
+#[cfg(feature = "validate")]
+fn unchecked_parts(tool: &Tool) -> Option<String> {
+    match validate::Validator::new(&tool.original_schema()) {
+        Some(validator) => (!validator.left_out.is_empty()).then(|| validator.left_out.join(" and ")),
+        None => Some("a schema that cannot be compiled".into()),
+    }
+}
+
+#[cfg(not(feature = "validate"))]
+fn unchecked_parts(_: &Tool) -> Option<String> {
+    None
 }
 
 fn ensure_bounded(arguments: &Value) -> Result<(), String> {

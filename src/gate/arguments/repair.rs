@@ -1,9 +1,14 @@
 //! Walking the arguments beside their schema, to mend keys and types at every depth.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
+use super::sent::quoted;
 use super::shape::{OtherKeys, Shape, Shapes};
 use super::{keys, types};
+use crate::json::Fields;
+use crate::registry::Tool;
 use crate::{limits, text};
 
 /// Schemas and keys that are read for one call.
@@ -11,11 +16,20 @@ const STEPS: usize = 4_000_000;
 /// What comparing the spellings of two keys costs.
 const STEPS_PER_COMPARISON: usize = 20;
 
+/// How much doubt a call may leave.
+#[derive(Clone, Copy)]
+pub(super) struct Latitude {
+    /// Repairs with a second reading are made too.
+    pub only_reads: bool,
+    /// A key that the schema neither names nor invites passes, unless it looks meant for a parameter.
+    pub passes_other_keys: bool,
+}
+
 pub(super) struct Repairer<'a> {
+    tool: &'a Tool,
     root: &'a Value,
     pub shapes: Shapes<'a>,
-    /// See [`keys::respell`].
-    is_strict: bool,
+    latitude: Latitude,
     converts: bool,
     path: String,
     /// JSON pointers to what was changed.
@@ -23,11 +37,12 @@ pub(super) struct Repairer<'a> {
 }
 
 impl<'a> Repairer<'a> {
-    pub fn new(root: &'a Value, is_strict: bool) -> Self {
+    pub fn new(tool: &'a Tool, root: &'a Value, latitude: Latitude) -> Self {
         Self {
+            tool,
             root,
             shapes: Shapes::new(root),
-            is_strict,
+            latitude,
             converts: false,
             path: String::new(),
             repairs: Vec::new(),
@@ -56,9 +71,8 @@ impl<'a> Repairer<'a> {
             // A list is made of a lone item only once, though a schema may ask for lists within lists.
             let is_listed_already =
                 |converted: &Value| converted.get(0) == Some(value) && self.path.ends_with("/0");
-            if let Some(converted) =
-                types::convert(&shape, value).filter(|converted| !is_listed_already(converted))
-            {
+            let converted = types::convert(&mut self.shapes, &shape, value, self.latitude.only_reads);
+            if let Some(converted) = converted.filter(|converted| !is_listed_already(converted)) {
                 // Values from many strings must not add up past the limits before the whole is measured.
                 self.charge(2 * crate::json::weight(&converted))?;
                 *value = converted;
@@ -94,29 +108,45 @@ impl<'a> Repairer<'a> {
             self.charge(
                 unnamed.min(keys::COMPARED + shape.keys.len()) * shape.keys.len() * STEPS_PER_COMPARISON,
             )?;
-            let respelt =
-                keys::respell(shape, object, self.is_strict).map_err(|fault| self.locate(&fault))?;
+            let respelt = keys::respell(shape, object, self.latitude.passes_other_keys);
+            let respelt = respelt.map_err(|fault| self.locate(&fault))?;
             respelt.into_iter().for_each(|key| self.within(key, Self::note));
         }
-        let mut entries: Vec<_> =
-            object.iter_mut().filter(|(_, value)| self.is_worth_visiting(value)).collect();
-        entries.sort_unstable_by_key(|(key, _)| *key);
-        let mut left_out = Vec::new();
-        for (key, value) in entries {
+        let mut left_out = HashSet::new();
+        for (key, value) in &mut *object {
+            if !self.is_worth_visiting(value) {
+                continue;
+            }
             self.charge(shape.branches.len())?;
             let schemas = shape.of_property(key);
             if self.converts
                 && types::is_unwanted_null(&self.shapes.of(schemas.clone()), value)
                 && shape.is_optional(key)
             {
+                self.ensure_null_means_absent(key, &schemas)?;
                 self.within(key, Self::note);
-                left_out.push(key.clone());
+                left_out.insert(key.clone());
             } else {
                 self.within(key, |this| this.visit(schemas, value, depth + 1))?;
             }
         }
-        object.retain(|key, _| left_out.binary_search(key).is_err());
+        object.retain(|key, _| !left_out.contains(key));
         Ok(())
+    }
+
+    /// Null may mean "clear this" or "no limit", or stand for a value that the model failed to find.
+    fn ensure_null_means_absent(&mut self, key: &str, schemas: &[&Value]) -> Result<(), String> {
+        let own = schemas.iter().filter_map(|schema| schema.text("description"));
+        let in_prose = self.tool.description().lines().filter(|line| line.contains(key));
+        let mut descriptions = own.chain(in_prose);
+        self.charge(
+            (self.tool.description().len() + descriptions.clone().map(str::len).sum::<usize>()) / 16,
+        )?;
+        if self.latitude.only_reads && !descriptions.any(types::gives_null_a_meaning) {
+            return Ok(());
+        }
+        let advice = "Give it a value, or leave it out if the call is meant to run without it";
+        Err(self.locate(&format!("{} cannot be null. {advice}.", quoted(key))))
     }
 
     fn is_worth_visiting(&self, value: &Value) -> bool {

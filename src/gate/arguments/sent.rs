@@ -34,6 +34,8 @@ pub(crate) struct Sent {
     pub object: Map<String, Value>,
     /// It did not arrive in the form that the model was told to use.
     pub was_mended: bool,
+    /// What to tell the model if the form could also be read another way, and the tool does more than read.
+    pub second_reading: Option<String>,
 }
 
 impl Sent {
@@ -59,8 +61,8 @@ impl Sent {
             };
         }
         match value.into_owned() {
-            Value::Null => Ok(Self { object: Map::new(), was_mended }),
-            Value::Object(object) => Ok(Self { object, was_mended }),
+            Value::Null => Ok(Self { object: Map::new(), was_mended, second_reading: None }),
+            Value::Object(object) => Ok(Self { object, was_mended, second_reading: None }),
             other => Err(format!("the arguments are {}, but must be an object", json::type_name(&other))),
         }
     }
@@ -73,11 +75,11 @@ impl Sent {
             match named.map(|(key, name)| (key, name.to_owned())) {
                 Some((key, name)) if name != proxy => {
                     self.was_mended |= key != "name";
-                    self.object.remove(key);
+                    self.object.shift_remove(key);
                     let arguments = self.into_arguments_of(&name);
                     return Ok((name, arguments));
                 }
-                Some((key, _)) => drop(self.object.remove(key)),
+                Some((key, _)) => drop(self.object.shift_remove(key)),
                 None => {}
             }
             // Only a wrapper is left if the envelope itself was wrapped.
@@ -93,7 +95,13 @@ impl Sent {
     /// Arguments that stand beside `arguments` are moved into it.
     fn into_arguments_of(mut self, name: &str) -> Result<Self, String> {
         let is_empty = |inner: &Value| inner.is_null() || inner.as_object().is_some_and(Map::is_empty);
-        let Some(inner) = self.object.remove("arguments").filter(|inner| !is_empty(inner)) else {
+        let inner = self.object.shift_remove("arguments");
+        // Some servers turn a nested object into null, and the call would then run without its filter.
+        if inner == Some(Value::Null) && self.object.is_empty() {
+            self.second_reading =
+                Some("`arguments` is null; send an object, or its JSON text, and `{}` for none".into());
+        }
+        let Some(inner) = inner.filter(|inner| !is_empty(inner)) else {
             // Whether such a key wraps the arguments or is one of them depends on the tool, so the envelope stays whole.
             let wraps =
                 |(key, value): (&String, &Value)| WRAPPER_KEYS.contains(&key.as_str()) && holds_object(value);
@@ -104,6 +112,14 @@ impl Sent {
         };
         let mut inner = Self::read(&inner)?;
         inner.was_mended |= self.was_mended;
+        // A key such as `id`, `type` or `description` may be about the call, and no argument of it.
+        let beside = self.object.keys().find(|key| !inner.object.contains_key(*key));
+        inner.second_reading = beside.map(|key| {
+            format!(
+                "{} stands beside `arguments`; put it inside if it is one, or else leave it out",
+                quoted(key)
+            )
+        });
         merge(&mut inner.object, self.object)?;
         Ok(inner)
     }
@@ -118,7 +134,7 @@ pub(super) fn holds_object(value: &Value) -> bool {
 /// Adds `others` to `object`, unless the two disagree.
 pub(super) fn merge(object: &mut Map<String, Value>, others: Map<String, Value>) -> Result<(), String> {
     let differs = |(key, value): &(&String, &Value)| object.get(*key).is_some_and(|own| own != *value);
-    if let Some(key) = others.iter().filter(differs).map(|(key, _)| key).min() {
+    if let Some(key) = others.iter().find(differs).map(|(key, _)| key) {
         return Err(format!("{} is given twice; give it once, directly among the arguments", quoted(key)));
     }
     object.extend(others);

@@ -39,6 +39,7 @@ pub(super) struct Shape<'a> {
     pub other_keys: OtherKeys,
     /// The only strings that are admitted, or none if others are too.
     pub choices: Vec<&'a str>,
+    /// Also those that apply only under a condition.
     pub branches: Vec<&'a Value>,
 }
 
@@ -51,7 +52,14 @@ impl<'a> Shape<'a> {
         self.keys.contains(key)
     }
 
-    /// Whether the object may be without `key` and mean the same as with a null.
+    /// Whether it neither names a key nor invites one.
+    pub fn mentions_no_keys(&self) -> bool {
+        let invites =
+            |branch: &&Value| is_map(branch) || unnamed_keys(branch).is_some_and(|others| *others != false);
+        self.keys.is_empty() && !self.branches.iter().any(invites)
+    }
+
+    /// Whether the object may be without `key`.
     pub fn is_optional(&self, key: &str) -> bool {
         let mut naming = self.branches.iter().filter(|branch| property(branch, key).is_some());
         naming.any(|branch| branch.list("required").iter().all(|required| required != key))
@@ -79,12 +87,12 @@ impl<'a> Shape<'a> {
 }
 
 /// Works out the shapes in one schema, each once.
-pub(super) struct Shapes<'a> {
+pub(in crate::gate) struct Shapes<'a> {
     root: &'a Value,
     types: HashMap<*const Value, Types>,
     known: HashMap<Vec<*const Value>, Rc<Shape<'a>>>,
     /// Schemas and properties that were read so far.
-    pub steps: usize,
+    pub(super) steps: usize,
 }
 
 impl<'a> Shapes<'a> {
@@ -92,7 +100,7 @@ impl<'a> Shapes<'a> {
         Self { root, types: HashMap::new(), known: HashMap::new(), steps: 0 }
     }
 
-    pub fn of(&mut self, schemas: Vec<&'a Value>) -> Rc<Shape<'a>> {
+    pub(super) fn of(&mut self, schemas: Vec<&'a Value>) -> Rc<Shape<'a>> {
         let addresses: Vec<_> = schemas.iter().map(|schema| std::ptr::from_ref(*schema)).collect();
         if let Some(known) = self.known.get(&addresses) {
             return known.clone();
@@ -103,11 +111,34 @@ impl<'a> Shapes<'a> {
         shape
     }
 
+    /// Whether the schema has a parameter at the path of keys, in any branch and through any lists. Every key of
+    /// a map counts, and every key inside a parameter that is an object of any form.
+    pub fn declares(&mut self, path: &[String]) -> bool {
+        let mut schemas = vec![self.root];
+        for (depth, key) in path.iter().enumerate() {
+            let outer = self.of(schemas);
+            let shapes = [self.of(outer.of_item(0)), outer];
+            let is_free_form = |shape: &Rc<Shape<'a>>| {
+                !shape.branches.is_empty()
+                    && shape.types & OBJECT != 0
+                    && shape.other_keys == OtherKeys::Expected
+            };
+            if !shapes.iter().any(|shape| shape.names(key)) {
+                let is_only_map =
+                    |shape: &Shape<'a>| shape.keys.is_empty() && shape.branches.iter().copied().any(is_map);
+                return shapes.iter().any(|shape| is_free_form(shape) && (depth > 0 || is_only_map(shape)));
+            }
+            schemas = shapes.iter().flat_map(|shape| shape.of_property(key)).collect();
+        }
+        true
+    }
+
     fn combine(&mut self, schemas: Vec<&'a Value>) -> Shape<'a> {
         let types = schemas.iter().fold(0, |types, schema| types | self.admitted(schema, limits::DEPTH));
         let branches = schema::branches(self.root, schemas);
         let mut keys = BTreeSet::new();
-        for branch in schema::closure(self.root, branches.clone(), conditional) {
+        let with_conditional = schema::closure(self.root, branches.clone(), same_value);
+        for branch in &with_conditional {
             let described = branch.get("properties").and_then(Value::as_object).into_iter().flatten();
             keys.extend(described.map(|(name, _)| name.as_str()));
             keys.extend(branch.list("required").iter().filter_map(Value::as_str));
@@ -132,7 +163,7 @@ impl<'a> Shapes<'a> {
         {
             other_keys = OtherKeys::Expected;
         }
-        Shape { types, keys, other_keys, choices, branches }
+        Shape { types, keys, other_keys, choices, branches: with_conditional }
     }
 
     fn admitted(&mut self, schema: &'a Value, depth: usize) -> Types {
@@ -168,7 +199,7 @@ fn property<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
 }
 
 /// The schemas that may apply to the same value as `schema`, and so may name its keys.
-fn conditional(schema: &Value) -> Vec<&Value> {
+pub(super) fn same_value(schema: &Value) -> Vec<&Value> {
     let dependent =
         ["dependentSchemas", "dependencies"].iter().filter_map(|key| schema.get(key)?.as_object());
     let single = ["if", "then", "else"].iter().filter_map(|key| schema.get(key));
@@ -176,11 +207,23 @@ fn conditional(schema: &Value) -> Vec<&Value> {
     single.chain(dependent.flat_map(|named| named.values())).chain(listed).collect()
 }
 
+fn has_entries(schema: &Value, keyword: &str) -> bool {
+    schema.get(keyword).and_then(Value::as_object).is_some_and(|entries| !entries.is_empty())
+}
+
+/// Whether the schema describes the values of keys that it does not name.
+fn is_map(schema: &Value) -> bool {
+    has_entries(schema, "patternProperties") || has_entries(schema, "additionalProperties")
+}
+
+fn unnamed_keys(schema: &Value) -> Option<&Value> {
+    schema.field("additionalProperties").or(schema.field("unevaluatedProperties"))
+}
+
 fn other_keys_of(schema: &Value, is_leaf: bool) -> OtherKeys {
-    let has = |key| schema.get(key).and_then(Value::as_object).is_some_and(|inner| !inner.is_empty());
-    let names_keys = has("properties");
-    match schema.field("additionalProperties").or(schema.field("unevaluatedProperties")) {
-        _ if has("patternProperties") || has("additionalProperties") => OtherKeys::Expected,
+    let names_keys = has_entries(schema, "properties");
+    match unnamed_keys(schema) {
+        _ if is_map(schema) => OtherKeys::Expected,
         Some(Value::Bool(false)) => OtherKeys::Unexpected,
         Some(_) if names_keys => OtherKeys::Allowed,
         Some(_) => OtherKeys::Expected,

@@ -51,11 +51,16 @@ fn push_string(json: &mut String, token: &str) -> Option<()> {
     let mut chars = token.chars();
     let quote = chars.next()?;
     chars.next_back().filter(|last| *last == quote)?;
+    // Where line breaks are raw, a backslash may be raw too, and `\n` may mean itself.
+    let is_raw = token.contains(['\n', '\r', '\t']);
     json.push('"');
     while let Some(c) = chars.next() {
         match c {
             '\\' => match chars.next()? {
                 '\'' if quote == '\'' => json.push('\''),
+                // Python keeps this backslash, and JavaScript drops it.
+                '/' if quote == '\'' => return None,
+                escaped if is_raw && escaped != '"' => return None,
                 escaped => json.extend(['\\', escaped]),
             },
             '"' | '\n' | '\r' | '\t' => json.extend(c.escape_default()),

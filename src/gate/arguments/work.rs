@@ -1,11 +1,12 @@
 //! Bounding a validator's work before it starts, since `$ref`s and patterns can make it exponential.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::pattern::{self, Patterns};
-use crate::json::{self, Fields};
+use super::shape;
+use crate::json::Fields;
 use crate::registry::schema;
 use crate::text;
 
@@ -18,31 +19,30 @@ const DEPTH: usize = 400;
 
 /// The schemas that apply to the same value as `schema`.
 fn in_place<'a>(root: &'a Value, schema: &'a Value) -> impl Iterator<Item = &'a Value> {
-    let listed = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|key| schema.list(key));
-    let single = ["not", "if", "then", "else"].into_iter().filter_map(|key| schema.get(key));
-    let dependent = ["dependentSchemas", "dependencies"].into_iter().flat_map(|key| values(schema, key));
-    listed.chain(single).chain(dependent).chain(schema::target(root, schema))
+    shape::same_value(schema).into_iter().chain(schema.get("not")).chain(schema::target(root, schema))
 }
 
 fn values<'a>(schema: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     schema.get(key).and_then(Value::as_object).into_iter().flat_map(|named| named.values())
 }
 
-/// Whether `$ref`s lead back to a schema without entering the value, so that checking would never end.
-pub(super) fn loops(root: &Value) -> bool {
-    fn visit(root: &Value, schema: &Value, depth: usize, finished: &mut HashMap<*const Value, bool>) -> bool {
+/// The schemas in `root` from which `$ref`s lead in a circle without entering the value, so that checking would never end.
+pub(super) fn endless(root: &Value) -> HashSet<*const Value> {
+    fn visit(root: &Value, schema: &Value, depth: usize, known: &mut HashMap<*const Value, bool>) -> bool {
         let address = std::ptr::from_ref(schema);
-        if let Some(finished) = finished.get(&address) {
-            return !finished;
+        if let Some(&is_endless) = known.get(&address) {
+            return is_endless;
         }
-        finished.insert(address, false);
-        let loops =
-            depth > DEPTH || in_place(root, schema).any(|inner| visit(root, inner, depth + 1, finished));
-        finished.insert(address, true);
-        loops
+        // To meet the schema again before its visit is over is to have gone in a circle.
+        known.insert(address, true);
+        let is_endless =
+            depth > DEPTH || in_place(root, schema).any(|inner| visit(root, inner, depth + 1, known));
+        known.insert(address, is_endless);
+        is_endless
     }
-    let mut finished = HashMap::new();
-    schema::reachable(root).into_iter().any(|schema| visit(root, schema, 0, &mut finished))
+    let mut known = HashMap::new();
+    let schemas = schema::reachable(root).into_iter();
+    schemas.filter(|schema| visit(root, schema, 0, &mut known)).map(std::ptr::from_ref).collect()
 }
 
 /// Fails unless checking `arguments` stays within the limits even if every branch is tried.
@@ -109,7 +109,7 @@ impl<'a> Walk<'a> {
         };
         match value {
             Value::String(text) => schema.text("pattern").map_or(Some(()), |pattern| self.run(pattern, text)),
-            Value::Object(map) => json::sorted_entries(map).into_iter().try_for_each(|(key, item)| {
+            Value::Object(map) => map.iter().try_for_each(|(key, item)| {
                 for (pattern, _) in
                     schema.get("patternProperties").and_then(Value::as_object).into_iter().flatten()
                 {

@@ -51,7 +51,7 @@ fn unwrap_once(tool: &Tool, shape: &Shape<'_>, object: &mut Map<String, Value>) 
             }
             *object = Sent::read(object.get(&wrapper).unwrap_or(&Value::Null))?.object;
         }
-        (Some(name), None) if is_stray(name) => drop(object.remove(name)),
+        (Some(name), None) if is_stray(name) => drop(object.shift_remove(name)),
         (None, Some(wrapper)) if is_stray(&wrapper) => {
             let inner = Sent::read(object.get(&wrapper).unwrap_or(&Value::Null))?.object;
             let belongs_outside =
@@ -63,7 +63,7 @@ fn unwrap_once(tool: &Tool, shape: &Shape<'_>, object: &mut Map<String, Value>) 
             if has_other_name || shape.other_keys == OtherKeys::Allowed {
                 return Err(ambiguous(&wrapper));
             }
-            object.remove(&wrapper);
+            object.shift_remove(&wrapper);
             sent::merge(object, inner)?;
         }
         _ => return Ok(false),

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::amount::Amount;
-use crate::registry::schema;
+use crate::gate::arguments::Shapes;
 use crate::{json, text};
 
 /// An argument's name, or a JSON pointer to a nested one.
@@ -31,20 +31,12 @@ impl ArgumentPath {
         &self.written
     }
 
-    /// Whether the schema names each step of the path, in any branch and through any lists.
-    pub fn is_declared_in(&self, root: &Value) -> bool {
-        let mut schemas = vec![root];
-        for step in &self.steps {
-            let objects = schema::branches(root, schemas);
-            let items =
-                schema::branches(root, objects.iter().filter_map(|schema| schema.get("items")).collect());
-            schemas = objects
-                .into_iter()
-                .chain(items)
-                .filter_map(|schema| schema.get("properties")?.get(step))
-                .collect();
-        }
-        !schemas.is_empty()
+    pub(super) fn steps(&self) -> &[String] {
+        &self.steps
+    }
+
+    pub fn is_declared_in(&self, schema: &Value) -> bool {
+        Shapes::new(schema).declares(&self.steps)
     }
 
     /// Visits each value at the path, stepping into lists. Returns whether a value is absent anywhere:
@@ -55,16 +47,6 @@ impl ArgumentPath {
         visitor: &mut impl FnMut(&Value) -> Result<(), Doubt>,
     ) -> Result<bool, Doubt> {
         visit(arguments, &self.steps, visitor)
-    }
-
-    /// The sum of the amounts at the path, and whether one is absent.
-    pub(super) fn sum(&self, arguments: &Value) -> Result<(Amount, bool), Doubt> {
-        let mut sum = Amount::ZERO;
-        let has_gap = self.visit(arguments, &mut |value| {
-            sum = sum.plus(amount(value)?);
-            Ok(())
-        })?;
-        Ok((sum, has_gap))
     }
 }
 

@@ -36,7 +36,8 @@ impl CompiledRule {
         Self { totals: totals.collect(), remembered, requirement }
     }
 
-    pub fn called_patterns(&self) -> impl Iterator<Item = &str> {
+    /// The patterns of the tools whose earlier calls the rule reads.
+    pub fn earlier_tools(&self) -> impl Iterator<Item = &str> {
         self.requirement.leaves().into_iter().filter_map(|leaf| match leaf {
             Requirement::NotCalled(pattern) => Some(pattern.as_str()),
             _ => None,
@@ -99,7 +100,7 @@ fn compile(rule: &CallRule) -> Result<Requirement, String> {
         return Err(in_rule("`remember` takes the names of whole arguments, and no JSON pointers".into()));
     }
     // A waiver is lenient where it applies, and the other effects where they do not.
-    let is_waiver = rule.then == Effect::Waive;
+    let is_waiver = rule.is_waiver();
     let conditions = [(&rule.when, is_waiver), (&rule.unless, !is_waiver)];
     let given = conditions.into_iter().filter_map(|(condition, wanted)| Some((condition.as_ref()?, wanted)));
     let parts = given.map(|(condition, wanted)| require(condition, wanted, 1));
@@ -121,7 +122,7 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
     }
     let keys = &*condition.0;
     let mut tests = value_tests(keys)?;
-    let test = tests.pop().filter(|_| tests.is_empty());
+    let mut test = tests.pop().filter(|_| tests.is_empty());
     let is_optional = keys.optional;
     let nested = |key, parts: &[Condition], needs_all| {
         let parts = each(key, parts, |part| require(part, wanted, depth + 1))?;
@@ -136,11 +137,11 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
     };
     let on_arguments = [
         keys.argument.as_deref().map(|name| {
-            let test = test.clone().ok_or_else(|| format!("`argument` takes exactly one of {TESTS}"))?;
+            let test = test.take().ok_or_else(|| format!("`argument` takes exactly one of {TESTS}"))?;
             let wanted = Match::from(wanted);
             Ok(Requirement::Argument { path: ArgumentPath::new(name), is_optional, test, wanted })
         }),
-        keys.total.as_deref().map(|name| match test {
+        keys.total.as_deref().map(|name| match test.take() {
             Some(ValueTest::Within(ceiling)) => only_restricts(
                 "total",
                 wanted,
@@ -192,8 +193,12 @@ fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {
         _ => Err("`between` takes the smaller number first".to_owned()),
     };
     let tests = [
-        keys.equals.as_ref().map(|value| Ok(ValueTest::one_of(vec![scalar(value)?]))),
-        keys.one_of.as_deref().map(|values| each("one_of", values, scalar).map(ValueTest::one_of)),
+        keys.equals
+            .as_ref()
+            .map(|value| scalar(value).map(|()| ValueTest::one_of(std::slice::from_ref(value)))),
+        keys.one_of
+            .as_deref()
+            .map(|values| each("one_of", values, scalar).map(|_| ValueTest::one_of(values))),
         keys.equals_attribute.clone().map(|name| Ok(ValueTest::EqualsAttribute(name))),
         keys.under.as_deref().map(|folders| each("under", folders, folder).map(ValueTest::Under)),
         keys.url_hosts
@@ -214,10 +219,10 @@ fn each<T, U>(key: &str, items: &[T], convert: impl Fn(&T) -> Result<U, String>)
     if items.is_empty() { Err(format!("`{key}` is empty")) } else { items.iter().map(convert).collect() }
 }
 
-fn scalar(value: &Value) -> Result<Value, String> {
+fn scalar(value: &Value) -> Result<(), String> {
     match value {
-        Value::Number(listed) => number("equals", &Limit(Some(listed.clone()))).map(|_| value.clone()),
-        Value::String(_) | Value::Bool(_) => Ok(value.clone()),
+        Value::Number(listed) => number("equals", &Limit(Some(listed.clone()))).map(drop),
+        Value::String(_) | Value::Bool(_) => Ok(()),
         other => Err(format!(
             "`equals` and each item of `one_of` must be a string, a number or a boolean, but one is {}",
             json::type_name(other)

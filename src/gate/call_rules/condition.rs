@@ -169,7 +169,8 @@ impl Condition {
         self
     }
 
-    /// The argument is an absolute path in one of these folders. Symbolic links are not seen.
+    /// The argument is an absolute path in one of these folders, as in `/srv/app`, `C:\Work` or `\\server\share`.
+    /// Symbolic links are not seen.
     pub fn under(mut self, folders: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.under.get_or_insert_default().extend(strings(folders));
         self
@@ -206,7 +207,7 @@ impl Condition {
         self
     }
 
-    /// Lets a call leave the argument out, or give it as null or an empty list. Otherwise such a call is refused.
+    /// Lets a call leave the argument out, or give it as null, `""` or an empty list. Otherwise such a call is refused.
     pub fn optional(mut self) -> Self {
         self.0.optional = true;
         self

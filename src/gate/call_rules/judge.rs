@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::argument::{self, Doubt};
 use super::requirement::{Context, Shortfall};
 use super::rule::Effect;
 use super::tally::EarlierCalls;
-use super::{Amounts, CallRule, CompiledRule, Judgement, ProposedCall, Tallies};
+use super::{Amount, Amounts, ArgumentPath, CallRule, CompiledRule, Judgement, ProposedCall, Tallies};
 use crate::gate::compiled::Terms;
-use crate::gate::{Access, Risk};
+use crate::gate::{Access, Gate, Risk};
 use crate::registry::ToolId;
 use crate::text;
 
@@ -56,6 +57,42 @@ pub(crate) struct Question<'a> {
 }
 
 impl Subject<'_> {
+    /// Visits each value of an argument. Fails if one is in doubt, or is absent and not optional.
+    pub(super) fn visit(
+        &self,
+        gate: &Gate,
+        path: &ArgumentPath,
+        is_optional: bool,
+        mut visitor: impl FnMut(&Value) -> Result<(), Doubt>,
+    ) -> Result<(), Shortfall> {
+        // A server ignores a key that it does not declare, so the model could invent one to satisfy a rule.
+        const UNDECLARED: &str = "is not a parameter of this tool";
+        let is_declared = self.position.is_none_or(|tool| gate.checker(tool).declares(path.steps()));
+        if !is_declared && !is_optional {
+            return Err(Shortfall { is_mendable: false, ..Shortfall::doubt(path, UNDECLARED) });
+        }
+        match path.visit(self.arguments, &mut |value| {
+            if is_declared { visitor(value) } else { Err(UNDECLARED.into()) }
+        }) {
+            Ok(true) if !is_optional => Err(Shortfall::doubt(path, "is missing or empty")),
+            Ok(_) => Ok(()),
+            Err(doubt) => Err(Shortfall::doubt(path, &doubt)),
+        }
+    }
+
+    pub(super) fn sum(
+        &self,
+        gate: &Gate,
+        path: &ArgumentPath,
+        is_optional: bool,
+    ) -> Result<Amount, Shortfall> {
+        let mut sum = Amount::ZERO;
+        self.visit(gate, path, is_optional, |value| {
+            argument::amount(value).map(|amount| sum = sum.plus(amount))
+        })?;
+        Ok(sum)
+    }
+
     pub(super) fn risk(&self, access: &Access<'_>) -> Risk {
         self.terms(access).risk
     }
@@ -119,7 +156,9 @@ impl<'a> Access<'a> {
     pub fn amounts(&self, call: &Subject<'_>) -> Amounts {
         let terms = call.terms(self);
         let totals = self.call_rules(&terms).flat_map(|(_, compiled)| &compiled.totals);
-        totals.filter_map(|path| Some((path.as_str().to_owned(), path.sum(call.arguments).ok()?.0))).collect()
+        totals
+            .filter_map(|path| Some((path.as_str().to_owned(), call.sum(self.gate, path, true).ok()?)))
+            .collect()
     }
 
     fn call_rules(&self, terms: &Terms) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {

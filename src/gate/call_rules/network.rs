@@ -32,16 +32,22 @@ pub(super) struct HostPattern {
 
 impl Destination {
     pub fn of_url(text: &str) -> Result<Self, Doubt> {
-        const FORM: &str =
-            "must be one whole http or https URL, with spaces and special characters percent-encoded";
-        let url = Iri::parse(text).map_err(|_| FORM)?;
+        const FORM: &str = "must be one whole http or https URL, with spaces and backslashes percent-encoded";
+        // Brackets, bars and the like are usual after the host, where they cannot change the destination.
+        let host_start = text.find("://").ok_or(FORM)? + 3;
+        let host_end = text.bytes().skip(host_start).position(|byte| b"/?#".contains(&byte));
+        let (origin, rest) = text.split_at(host_end.map_or(text.len(), |length| host_start + length));
+        if rest.contains(|c: char| c.is_whitespace() || c.is_control() || c == '\\') {
+            return Err(FORM.into());
+        }
+        let url = Iri::parse(origin).map_err(|_| FORM)?;
         let scheme = url.scheme().as_str();
         let schemes = [("http", 80), ("https", 443)];
         let (_, default_port) =
             schemes.into_iter().find(|(name, _)| scheme.eq_ignore_ascii_case(name)).ok_or(FORM)?;
-        let authority = url.authority().ok_or(FORM)?;
+        let authority = url.authority().filter(|_| scheme.len() + 3 == host_start).ok_or(FORM)?;
         // Some parsers end the host only at a `/`, and so find a user name in `https://a.example#@b.example`.
-        if authority.userinfo().is_some() || (url.path().is_empty() && text.contains('@')) {
+        if authority.userinfo().is_some() || (!rest.starts_with('/') && rest.contains('@')) {
             return Err("must have no user name or password in it".into());
         }
         let port = authority.port_to_u16().map_err(|_| FORM)?;
@@ -52,8 +58,9 @@ impl Destination {
         const FORM: &str = "must be one plain mail address, as in name@example.com, with no display name";
         let options = Options::default().without_display_text().without_domain_literal();
         let address = EmailAddress::parse_with_options(text, options).map_err(|_| FORM)?;
-        // Mail servers forward on `%` and `!`, and quotes or `=?` can hide a second address.
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-' | '+' | '\'');
+        // Mail servers forward on `%` and `!`, and quotes or `=?` can hide a second address. So can a letter
+        // beyond Latin-1, where a server keeps only its low byte.
+        let is_plain = |c: char| (c.is_alphanumeric() && c <= '\u{ff}') || ".-_+'&=#~".contains(c);
         if !address.local_part().chars().all(is_plain) || text.contains(['<', '>', ' ']) {
             return Err(FORM.into());
         }

@@ -1,7 +1,7 @@
 //! A rule's conditions in the form that is evaluated.
 
 use super::amount::Amount;
-use super::argument::{ArgumentPath, Doubt};
+use super::argument::ArgumentPath;
 use super::tally::EarlierCalls;
 use super::value_test::{Ceiling, ValueTest};
 use super::{CallRule, Match, Subject};
@@ -49,8 +49,6 @@ pub(super) struct Context<'a> {
     pub rule: &'a CallRule,
 }
 
-const MISSING: &str = "is missing or empty";
-
 impl Shortfall {
     fn lasting(reason: String) -> Self {
         Self { is_doubt: false, is_mendable: false, reasons: vec![reason] }
@@ -60,7 +58,7 @@ impl Shortfall {
         Self { is_mendable: true, ..Self::lasting(reason) }
     }
 
-    fn doubt(path: &ArgumentPath, doubt: &str) -> Self {
+    pub fn doubt(path: &ArgumentPath, doubt: &str) -> Self {
         Self { is_doubt: true, ..Self::mendable(format!("`{}` {doubt}", path.as_str())) }
     }
 
@@ -88,11 +86,13 @@ impl Requirement {
             },
             Self::Argument { path, is_optional, test, wanted } => {
                 let (apply, mut all_fit) = (test.for_agent(context.access.agent), true);
-                let has_gap = path.visit(context.call.arguments, &mut |value| {
-                    all_fit &= apply(value)? == *wanted;
+                context.call.visit(context.access.gate, path, *is_optional, |value| {
+                    let found = apply(value);
+                    // Models write "" for an argument that they do not need.
+                    let is_left_out = *is_optional && value == "" && found != Ok(Match::Yes);
+                    all_fit &= is_left_out || found? == *wanted;
                     Ok(())
-                });
-                ensure_given(path, *is_optional, has_gap.map(|has_gap| ((), has_gap)))?;
+                })?;
                 let must = if *wanted == Match::Yes { "must be" } else { "must not be" };
                 if all_fit {
                     Ok(())
@@ -101,7 +101,7 @@ impl Requirement {
                 }
             }
             Self::Total { path, is_optional, ceiling } => {
-                let amount = ensure_given(path, *is_optional, path.sum(context.call.arguments))?;
+                let amount = context.call.sum(context.access.gate, path, *is_optional)?;
                 stays_within(*ceiling, amount, path, context)
             }
             Self::CallsAtMost(limit) if context.earlier.calls_under(context.rule) < u64::from(*limit) => {
@@ -132,19 +132,6 @@ impl Requirement {
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::leaves).collect(),
             leaf => vec![leaf],
         }
-    }
-}
-
-/// What was read of an argument, unless that is in doubt or has a gap that the rule does not allow.
-fn ensure_given<T>(
-    path: &ArgumentPath,
-    is_optional: bool,
-    read: Result<(T, bool), Doubt>,
-) -> Result<T, Shortfall> {
-    match read {
-        Ok((_, true)) if !is_optional => Err(Shortfall::doubt(path, MISSING)),
-        Ok((read, _)) => Ok(read),
-        Err(doubt) => Err(Shortfall::doubt(path, &doubt)),
     }
 }
 

@@ -114,7 +114,7 @@ impl CallRule {
     /// to escape a refusal or a confirmation, and any one of them ends a waiver.
     pub fn unless(mut self, condition: Condition) -> Self {
         self.unless = Some(match self.unless.take() {
-            Some(earlier) if self.then == Effect::Waive => Condition::any([earlier, condition]),
+            Some(earlier) if self.is_waiver() => Condition::any([earlier, condition]),
             Some(earlier) => Condition::all([earlier, condition]),
             None => condition,
         });
@@ -138,6 +138,10 @@ impl CallRule {
     pub fn remember_values(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.remember = Some(strings(arguments));
         self
+    }
+
+    pub(in crate::gate) fn is_waiver(&self) -> bool {
+        self.then == Effect::Waive
     }
 
     pub(in crate::gate) fn covers(&self, id: &str) -> bool {

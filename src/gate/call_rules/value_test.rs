@@ -17,8 +17,8 @@ const LISTED_VALUES: usize = 10;
 
 #[derive(Clone, Debug)]
 pub(super) enum ValueTest {
-    /// The values as written, and their index.
-    OneOf(Vec<Value>, Listed),
+    /// The values in words, and their index.
+    OneOf(String, Listed),
     EqualsAttribute(String),
     Under(Vec<AbsolutePath<'static>>),
     UrlHosts(Vec<HostPattern>),
@@ -53,9 +53,8 @@ impl Ceiling {
 }
 
 impl ValueTest {
-    pub fn one_of(values: Vec<Value>) -> Self {
-        let listed = Listed::new(&values);
-        Self::OneOf(values, listed)
+    pub fn one_of(values: &[Value]) -> Self {
+        Self::OneOf(alternatives(values), Listed::new(values))
     }
 
     /// The test as a function of one value.
@@ -64,17 +63,16 @@ impl ValueTest {
         let attribute = attribute
             .filter(|value| !value.is_null())
             .map(|value| Listed::new(value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)));
-        let best_of = |hosts: &[HostPattern], found| best(hosts.iter().map(|host| host.matches(&found)));
+        let best_of = |hosts: &[HostPattern], found| {
+            hosts.iter().map(|host| host.matches(&found)).fold(Match::No, Match::max)
+        };
         move |value| {
             Ok(match self {
                 Self::OneOf(_, listed) => listed.has(value)?,
                 Self::EqualsAttribute(_) => {
                     attribute.as_ref().map_or(Ok(Match::Perhaps), |listed| listed.has(value))?
                 }
-                Self::Under(folders) => {
-                    let path = AbsolutePath::new(argument::string(value)?)?;
-                    best(folders.iter().map(|folder| path.is_under(folder)))
-                }
+                Self::Under(folders) => AbsolutePath::new(argument::string(value)?)?.is_under(folders),
                 Self::UrlHosts(hosts) => best_of(hosts, Destination::of_url(argument::string(value)?)?),
                 Self::MailDomains(domains) => {
                     best_of(domains, Destination::of_address(argument::string(value)?)?)
@@ -86,15 +84,11 @@ impl ValueTest {
     }
 }
 
-fn best(matches: impl Iterator<Item = Match>) -> Match {
-    matches.max().unwrap_or(Match::No)
-}
-
 /// Follows "must be" or "must not be". It gives away no attribute of the agent.
 impl Display for ValueTest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OneOf(values, _) => f.write_str(&alternatives(values)),
+            Self::OneOf(values, _) => f.write_str(values),
             Self::EqualsAttribute(name) => write!(f, "the agent's own `{name}`"),
             Self::Under(folders) => {
                 write!(f, "a path under {}", alternatives(folders.iter().map(AbsolutePath::as_str)))

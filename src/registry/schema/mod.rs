@@ -52,6 +52,10 @@ pub(crate) fn children(schema: &Value) -> Vec<&Value> {
     found
 }
 
+pub(crate) fn holds_named_schemas(keyword: &str) -> bool {
+    NAMING.contains(&keyword) || DEFINITIONS.contains(&keyword)
+}
+
 /// Calls `edit` on `schema` and on each schema in it, but never on data such as `default` or `enum`.
 pub(crate) fn edit_each(schema: &mut Value, edit: &mut impl FnMut(&mut Map<String, Value>)) {
     let Value::Object(keywords) = schema else { return };
@@ -59,7 +63,7 @@ pub(crate) fn edit_each(schema: &mut Value, edit: &mut impl FnMut(&mut Map<Strin
     for (key, value) in keywords {
         let key = key.as_str();
         match value {
-            Value::Object(named) if NAMING.contains(&key) || DEFINITIONS.contains(&key) => {
+            Value::Object(named) if holds_named_schemas(key) => {
                 named.values_mut().for_each(|child| edit_each(child, edit));
             }
             Value::Array(list) if NESTING.contains(&key) => {

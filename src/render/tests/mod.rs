@@ -4,7 +4,6 @@ mod parse;
 use serde_json::{Value, json};
 
 use super::index::{self, Budget, Size};
-use crate::gate::signatures::refuse_unlisted_keys;
 use crate::registry::{Tool, ToolRegistry};
 
 fn tool(name: &str, description: &str, schema: Value) -> Tool {
@@ -134,30 +133,6 @@ fn the_index_takes_the_largest_size_that_fits() {
         (Size::Names, "shop__drop_item, shop__drop_shelf, shop__get_item, shop__wipe".into())
     );
     assert_eq!(index(12, 0), (Size::Servers, "shop (4 tools)".into()));
-}
-
-#[test]
-fn a_key_that_the_schema_neither_lists_nor_invites_is_refused() {
-    let row = json!({"type": "object", "properties": {"id": {"type": "integer"}}});
-    let schema = json!({"type": "object", "$defs": {"Row": row}, "properties": {
-        "rows": {"type": "array", "items": {"anyOf": [{"$ref": "#/$defs/Row"}, {"type": "string"}]}},
-        "filter": {"type": "object"},
-        "by_name": {"type": "object", "additionalProperties": {"$ref": "#/$defs/Row"}},
-        "open": {"type": "object", "properties": {"a": {}}, "additionalProperties": true},
-    }});
-    let tool = tool("put_rows", "", schema);
-    let listed = json!({"rows": [{"id": 1}, "x"], "filter": {"any": {"key": 1}}, "by_name": {"k": {"id": 1}}, "open": {"b": 1}});
-    assert_eq!(refuse_unlisted_keys(&tool, &listed), Ok(()));
-    for (arguments, path) in [
-        (json!({"limit": 1}), "`/limit`"),
-        (json!({"rows": [{"id": 1}, {"name": "x"}]}), "`/rows/*/name`"),
-        (json!({"by_name": {"k": {"name": "x"}}}), "`/by_name/*/name`"),
-    ] {
-        assert!(refuse_unlisted_keys(&tool, &arguments).unwrap_err().contains(path), "{path}");
-    }
-    assert!(
-        refuse_unlisted_keys(&self::tool("ping", "", json!({"type": "object"})), &json!({"a": 1})).is_err()
-    );
 }
 
 #[cfg(feature = "eval")]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tool_attention::wire::Refusal;
 use tool_attention::{Dialect, Gate, Verdict};
 
-use super::check_one;
+use super::{check_one, read_one};
 use crate::host::*;
 
 /// Every schema is open and every parameter optional, so validation alone would pass most of these calls.
@@ -21,7 +21,7 @@ fn send(name: &str, arguments: Value) -> Verdict {
         open("greet", json!({"name": text, "loud": {"type": "boolean"}})),
         open("invoke", json!({"name": text, "arguments": {"type": "object"}})),
         open("build", json!({"job": text, "parameters": {"type": "object"}})),
-        open("any", json!({})),
+        json!({"name": "any", "inputSchema": {"type": "object"}}),
         json!({"name": "loose", "inputSchema": {"properties": {"status": text}, "additionalProperties": true}}),
     ];
     let gate = Gate::new(registry(&[("a", tools)]));
@@ -115,7 +115,6 @@ fn a_parameter_that_is_named_like_a_wrapper_is_left_alone() {
         ("a__list", json!({"labels": {"Status": "x", "arguments": "y"}})),
         ("a__list", json!({"status": "open", "trace": "t1"})),
         ("a__list", json!({"trace": "t1"})),
-        ("a__delete_rows", json!({"table": "users", "where": "id = 1", "trace": "t1"})),
         ("a__loose", json!({"colour": "red"})),
     ] {
         let call = run(send("call_tool", json!({"name": name, "arguments": sent})));
@@ -205,7 +204,7 @@ fn almost_json_runs_only_where_it_has_one_meaning() {
 }
 
 #[test]
-fn a_slip_of_type_with_one_reading_is_mended() {
+fn a_slip_of_type_with_one_likely_reading_is_mended_for_a_read() {
     let list = |kind: &str| json!({"type": "array", "items": {"type": kind}});
     for (property, sent, meant) in [
         (json!({"type": "integer"}), json!(null), json!({})),
@@ -224,7 +223,7 @@ fn a_slip_of_type_with_one_reading_is_mended() {
         (list("integer"), json!("7"), json!({"x": [7]})),
         (list("object"), json!({"a": 1}), json!({"x": [{"a": 1}]})),
     ] {
-        let call = run(check_one(property, sent));
+        let call = run(read_one(property, sent));
         assert!(call.arguments() == &meant && call.repairs()[0].starts_with("/x"), "{call:?}");
     }
 }
@@ -309,7 +308,7 @@ fn any_arguments_survive_a_fence_and_none_runs_once_it_is_cut_off() {
         };
         (0..3).map(entry).collect()
     }
-    let gate = Gate::new(registry(&[("a", vec![tool("any", "")])]));
+    let gate = Gate::new(registry(&[("a", vec![open_tool("any", "")])]));
     let host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..100 {

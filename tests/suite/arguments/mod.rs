@@ -1,9 +1,12 @@
 //! Repairing and validating arguments.
 
 mod mangled;
+mod meaning;
 mod oversized;
 #[cfg(feature = "validate")]
 mod patterns;
+#[cfg(feature = "validate")]
+mod unchanged;
 
 use serde_json::{Value, json};
 use tool_attention::wire::Refusal;
@@ -11,15 +14,26 @@ use tool_attention::{Dialect, Gate, Verdict, limits};
 
 use crate::host::*;
 
+/// Checks a call of a tool that may change something.
 fn check(schema: Value, arguments: Value) -> Verdict {
-    let gate = Gate::new(registry(&[("s", vec![json!({"name": "t", "inputSchema": schema})])]));
+    check_tool(json!({"name": "t", "inputSchema": schema}), arguments)
+}
+
+fn check_tool(tool: Value, arguments: Value) -> Verdict {
+    let name = format!("s__{}", tool["name"].as_str().unwrap());
+    let gate = Gate::new(registry(&[("s", vec![tool])]));
     assert_eq!(gate.registry().diagnostics(), []);
     let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
-    host.check("call_tool", json!({"name": "s__t", "arguments": arguments}))
+    host.check("call_tool", json!({"name": name, "arguments": arguments}))
 }
 
 fn check_one(property: Value, value: Value) -> Verdict {
     check(json!({"properties": {"x": property}}), json!({"x": value}))
+}
+
+/// As [`check_one`], for a tool that only reads.
+fn read_one(property: Value, value: Value) -> Verdict {
+    check_tool(json!({"name": "get", "inputSchema": {"properties": {"x": property}}}), json!({"x": value}))
 }
 
 #[test]
@@ -38,7 +52,7 @@ fn strings_are_converted_where_the_schema_calls_for_it() {
 fn conversion_follows_references_unions_and_nesting() {
     let schema = json!({
         "properties": {"a/b": {"anyOf": [{"$ref": "#/$defs/Box"}, {"type": "null"}]}},
-        "$defs": {"Box": {"type": "object", "properties": {"sizes": {"type": "array", "items": {"enum": [1, 2.5]}}}}},
+        "$defs": {"Box": {"type": "object", "properties": {"sizes": {"type": "array", "items": {"enum": [1, 2.5]}}, "note": {}}}},
     });
     let call = run(check(schema, json!({"a/b": r#"{"sizes": ["1", "2.5"], "note": "a: \"1e999\""}"#})));
     assert_eq!(call.arguments(), &json!({"a/b": {"sizes": [1, 2.5], "note": "a: \"1e999\""}}));
@@ -129,7 +143,7 @@ mod validated {
     }
 
     #[test]
-    fn a_schema_that_the_checker_cannot_use_blocks_no_call() {
+    fn a_part_of_a_schema_that_cannot_be_used_blocks_no_call() {
         assert!(!run(check_one(json!({"type": "dict"}), json!(1))).is_validated());
         let endless = json!({"properties": {"x": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"allOf": [{"$ref": "#/$defs/b"}]}, "b": {"$ref": "#/$defs/a"}}});
         assert!(!run(check(endless, json!({"x": "1"}))).is_validated());

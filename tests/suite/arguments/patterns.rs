@@ -68,6 +68,6 @@ fn patterns_that_are_costly_to_compile_lose_only_their_own_checks() {
         .insert("keyed".into(), json!({"patternProperties": {"(?P<": {}}, "additionalProperties": false}));
     properties.insert("n".into(), json!({"maximum": 1}));
     let schema = json!({"properties": properties});
-    assert!(run(check(schema.clone(), json!({"p1": "a", "keyed": {"a": 1}}))).is_validated());
+    assert!(!run(check(schema.clone(), json!({"p1": "a", "keyed": {"a": 1}}))).is_validated());
     reply(check(schema, json!({"n": 2})));
 }

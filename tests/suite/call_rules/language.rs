@@ -136,16 +136,15 @@ fn unknown_arguments_and_wire_names_are_reported() {
         refuse_unless("misspelt", "git/*", Condition::argument("onwer").optional()),
         refuse_unless("nested", "git/push", Condition::argument("/files/path")),
         refuse_unless("dotted", "git/push", Condition::argument("files.path")),
-        CallRule::confirm("names", ["git__push", "host/shell", "host/edit"])
-            .when(Condition::called("git__*")),
+        CallRule::confirm("names", ["git/push", "host/shell", "host/edit"]).except(["git__push", "git__*"]),
     ];
     let policy = rules.into_iter().fold(Policy::new().host_tool("shell"), Policy::call_rule);
     let found: Vec<_> = lazy_gate(tools, policy).diagnostics().iter().map(ToString::to_string).collect();
     assert_eq!(
         found,
         [
-            "`git__push` in call rule `names` matches no tool: it is written as a wire name, but a policy takes ids, as in `git/push`",
-            "`git__*` in call rule `names` matches no tool: it is written as a wire name, but a policy takes ids, as in `git/*`",
+            "`git__push` in call rule `names` matches no tool: a policy takes ids, as in `git/push`",
+            "`git__*` in call rule `names` matches no tool: a policy takes ids, as in `git/*`",
             "`owner` in call rule `everywhere` is not an argument of `git/me`",
             "`onwer` in call rule `misspelt` is not an argument of `git/me`, `git/push`",
             "`files.path` in call rule `dotted` is not an argument of `git/push`",

@@ -6,6 +6,7 @@ mod guide;
 mod host_code;
 mod language;
 mod messages;
+mod mistakes;
 mod saved;
 #[cfg(feature = "script")]
 mod scripts;

@@ -100,6 +100,10 @@ fn only_an_optional_argument_may_be_left_out() {
         assert_eq!(decide(rule().when(a().equals("x").optional()), &arguments), Runs);
     }
     assert_reads(&a().equals("x").optional(), Unlisted, json!(["y", [null, "y"]]));
+    let copies = a().mail_domains(["acme.example"]).optional();
+    assert_eq!(decide(rule().unless(copies.clone()), &json!({"a": ""})), Runs);
+    assert_eq!(decide(rule().unless(copies), &json!({"a": ["", "x@other.example"]})), Refuses);
+    assert_eq!(decide(rule().when(a().equals("").optional()), &json!({"a": ""})), Refuses);
 }
 
 #[test]
@@ -154,6 +158,49 @@ fn paths_are_compared_by_component() {
 }
 
 #[test]
+fn windows_paths_are_compared_as_windows_does() {
+    for folder in [r"C:\Work\site", "C:/Work/site/"] {
+        let site = a().under([folder]);
+        let inside =
+            json!([r"C:\Work\site", r"c:\WORK\Site\a b.txt", "C:/Work/site/./x", r"C:\Work/site\\A~1"]);
+        assert_reads(&site, Listed, inside);
+        assert_reads(&site, Unlisted, json!([r"C:\Work\site2\x", r"D:\Work\site", r"C:\Work", r"C:\"]));
+        let leaving = json!([r"C:\Work\site\..\x", r"C:\Work\site/.. \x", r"C:\Work\site\%2e%2e\x"]);
+        let relative = json!([r"C:Work\site", r"\Work\site", r"Work\site", "C:", r"%TEMP%\x"]);
+        let aliases = json!([
+            r"C:\Work\site.\x",
+            r"C:\Work\site \x",
+            r"C:\Work\SITE~1",
+            "/Work/site",
+            r"\\pc\c$\Work\site"
+        ]);
+        let devices = json!([
+            r"\\?\C:\Work\site",
+            r"\\.\C:\Work\site",
+            "//./pipe/x",
+            r"C:\Work\site\nul.txt",
+            r"C:\Work\site\COM¹"
+        ]);
+        let streams = json!([r"C:\Work\site\a:b", r"C:\Work\site::$INDEX_ALLOCATION\x", r"C:\Work\site\*"]);
+        [leaving, relative, aliases, devices, streams]
+            .into_iter()
+            .for_each(|paths| assert_reads(&site, Unclear, paths));
+    }
+    let share = a().under([r"\\files\team\site"]);
+    assert_reads(&share, Listed, json!([r"\\FILES\Team\site\x", "//files/team/site"]));
+    assert_reads(&share, Unlisted, json!([r"\\files\other\site", r"\\files\team\site2"]));
+    assert_reads(
+        &share,
+        Unclear,
+        json!([r"\\files.corp\team\site", r"\\files", r"Z:\site", r"\\?\UNC\files\team\site"]),
+    );
+    let either = a().under(["/srv/app", r"C:\Work\é"]);
+    assert_reads(&either, Listed, json!(["/srv/app/x", r"C:\Work\é\x"]));
+    assert_reads(&either, Unlisted, json!(["/etc", r"C:\Windows"]));
+    assert_reads(&either, Unclear, json!([r"C:\Work\É", r"C:\srv\app", "/mnt/c/Work/é"]));
+}
+
+#[test]
 fn urls_are_compared_by_host() {
     let hosts =
         a().url_hosts(["docs.example", "*.acme.example", "app.example:8080", "192.0.2.1", "[2001:db8::1]"]);
@@ -165,6 +212,8 @@ fn urls_are_compared_by_host() {
             "HTTP://DOCS.example.:80/a?b=c@d#e",
             "https://docs.example/wiki/Zürich",
             "https://a.b.acme.example/",
+            "https://docs.example/i?filter[state]=open&q={a|b}^\"c\"&rate=5%#x#y",
+            "https://docs.example?page[size]=5",
             "http://app.example:8080/",
             "http://192.0.2.1/",
             "http://[::ffff:192.0.2.1]/",
@@ -224,7 +273,13 @@ fn mail_addresses_are_compared_by_domain() {
     assert_reads(
         &domains,
         Listed,
-        json!(["ann@acme.example", "A.O'Neil+x@ACME.example", ["a@acme.example", "b@acme.example"]]),
+        json!([
+            "ann@acme.example",
+            "A.O'Neil+x@ACME.example",
+            "r&d@acme.example",
+            "josé=x@acme.example",
+            ["a@acme.example", "b@acme.example"]
+        ]),
     );
     assert_reads(
         &domains,
@@ -248,6 +303,7 @@ fn mail_addresses_are_compared_by_domain() {
             "ann@acme.example\r\nBcc: x@other.example",
             "ann@acme.example(x)",
             "ann@[192.0.2.1]",
+            "x\u{140}other.example@acme.example",
             "ann@аcme.example",
             "ann",
             "",

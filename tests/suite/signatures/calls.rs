@@ -82,7 +82,7 @@ fn the_policy_applies_to_a_call_from_a_signature() {
 #[test]
 fn wrong_or_guessed_arguments_are_refused_with_the_whole_definition() {
     for (arguments, fault) in
-        [(json!({"id": "seven"}), "/id"), (json!({"id": 7, "verbose": true}), "/verbose")]
+        [(json!({"id": "seven"}), "/id"), (json!({"id": 7, "verbose": true}), "`verbose` is not")]
     {
         let mut host = shop(|loader| loader);
         let refused = reply(host.proxy("shop__get_order", arguments));
@@ -190,7 +190,7 @@ fn a_script_calls_from_signatures_under_the_same_checks() {
         matches!(first_progress("await shop__get_order({id: 7})"), Progress::Run(calls) if calls.len() == 1)
     );
     for (code, cause) in [
-        ("await shop__get_order({id: 7, verbose: true})", "/verbose"),
+        ("await shop__get_order({id: 7, verbose: true})", "`verbose` is not"),
         ("await shop__post_notice({text: 'Closed'})", "was not loaded"),
     ] {
         let Progress::Done(reply) = first_progress(code) else { panic!("{code} was let through") };

@@ -1,0 +1,157 @@
+//! Patterns that match no tool. One may wait for a tool that arrives later, or misspell a tool that is there.
+
+use std::collections::HashMap;
+
+use super::compiled::CompiledPolicy;
+use super::{Precondition, pattern};
+use crate::registry::{Diagnostic, Tool, ToolRegistry};
+use crate::text;
+
+/// The unmatched ids that are compared with every tool's.
+const COMPARED_IDS: usize = 1_000;
+/// Shorter ids often differ by one letter on purpose.
+const SLIP_BYTES: usize = 8;
+
+/// The first pattern that restricts and is misspelt, and so would guard nothing.
+pub(super) fn in_restrictions(policy: &CompiledPolicy) -> Option<String> {
+    let (mut speller, mut found) = (Speller::new(policy), None);
+    each_pattern(policy, |pattern, place, restricts| {
+        if let Some(advice) = (restricts && found.is_none()).then(|| speller.advice(pattern)).flatten() {
+            found = Some(format!("`{}` in {place} matches no tool: {advice}", text::excerpt(pattern, 200)));
+        }
+    });
+    found
+}
+
+pub(super) fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
+    let (mut speller, mut found, mut idle) = (Speller::new(policy), Vec::new(), HashMap::new());
+    each_pattern(policy, |pattern, place, _| {
+        if *idle.entry(pattern.to_owned()).or_insert_with(|| is_idle(pattern, policy)) {
+            let advice = speller.advice(pattern).map_or(String::new(), |advice| format!(": {advice}"));
+            found.push(Diagnostic::new(pattern, format!("in {place} matches no tool{advice}")));
+        }
+    });
+    found
+}
+
+/// Visits each pattern with its place, and whether it restricts.
+fn each_pattern(policy: &CompiledPolicy, mut visit: impl FnMut(&str, &str, bool)) {
+    let source = &policy.source;
+    for (number, rule) in (1..).zip(&source.rules) {
+        let place = format!("rule {number}");
+        rule.tools.iter().for_each(|pattern| visit(pattern, &place, rule.restricts()));
+        rule.companions.iter().for_each(|pattern| visit(pattern, &place, false));
+        for leaf in rule.precondition.iter().flat_map(Precondition::leaves) {
+            if let Precondition::Succeeded(pattern) = leaf {
+                visit(pattern, &place, true);
+            }
+        }
+    }
+    source.hashes.keys().for_each(|id| visit(id, "`hashes`", false));
+    source
+        .trusted_servers
+        .iter()
+        .for_each(|server| visit(&format!("{server}/*"), "`trusted_servers`", false));
+    for (name, role) in source.roles.iter().flatten() {
+        let place = format!("role `{name}`");
+        role.allow.iter().for_each(|pattern| visit(pattern, &place, false));
+        role.deny.iter().for_each(|pattern| visit(pattern, &place, true));
+    }
+    for (rule, compiled) in source.call_rules.iter().zip(&*policy.call_rules) {
+        let place = format!("call rule `{}`", rule.name);
+        rule.tools.iter().for_each(|pattern| visit(pattern, &place, !rule.is_waiver()));
+        rule.except.iter().for_each(|pattern| visit(pattern, &place, rule.is_waiver()));
+        compiled.earlier_tools().for_each(|pattern| visit(pattern, &place, true));
+    }
+}
+
+fn is_idle(pattern: &str, policy: &CompiledPolicy) -> bool {
+    pattern::positions(pattern, &policy.registry).next().is_none()
+        && policy.source.host_tool_named_by(pattern).is_none()
+}
+
+struct Speller<'a> {
+    policy: &'a CompiledPolicy,
+    /// The id that each unmatched id misspells, if any.
+    meant: HashMap<String, Option<&'a Tool>>,
+}
+
+impl<'a> Speller<'a> {
+    fn new(policy: &'a CompiledPolicy) -> Self {
+        Self { policy, meant: HashMap::new() }
+    }
+
+    /// What to write instead, if the pattern matches no tool and is misspelt.
+    fn advice(&mut self, written: &str) -> Option<String> {
+        let (policy, registry) = (self.policy, &self.policy.registry);
+        let as_id = |id: &str| format!("a policy takes ids, as in `{id}`");
+        if written.contains('*') {
+            let is_meant =
+                |other: &String| other != written && pattern::positions(other, registry).next().is_some();
+            return respellings(written)
+                .find(is_meant)
+                .filter(|_| is_idle(written, policy))
+                .map(|id| as_id(&id));
+        }
+        if !is_idle(written, policy) {
+            return None;
+        }
+        if !self.meant.contains_key(written) && self.meant.len() < COMPARED_IDS {
+            self.meant.insert(written.into(), meant_by(written, registry));
+        }
+        match (self.meant.get(written).copied().flatten(), written.contains('/')) {
+            (Some(tool), true) => Some(format!(
+                "write `{}` if you mean that tool, or add a `*` for one that is yet to come",
+                tool.id()
+            )),
+            (Some(tool), false) => Some(as_id(tool.id().as_str())),
+            (None, true) => None,
+            (None, false) => Some(format!("{}, or `host/NAME` for a tool of your own", as_id("server/tool"))),
+        }
+    }
+}
+
+/// What a pattern with a `*` may have been meant as.
+fn respellings(written: &str) -> impl Iterator<Item = String> {
+    let bare = written.strip_prefix("mcp__").unwrap_or(written);
+    let lacks_server = !bare.contains('/');
+    let separated = ["__", ".", "::", ":"].map(|separator| bare.replacen(separator, "/", 1));
+    let on_any_server = (lacks_server && !bare.starts_with('*')).then(|| format!("*/{bare}"));
+    let in_other_style = [bare.to_lowercase(), bare.replace('-', "_"), bare.replace('_', "-")];
+    separated.into_iter().filter(move |_| lacks_server).chain(on_any_server).chain(in_other_style)
+}
+
+fn meant_by<'a>(written: &str, registry: &'a ToolRegistry) -> Option<&'a Tool> {
+    let bare = written.strip_prefix("mcp__").unwrap_or(written);
+    let server = written.split_once('/').map(|(server, _)| server);
+    // Where the server is known, only the tool's name can be misspelt.
+    let is_candidate = |tool: &&Tool| server.is_none_or(|server| tool.id().server() == server);
+    let is_known = server.is_some_and(|server| registry.knows_server(server));
+    let mut candidates = registry.tools().iter().filter(|tool| !is_known || is_candidate(tool));
+    let is_spelt_like = |name: &str| text::letters(name).eq(text::letters(bare));
+    let name = written.split_once('/').map_or(bare, |(_, name)| name);
+    registry.by_wire_name(name).filter(is_candidate).or_else(|| {
+        candidates.find(|tool| {
+            let id = tool.id();
+            is_spelt_like(id.as_str())
+                || (server.is_none() && is_spelt_like(id.name()))
+                || is_slip(written, id.as_str())
+        })
+    })
+}
+
+/// Whether one letter inside a word is wrong, added, dropped or swapped. `get` and `set`, or `v1` and `v2`, are no slips.
+fn is_slip(written: &str, id: &str) -> bool {
+    let common = written.bytes().zip(id.bytes()).take_while(|(a, b)| a == b).count();
+    let is_inside_word = |text: &str| {
+        text.split_at_checked(common).is_some_and(|(before, rest)| {
+            before.ends_with(char::is_alphabetic)
+                && !rest.starts_with(|c: char| c.is_numeric() || c.is_uppercase())
+        })
+    };
+    id.len() >= SLIP_BYTES
+        && written.len().abs_diff(id.len()) <= 1
+        && is_inside_word(written)
+        && is_inside_word(id)
+        && strsim::osa_distance(written, id) == 1
+}
