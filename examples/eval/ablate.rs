@@ -3,7 +3,8 @@
 use serde_json::json;
 use tool_attention::gate::Settings;
 
-use crate::calibrate::{Bench, FOLDS, MakeGate, Result, Suites};
+use crate::Result;
+use crate::calibrate::{Bench, FOLDS, MakeGate, Suites};
 
 const FAMILIES: [&str; 12] = [
     "request", "names", "values", "offer", "topic", "result", "history", "links", "progress", "mood", "kind",

@@ -1,16 +1,17 @@
 //! `eval calibrate`: fits weights, or a threshold, and measures them on conversations that the fit did not see.
 
-use std::error::Error;
 use std::fs;
 use std::path::PathBuf;
 
 use serde_json::json;
-use tool_attention::eval::{Calibrator, Measures, Replay, Suite, Threshold};
+use tool_attention::eval::{Calibrator, Suite, Threshold};
 use tool_attention::gate::Settings;
 use tool_attention::score::Calibration;
-use tool_attention::{Agent, Dialect, Gate, LazyLoader, ToolRegistry};
+use tool_attention::{Dialect, Gate, LazyLoader, ToolRegistry};
 
-pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::Result;
+use crate::replay::{Measures, Replay};
+
 /// Makes a gate with the scorer that the command line chose.
 pub type MakeGate<'a> = &'a dyn Fn(&ToolRegistry) -> Result<Gate>;
 
@@ -83,7 +84,7 @@ impl Bench {
             self.gate.with_calibration(calibration.clone()).with_settings(settings.clone())
         };
         let gates = calibrations.iter().map(gate).collect::<std::result::Result<Vec<_>, _>>()?;
-        Ok(Replay::new(&self.suite).run_in_turn(&gates, &Agent::new(), &self.loader)?)
+        Replay::new(&self.suite).run(&gates, &self.loader)
     }
 }
 

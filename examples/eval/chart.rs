@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::calibrate::Result;
+use crate::Result;
 
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 440.0;

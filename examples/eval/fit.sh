@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fits the default weights in src/predict/weights, and writes the figures of docs/measurements.md to OUT.
+# Fits the default weights in src/score/weights, and writes the figures of docs/measurements.md to OUT.
 # Usage, from the repository's root, with ORT_DYLIB_PATH set:
 #   examples/eval/fit.sh SUITES MODEL OUT [SCORER...]
 # EVAL may name a built `eval` to run in place of cargo.
@@ -22,7 +22,7 @@ for scorer; do
     run calibrate "$suites/workday" "$out/errands" examples/data/household \
         "$suites/bfcl-multi-turn" "$suites/restbench" "$suites/livemcpbench" "$suites/metatool" \
         --weights 4,4,2 --miss-cost 1000,2000,4000,5500,7000,10000,15000,25000 \
-        --out "src/predict/weights/$scorer.json" >"$out/$scorer.json"
+        --out "src/score/weights/$scorer.json" >"$out/$scorer.json"
 done
 for scorer; do
     run ablate "$suites/workday" "$out/errands" examples/data/household --weights 4,4,2 >"$out/ablation-$scorer.json"

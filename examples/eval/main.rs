@@ -4,6 +4,7 @@ mod ablate;
 mod calibrate;
 mod calls;
 mod chart;
+mod quiet;
 mod rank;
 mod replay;
 mod scorer;
@@ -15,6 +16,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tool_attention::eval::Suite;
 use tool_attention::{Gate, ToolRegistry};
+
+type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 #[derive(Parser)]
 #[command(about = "Measures tool selection on a suite: a folder with tools.json and tasks.jsonl")]
@@ -36,6 +39,8 @@ enum Command {
     Search(search::Args),
     /// Play the conversations with a scripted model, and bill them.
     Replay(replay::Args),
+    /// Count the requests that need nothing from the catalogue, and load something all the same.
+    Quiet(quiet::Args),
     /// Measure how well a real model, named by --model, calls tools from declarations, definitions and signatures.
     Calls(calls::Args),
     /// Fit the weights, or a threshold, to your own catalogue and scorer.
@@ -68,6 +73,7 @@ fn run(cli: &Cli) -> Result<(), Box<dyn Error>> {
         Command::Calls(args) => calls::run(args, cli.scorer.model.as_deref(), cli.json),
         Command::Chart(args) => chart::run(args),
         Command::Search(args) => search::run(args, &gate(&Suite::open_registry(&args.suite)?)?, cli.json),
+        Command::Quiet(args) => quiet::run(args, &gate(&Suite::open_registry(&args.suite)?)?, cli.json),
         Command::Replay(args) => {
             let suite = Suite::open(&args.suite)?;
             replay::run(args, &suite, &gate(suite.registry())?, cli.json)

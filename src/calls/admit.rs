@@ -66,7 +66,7 @@ pub(super) fn admit(
         let reminder = if case.from_signature {
             Some(format!("\n{}", shown.offer_definition(case.sent, tool)))
         } else {
-            let definition = shown.definition_line(tool);
+            let definition = tool.compact_definition();
             (definition.len() <= DEFINITION_IN_REFUSAL_BYTES)
                 .then(|| format!("\nIts definition: {definition}"))
         };

@@ -45,9 +45,6 @@ pub(crate) trait Shown {
     /// Whether every definition was really sent, so that the rest says only what the gate would have shown.
     fn is_shadow(&self) -> bool;
 
-    /// A definition that the model has, on one line, to remind it.
-    fn definition_line(&self, tool: &Tool) -> String;
-
     /// Why a call of a tool whose definition the model lacks must not run, unless it may.
     fn objection(&self, access: &Access<'_>, tool: &Tool) -> Option<Refusal>;
 

@@ -2,9 +2,7 @@
 
 mod calibrate;
 mod rank;
-mod replay;
 
 pub use crate::suite::{ExpectedCall, Suite, Task, Turn};
 pub use calibrate::{Calibrator, Threshold};
 pub use rank::Recall;
-pub use replay::{Measures, Replay};

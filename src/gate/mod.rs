@@ -7,7 +7,6 @@ mod builder;
 pub(crate) mod call_rules;
 mod callbacks;
 mod compiled;
-mod cost;
 mod decision;
 mod diagnostics;
 mod host_tools;
@@ -19,12 +18,10 @@ mod policy;
 mod precondition;
 #[cfg(feature = "audit")]
 pub(crate) mod reach;
-mod select;
-mod settings;
+mod selection;
 mod signatures;
 mod situation;
 mod tenant;
-mod tiers;
 
 use std::fmt;
 use std::sync::Arc;
@@ -35,18 +32,17 @@ pub use builder::GateBuilder;
 pub use call_rules::{CallRule, Condition, Judgement, ProposedCall};
 use callbacks::Callbacks;
 use compiled::CompiledPolicy;
-pub use cost::CostModel;
 pub use decision::{Decision, Explanation, Reason};
 pub use policy::{Policy, Risk, Role, Rule};
 pub use precondition::Precondition;
-pub(crate) use select::Holdings;
-pub use select::Selection;
-pub use settings::Settings;
+pub(crate) use selection::Holdings;
+pub use selection::{CostModel, Selection, Settings};
 pub use situation::Situation;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::predict::Predictor;
 use crate::registry::{Diagnostic, PerServer, Tool, ToolId, ToolRegistry};
-use crate::score::{Calibration, Conversation, Move, Predictor, Ranker, Usage, Vectors};
+use crate::score::{Calibration, Conversation, Move, Ranker, Usage, Vectors};
 use crate::text;
 
 /// A registry, a scorer and a policy. Immutable, cheap to clone, and shared by all conversations.

@@ -10,21 +10,14 @@ use crate::wire::{Caching, Delivery, Joining};
 pub struct LoaderBuilder(pub(super) Options);
 
 impl LoaderBuilder {
-    /// Lets the model call a tool from its signature, such as `git__log(repo, count?:int=10)`, without loading it.
-    /// Most calls then need no search, and the bill falls. It needs [proxy delivery](Delivery::Proxy).
+    /// With `false`, every tool must be loaded before it is called. By default, [proxy delivery](Delivery::Proxy) lets
+    /// the model call most tools from a signature, such as `git__log(repo, count?:int=10)`. No other delivery can.
     ///
     /// Such a call passes the same policy and validation as any other, and is refused if it has a key that the schema
-    /// does not list. A tool must still be loaded if it is irreversible, if its signature hides a required argument, or
-    /// if a rule says that it is to be [read first](crate::gate::Rule::read_first).
-    ///
-    /// ```
-    /// # use tool_attention::{Dialect, LazyLoader};
-    /// let loader = LazyLoader::builder(Dialect::Anthropic).signatures(true).build()?;
-    /// # Ok::<(), tool_attention::Error>(())
-    /// ```
+    /// does not list. A tool must still be loaded if it may destroy something, if its signature hides a required argument,
+    /// or if a rule says that it is to be [read first](crate::gate::Rule::read_first).
     pub fn signatures(mut self, enabled: bool) -> Self {
         self.0.signatures = enabled;
-        self.0.wording.for_signatures = enabled;
         self
     }
 

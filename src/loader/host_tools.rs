@@ -13,8 +13,11 @@ use crate::calls::Route;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Access;
 use crate::json::Fields;
-use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body, names};
+use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body, names, summary};
 use crate::wire::{Body, NATIVE_SEARCH, ToolCall};
+
+/// Bounds the text on the host's tools that each request is compared with.
+const ABOUT_BYTES: usize = 8_000;
 
 /// The tools that the host declares itself.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +28,8 @@ pub(crate) struct HostTools {
     pub in_history: BTreeSet<String>,
     /// Names under which the host declared registered tools. They stay gated, even once the registry differs.
     pub aliases: BTreeMap<String, String>,
+    /// The names and summaries of those in the last request's `tools`.
+    pub about: String,
 }
 
 impl HostTools {
@@ -37,6 +42,7 @@ impl HostTools {
         body: &mut Body,
     ) -> Result<Vec<String>> {
         let mut aliases = self.aliases.clone();
+        let mut about = String::new();
         let host_tools = body.take_tools(|name, declaration| {
             let was_declared = prompt.is_resident(name) || prompt.deferred.contains_key(name);
             if is_own_tool(options, prompt, name, declaration)? {
@@ -52,6 +58,10 @@ impl HostTools {
             let registered =
                 names::in_full(registry, name).or_else(|| namesakes(registry, name).find(is_copy));
             aliases.extend(registered.map(|tool| (name.to_owned(), tool.wire_name().to_owned())));
+            if !aliases.contains_key(name) && about.len() < ABOUT_BYTES {
+                let description = definition_body(declaration).text("description").unwrap_or_default();
+                about += &format!("{name} {}\n", summary::derive(description));
+            }
             Ok(aliases.contains_key(name))
         })?;
         self.in_request = host_tools.into_iter().collect();
@@ -68,7 +78,7 @@ impl HostTools {
                 .or(only.filter(|_| is_free).map(|tool| tool.wire_name()))
                 .map(str::to_owned)
         });
-        self.aliases = aliases;
+        (self.aliases, self.about) = (aliases, about);
         Ok(chosen)
     }
 

@@ -11,8 +11,6 @@ mod plan;
 mod prepare;
 mod preview;
 pub(crate) mod prompt;
-#[cfg(feature = "eval")]
-mod replay;
 mod report;
 mod saved;
 pub(crate) mod search;

@@ -19,6 +19,7 @@ pub(crate) struct Options {
     pub search: bool,
     pub string_arguments: bool,
     pub joining: Joining,
+    /// The host allows them. See [`Self::uses_signatures`].
     pub signatures: bool,
     /// `None` leaves it to [`Self::puts_index_outside_tools`].
     pub index_outside_tools: Option<bool>,
@@ -42,7 +43,7 @@ impl Options {
             search: true,
             string_arguments: false,
             joining: Joining::ByModel,
-            signatures: false,
+            signatures: true,
             index_outside_tools: None,
             run_unloaded: false,
             caching: Caching::ByModel,
@@ -60,6 +61,11 @@ impl Options {
         Capabilities::of(self.dialect, self.delivery).unwrap_or(Capabilities::PLAIN)
     }
 
+    /// Whether a tool can be called from its signature. That takes `call_tool`, and without search every tool is declared.
+    pub fn uses_signatures(&self) -> bool {
+        self.signatures && self.search && self.can().uses_call_tool
+    }
+
     /// Whether searches come to us, and not to the provider or to nobody.
     pub fn answers_searches(&self) -> bool {
         self.search && !self.shadow && self.can().search_tool != SearchTool::Provider
@@ -68,7 +74,7 @@ impl Options {
     /// Servers of OpenAI's dialects may limit a description to 1,024 characters, which no index of signatures fits.
     pub fn puts_index_outside_tools(&self) -> bool {
         let is_openai = self.can().limits_descriptions;
-        self.index_outside_tools.unwrap_or(self.signatures && is_openai)
+        self.index_outside_tools.unwrap_or(self.uses_signatures() && is_openai)
     }
 
     pub fn gate_tools(&self) -> GateTools<'_> {
@@ -102,14 +108,6 @@ impl Options {
         }
         if self.joining == Joining::Always && dialect.is_none() {
             return Err(format!("{dialect_name} has no `join_entries`"));
-        }
-        if self.signatures && !can.uses_call_tool {
-            return Err(format!(
-                "{delivery} delivery cannot carry signatures, since a model can call only what is declared; use proxy delivery"
-            ));
-        }
-        if self.signatures && !self.search {
-            return Err("signatures need search, since without it every tool is sent in full".into());
         }
         if !can.loads_ahead && (!self.search || self.shadow) {
             return Err(format!(

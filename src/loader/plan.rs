@@ -42,6 +42,8 @@ struct Delivered<'a> {
     loaded: Vec<usize>,
     resident: Vec<(&'a Tool, Reason)>,
     lines: Vec<String>,
+    /// Those of the lines that are definitions in the notation of signatures.
+    notation: Vec<String>,
 }
 
 impl Planner<'_> {
@@ -103,6 +105,9 @@ impl Planner<'_> {
             let notices = self.prompt.catalogue_notices(self.options, access, &listed, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.prompt.notes);
             if !self.options.shadow {
+                let shown = entry.signatures.keys().filter_map(|id| access.gate.registry().get(id));
+                let notation: Vec<_> = shown.map(Tool::signature_line).chain(delivered.notation).collect();
+                lines.extend(self.prompt.legend(self.options, notation.iter().map(String::as_str)));
                 lines.extend(changed.into_iter().chain(notices).chain(delivered.lines));
             }
             entry.text = self.options.wording.entry(lines);
@@ -193,7 +198,13 @@ impl Planner<'_> {
                 .chain(queued)
                 .chain(failed)
                 .collect(),
-            signatures: self.options.signatures.then(|| self.prompt.callable_signatures(access)),
+            signatures: self.options.uses_signatures().then(|| self.prompt.callable_signatures(access)),
+            own_tools: self
+                .options
+                .host_tools
+                .iter()
+                .fold(self.host_tools.about.clone(), |all, name| all + name + "\n"),
+            as_text: self.options.delivers_text(),
             spare_tokens: (self.options.loaded_token_cap as usize)
                 .saturating_sub(self.prompt.loaded_tokens()),
         }
@@ -285,6 +296,9 @@ impl Planner<'_> {
             .wording
             .list(Phrase::Suggested, suggested)
             .filter(|_| self.options.answers_searches());
+        if self.options.scripts.is_none() {
+            delivered.notation.clone_from(&texts);
+        }
         delivered.lines = self
             .prompt
             .headed(self.options, texts)

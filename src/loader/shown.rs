@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::Phrase;
 use super::host_tools::HostTools;
 use super::options::Options;
-use super::prompt::wording::frame;
 use super::prompt::{Loaded, Prompt, Proof};
 use super::search::{self, Search, SearchQuery};
 use crate::calls::{NumberedCall, Route, Shown};
@@ -67,15 +66,11 @@ impl Shown for ShownInPrompt<'_> {
         self.options.shadow
     }
 
-    fn definition_line(&self, tool: &Tool) -> String {
-        self.options.definition_line(tool)
-    }
-
     fn objection(&self, access: &Access<'_>, tool: &Tool) -> Option<Refusal> {
         if self.options.shadow {
             return None;
         }
-        let may_run_unread = if self.options.signatures {
+        let may_run_unread = if self.options.uses_signatures() {
             access.may_call_from_signature(tool)
         } else {
             !access.is_marked_read_first(tool)
@@ -102,7 +97,7 @@ impl Shown for ShownInPrompt<'_> {
             vec![Loaded { proof, ..self.options.record(tool, Reason::Called) }],
             Vec::new(),
         );
-        format!("{advice}\n{}", frame(&self.prompt.headed(self.options, vec![definition])))
+        format!("{advice}\n{}", self.prompt.framed(self.options, vec![definition]))
     }
 
     fn load_later(&mut self, tool: &Tool) {

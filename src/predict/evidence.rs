@@ -7,7 +7,6 @@ use super::text_scores::Fit;
 use super::traits::{Family, ToolTraits};
 use super::turns::{Call, RecentTurns};
 use super::wording::Wording;
-use crate::score::update;
 
 /// Numbers are in `0..=1` unless they count something.
 pub(super) struct Evidence<'a> {
@@ -84,6 +83,7 @@ impl<'a> Evidence<'a> {
             .collect()
     }
 
+    #[expect(clippy::indexing_slicing, reason = "the tables have a place for each of `tools`")]
     fn on_server(
         context: &'a ScoredContext<'_>,
         mood: Mood,
@@ -108,7 +108,7 @@ impl<'a> Evidence<'a> {
         let mut dependants = vec![0.0; tools.len()];
         for (supplier, strength) in sample.flat_map(|tool| context.lexical.links(tool)) {
             if let Ok(at) = tools.binary_search(&supplier) {
-                update(&mut dependants, at, |sum| *sum += strength);
+                dependants[at] += strength;
             }
         }
         let words = context.words.as_ref().unwrap_or(&context.request);
@@ -128,7 +128,7 @@ impl<'a> Evidence<'a> {
             let traits = predictor.traits(tool)?;
             let nouns = family.nouns(traits);
             let [request, words, offer, reply, earlier, result, rest, values] =
-                fits.each_ref().map(|fits| fits.get(at).copied().unwrap_or_default());
+                fits.each_ref().map(|fits| fits[at]);
             let arguments_known = traits.required().iter().filter(|name| known.contains(name)).count();
             let missing = context
                 .lexical

@@ -4,29 +4,11 @@
 use super::context::ScoredContext;
 use super::evidence::Evidence;
 use super::signals::DIRECT;
-use crate::score::update;
-
-/// The signals of the second pass, in the order of [`FeatureMatrix::relations`].
-pub(crate) const RELATIONS: [&str; 7] = [
-    "pass.base",
-    FIRST_PASS,
-    "rivals.all",
-    "rivals.server",
-    "rivals.best",
-    "links.supplies",
-    "links.supplies_first",
-];
-
-/// The signal that carries the result of the first pass into the second.
-pub(crate) const FIRST_PASS: &str = "pass.first";
+use crate::score::Calibration;
+use crate::score::calibration::{FIRST_PASS, RELATIONS};
 
 /// Keeps the logarithm of a sum of chances finite.
 const FLOOR: f32 = 0.02;
-
-/// The names of the first pass's signals, in the order of [`Candidate::signals`].
-pub(crate) fn direct_signals() -> impl Iterator<Item = &'static str> {
-    DIRECT.iter().map(|(name, _)| *name)
-}
 
 /// The candidates at one moment of a conversation, in the registry's order.
 #[derive(Debug, Default)]
@@ -47,10 +29,10 @@ pub(crate) struct Candidate {
 }
 
 impl FeatureMatrix {
-    pub(super) fn of(context: &ScoredContext<'_>) -> Self {
+    pub(super) fn of(context: &ScoredContext<'_>, evidence: &[Vec<Evidence<'_>>]) -> Self {
         let is_pending = |&(tool, _): &(usize, f32)| context.turns.calls.iter().all(|call| call.tool != tool);
         let mut candidates = Vec::new();
-        for (server, tools) in Evidence::by_server(context).iter().enumerate() {
+        for (server, tools) in evidence.iter().enumerate() {
             candidates.extend(tools.iter().map(|evidence| Candidate {
                 tool: evidence.tool,
                 signals: DIRECT.iter().map(|(_, signal)| signal(evidence)).collect(),
@@ -67,6 +49,7 @@ impl FeatureMatrix {
     }
 
     /// Each candidate's [`RELATIONS`], given the weights of the first pass.
+    #[expect(clippy::indexing_slicing, reason = "the tables have a place for each server and each candidate")]
     pub fn relations(&self, direct: &[f32]) -> Vec<[f32; RELATIONS.len()]> {
         let odds: Vec<_> =
             self.candidates.iter().map(|candidate| weigh(&candidate.signals, direct)).collect();
@@ -76,16 +59,16 @@ impl FeatureMatrix {
         let mut servers = vec![0.0; self.candidates.last().map_or(0, |last| last.server + 1)];
         let mut demands = vec![0.0_f32; chances.len()];
         for (candidate, chance) in self.candidates.iter().zip(&chances) {
-            update(&mut servers, candidate.server, |sum| *sum += chance);
+            servers[candidate.server] += chance;
             for &(supplier, strength) in &candidate.suppliers {
                 if let Some(at) = self.position(supplier) {
-                    update(&mut demands, at, |demand| *demand += chance * strength);
+                    demands[at] += chance * strength;
                 }
             }
         }
         let rows = self.candidates.iter().zip(odds).zip(chances).zip(demands);
         rows.map(|(((candidate, odds), chance), demand)| {
-            let server = servers.get(candidate.server).copied().unwrap_or_default();
+            let server = servers[candidate.server];
             let demand = demand.min(1.0).sqrt();
             let first = if candidate.is_cold { demand } else { 0.0 };
             [1.0, odds, (total - chance + FLOOR).ln(), server / (total + FLOOR), best, demand, first]
@@ -94,8 +77,27 @@ impl FeatureMatrix {
     }
 
     /// Each candidate's probability.
-    pub fn chances(&self, direct: &[f32], relations: &[f32]) -> Vec<f32> {
-        self.relations(direct).iter().map(|signals| chance(weigh(signals, relations))).collect()
+    pub fn chances(&self, calibration: &Calibration) -> Vec<f32> {
+        self.relations(&calibration.direct)
+            .iter()
+            .map(|signals| chance(weigh(signals, &calibration.relations)))
+            .collect()
+    }
+
+    /// What each signal adds to the logarithm of the odds of `tool`, most first, if it is a candidate.
+    pub fn explain(&self, calibration: &Calibration, tool: usize) -> Option<Vec<(String, f32)>> {
+        let at = self.position(tool)?;
+        let relations = *self.relations(&calibration.direct).get(at)?;
+        let (_, carried) = calibration.weights().find(|&(name, _)| name == FIRST_PASS)?;
+        let direct = self.candidates.get(at)?.signals.iter().map(|signal| signal * carried);
+        let parts = calibration
+            .weights()
+            .zip(direct.chain(relations))
+            .map(|((name, weight), signal)| (name, weight * signal));
+        let parts = parts.filter(|&(name, part)| part != 0.0 && name != FIRST_PASS);
+        let mut parts: Vec<_> = parts.map(|(name, part)| (name.to_owned(), part)).collect();
+        parts.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Some(parts)
     }
 }
 

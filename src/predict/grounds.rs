@@ -1,60 +1,170 @@
-//! How much reason the conversation gives to bring a tool up at all.
+//! Whether the conversation gives any reason to bring a tool up.
 //!
 //! Where loading is cheap, even a chance of one in a hundred pays. Such chances mostly come from a shared verb or from
-//! a server's having been used, so without this an entry would follow small talk, or offer to drop a database
-//! because the user wants something else removed.
+//! one word that is shared by accident. Without these rules an entry would follow small talk, or offer to drop a
+//! database because the user wants some code removed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::context::value_words;
-use super::turns::RecentTurns;
-use super::{Conversation, Predictor, traits};
+use super::evidence::Evidence;
+use super::turns::{Passage, RecentTurns};
 use crate::score::Ranking;
 use crate::text::verbs::Action;
+use crate::text::{english, words};
 
 /// When fewer calls than this are expected after a result, the work counts as finished.
 const FINISHED: f32 = 0.25;
+/// What is then left of each chance: too little to load a tool, and enough to keep the tools in order.
+const AFTER_FINISHING: f32 = 0.001;
+/// A request that says a telling word of a tool's name gives it about this lexical score, and is no small talk.
+const NAMED: f32 = 0.4;
 /// The words of content that may come with thanks and still be small talk.
 const PLEASANTRY_WORDS: f32 = 2.0;
+/// Below this lexical score, a tool's definition hardly mentions a text's words.
+const MENTIONED: f32 = 0.12;
+/// Fewer shared words than this may be an accident.
+const TELLING_WORDS: usize = 2;
 
-impl Predictor {
-    /// Lowers each of `chances` that rests on little. On a server that is in use they stand, unless nothing is wanted.
-    pub fn weigh_by_grounds(
-        &self,
-        ranking: &Ranking<'_>,
-        conversation: &Conversation<'_>,
-        permitted: &[bool],
-        chances: &mut [f32],
-    ) {
-        let turns = RecentTurns::of(self.registry(), conversation, |tool| permitted.get(tool) == Some(&true));
-        let likely: Vec<_> =
-            chances.iter().copied().enumerate().filter(|&(_, chance)| chance > 0.0).collect();
-        let mut by_server = BTreeMap::new();
-        for &(tool, chance) in &likely {
-            *by_server.entry(self.registry().server_of(tool)).or_insert(0.0) += chance;
+/// Lowers each of `chances` that rests on little. They follow `evidence`, which has a list for each server.
+/// `own_tools` describes the tools that the host declares itself.
+pub(super) fn weigh(
+    ranking: &Ranking<'_>,
+    turns: &RecentTurns,
+    evidence: &[Vec<Evidence<'_>>],
+    own_tools: &str,
+    chances: &mut [f32],
+) {
+    if turns.is_small_talk() && evidence.iter().flatten().all(|tool| tool.words.score < NAMED) {
+        return chances.fill(0.0);
+    }
+    if turns.under_way && chances.iter().sum::<f32>() < FINISHED {
+        chances.iter_mut().for_each(|chance| *chance *= AFTER_FINISHING);
+    }
+    let subject = Subject::of(ranking, turns, own_tools);
+    let mut rest = chances;
+    let servers: Vec<_> =
+        evidence.iter().filter_map(|tools| Some((tools, rest.split_off_mut(..tools.len())?))).collect();
+    let leading = servers.iter().map(|(_, chances)| chances.iter().sum()).fold(f32::MIN_POSITIVE, f32::max);
+    for (tools, chances) in servers {
+        let is_used = tools.iter().any(|tool| tool.server_called.is_some());
+        if is_used && !subject.is_new {
+            continue;
         }
-        if turns.is_small_talk() || (turns.under_way && by_server.values().sum::<f32>() < FINISHED) {
-            return chances.fill(0.0);
-        }
-        let leading = by_server.values().copied().fold(0.0, f32::max);
-        let used: BTreeSet<_> = turns.calls.iter().map(|call| self.registry().server_of(call.tool)).collect();
-        // Another scorer may know of a likeness that no shared word shows.
-        let asks_by_verb = ranking.ranker.is_lexical() || !turns.request.wording.actions.is_empty();
-        let by_subject = asks_by_verb.then(|| ranking.lexical_scores(&turns.subject()));
-        let on_subject: Option<BTreeSet<_>> = by_subject.map(|scores| {
-            let matches =
-                likely.iter().filter(|&&(tool, _)| scores.get(tool).is_some_and(|&score| score > 0.0));
-            matches.map(|&(tool, _)| self.registry().server_of(tool)).collect()
-        });
-        for (tool, chance) in chances.iter_mut().enumerate().filter(|(_, chance)| **chance > 0.0) {
-            let server = self.registry().server_of(tool);
-            let is_on_subject = on_subject.as_ref().is_none_or(|servers| servers.contains(&server));
-            if !used.contains(&server) {
-                let share = by_server.get(&server).filter(|_| is_on_subject).map_or(0.0, |sum| sum / leading);
-                *chance *= share * share;
-            }
+        let is_pointed_to = tools.iter().any(|tool| subject.points_to_server_of(tool));
+        let share = chances.iter().sum::<f32>() / leading;
+        let weight = if is_used {
+            1.0
+        } else if is_pointed_to {
+            share.powf(knob("K1", 1.0))
+        } else if tools.iter().any(|tool| subject.suggests_server_of(tool)) {
+            share.powf(knob("K2", 2.0))
+        } else {
+            0.0
+        };
+        for (tool, chance) in tools.iter().zip(chances) {
+            *chance *= if subject.allows(tool, is_pointed_to) { weight } else { 0.0 };
         }
     }
+}
+pub(crate) fn knob(k: &str, d: f32) -> f32 {
+    std::env::var(k).map_or(d, |v| v.parse().unwrap())
+}
+
+/// What the end of a conversation is about: its words, less the verbs that say what to do, and less the words that
+/// describe the host's own tools, since those tools serve them already.
+struct Subject {
+    /// Without the word that opens an order, which is a verb even if we do not know it.
+    stems: BTreeSet<String>,
+    /// Each tool's lexical score for the words, and for the kinds of value among them.
+    scores: Vec<f32>,
+    value_scores: Vec<f32>,
+    /// The host's own tools compete for the request.
+    has_rivals: bool,
+    /// Those tools may serve the request, and it does not continue the turn before.
+    is_new: bool,
+    /// The scorer may know of a likeness that no shared word shows, and the request has no verb to explain its scores.
+    trusts_scorer: bool,
+}
+
+impl Subject {
+    fn of(ranking: &Ranking<'_>, turns: &RecentTurns, own_tools: &str) -> Self {
+        let has_rivals = !own_tools.is_empty();
+        // What the host's own tools return, such as source code, shares words with any server.
+        let result = Some(&turns.result).filter(|_| !(has_rivals && turns.result_is_hosts));
+        let offer = Some(&turns.offer).filter(|_| !has_rivals || turns.uptake() > 0.0);
+        let passages: Vec<&Passage> = [&turns.request].into_iter().chain(offer).chain(result).collect();
+        let taken: BTreeSet<_> = words::content_stems(own_tools).into_iter().collect();
+        let is_subject = |word: &&str| {
+            let stem = words::stem(word);
+            Action::of_request(&stem).is_none() && !taken.contains(&*stem)
+        };
+        let said = || passages.iter().flat_map(|passage| passage.wording.words());
+        let values =
+            value_words(&passages.iter().map(|passage| &*passage.text).collect::<Vec<_>>().join(" "));
+        // Most tools that a host has of its own take a path.
+        let values: Vec<_> =
+            values.split(' ').filter(is_subject).filter(|word| !(has_rivals && *word == "path")).collect();
+        let all: Vec<_> = said().filter(is_subject).chain(values.iter().copied()).collect();
+        let is_telling = |word: &&str| {
+            word.chars().nth(1).is_some() && !english::is_vague(word) && !word.starts_with(char::is_numeric)
+        };
+        let telling: Vec<_> = said().skip(1).filter(is_subject).filter(is_telling).collect();
+        let stems: BTreeSet<_> = words::content_stems(&telling.join(" ")).into_iter().collect();
+        let continues = |stem: &String| turns.reply.wording.has(stem) || turns.earlier.wording.has(stem);
+        let scores = |words: &[&str]| {
+            if words.is_empty() { Vec::new() } else { ranking.lexical_scores(&words.join(" ")) }
+        };
+        Self {
+            scores: scores(&all),
+            value_scores: scores(&values),
+            is_new: has_rivals && stems.len() >= TELLING_WORDS && !stems.iter().any(continues),
+            trusts_scorer: !has_rivals
+                && !ranking.ranker.is_lexical()
+                && turns.request.wording.actions.is_empty(),
+            stems,
+            has_rivals,
+        }
+    }
+
+    /// Whether the conversation names the tool's server, or has a kind of value that the tool takes.
+    fn points_to_server_of(&self, tool: &Evidence<'_>) -> bool {
+        tool.server_named || tool.server_pointed_to || mentions(&self.value_scores, tool)
+    }
+
+    /// Without rivals only the catalogue can serve a request, so one shared word will do.
+    fn suggests_server_of(&self, tool: &Evidence<'_>) -> bool {
+        if !self.has_rivals {
+            return self.trusts_scorer
+                || self.scores.get(tool.tool).is_some_and(|&score| score > knob("K3", 0.0));
+        }
+        let shared = self.shared_words(tool);
+        let is_in_name = tool.nouns.iter().any(|noun| self.stems.contains(*noun));
+        is_in_name && (shared >= TELLING_WORDS || 2 * shared >= self.stems.len())
+    }
+
+    /// A tool that can destroy something needs a reason of its own, beyond its server's and its verb.
+    fn allows(&self, tool: &Evidence<'_>, is_pointed_to: bool) -> bool {
+        let is_mentioned = is_pointed_to || mentions(&self.scores, tool);
+        let is_asked_for = tool.traits.action.is_some_and(|own| tool.turns.wish().actions.contains(&own));
+        let definition = &tool.traits.tool;
+        if self.trusts_scorer {
+            true
+        } else if definition.sounds_destructive() {
+            self.shared_words(tool) > 0 || (is_mentioned && is_asked_for)
+        } else {
+            is_mentioned || definition.hints().destructive != Some(true)
+        }
+    }
+
+    /// How many of the words stand in the tool's name or summary.
+    fn shared_words(&self, tool: &Evidence<'_>) -> usize {
+        tool.traits.purpose().iter().filter(|stem| self.stems.contains(*stem)).count()
+    }
+}
+
+fn mentions(scores: &[f32], tool: &Evidence<'_>) -> bool {
+    scores.get(tool.tool).is_some_and(|&score| score >= MENTIONED)
 }
 
 impl RecentTurns {
@@ -68,15 +178,5 @@ impl RecentTurns {
         };
         let has_values = self.request.text.contains(char::is_numeric);
         says_nothing && !has_values && request.actions.is_empty() && self.uptake() == 0.0 && !self.under_way
-    }
-
-    /// What the end of the conversation is about, without the verbs that say what to do with it.
-    fn subject(&self) -> String {
-        let passages = [&self.request, &self.offer, &self.result].map(|passage| {
-            let verbs =
-                traits::stems(&passage.text).into_iter().filter(|stem| Action::of_request(stem).is_some());
-            format!("{} {}", passage.wording.without(&verbs.collect()), value_words(&passage.text))
-        });
-        passages.join("\n")
     }
 }

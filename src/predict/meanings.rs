@@ -1,6 +1,6 @@
 //! The signals in plain words, for a person who asks why a tool was or was not loaded.
 
-use super::Calibration;
+use crate::score::Calibration;
 
 /// What a signal, or else its family, measures. The first that applies counts.
 #[rustfmt::skip]
@@ -50,12 +50,11 @@ pub(crate) fn strongest(signals: &[(String, f32)]) -> Vec<(&'static str, f32)> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::features::{RELATIONS, direct_signals};
     use super::*;
 
     #[test]
     fn every_signal_but_the_constants_has_a_meaning_and_every_meaning_a_signal() {
-        let unexplained = direct_signals().chain(RELATIONS).filter(|signal| meaning(signal).is_none());
+        let unexplained = crate::score::calibration::names().filter(|signal| meaning(signal).is_none());
         assert_eq!(unexplained.collect::<Vec<_>>(), ["base", "pass.base", "pass.first"]);
         MEANINGS
             .iter()

@@ -1,11 +1,9 @@
 //! Reads a conversation and says which tools it is about to need.
 
-mod calibration;
 mod context;
-mod conversation;
 mod evidence;
 pub(crate) mod features;
-mod grounds;
+pub(crate) mod grounds;
 pub(crate) mod meanings;
 mod signals;
 mod text_scores;
@@ -15,16 +13,14 @@ mod wording;
 
 use std::sync::OnceLock;
 
-pub use self::calibration::Calibration;
 use self::context::ScoredContext;
-pub use self::conversation::Conversation;
-pub(crate) use self::conversation::Move;
+use self::evidence::Evidence;
 use self::features::FeatureMatrix;
 use self::traits::ToolTraits;
 use self::turns::RecentTurns;
 use crate::error::Error;
 use crate::registry::{PerServer, ToolRegistry};
-use crate::score::{self, Ranker, Ranking};
+use crate::score::{Calibration, Conversation, Ranker, Ranking};
 
 // Without a calibration there are no fitted weights, so context counts by these.
 /// What the fit with a result counts, beside the fit with the request.
@@ -68,12 +64,14 @@ impl Predictor {
     }
 
     /// `permitted` has a flag for each tool. The others must not affect the result.
+    #[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
     pub fn predict(
         &self,
         ranking: Ranking<'_>,
         calibration: Option<&Calibration>,
         conversation: &Conversation<'_>,
         permitted: &[bool],
+        own_tools: &str,
     ) -> Prediction {
         let nothing = || vec![0.0; self.registry().tools().len()];
         let Some(mut context) = self.context(&ranking, conversation, permitted) else {
@@ -84,12 +82,13 @@ impl Predictor {
             };
         };
         let probabilities = calibration.map(|calibration| {
-            let matrix = FeatureMatrix::of(&context);
+            let evidence = Evidence::by_server(&context);
+            let matrix = FeatureMatrix::of(&context, &evidence);
+            let mut chances = matrix.chances(&fitting(calibration, &context));
+            grounds::weigh(&ranking, &context.turns, &evidence, own_tools, &mut chances);
             let mut probabilities = nothing();
-            for (candidate, chance) in
-                matrix.candidates.iter().zip(fitting(calibration, &context).chances(&matrix))
-            {
-                score::update(&mut probabilities, candidate.tool, |slot| *slot = chance);
+            for (candidate, chance) in matrix.candidates.iter().zip(chances) {
+                probabilities[candidate.tool] = chance;
             }
             probabilities
         });
@@ -124,7 +123,8 @@ impl Predictor {
     ) -> Vec<(String, f32)> {
         let explained = calibration.and_then(|calibration| {
             let context = self.context(&ranking, conversation, permitted)?;
-            fitting(calibration, &context).explain(&FeatureMatrix::of(&context), tool)
+            FeatureMatrix::of(&context, &Evidence::by_server(&context))
+                .explain(&fitting(calibration, &context), tool)
         });
         explained.unwrap_or_default()
     }
@@ -140,7 +140,10 @@ impl Predictor {
         let Some(context) = self.context(&ranking, conversation, &permitted) else {
             return Ok(FeatureMatrix::default());
         };
-        context.fallback.clone().map_or_else(|| Ok(FeatureMatrix::of(&context)), Err)
+        context
+            .fallback
+            .clone()
+            .map_or_else(|| Ok(FeatureMatrix::of(&context, &Evidence::by_server(&context))), Err)
     }
 
     /// `None` if the user wants nothing more.
@@ -175,20 +178,19 @@ fn fitting(calibration: &Calibration, context: &ScoredContext<'_>) -> Calibratio
 }
 
 /// Each tool's best fit with the request, an offer that the user took up, or the latest result.
+#[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
 fn blend(mut context: ScoredContext<'_>) -> Vec<f32> {
     let mut scores = std::mem::take(&mut context.request).into_scores();
     for (scored_text, weight) in [(&context.offer, context.turns.uptake()), (&context.result, RESULT)] {
         if weight * scored_text.best() > 0.0 {
             for tool in context.lexical.visibility().scored().flatten() {
-                score::update(&mut scores, tool, |score| {
-                    *score = score.max(weight * scored_text.score(tool))
-                });
+                scores[tool] = scores[tool].max(weight * scored_text.score(tool));
             }
         }
     }
     for (leader, lead) in context.lexical.visibility().top(&scores, LEADERS, |tool| context.permits(tool)) {
         for (supplier, strength) in context.lexical.links(leader) {
-            score::update(&mut scores, supplier, |score| *score = score.max(SUPPLIER * strength * lead));
+            scores[supplier] = scores[supplier].max(SUPPLIER * strength * lead);
         }
     }
     scores

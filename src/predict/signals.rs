@@ -1,5 +1,4 @@
-//! The numbers that a calibration weighs. Saved calibrations refer to them by name, so a signal
-//! whose meaning changes needs a new one. The part before the dot is the signal's family.
+//! The numbers that a calibration weighs.
 
 use super::evidence::Evidence;
 use super::text_scores::Fit;
@@ -164,4 +163,10 @@ fn is_current(call: Option<Call>) -> bool {
 
 fn looks_up(traits: &ToolTraits) -> bool {
     matches!(traits.action, Some(Action::Search | Action::List))
+}
+
+#[cfg(test)]
+#[test]
+fn the_signals_stand_in_the_order_of_their_weights() {
+    assert!(DIRECT.iter().map(|(name, _)| name).eq(&crate::score::calibration::DIRECT));
 }

@@ -1,6 +1,6 @@
 //! What kind of tool a definition describes, whatever its subject.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use serde_json::Value;
@@ -26,15 +26,23 @@ pub(super) struct ToolTraits {
     /// The words of its name.
     pub name: Vec<String>,
     required: OnceLock<Vec<String>>,
+    purpose: OnceLock<BTreeSet<String>>,
 }
 
 impl ToolTraits {
     pub fn of(tool: &Tool) -> Self {
         let name = stems(tool.id().name());
-        let described = || action_of(stems(tool.summary().split(' ').next()?).first()?);
+        let described = || action_of(stems(tool.opening().split(' ').next()?).first()?);
         let action = name.iter().find_map(|word| action_of(word)).or_else(described);
         let reads = tool.hints().read_only.or(action.map(Action::reads));
-        Self { tool: tool.clone(), action, reads, name, required: OnceLock::new() }
+        Self { tool: tool.clone(), action, reads, name, required: OnceLock::new(), purpose: OnceLock::new() }
+    }
+
+    /// The words of its name and summary.
+    pub fn purpose(&self) -> &BTreeSet<String> {
+        self.purpose.get_or_init(|| {
+            self.name.iter().cloned().chain(words::content_stems(self.tool.opening())).collect()
+        })
     }
 
     /// The names of its required parameters.

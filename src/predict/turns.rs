@@ -2,8 +2,8 @@
 
 use super::traits;
 use super::wording::Wording;
-use super::{Conversation, Move};
 use crate::registry::ToolRegistry;
+use crate::score::{Conversation, Move};
 use crate::text::bounded::{self, BoundedText};
 
 /// How many moves are read before the request, and how many after it.
@@ -41,6 +41,8 @@ pub(super) struct RecentTurns {
     pub offer: Passage,
     /// The latest result since the request, with what the assistant said beside it.
     pub result: Passage,
+    /// Whether that result came from one of the host's own tools.
+    pub result_is_hosts: bool,
     /// Latest first.
     pub calls: Vec<Call>,
     /// Whether any call has run since the request.
@@ -96,6 +98,10 @@ impl RecentTurns {
             reply,
             offer,
             result: Passage::new(&news.join("\n")),
+            result_is_hosts: matches!(
+                since().find(|step| returned(step).is_some()),
+                Some(Move::Result { tool: None, .. })
+            ),
             calls,
             under_way: result.is_some(),
         }
@@ -113,7 +119,7 @@ impl RecentTurns {
         let done = self.calls.iter().filter(|call| call.turns_ago == 0);
         let done = done.filter_map(|call| registry.tools().get(call.tool));
         let stems =
-            done.flat_map(|tool| [tool.id().as_str(), tool.summary()]).flat_map(traits::stems).collect();
+            done.flat_map(|tool| [tool.id().as_str(), tool.opening()]).flat_map(traits::stems).collect();
         if self.under_way { self.request.wording.without(&stems) } else { String::new() }
     }
 

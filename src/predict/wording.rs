@@ -61,6 +61,10 @@ impl Wording {
         wording
     }
 
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().map(String::as_str)
+    }
+
     pub fn has(&self, stem: &str) -> bool {
         self.stems.contains(stem)
     }

@@ -148,13 +148,17 @@ impl RegistryBuilder {
         // Hashed wire names can meet only through a collision of 48 bits. The lower id keeps the name.
         let mut owners = BTreeMap::new();
         let mut kept = Vec::with_capacity(tools.len());
-        for (id, tool) in &tools {
+        let all: Vec<_> = tools.values().collect();
+        let own_parts = all
+            .chunk_by(|a, b| a.id().server() == b.id().server())
+            .flat_map(|tools| summary::own_parts(&tools.iter().map(|tool| tool.about()).collect::<Vec<_>>()));
+        for ((id, tool), own_part) in tools.iter().zip(own_parts) {
             match owners.entry(tool.wire_name()) {
                 Entry::Occupied(_) => diagnostics
                     .push(Diagnostic::new(id.as_str(), "set aside: another tool has its wire name")),
                 Entry::Vacant(name) => {
                     name.insert(kept.len() as u32);
-                    kept.push(tool.clone().with_notes(notes.get(id).cloned()));
+                    kept.push(tool.with_notes(notes.get(id).cloned(), own_part));
                 }
             }
         }

@@ -7,6 +7,7 @@ mod import;
 pub(crate) mod names;
 pub(crate) mod schema;
 mod servers;
+pub(crate) mod summary;
 mod tool;
 
 use std::collections::BTreeMap;
@@ -20,9 +21,9 @@ pub use id::ToolId;
 pub(crate) use id::is_wire_name;
 pub(crate) use import::body as definition_body;
 pub(crate) use servers::PerServer;
+pub(crate) use tool::Signature;
 pub use tool::Tool;
 
-pub(crate) use crate::render::summary;
 use crate::text;
 
 /// An immutable catalogue of tools, ordered by id. Cheap to clone and to share.

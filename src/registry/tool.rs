@@ -1,12 +1,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use super::{ToolId, import, schema, summary};
 use crate::json::{self, Fields, Source};
-use crate::{limits, render, text};
+use crate::limits;
+use crate::text::{self, verbs};
 
 /// Tokens that a provider's framing adds to a name, a description and a schema.
 const FRAMING_TOKENS: usize = 10;
@@ -33,13 +34,40 @@ struct Imported {
     hash: [u8; 32],
     tokens: usize,
     hints: Hints,
-    rendered: render::Cache,
+    /// See [`Tool::sounds_destructive`].
+    destroys: OnceLock<bool>,
+    /// Boxed, since most tools of a large catalogue are never shown.
+    forms: OnceLock<Box<Forms>>,
 }
 
-/// What the host adds to a server's definition.
+/// A tool as a model reads it. Each form is written at its first use.
+#[derive(Default)]
+pub(crate) struct Forms {
+    pub signature: OnceLock<Signature>,
+    pub digest_without_hints: OnceLock<u64>,
+    pub definition: OnceLock<Box<str>>,
+}
+
+/// A tool's name and parameters on one line.
+pub(crate) struct Signature {
+    pub text: Box<str>,
+    /// Identifies the text, so that a conversation can tell whether the model has seen it.
+    pub digest: u64,
+    /// Whether a required argument, or a part of one, is left out.
+    pub hides_required: bool,
+    /// Whether any key or choice is left out.
+    pub omits_anything: bool,
+    /// Whether the name alone does not tell what the tool does.
+    pub needs_summary: bool,
+}
+
+/// What is known of a tool beyond its own definition.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Notes {
+    /// The host's.
     pub summary: Option<String>,
+    /// The summary, where the description opens with what the server says of most of its tools.
+    pub own_summary: Option<String>,
     pub examples: Vec<String>,
 }
 
@@ -84,13 +112,18 @@ impl Tool {
             schema: schema.into(),
             output_schema: output_schema(definition).map(|schema| json::canonical(schema).into()),
             definition: whole.into(),
-            rendered: render::Cache::default(),
+            destroys: OnceLock::new(),
+            forms: OnceLock::new(),
         };
         Ok(Self { imported: Arc::new(imported), notes: None })
     }
 
-    pub(super) fn with_notes(self, notes: Option<Arc<Notes>>) -> Self {
-        Self { notes, ..self }
+    /// This tool with the host's `notes`. `own_part` is the end of its description that other tools do not share.
+    pub(super) fn with_notes(&self, mut notes: Option<Arc<Notes>>, own_part: &str) -> Self {
+        if own_part.len() < self.about().trim_start().len() {
+            Arc::make_mut(notes.get_or_insert_default()).own_summary = Some(summary::derive(own_part));
+        }
+        Self { imported: Arc::clone(&self.imported), notes }
     }
 
     /// `server/tool`.
@@ -108,9 +141,25 @@ impl Tool {
         &self.imported.title
     }
 
-    /// One line of at most about 60 tokens: the host's, or else the description's opening.
+    /// One line of at most about 60 tokens: the host's, or else the first sentence of the description that most of
+    /// the server's tools do not share.
     pub fn summary(&self) -> &str {
-        self.notes.as_ref().and_then(|notes| notes.summary.as_deref()).unwrap_or(&self.imported.summary)
+        let own = self.notes.as_ref().and_then(|notes| notes.own_summary.as_deref());
+        self.host_summary().or(own).unwrap_or(&self.imported.summary)
+    }
+
+    /// The summary that the tool would have alone. Scores read this one, so that hidden tools cannot move them.
+    pub(crate) fn opening(&self) -> &str {
+        self.host_summary().unwrap_or(&self.imported.summary)
+    }
+
+    /// Whether the verb of its name or description deletes or overwrites, and its server does not say otherwise.
+    pub(crate) fn sounds_destructive(&self) -> bool {
+        let Hints { read_only, destructive } = self.hints();
+        let read_verbs = || verbs::destroys(self.id().name(), self.about());
+        read_only != Some(true)
+            && destructive != Some(false)
+            && *self.imported.destroys.get_or_init(read_verbs)
     }
 
     /// The whole description, less invisible characters.
@@ -159,8 +208,8 @@ impl Tool {
         self.notes.as_ref()?.summary.as_deref()
     }
 
-    pub(crate) fn render_cache(&self) -> &render::Cache {
-        &self.imported.rendered
+    pub(crate) fn forms(&self) -> &Forms {
+        self.imported.forms.get_or_init(Box::default)
     }
 
     pub(crate) fn schema_json(&self) -> &str {

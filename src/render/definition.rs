@@ -18,7 +18,7 @@ pub(super) fn compact(tool: &Tool) -> Option<String> {
     if !references.all(names_a_definition) {
         return None;
     }
-    let Tree { root, named } = Tree::of(schema, tool.id().name())?;
+    let Tree { root, named } = Tree::of_parameters(schema, tool.id().name())?;
     let Kind::Object(parameters) = &root.kind else { return None };
     let mut line = format!("{}{}", tool.wire_name(), Parameters(parameters, &root));
     for (name, node) in named {
@@ -30,7 +30,7 @@ pub(super) fn compact(tool: &Tool) -> Option<String> {
     Some(line)
 }
 
-pub(crate) fn json(tool: &Tool) -> String {
+pub(super) fn json(tool: &Tool) -> String {
     let description = Value::from(tool.about());
     text::inert_json(&format!(
         r#"{{"name":"{}","description":{description},"parameters":{}}}"#,

@@ -1,7 +1,6 @@
 //! The list of tools that exist but are not loaded, in each of its sizes.
 
-use super::summary;
-use crate::registry::{Tool, ToolRegistry};
+use crate::registry::{Tool, ToolRegistry, summary};
 use crate::text;
 
 /// Kept back for the line that counts the servers which do not fit.
@@ -9,6 +8,8 @@ const OVERFLOW_TOKENS: usize = 8;
 
 /// Opens a line of tools that cannot be called from a signature.
 pub(crate) const LOAD_FIRST: &str = "Load first:";
+/// Opens the line that says what a server is for.
+pub(super) const SERVER_HEADING: &str = "# ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Size {
@@ -23,7 +24,7 @@ pub(crate) struct Index {
     pub size: Size,
 }
 
-/// The tokens that an index with signatures may take.
+/// The tokens that an index may take.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub names: usize,
@@ -32,27 +33,10 @@ pub(crate) struct Budget {
     pub most: usize,
 }
 
-/// Summaries, names or only servers, whichever fits `budget`. `tools` are ordered by id.
-pub(crate) fn plain(registry: &ToolRegistry, tools: &[&Tool], budget: usize) -> Index {
-    let summaries = by_server(tools).flat_map(|(server, tools)| {
-        let lines = tools
-            .iter()
-            .map(|tool| labelled(format!("\n- {}", text::inline(tool.id().name())), tool.summary()));
-        [labelled(format!("\n{}", text::inline(server)), &about(registry, server))].into_iter().chain(lines)
-    });
-    let names = by_server(tools).flat_map(|(server, tools)| {
-        listed(
-            format!("\n{}: ", text::inline(server)),
-            tools.iter().map(|tool| text::inline(tool.id().name())),
-        )
-    });
-    names_or_servers(registry, tools, within(summaries, budget).or_else(|_| within(names, budget)), budget)
-}
-
-/// Signatures, names or only servers, whichever fits `budget`. Every name is the one that a call takes.
+/// The most telling index of `tools` that fits `budget`. Every name in it is the one that a call takes.
 ///
 /// `tools` are ordered by id. `is_callable` says whether a tool may be called from its signature.
-pub(crate) fn with_signatures(
+pub(crate) fn write(
     registry: &ToolRegistry,
     tools: &[&Tool],
     is_callable: impl Fn(&Tool) -> bool,
@@ -60,29 +44,36 @@ pub(crate) fn with_signatures(
 ) -> Index {
     let heading = |server: &str| {
         let about = about(registry, server);
-        (!about.is_empty()).then(|| format!("\n# {}: {about}", text::inline(server)))
+        (!about.is_empty()).then(|| format!("\n{SERVER_HEADING}{}: {about}", text::inline(server)))
     };
     let names = by_server(tools).flat_map(|(server, tools)| {
-        heading(server)
-            .into_iter()
-            .chain(listed("\n".into(), tools.iter().map(|tool| tool.wire_name().into())))
+        heading(server).into_iter().chain(listed("\n".into(), tools.iter().copied()))
     });
     let names_budget = budget.names.min(budget.most);
-    let smaller = names_or_servers(registry, tools, within(names, names_budget), names_budget);
+    let smaller = match within(names, names_budget) {
+        Ok(text) => Index { text, size: Size::Names },
+        Err(_) if names_budget == 0 => Index { text: String::new(), size: Size::Servers },
+        Err(_) => Index { text: servers(registry, tools, names_budget), size: Size::Servers },
+    };
+    if !tools.iter().any(|tool| is_callable(tool)) {
+        let summaries = by_server(tools).flat_map(|(server, tools)| {
+            let lines = tools.iter().map(|tool| format!("\n{}{}", tool.wire_name(), tool.summary_comment()));
+            heading(server).into_iter().chain(lines)
+        });
+        return within(summaries, names_budget).map_or(smaller, |text| Index { text, size: Size::Names });
+    }
 
     let signatures = by_server(tools).flat_map(|(server, tools)| {
-        let (callable, others) =
-            (tools.iter().filter(|tool| is_callable(tool)), tools.iter().filter(|tool| !is_callable(tool)));
-        let plain = others.clone().filter(|tool| tool.summary_if_needed().is_empty());
-        let explained = others.filter(|tool| !tool.summary_if_needed().is_empty());
+        let (callable, others): (Vec<&Tool>, Vec<_>) = tools.iter().partition(|tool| is_callable(tool));
+        let (explained, plain): (Vec<_>, Vec<_>) = others.into_iter().partition(|tool| tool.needs_summary());
+        let explained = explained
+            .into_iter()
+            .map(|tool| format!("\n{LOAD_FIRST} {}{}", tool.wire_name(), tool.summary_comment()));
         heading(server)
             .into_iter()
-            .chain(callable.map(|tool| format!("\n{}", tool.signature_line())))
-            .chain(listed(format!("\n{LOAD_FIRST} "), plain.map(|tool| tool.wire_name().into())))
-            .chain(
-                explained
-                    .map(|tool| format!("\n{LOAD_FIRST} {}{}", tool.wire_name(), tool.summary_if_needed())),
-            )
+            .chain(callable.into_iter().map(|tool| format!("\n{}", tool.signature_line())))
+            .chain(listed(format!("\n{LOAD_FIRST} "), plain.into_iter()))
+            .chain(explained)
     });
     // A list of servers is short, but each miss then takes two searches, so it counts as dear as names may be.
     let otherwise = if smaller.size == Size::Servers { names_budget } else { text::tokens(&smaller.text) };
@@ -94,23 +85,10 @@ pub(crate) fn with_signatures(
         .map_or(smaller, |text| Index { text, size: Size::Signatures })
 }
 
-fn names_or_servers(
-    registry: &ToolRegistry,
-    tools: &[&Tool],
-    names: Result<String, String>,
-    budget: usize,
-) -> Index {
-    match names {
-        Ok(text) => Index { text, size: Size::Names },
-        Err(_) if budget == 0 => Index { text: String::new(), size: Size::Servers },
-        Err(_) => Index { text: servers(registry, tools, budget), size: Size::Servers },
-    }
-}
-
-/// The names with commas between them, after `opening` if there are any.
-fn listed(opening: String, names: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
+/// The tools' names with commas between them, after `opening` if there are any.
+fn listed<'a>(opening: String, tools: impl Iterator<Item = &'a Tool>) -> impl Iterator<Item = String> {
     let separators = [opening].into_iter().chain(std::iter::repeat(", ".to_owned()));
-    separators.zip(names).map(|(separator, name)| separator + &name)
+    separators.zip(tools).map(|(separator, tool)| separator + tool.wire_name())
 }
 
 /// Each server with its number of tools, and with its description if all of those fit.
@@ -119,7 +97,10 @@ pub(crate) fn servers(registry: &ToolRegistry, tools: &[&Tool], budget: usize) -
         by_server(tools)
             .map(|(server, tools)| (server, format!("\n{} ({} tools)", text::inline(server), tools.len())))
     };
-    let described = counted().map(|(server, line)| labelled(line, &about(registry, server)));
+    let described = counted().map(|(server, line)| match about(registry, server) {
+        about if about.is_empty() => line,
+        about => format!("{line}: {about}"),
+    });
     let bare = counted().map(|(_, line)| line);
     within(described, budget)
         .or_else(|_| within(bare, budget.saturating_sub(OVERFLOW_TOKENS)))
@@ -136,10 +117,6 @@ fn by_server<'a>(tools: &'a [&'a Tool]) -> impl Iterator<Item = (&'a str, &'a [&
 
 fn about(registry: &ToolRegistry, server: &str) -> String {
     summary::derive(registry.server_description(server))
-}
-
-fn labelled(label: String, text: &str) -> String {
-    if text.is_empty() { label } else { format!("{label}: {text}") }
 }
 
 /// Joins the pieces, or fails with as many as fit.

@@ -36,7 +36,7 @@ fn is_word(word: &str) -> bool {
 }
 
 /// A value, with no quotes around a string that is a plain word.
-fn value(value: &Value) -> String {
+pub(super) fn value(value: &Value) -> String {
     match value.as_str() {
         Some(word) if is_word(word) && word.starts_with(char::is_alphabetic) && !RESERVED.contains(&word) => {
             word.to_owned()

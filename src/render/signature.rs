@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::hint;
 use super::notation::{Parameters, quoted};
 use super::tree::{Field, Kind, Node, Object, Tree};
-use crate::registry::Tool;
+use crate::registry::{Signature, Tool};
 use crate::text::{self, words};
 
 /// The bytes that a field may take before its nested fields or last choices are left out.
@@ -31,51 +31,52 @@ const STRUCTURAL: [&str; 15] = [
     "enum", "if", "items", "oneOf", "prefixItems", "properties", "type",
 ];
 
-pub(crate) struct Signature {
-    text: Box<str>,
-    /// Identifies the text, so that a conversation can tell whether the model has seen it.
-    pub digest: u64,
-    /// Whether a required argument, or a part of one, is left out.
-    pub hides_required: bool,
-    /// Whether any key or choice is left out.
-    pub omits_anything: bool,
-    /// Whether the name alone does not tell what the tool does.
-    needs_summary: bool,
+pub(super) fn write(tool: &Tool) -> Signature {
+    let root = outline(tool, true);
+    let text = line(tool, &root);
+    Signature {
+        digest: xxh3_64(text.as_bytes()),
+        text: text.into(),
+        hides_required: omits(&root, false),
+        omits_anything: omits(&root, true),
+        needs_summary: name_says_little(tool),
+    }
 }
 
-impl Signature {
-    pub(super) fn of(tool: &Tool) -> Self {
-        let root = outline(tool);
-        let text = match &root.kind {
-            Kind::Object(parameters) => format!("{}{}", tool.wire_name(), Parameters(parameters, &root)),
-            _ => format!("{}(…)", tool.wire_name()),
-        };
-        Self {
-            digest: xxh3_64(text.as_bytes()),
-            text: text.into(),
-            hides_required: omits(&root, false),
-            omits_anything: omits(&root, true),
-            needs_summary: name_says_little(tool),
-        }
+fn line(tool: &Tool, root: &Node) -> String {
+    match &root.kind {
+        Kind::Object(parameters) => format!("{}{}", tool.wire_name(), Parameters(parameters, root)),
+        _ => format!("{}(…)", tool.wire_name()),
     }
 }
 
 impl Tool {
-    /// The signature, with the summary if the name says little.
-    pub(crate) fn signature_line(&self) -> String {
-        format!("{}{}", self.signature().text, self.summary_if_needed())
+    /// Whether the signature with this digest still holds. It does if it has only gained hints.
+    pub(crate) fn has_signature(&self, digest: u64) -> bool {
+        let without_hints = || xxh3_64(line(self, &outline(self, false)).as_bytes());
+        digest == self.signature().digest
+            || digest == *self.forms().digest_without_hints.get_or_init(without_hints)
     }
 
-    /// The summary as a comment for the end of a line, or nothing if the name says enough.
-    pub(super) fn summary_if_needed(&self) -> String {
-        let is_needed = self.signature().needs_summary && !self.summary().is_empty();
-        if is_needed { format!(" // {}", quoted(self.summary())) } else { String::new() }
+    /// The signature, with the summary if the name says little.
+    pub(crate) fn signature_line(&self) -> String {
+        let summary = if self.needs_summary() { self.summary_comment() } else { String::new() };
+        format!("{}{summary}", self.signature().text)
+    }
+
+    pub(super) fn needs_summary(&self) -> bool {
+        self.signature().needs_summary && !self.summary().is_empty()
+    }
+
+    /// The summary as a comment for the end of a line, if there is one.
+    pub(super) fn summary_comment(&self) -> String {
+        if self.summary().is_empty() { String::new() } else { format!(" // {}", quoted(self.summary())) }
     }
 }
 
 /// What the signature shows of the tool's schema.
-pub(super) fn outline(tool: &Tool) -> Node {
-    let Some(Tree { mut root, named }) = Tree::of(tool.input_schema(), tool.id().name()) else {
+fn outline(tool: &Tool, with_hints: bool) -> Node {
+    let Some(Tree { mut root, named }) = Tree::of_parameters(tool.input_schema(), tool.id().name()) else {
         return Kind::Omitted.into();
     };
     // Generators often put a tool's parameters behind one reference.
@@ -83,7 +84,7 @@ pub(super) fn outline(tool: &Tool) -> Node {
     if let Some(target) = target.filter(|_| root.kind == Kind::Object(Object::default())) {
         root = Kind::Reference(target.to_owned()).into();
     }
-    let mut outline = Outliner { named: &named, visits: 0 }.kind(&root, 0);
+    let mut outline = Outliner { named: &named, with_hints, visits: 0 }.kind(&root, 0);
     if let (Kind::Object(shown), Kind::Object(whole)) = (&mut outline, &root.kind) {
         // `obj` says that any keys will do, but `()` says that there are none.
         let invites_keys = whole.fields.is_empty() && whole.others.as_deref() == Some(&Node::default());
@@ -94,6 +95,7 @@ pub(super) fn outline(tool: &Tool) -> Node {
 
 struct Outliner<'a> {
     named: &'a BTreeMap<String, Node>,
+    with_hints: bool,
     visits: usize,
 }
 
@@ -129,11 +131,15 @@ impl Outliner<'_> {
             .collect();
         let (required, optional) =
             whole.fields.split_at(whole.fields.partition_point(|field| field.required));
+        // By name, so that a server which reorders its parameters does not change the signature.
+        let mut optional: Vec<_> = optional.iter().collect();
+        optional.sort_by_key(|field| &field.key);
         let mut shown = Object::default();
         let mut bytes = 0;
         for field in required.iter().chain(&unlisted).chain(optional) {
-            let field = self.field(field, depth);
-            bytes += field.to_string().len();
+            let field = self.field(field, &whole.fields, depth);
+            // A hint must not cost another field its place.
+            bytes += field.to_string().len() - field.value.hint.as_ref().map_or(0, String::len);
             if field.required && bytes > REQUIRED_FIELDS_END {
                 return Kind::OmittedObject;
             }
@@ -150,7 +156,7 @@ impl Outliner<'_> {
         Kind::Object(shown)
     }
 
-    fn field(&mut self, field: &Field, depth: usize) -> Field {
+    fn field(&mut self, field: &Field, siblings: &[Field], depth: usize) -> Field {
         let mut kind = self.kind(&field.value, depth + 1);
         // Leaving an optional argument out says the same as null.
         if let (false, Kind::Union(members)) = (field.required, &kind) {
@@ -161,7 +167,7 @@ impl Outliner<'_> {
         let default = field.value.default.as_ref().filter(|default| !field.required && surprises(default));
         let omits_default = default.is_some_and(|default| default.to_string().len() > DEFAULT_BYTES);
         let value = Node {
-            hint: hint::of(&field.key, &field.value, &kind),
+            hint: self.with_hints.then(|| hint::of(field, &kind, siblings)).flatten(),
             default: default.filter(|_| !omits_default).cloned(),
             omits_default,
             ..kind.into()
@@ -217,6 +223,7 @@ fn surprises(default: &Value) -> bool {
 /// Whether anything is left out of the required parts, or with `anywhere` of any part.
 fn omits(node: &Node, anywhere: bool) -> bool {
     match &node.kind {
+        _ if anywhere && node.hint.as_ref().is_some_and(|hint| hint.ends_with(hint::LEFT_OUT)) => true,
         Kind::Omitted | Kind::OmittedObject => true,
         Kind::Array(items) => omits(items, anywhere),
         Kind::Union(members) => members.iter().any(|member| omits(member, anywhere)),

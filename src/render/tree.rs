@@ -49,7 +49,7 @@ pub(super) enum Kind {
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Object {
-    /// The required fields in the schema's order, and then the others by name.
+    /// The required fields in the schema's order, and then the others.
     pub fields: Vec<Field>,
     /// `additionalProperties`.
     pub others: Option<Box<Node>>,
@@ -71,6 +71,12 @@ pub(super) struct Tree {
 }
 
 impl Tree {
+    /// The tree of a tool's parameters, which are an object whether or not the schema says so.
+    pub fn of_parameters(mut schema: Value, tool_name: &str) -> Option<Self> {
+        schema.as_object_mut()?.insert("type".into(), "object".into());
+        Self::of(schema, tool_name)
+    }
+
     /// `None` if something that should be a schema is not one.
     pub fn of(schema: Value, tool_name: &str) -> Option<Self> {
         let Value::Object(mut keywords) = schema else { return None };
@@ -85,8 +91,6 @@ impl Tree {
                 }
             }
         }
-        // Arguments are an object, whether or not the schema says so.
-        keywords.insert("type".into(), "object".into());
         Some(Self { root: Node::of(keywords.into(), tool_name)?, named })
     }
 }
@@ -115,6 +119,12 @@ impl Node {
             keywords: keywords.into_iter().collect(),
             ..Self::default()
         })
+    }
+
+    /// This node, and its members if it is a union.
+    pub fn with_alternatives(&self) -> impl Iterator<Item = &Self> {
+        let members = if let Kind::Union(members) = &self.kind { members.as_slice() } else { &[] };
+        [self].into_iter().chain(members)
     }
 
     /// Whether it is a type and nothing more.
@@ -193,10 +203,12 @@ fn kind(keywords: &mut Map<String, Value>) -> Option<Kind> {
         }
         _ => {}
     }
-    if let Some(name) = take(keywords, "type", Value::is_string) {
+    if let Some(name) = take(keywords, "type", is_type) {
         return typed(name.as_str()?, keywords);
     }
-    let Some(names) = source.is_none().then(|| take_list(keywords, "type")).flatten() else {
+    let are_types =
+        keywords.get("type").and_then(Value::as_array).is_some_and(|names| names.iter().all(is_type));
+    let Some(names) = (source.is_none() && are_types).then(|| take_list(keywords, "type")).flatten() else {
         return Some(Kind::Any);
     };
     let members = names.iter().map(|name| {
@@ -254,14 +266,18 @@ fn typed(name: &str, keywords: &mut Map<String, Value>) -> Option<Kind> {
     })
 }
 
+fn is_type(name: &Value) -> bool {
+    matches!(name.as_str(), Some("null" | "boolean" | "integer" | "number" | "string" | "array" | "object"))
+}
+
 fn is_schema(value: &Value) -> bool {
     value.is_object() || value.is_boolean()
 }
 
 fn object(keywords: &mut Map<String, Value>) -> Option<Object> {
-    let mut properties: BTreeMap<_, _> = match take(keywords, "properties", Value::is_object) {
-        Some(Value::Object(properties)) => properties.into_iter().collect(),
-        _ => BTreeMap::new(),
+    let mut properties = match take(keywords, "properties", Value::is_object) {
+        Some(Value::Object(properties)) => properties,
+        _ => Map::new(),
     };
     let mut fields = Vec::new();
     let mut add = |key: String, required, schema| {
@@ -272,7 +288,7 @@ fn object(keywords: &mut Map<String, Value>) -> Option<Object> {
         let is_listed = |key: &Value| key.as_str().is_some_and(|key| properties.contains_key(key));
         let (listed, unlisted): (Vec<_>, Vec<_>) = required.drain(..).partition(is_listed);
         *required = unlisted;
-        for (key, schema) in listed.iter().filter_map(|key| properties.remove_entry(key.as_str()?)) {
+        for (key, schema) in listed.iter().filter_map(|key| properties.shift_remove_entry(key.as_str()?)) {
             add(key, true, schema)?;
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::tfidf::RequestIndex;
-use super::{Usage, Visibility, update};
+use super::{Usage, Visibility};
 use crate::registry::{ToolId, ToolRegistry};
 
 /// How many of the most similar requests vote for their tools.
@@ -65,6 +65,7 @@ impl Learned {
     }
 
     /// Tools that were never used keep their scores. Uses of tools that are not listed count for nothing.
+    #[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
     pub fn raise(&self, text: &str, visibility: &Visibility, scores: &mut [f32]) {
         let UsageIndex { used, vocabularies, requests, served } = &*self.index;
         let listed =
@@ -92,8 +93,7 @@ impl Learned {
         // Popularity counts only as far as the text asks for any tool at all.
         let best = visibility.top(scores, 1, |_| true).first().map_or(0.0, |&(_, score)| score);
         let popular = POPULAR_SHARE * known_requests.listed_count() as f32;
-        let mut raise =
-            |tool: usize, share: f32| update(scores, tool, |score| *score += share * (1.0 - *score));
+        let mut raise = |tool: usize, share: f32| scores[tool] += share * (1.0 - scores[tool]);
         for (number, (&(_, uses), likeness)) in
             used.iter().zip(vocabularies.scores(text, &known_tools)).enumerate()
         {

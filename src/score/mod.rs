@@ -1,6 +1,7 @@
 //! How well each tool fits some text, and how likely a conversation is to need it.
 
-mod description;
+pub(crate) mod calibration;
+mod conversation;
 #[cfg(feature = "embedding")]
 mod embedding;
 #[cfg(feature = "hub")]
@@ -10,7 +11,6 @@ mod learned;
 mod links;
 #[cfg(feature = "onnx")]
 mod onnx;
-mod positions;
 mod ranker;
 mod scorer;
 mod tfidf;
@@ -19,6 +19,9 @@ mod usage;
 mod vectors;
 mod visibility;
 
+pub use calibration::Calibration;
+pub use conversation::Conversation;
+pub(crate) use conversation::Move;
 #[cfg(feature = "embedding")]
 pub use embedding::{Embedder, EmbeddingScorer};
 #[cfg(feature = "hub")]
@@ -26,7 +29,6 @@ pub use hub::Hub;
 pub use hybrid::Hybrid;
 #[cfg(feature = "onnx")]
 pub use onnx::{OnnxBuilder, OnnxEmbedder, Pooling};
-pub(crate) use positions::update;
 pub(crate) use ranker::{Ranker, Ranking};
 pub use scorer::{IntentScorer, Query};
 pub use tfidf::TfIdf;
@@ -35,9 +37,6 @@ pub(crate) use top::top;
 pub use usage::Usage;
 pub use vectors::Vectors;
 pub(crate) use visibility::Visibility;
-
-pub use crate::predict::{Calibration, Conversation};
-pub(crate) use crate::predict::{Move, Prediction, Predictor};
 
 /// No lock in this module guards an invariant that a panic could break.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::gate::Access;
-use crate::loader::Phrase;
 use crate::loader::prompt::wording::Wording;
-use crate::render::index::{self, Budget, Index, LOAD_FIRST, Size};
+use crate::render::index::{self, Budget, Index, LOAD_FIRST};
 use crate::text;
 use crate::wire::Declaration;
 
@@ -23,22 +22,13 @@ pub(super) fn index(access: &Access<'_>) -> Index {
     let tools: Vec<_> =
         (0..).zip(access.tools()).filter(|(at, _)| access.may_name(*at)).map(|(_, tool)| tool).collect();
     let budget = Budget { names: INDEX_TOKENS, signatures_extra: INDEX_TOKENS, most: INDEX_TOKENS };
-    index::with_signatures(
-        access.gate.registry(),
-        &tools,
-        |tool| access.may_call_from_signature(tool),
-        budget,
-    )
+    index::write(access.gate.registry(), &tools, |tool| access.may_call_from_signature(tool), budget)
 }
 
 /// Descriptions are the one place that every client shows to the model. Many drop a server's instructions.
 pub(super) fn lay_out(wording: &Wording, index: &Index) -> Vec<Value> {
     let (search, call) = (wording.search_tool(""), wording.call_tool(false));
-    let heading = wording.say(if index.size == Size::Signatures {
-        Phrase::SignatureIndexHeading
-    } else {
-        Phrase::IndexHeading
-    });
+    let heading = wording.index_heading(index);
     let mut rest = index.text.clone();
     let mut describe = |opening: &str, heading: &str| {
         let opening = format!("{opening}\n{heading}").trim_start().to_owned();

@@ -13,7 +13,6 @@ use crate::event_queue::{EventQueue, Recording};
 use crate::gate::{Access, Agent, Gate};
 use crate::json::Fields;
 use crate::loader::options::Options;
-use crate::loader::prompt::wording::Wording;
 use crate::wire::{Reply, ToolCall};
 
 /// One client's calls, for a host that never sees the conversation, such as an MCP gateway.
@@ -55,8 +54,7 @@ impl Default for Session {
 impl Session {
     /// A session in which nothing has been called.
     pub fn new() -> Self {
-        let wording = Wording { for_signatures: true, ..Wording::default() };
-        let options = Options { signatures: true, wording, ..Options::new(None) };
+        let options = Options::new(None);
         Self { options, given: Given::default(), calls: Calls::default(), events: EventQueue::default() }
     }
 

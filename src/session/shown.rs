@@ -83,10 +83,6 @@ impl Shown for ShownInSession<'_> {
         false
     }
 
-    fn definition_line(&self, tool: &Tool) -> String {
-        self.options.definition_line(tool)
-    }
-
     fn objection(&self, _: &Access<'_>, tool: &Tool) -> Option<Refusal> {
         Some(if self.given.definitions.contains_key(tool.id()) {
             Refusal::Changed

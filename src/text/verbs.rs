@@ -1,5 +1,11 @@
 //! The English verbs that name what a tool does. Links, prediction and the lint all read this one table.
 
+use super::words;
+
+/// How much of a description may hold the verb that says what the tool does.
+const OPENING_BYTES: usize = 600;
+const OPENING_CLAUSES: usize = 4;
+
 /// What a verb does to its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Action {
@@ -83,6 +89,40 @@ pub(crate) fn meaning(stem: &str) -> Option<(Action, Sense)> {
         "open" | "start" => (Start, Loose),
         _ => return None,
     })
+}
+
+/// Whether a tool with this name and description deletes or overwrites, going by its verbs.
+pub(crate) fn destroys(name: &str, description: &str) -> bool {
+    // In `get_reset_link` the later verb is a noun, but not in `find_and_replace`.
+    let (mut only_reads, mut by_name) = (false, false);
+    words::each(name, |word, _| {
+        by_name |= !only_reads && is_destructive(word);
+        let reads = Action::of_name(&words::stem(word)).is_some_and(Action::reads);
+        only_reads = (only_reads || reads) && !matches!(word, "and" | "or" | "then");
+    });
+    // What a server says of all its tools, or a label, may stand before the verb.
+    let clauses = super::head(description, OPENING_BYTES).split(['.', ':', '\n']);
+    by_name || clauses.take(if only_reads { 1 } else { OPENING_CLAUSES }).any(says_that_it_destroys)
+}
+
+fn says_that_it_destroys(clause: &str) -> bool {
+    let words =
+        clause.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase);
+    let mut words =
+        words.skip_while(|word| word.ends_with("ly") || matches!(word.as_str(), "this" | "tool" | "will"));
+    let is_verb = |word: &str| {
+        [word, word.trim_end_matches('s'), word.trim_end_matches("es")].into_iter().any(is_destructive)
+    };
+    words.next().is_some_and(|word| is_verb(&word)) || words.any(|word| word.starts_with("overwrit"))
+}
+
+/// Whole words and not stems, since `deleted` in a name only describes.
+#[rustfmt::skip]
+fn is_destructive(word: &str) -> bool {
+    matches!(word,
+        "delete" | "del" | "remove" | "rm" | "rmdir" | "unlink" | "erase" | "destroy" | "drop" | "clear" | "wipe" | "purge"
+        | "prune" | "truncate" | "flush" | "discard" | "trash" | "shred" | "expunge" | "evict" | "kill" | "terminate"
+        | "uninstall" | "revoke" | "reset" | "overwrite" | "replace" | "write" | "upsert" | "rollback" | "restore")
 }
 
 #[cfg(test)]

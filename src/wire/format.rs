@@ -170,17 +170,4 @@ pub(crate) trait Wire {
     fn takes_image(&self, image: &Image, reply: &Reply) -> bool;
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value>;
-
-    #[cfg(feature = "eval")]
-    fn history_key(&self) -> &'static str {
-        self.layout().history_key
-    }
-
-    /// What a model's message looks like, for replays.
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: super::Said<'_>) -> Value;
-
-    /// A request with no history yet, for replays.
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value;
 }

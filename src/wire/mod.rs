@@ -17,8 +17,6 @@ mod gemini;
 mod image;
 mod mcp;
 mod message;
-#[cfg(feature = "eval")]
-mod replay;
 mod response;
 mod responses;
 mod result;
@@ -47,8 +45,6 @@ pub(crate) use image::Image;
 pub(crate) use mcp::from_mcp;
 pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
-#[cfg(feature = "eval")]
-pub(crate) use replay::{Said, as_read};
 pub(crate) use responses::NATIVE_SEARCH;
 use stop::Ending;
 pub use stop::Stop;

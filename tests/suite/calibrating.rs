@@ -1,10 +1,10 @@
 //! Fitting weights and thresholds to a suite.
 
 use serde_json::json;
-use tool_attention::eval::{Calibrator, Replay, Suite, Threshold};
+use tool_attention::eval::{Calibrator, Suite, Threshold};
 use tool_attention::gate::Settings;
 use tool_attention::score::{Calibration, Conversation};
-use tool_attention::{Agent, Dialect, ErrorKind, Gate, LazyLoader};
+use tool_attention::{Agent, ErrorKind, Gate};
 
 /// A suite with one conversation for each pair of a request and the tool that it calls.
 fn suite<'a>(turns: impl IntoIterator<Item = (&'a str, &'a str)>) -> Suite {
@@ -96,32 +96,4 @@ fn a_fitted_threshold_parts_the_needed_tools_from_the_rest() {
         gate.select(&Agent::new(), &Conversation::new().user("get wind")).unwrap().tools().count()
     };
     assert_eq!((loaded(0.0), loaded(fitted.value)), (3, 1));
-}
-
-#[test]
-#[ignore = "needs TOOL_ATTENTION_SHARED"]
-fn the_defaults_have_most_calls_ready_for_a_quarter_of_the_bill() {
-    let shared =
-        std::env::var("TOOL_ATTENTION_SHARED").expect("TOOL_ATTENTION_SHARED names the shared folder");
-    let suite = Suite::open(format!("{shared}/suites/workday")).unwrap();
-    let gate = Gate::new(suite.registry().clone());
-    let measures =
-        Replay::new(&suite).run(&gate, &Agent::new(), &LazyLoader::new(Dialect::Anthropic)).unwrap();
-    assert!(measures.ready >= 0.6 && measures.billed_ratio <= 0.25, "{measures:?}");
-}
-
-#[test]
-fn a_replay_bills_the_same_whether_or_not_user_and_assistant_say_the_same() {
-    let billed = |dialect: tool_attention::Dialect, reply: &str, user: &str| {
-        let turn = serde_json::json!({"user": user, "tools": [], "assistant": reply});
-        let task = serde_json::json!({"id": "t", "turns": [turn, turn, turn]});
-        let tools = include_str!("../../examples/data/tools.json");
-        let suite = Suite::from_json(tools, &task.to_string()).unwrap();
-        let (gate, loader) = (Gate::new(suite.registry().clone()), LazyLoader::new(dialect));
-        Replay::new(&suite).run(&gate, &Agent::new(), &loader).unwrap().billed_ratio
-    };
-    for dialect in crate::host::DIALECTS {
-        assert_eq!(billed(dialect, "thanks", "thanks"), billed(dialect, "cheers", "thanks"), "{dialect}");
-    }
-    assert!(billed(tool_attention::Dialect::Anthropic, "ok", &format!("{}x", " ".repeat(1 << 20))) < 1.0);
 }

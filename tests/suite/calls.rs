@@ -56,7 +56,7 @@ fn an_unloaded_tool_gets_its_schema_or_runs_if_the_host_opts_in() {
     let tools =
         vec![tool_with("archive_board", "Archive it.", json!({"id": {"type": "string"}})), tool("wipe", "")];
     let gate = lazy_gate(registry(&[("s", tools)]), Policy::new().rule(Rule::new("s/wipe").scope("admin")));
-    let mut host = Host::new(gate.clone());
+    let mut host = Host::without_signatures(gate.clone());
     host.say("hello");
     for _ in 0..2 {
         assert_eq!(
@@ -66,12 +66,10 @@ fn an_unloaded_tool_gets_its_schema_or_runs_if_the_host_opts_in() {
         );
     }
     let refused = reply(host.proxy("s__archive_board", json!({"id": "b1"})));
-    assert!(
-        refused.refusal() == Some(Refusal::NotLoaded) && refused.text().contains(r#""id":{"type":"string"}"#)
-    );
+    assert!(refused.refusal() == Some(Refusal::NotLoaded) && refused.text().contains("s__archive_board(id)"));
     run(host.proxy("s__archive_board", json!({"id": "b1"})));
 
-    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).run_unloaded(true));
     host.say("hello");
     run(host.proxy("s__archive_board", json!({"id": "b1"})));
     assert!(host.is_loaded("s/archive_board"));
@@ -100,7 +98,7 @@ fn proxy_arguments_are_accepted_however_they_arrive() {
     let open = host.say("hello");
     assert_eq!(
         declared(open.body())[1]["input_schema"]["properties"]["arguments"],
-        json!({"type": "object", "additionalProperties": true})
+        json!({"type": "object", "additionalProperties": true, "description": "The tool's arguments."})
     );
     host.search("select:fx_rate");
     for sent in [

@@ -58,7 +58,9 @@ fn what_we_do_not_know_passes_through_unchanged() {
     for (dialect, request) in bodies {
         let mut host = Host {
             request: request.clone(),
-            ..Host::with(eager_gate(sample_registry(), Policy::new()), dialect, |loader| loader)
+            ..Host::with(eager_gate(sample_registry(), Policy::new()), dialect, |loader| {
+                loader.signatures(false)
+            })
         };
         let mut body = host.say("track parcel 88").into_body();
         assert!(host.is_loaded("shipping/track_parcel"), "{dialect}");
@@ -174,7 +176,7 @@ fn a_forced_tool_is_always_declared_and_a_denied_one_is_an_error() {
         assert_eq!(resident(forced.body()), ["find_tools", "call_tool", "chat__list_channels"]);
         assert!(
             !forced.body()[key].to_string().contains("\"list_channels\"")
-                && !forced.body()[history_key(dialect)].to_string().contains("list_channels")
+                && !forced.body()[history_key(dialect)].to_string().contains("<tool-update>")
         );
         assert_eq!(forced.report().prefix_break(), Some(PrefixBreak::ToolChoice));
         run(host.check("chat__list_channels", json!({})));
@@ -369,7 +371,7 @@ fn a_marker_on_a_registered_tool_moves_to_the_last_declared_one() {
 
 #[test]
 fn nothing_is_inserted_after_a_prefill_or_into_a_paused_turn() {
-    let mut host = Host::new(eager_gate(sample_registry(), Policy::new()));
+    let mut host = Host::without_signatures(eager_gate(sample_registry(), Policy::new()));
     host.push_text("user", "track parcel 88");
     host.push_text("assistant", "Sure,");
     assert_eq!(host.prepare().body()["messages"][2]["content"], "Sure,");

@@ -238,8 +238,11 @@ fn bad_vectors_and_settings_are_named() {
 fn a_host_supplies_the_vectors_of_tools_requests_and_searches() {
     let scorer = EmbeddingScorer::without_embedder("remote").prefixes("query: ", "passage: ");
     scorer.add_vectors(embed_all(scorer.tool_texts_to_embed(&registry()))).unwrap();
-    let (gate, agent, mut loader) =
-        (gate(&scorer).unwrap(), Agent::new(), LazyLoader::new(Dialect::OpenAiChat));
+    let (gate, agent, mut loader) = (
+        gate(&scorer).unwrap(),
+        Agent::new(),
+        LazyLoader::builder(Dialect::OpenAiChat).signatures(false).build().unwrap(),
+    );
 
     let request = json!({"messages": [{"role": "user", "content": "do I need an umbrella?"}]});
     let texts = loader.texts_to_embed(&gate, &request).unwrap();
@@ -311,4 +314,21 @@ fn vectors_of_departed_tools_are_bounded_and_those_in_use_stay() {
     }
     assert_eq!(scorer.vectors().len(), 20 + 1000 + 4096);
     assert_eq!(scorer.tool_texts_to_embed(&registry()), [""; 0]);
+}
+
+#[test]
+fn tools_that_an_agent_may_not_see_leave_its_scores_as_they_were() {
+    use tool_attention::gate::{Policy, Rule};
+
+    let score = |names: &[&str]| {
+        let tools = names
+            .iter()
+            .map(|name| json!({"name": name, "description": "Part of the forecast suite. Reads."}));
+        let registry = ToolRegistry::builder().server("s", &tools.collect()).unwrap().build().unwrap();
+        let gate = Gate::builder(registry)
+            .scorer(EmbeddingScorer::new(Mock::default()))
+            .policy(Policy::new().rule(Rule::new("s/hidden*").scope("admin")));
+        gate.build().unwrap().rank(&Agent::new(), "an umbrella", 1).first().map(|&(_, score)| score)
+    };
+    assert_eq!([score(&["seen"]), score(&["seen", "hidden1", "hidden2"])], [Some(1.0); 2]);
 }

@@ -12,7 +12,8 @@ use crate::host::*;
 
 fn play(recording: Recording) -> Vec<Event> {
     let gate = eager_gate(sample_registry(), Policy::new().rule(Rule::new("billing/*").scope("admin")));
-    let mut host = Host::with(gate, Dialect::OpenAiChat, |loader| loader.recording(recording));
+    let mut host =
+        Host::with(gate, Dialect::OpenAiChat, |loader| loader.signatures(false).recording(recording));
     host.say("track parcel SECRET");
     host.prepare();
     host.search("chat channels SECRET");
@@ -81,7 +82,7 @@ fn checking_a_call_again_repeats_the_verdict_and_no_event() {
 fn shadow_mode_sends_every_permitted_tool_and_records_misses_and_savings() {
     let gate = eager_gate(sample_registry(), Policy::new().rule(Rule::new("billing/*").scope("admin")));
     let mut host = Host::with(gate, Dialect::Anthropic, |loader| {
-        loader.shadow(true).recording(Recording::Decisions).cache_markers(false)
+        loader.signatures(false).shadow(true).recording(Recording::Decisions).cache_markers(false)
     });
     let first = host.say("track parcel 88");
     assert_eq!(resident(first.body()).len(), host.gate.registry().tools().len() - 5);

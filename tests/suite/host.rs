@@ -86,6 +86,11 @@ impl Host {
         Self::with(gate, Dialect::Anthropic, |loader| loader)
     }
 
+    /// A host whose model must load each tool before it calls it.
+    pub fn without_signatures(gate: Gate) -> Self {
+        Self::with(gate, Dialect::Anthropic, |loader| loader.signatures(false))
+    }
+
     pub fn with(
         gate: Gate,
         dialect: Dialect,

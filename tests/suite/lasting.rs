@@ -30,8 +30,9 @@ fn gate() -> Gate {
 }
 
 fn logged_in(dialect: Dialect, delivery: Delivery) -> Host {
-    let mut host =
-        Host::with(gate(), dialect, |loader| loader.delivery(delivery).recording(Recording::Decisions));
+    let mut host = Host::with(gate(), dialect, |loader| {
+        loader.signatures(false).delivery(delivery).recording(Recording::Decisions)
+    });
     host.agent = Agent::new().scopes(["admin"]);
     host.say("hello");
     host.loader.prefetch(&host.gate, "idle").unwrap();
@@ -246,11 +247,8 @@ fn a_last_message_that_the_host_rewrites_loses_no_success() {
 #[test]
 fn the_cap_stops_loading_ahead_but_not_a_search() {
     let gate = eager_gate(sample_registry(), Policy::new().rule(Rule::new("calendar/list_events").pin()));
-    let cap = ["calendar/list_events", "chat/list_channels"]
-        .iter()
-        .map(|id| gate.registry().get(id).unwrap().tokens())
-        .sum();
-    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.loaded_token_cap(cap));
+    let mut host =
+        Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).loaded_token_cap(50));
     host.loader.prefetch(&host.gate, "list_channels").unwrap();
     let first = host.say("hello");
     let second = host.say("track parcel 88");
@@ -349,7 +347,9 @@ fn a_retry_adds_nothing_and_a_body_that_is_fed_back_is_not_doubled() {
 #[test]
 fn a_stored_history_gets_only_new_entries_and_is_no_compaction() {
     let mut host =
-        Host::with(eager_gate(sample_registry(), Policy::new()), Dialect::OpenAiResponses, |loader| loader);
+        Host::with(eager_gate(sample_registry(), Policy::new()), Dialect::OpenAiResponses, |loader| {
+            loader.signatures(false)
+        });
     host.request["input"] = "track parcel 88".into();
     assert!(host.prepare().body()["input"].to_string().contains("track_parcel"));
     let continue_from = |host: &mut Host, id: &str, text: &str| {
@@ -435,7 +435,7 @@ fn where_the_provider_clears_results_no_definition_rests_in_one() {
     host.request["context_management"] = json!({"edits": [{"type": "clear_tool_uses_20250919"}]});
     host.say("hello");
     assert_eq!(host.search("select:login").text(), "Loaded: s__login");
-    assert!(host.prepare().body()["messages"][3].to_string().contains("parameters"));
+    assert!(host.prepare().body()["messages"][3].to_string().contains("Sign in."));
     run(host.proxy("s__login", json!({})));
 }
 

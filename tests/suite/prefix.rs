@@ -40,7 +40,7 @@ fn loading_ahead_after_signed_thinking_changes_nothing_before_it() {
     for delivery in [Delivery::Proxy, Delivery::Native] {
         let mut host =
             Host::with(eager_gate(sample_registry(), Policy::new()), Dialect::Anthropic, |loader| {
-                loader.delivery(delivery)
+                loader.signatures(false).delivery(delivery)
             });
         let first = host.say("hello");
         host.history().push(json!({"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}, {"type": "text", "text": "Hi."}]}));
@@ -55,7 +55,8 @@ fn joined_entries_add_no_message_and_are_not_doubled_when_fed_back_in() {
     let ask = "quote shipping prices for a 2 kg package";
     for content in [json!(ask), json!([{"type": "text", "text": ask}])] {
         let gate = eager_gate(sample_registry(), Policy::new());
-        let mut host = Host::with(gate, Dialect::OpenAiChat, |loader| loader.join_entries(true));
+        let mut host =
+            Host::with(gate, Dialect::OpenAiChat, |loader| loader.signatures(false).join_entries(true));
         host.history().push(json!({"role": "user", "content": content}));
         host.prepare();
         // A second entry at the same place, and then one after a result.
@@ -223,7 +224,7 @@ fn a_server_that_goes_down_returns_and_leaves_is_announced_each_time() {
         host.set_registry(registry);
         assert!(
             appended(host.dialect, &before, &host.say("next"))
-                .contains(&format!(r"<tool-update>\n{notice}\n</tool-update>"))
+                .contains(&format!(r"beside the point.\n{notice}\n</tool-update>"))
         );
         match refused {
             Some(refused) => assert_eq!(refusal(host.check("crm__find_lead", json!({}))), refused),

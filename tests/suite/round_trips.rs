@@ -19,7 +19,7 @@ fn host(dialect: Dialect) -> Host {
     tools.push(tool_with("pay", "", json!({"sum": {"type": "number"}})));
     let gate = Gate::builder(registry(&[("s", tools)])).policy(policy).build().unwrap();
     let mut host = Host::with(gate, dialect, |loader| {
-        loader.host_tools(["bash"]).run_unloaded(true).recording(Recording::Decisions)
+        loader.host_tools(["bash"]).signatures(false).run_unloaded(true).recording(Recording::Decisions)
     });
     host.say("hello");
     host

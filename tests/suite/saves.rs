@@ -113,7 +113,9 @@ fn an_old_call_leaves_the_ledger_but_still_permits_and_restricts() {
 #[test]
 fn redacted_arguments_keep_a_success_only_if_the_rewrite_is_announced() {
     for (id, is_announced) in [("toolu_01Xk4Bq9ZtR7mWc2Lp8s", true), ("call_1", true), ("call_1", false)] {
-        let mut host = Host::with(fixture_gate(), Dialect::Anthropic, |loader| loader.run_unloaded(true));
+        let mut host = Host::with(fixture_gate(), Dialect::Anthropic, |loader| {
+            loader.signatures(false).run_unloaded(true)
+        });
         host.say("sign me in");
         let sent = ToolCall::new(id, "s__login", json!({"password": "secret"}));
         let call = run(host.loader.check(&host.gate, &host.agent, &sent));

@@ -75,7 +75,7 @@ fn a_tool_without_a_description_is_declared_with_its_title() {
     assert_eq!(declared(Host::new(gate.clone()).say("hello").body())[0]["description"], "Tide table");
     let mut host = Host::new(lazy_gate(gate.registry().clone(), Policy::new()));
     host.say("hello");
-    assert!(host.search("select:t7").text().contains(r#""description":"Tide table""#));
+    assert!(host.search("select:t7").text().contains(r#"// "Tide table""#));
 }
 
 #[test]

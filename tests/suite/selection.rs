@@ -122,16 +122,12 @@ fn a_small_catalogue_is_sent_whole_with_no_search_tool() {
 
 #[test]
 fn in_a_large_catalogue_the_match_is_loaded_ahead_and_the_other_servers_are_named() {
-    let mut host = Host::new(Gate::new(sample_registry()));
+    let mut host = Host::without_signatures(Gate::new(sample_registry()));
     let prepared = host.say("where is parcel 88?");
     assert_eq!(resident(prepared.body()), ["find_tools", "call_tool"]);
     assert!(host.is_loaded("shipping/track_parcel"));
     let index = declared(prepared.body())[0]["description"].as_str().unwrap();
-    assert!(
-        index.contains("cannot be called until they are loaded")
-            && index.contains("billing")
-            && index.contains("calendar")
-    );
+    assert!(index.contains("before you call it") && index.contains("billing") && index.contains("calendar"));
     let explained =
         host.loader.explain(&host.gate, &host.agent, &host.request, "shipping/track_parcel").unwrap();
     assert_eq!(explained.decision.reason, Reason::Relevant);
@@ -171,12 +167,13 @@ fn a_small_catalogue_that_grows_breaks_the_prefix_once_and_says_so() {
 #[test]
 fn the_index_has_summaries_names_or_servers_whichever_fits() {
     let index = |settings: Settings| {
-        let prepared = Host::new(gate(Policy::new(), settings)).say("hello");
+        let prepared = Host::without_signatures(gate(Policy::new(), settings)).say("hello");
         declared(prepared.body())[0]["description"].as_str().unwrap().to_owned()
     };
-    assert!(index(Settings::paper()).contains("- close_ticket: Mark a ticket as solved."));
+    assert!(index(Settings::paper()).contains(r#"__close_ticket // "Mark a ticket as solved.""#));
     assert!(
-        index(Settings::new().index_budget(300)).contains("chat: list_channels, post_message, read_channel")
+        index(Settings::new().index_budget(450))
+            .contains("chat__list_channels, chat__post_message, chat__read_channel")
     );
     assert!(index(Settings::new().index_budget(120)).contains("chat (3 tools): The team's chat."));
     assert!(
@@ -198,7 +195,8 @@ fn without_the_search_tool_every_permitted_tool_is_sent_in_full() {
 #[test]
 fn a_later_step_of_the_request_is_still_offered_after_a_result() {
     let more = vec![tool("memo_find", "Find a memo."), tool("translate_text", "Translate a text.")];
-    let mut host = Host::new(Gate::new(sample_registry().with_server("office", &json!(more)).unwrap()));
+    let mut host =
+        Host::without_signatures(Gate::new(sample_registry().with_server("office", &json!(more)).unwrap()));
     host.say("find the memo and translate it");
     let call = host.model_calls("office__memo_find", json!({}));
     let call = run(host.loader.check(&host.gate, &host.agent, &call));
@@ -256,7 +254,8 @@ fn utilisation_is_flagged_only_when_tools_push_it_down() {
 
 #[test]
 fn the_neutral_step_appends_and_takes_up_a_search() {
-    let (gate, agent, mut loader) = (Gate::new(sample_registry()), Agent::new(), LazyLoader::new(None));
+    let (gate, agent) = (Gate::new(sample_registry()), Agent::new());
+    let mut loader = LazyLoader::builder(None).signatures(false).build().unwrap();
     let mut history = vec![Message::system("Be brief."), Message::user("track parcel 88")];
     let first = loader.step(&gate, &agent, &history).unwrap();
     assert_eq!(first.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(), ["find_tools", "call_tool"]);

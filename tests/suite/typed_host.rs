@@ -14,7 +14,7 @@ fn it_can_ask_why_a_tool_is_offered() {
     let history = vec![Message::user("quote shipping prices for a 2 kg package")];
     let why =
         LazyLoader::new(None).explain(&gate, &Agent::new(), &history, "shipping/quote_shipping").unwrap();
-    assert!(why.decision.reason == Reason::Relevant && !why.terms.is_empty(), "{why}");
+    assert!(why.decision.reason == Reason::Signature && !why.terms.is_empty(), "{why}");
 }
 
 #[cfg(feature = "embedding")]

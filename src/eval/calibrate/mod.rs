@@ -13,7 +13,8 @@ pub use self::threshold::Threshold;
 use super::{ExpectedCall, Suite, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
-use crate::predict::features::{self, FeatureMatrix, RELATIONS};
+use crate::predict::features::FeatureMatrix;
+use crate::score::calibration::{DIRECT, FIRST_PASS, RELATIONS};
 use crate::score::{Calibration, Conversation};
 
 /// A larger suite is sampled, since more adds time and no accuracy.
@@ -106,7 +107,6 @@ impl Calibrator {
     }
 
     /// Fits `folds` times. Fit `i` does not see the conversations whose position in their suite leaves the remainder `i`.
-    /// Measure them with [`Replay::run_in_turn`](super::Replay::run_in_turn).
     ///
     /// # Errors
     /// As for [`fit`](Self::fit), if that holds of any fold's conversations.
@@ -137,8 +137,7 @@ impl Calibrator {
         };
         let matrices = || moments.iter().map(|(moment, _)| &moment.matrix);
         let signals = matrices().flat_map(|matrix| &matrix.candidates).map(|candidate| &*candidate.signals);
-        let direct =
-            fit(signals.collect(), features::direct_signals().map(|name| self.prior(name)).collect(), start);
+        let direct = fit(signals.collect(), DIRECT.map(|name| self.prior(name)).into(), start);
         let relations: Vec<_> = matrices().flat_map(|matrix| matrix.relations(&direct)).collect();
         let signals = relations.iter().map(|signals| signals.as_slice());
         let relations = fit(signals.collect(), RELATIONS.map(|name| self.prior(name)).into(), None);
@@ -171,7 +170,7 @@ impl Calibrator {
             }
             // Without evidence, a candidate is unlikely and the second pass changes nothing.
             "base" => Prior { centre: -6.0, penalty: PENALTY / 10.0 },
-            features::FIRST_PASS => Prior { centre: 1.0, penalty: PENALTY },
+            FIRST_PASS => Prior { centre: 1.0, penalty: PENALTY },
             _ => Prior { centre: 0.0, penalty: PENALTY },
         }
     }

@@ -113,7 +113,7 @@ fn threshold(step: usize) -> f32 {
 
 fn best(gate: &Gate, conversation: &Conversation<'_>, top_k: usize) -> Result<Vec<(usize, f32)>> {
     let permitted = vec![true; gate.registry().tools().len()];
-    let prediction = gate.predictor.predict(gate.ranker.among(&|_| true), None, conversation, &permitted);
+    let prediction = gate.predictor.predict(gate.ranker.among(&|_| true), None, conversation, &permitted, "");
     prediction.fallback.map_or_else(|| Ok(score::top(&prediction.scores, top_k, |_| true)), Err)
 }
 

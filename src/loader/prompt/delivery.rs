@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::wording::frame;
 use super::{Loaded, Prompt, narrow};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Reason};
@@ -12,8 +13,8 @@ use crate::loader::history::Alignment;
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
 use crate::registry::Tool;
+use crate::text;
 use crate::wire::{Capabilities, Declaration, Digest, Placement, Purpose, SearchTool};
-use crate::{render, text};
 
 /// The first deferred tool changes the prefix on some models, so one is declared from the start.
 const PLACEHOLDER: &str = "deferred_placeholder";
@@ -31,17 +32,18 @@ impl Options {
 
     /// The tool as text: its stub where there are scripts, else one line.
     pub fn definition_text(&self, tool: &Tool) -> String {
-        self.scripts.map_or_else(|| self.definition_line(tool), |language| language.stub(tool))
+        self.scripts.map_or_else(|| tool.compact_definition().to_owned(), |language| language.stub(tool))
     }
 
-    /// The definition in the notation of signatures where the model knows that, else in JSON.
-    pub fn definition_line(&self, tool: &Tool) -> String {
-        if self.signatures { tool.compact_definition().to_owned() } else { render::definition::json(tool) }
+    /// Whether definitions reach the model as text, and not as the provider's declarations.
+    pub fn delivers_text(&self) -> bool {
+        self.can().placement == Placement::Text
     }
 
     /// The record of a tool that is loaded into the conversation.
     pub fn record(&self, tool: &Tool, reason: Reason) -> Loaded {
-        let tokens = if self.signatures { text::tokens(&self.definition_text(tool)) } else { tool.tokens() };
+        let tokens =
+            if self.delivers_text() { text::tokens(&self.definition_text(tool)) } else { tool.tokens() };
         Loaded { tokens: narrow(tokens), ..Loaded::new(tool, reason) }
     }
 
@@ -96,6 +98,13 @@ impl Prompt {
         let heading = options.wording.say(if proxied { Phrase::ProxyHeading } else { Phrase::DirectHeading });
         let for_scripts = options.scripts.map(|_| options.wording.say(Phrase::StubHeading));
         if texts.is_empty() { texts } else { for_scripts.into_iter().chain([heading]).chain(texts).collect() }
+    }
+
+    /// `definitions` as a reply carries them: framed, under their legend and heading.
+    pub fn framed(&self, options: &Options, definitions: Vec<String>) -> String {
+        let in_notation = definitions.iter().map(String::as_str).filter(|_| options.scripts.is_none());
+        let legend = self.legend(options, in_notation);
+        frame(&legend.into_iter().chain(self.headed(options, definitions)).collect::<Vec<_>>())
     }
 
     /// Declares as deferred what the history refers to and, for the provider's search, all that it may find.

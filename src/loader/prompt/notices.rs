@@ -130,17 +130,15 @@ impl Prompt {
         added.retain(|tool| !opening.names_tools || !delivered(tool));
         let wording = &options.wording;
         let added = (!added.is_empty()).then(|| {
-            let list = if !opening.names_tools {
-                index::servers(registry, &added, ADDED_TOKENS)
-            } else if options.signatures {
+            let list = if opening.names_tools {
                 // Where the index has signatures, a late tool should be as ready as the others.
                 let most = if opening.signatures.is_empty() { ADDED_TOKENS } else { ADDED_SIGNATURE_TOKENS };
                 let budget = index::Budget { names: ADDED_TOKENS, signatures_extra: most, most };
-                let (index, signatures) = super::signatures::index(access, &added, budget);
+                let (index, signatures) = super::signatures::index(options, access, &added, budget);
                 entry.signatures.extend(signatures);
                 index.text
             } else {
-                index::plain(registry, &added, ADDED_TOKENS).text
+                index::servers(registry, &added, ADDED_TOKENS)
             };
             format!("{}\n{list}", wording.say(Phrase::Added))
         });

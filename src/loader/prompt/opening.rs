@@ -8,7 +8,7 @@ use crate::gate::{Access, Reason};
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
 use crate::registry::{Brief, Tool, ToolId};
-use crate::render::index::{self, Size};
+use crate::render::index::Size;
 use crate::wire::{Declaration, Digest, Placement, Purpose, SearchTool};
 use crate::{bounds, limits, text};
 
@@ -140,13 +140,8 @@ impl Prompt {
         listed: &Listed<'_>,
         unloaded: &[&Tool],
     ) {
-        let settings = &access.gate.settings;
-        let (index, signatures) = if options.signatures {
-            signatures::index(access, unloaded, settings.signature_index_budget(listed.tokens))
-        } else {
-            let budget = settings.plain_index_budget(listed.tokens);
-            (index::plain(access.gate.registry(), unloaded, budget), BTreeMap::new())
-        };
+        let budget = access.gate.settings.index_tokens(listed.tokens);
+        let (index, signatures) = signatures::index(options, access, unloaded, budget);
         let headed = options.wording.headed_index(&index);
         let is_outside =
             options.puts_index_outside_tools() && options.can().search_tool != SearchTool::Provider;

@@ -62,29 +62,29 @@ pub enum Phrase {
     SignatureIndexHeading,
     /// Stands above signatures that are loaded ahead.
     SignatureHeading,
-    /// Opens each entry, where there are signatures.
+    /// Opens each entry.
     Automatic,
     /// Answers a query that is written as a call, such as `name(arguments)`.
     NotCalled,
+    /// Explains the notation of the lines below it. `{marks}` stands for the meanings of the marks that they use.
+    Legend,
 }
 
 impl Phrase {
     pub(super) fn default_text(self) -> &'static str {
         match self {
             Self::SearchDescription => {
-                "Loads tools so that you can call them. Set query to `select:server/name,server/name` for tools that \
-                 you know by name, or to keywords or a sentence to search; `+word` requires a word. Load all that a task needs at once."
+                "Loads the definitions of tools, by name or by a search. Load all that a task needs at once."
             }
-            Self::CallDescription => {
-                "Calls a tool whose definition has appeared in this conversation inside <tool-update>. \
-                 Give its exact name, and arguments that fit its parameters."
-            }
+            Self::CallDescription => "Calls a tool whose parameters you have been shown.",
             Self::ScriptDescription => {
-                "Runs a {language} program in which the loaded tools are functions, as their stubs show. Only what it \
+                "Runs a {language} program in which each tool whose signature or stub you have seen is a function. Only what it \
                  prints or returns comes back to you. Use it for long chains of calls or many calls at once; otherwise call tools directly."
             }
-            Self::IndexHeading => "These tools exist, by server, but cannot be called until they are loaded:",
-            Self::ProxyHeading => "These tools are loaded. Call them through {call}:",
+            Self::IndexHeading => {
+                "These tools exist. Load one with {search} before you call it, unless you have been shown its parameters:"
+            }
+            Self::ProxyHeading => "Definitions, now loaded, to call through {call}:",
             Self::DirectHeading => "The current definitions of these tools:",
             Self::StubHeading => "In run_script these tools are functions, as the stubs below show.",
             Self::Loaded => "Loaded:",
@@ -105,7 +105,9 @@ impl Phrase {
                 "No tool fits well, so none was loaded. Try other words, or use select: if one of the closest will do:"
             }
             Self::Corrected => "Searched for:",
-            Self::Added => "New tools, to load with {search} before use:",
+            Self::Added => {
+                "New tools. Load one with {search} before you call it, unless its parameters are shown here:"
+            }
             Self::Suggested => "Load these with {search}, since you are likely to need them:",
             Self::Changed => "Changed, so their earlier definitions no longer hold:",
             Self::Removed => "No longer available:",
@@ -113,46 +115,14 @@ impl Phrase {
             Self::Returned => "Available again:",
             Self::SignatureIndexHeading => {
                 "Tools to call through {call}, straight from these signatures. If a signature does not tell you what a tool \
-                 does or how to write a value, load its definition with {search}; never guess a key. Tools after `Load first:` \
-                 must be loaded before you call them."
+                 does or how to write a value, load its definition with {search}. Never guess a key."
             }
             Self::SignatureHeading => "Signatures, to call through {call}:",
             Self::Automatic => "This note is automatic, and may be beside the point.",
             Self::NotCalled => {
                 "The tool did not run, since {search} only loads tools. Call the tool to run it."
             }
+            Self::Legend => "Notation: {marks}.",
         }
-    }
-
-    /// The text where there are signatures, if it is another.
-    pub(super) fn text_with_signatures(self) -> Option<&'static str> {
-        Some(match self {
-            Self::SearchDescription => {
-                "Loads the full definitions of tools, by name or by a search. Use it for a tool that you must load first, that \
-                 has no signature yet, or whose signature does not tell you enough. Load all that a task needs at once. \
-                 Example: {\"query\": \"select:demo__greet\"}"
-            }
-            Self::CallDescription => {
-                "Calls a tool whose signature or definition you have seen. In both, `?` means optional, a parameter without \
-                 a type is a string, `|` separates choices, `=` gives the default, `…` marks something left out, `*` allows \
-                 other keys and `only` forbids them. Example, for `demo__greet(who, times?:int)`: \
-                 {\"name\": \"demo__greet\", \"arguments\": {\"who\": \"Ann\"}}"
-            }
-            Self::IndexHeading => {
-                "These tools exist. Load one with {search} before you call it, unless you have seen its signature:"
-            }
-            Self::ProxyHeading => "Definitions, now loaded, to call through {call}:",
-            Self::ScriptDescription => {
-                "Runs a {language} program in which each tool whose signature or stub you have seen is a function. Only what it \
-                 prints or returns comes back to you. Use it for long chains of calls or many calls at once; otherwise call tools directly."
-            }
-            Self::Added => {
-                "New tools. Load one with {search} before you call it, unless its signature is here:"
-            }
-            Self::NotCalled => {
-                "The tool did not run, since {search} only loads tools. To run it, use {call}."
-            }
-            _ => return None,
-        })
     }
 }

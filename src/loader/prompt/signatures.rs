@@ -22,7 +22,7 @@ impl Prompt {
     /// Whether the last signature that the model saw of the tool is the current one, if it saw any.
     fn has_current_signature(&self, tool: &Tool) -> Option<bool> {
         let seen = self.signatures().rev().find_map(|signatures| signatures.get(tool.id()))?;
-        Some(*seen == digest(tool))
+        Some(tool.has_signature(seen.0))
     }
 
     /// Whether what the model last read of the tool no longer holds.
@@ -47,9 +47,17 @@ impl Prompt {
         let current = latest.into_iter().filter_map(|(id, seen)| {
             let position = access.gate.registry().position(id.as_str())?;
             let tool = access.tools().get(position)?;
-            (*seen == digest(tool) && access.may_call_from_signature(tool)).then_some(position)
+            (tool.has_signature(seen.0) && access.may_call_from_signature(tool)).then_some(position)
         });
         current.collect()
+    }
+
+    /// The legend of those marks in `lines` that neither the index nor an entry has explained.
+    pub fn legend<'a>(&self, options: &Options, lines: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        let search = self.resident().iter().find(|tool| *tool.name == options.wording.search_name);
+        let index = self.index_outside_tools().or(search.map(|tool| &*tool.description));
+        let written = || index.into_iter().chain(self.live_entries().iter().map(|entry| entry.text.as_str()));
+        options.wording.legend(lines, |meaning| written().any(|text| text.contains(meaning)))
     }
 
     /// Whether an entry, which a compaction may take away, has the tool's signature.
@@ -70,9 +78,14 @@ impl Entry {
 }
 
 /// An index of `tools` that has signatures if they fit, and the record of those that it has.
-pub(super) fn index(access: &Access<'_>, tools: &[&Tool], budget: Budget) -> (Index, Signatures) {
-    let is_callable = |tool: &Tool| access.may_call_from_signature(tool);
-    let index = index::with_signatures(access.gate.registry(), tools, is_callable, budget);
+pub(super) fn index(
+    options: &Options,
+    access: &Access<'_>,
+    tools: &[&Tool],
+    budget: Budget,
+) -> (Index, Signatures) {
+    let is_callable = |tool: &Tool| options.uses_signatures() && access.may_call_from_signature(tool);
+    let index = index::write(access.gate.registry(), tools, is_callable, budget);
     let shown = tools.iter().filter(|tool| index.size == Size::Signatures && is_callable(tool));
     let signatures = shown.map(|tool| (tool.id().clone(), digest(tool))).collect();
     (index, signatures)

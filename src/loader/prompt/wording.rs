@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Phrase;
-use crate::json;
 use crate::render::index::{Index, Size};
+use crate::render::legend;
 use crate::stub::Language;
 use crate::wire::{Declaration, FRAME_CLOSE, FRAME_OPEN};
 
@@ -19,26 +19,17 @@ pub(crate) struct Wording {
     pub search_name: String,
     pub call_name: String,
     pub phrases: BTreeMap<Phrase, String>,
-    /// Whether the default texts are those that speak of signatures.
-    pub for_signatures: bool,
 }
 
 impl Default for Wording {
     fn default() -> Self {
-        Self {
-            search_name: "find_tools".into(),
-            call_name: "call_tool".into(),
-            phrases: BTreeMap::new(),
-            for_signatures: false,
-        }
+        Self { search_name: "find_tools".into(), call_name: "call_tool".into(), phrases: BTreeMap::new() }
     }
 }
 
 impl Wording {
     pub fn say(&self, phrase: Phrase) -> String {
-        let default =
-            phrase.text_with_signatures().filter(|_| self.for_signatures).unwrap_or(phrase.default_text());
-        let text = self.phrases.get(&phrase).map_or(default, String::as_str);
+        let text = self.phrases.get(&phrase).map_or(phrase.default_text(), String::as_str);
         text.replace("{search}", &self.search_name).replace("{call}", &self.call_name)
     }
 
@@ -51,26 +42,37 @@ impl Wording {
     /// The text of an entry, or nothing if there are no `lines`.
     pub fn entry(&self, mut lines: Vec<String>) -> String {
         let note = self.say(Phrase::Automatic);
-        if self.for_signatures && !lines.is_empty() && !note.is_empty() {
+        if !lines.is_empty() && !note.is_empty() {
             lines.insert(0, note);
         }
         frame(&lines)
     }
 
-    pub fn headed_index(&self, index: &Index) -> String {
-        let heading =
-            if index.size == Size::Signatures { Phrase::SignatureIndexHeading } else { Phrase::IndexHeading };
-        if index.text.is_empty() { String::new() } else { format!("{}\n{}", self.say(heading), index.text) }
+    /// The legend of the marks in `lines`, without those whose meaning `is_known`. `None` if there are none.
+    pub fn legend<'a>(
+        &self,
+        lines: impl IntoIterator<Item = &'a str>,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Option<String> {
+        let marks: Vec<_> = legend::meanings(lines).filter(|meaning| !is_known(meaning)).collect();
+        (!marks.is_empty()).then(|| self.say(Phrase::Legend).replace("{marks}", &marks.join("; ")))
     }
 
-    /// `properties` with a description of each. Without signatures they keep the bytes that hosts have cached.
-    fn described(&self, mut properties: Value, descriptions: [(&str, &str); 2]) -> Value {
-        for (key, description) in descriptions.into_iter().filter(|_| self.for_signatures) {
-            if let Some(property) = properties.get_mut(key) {
-                json::set(property, "description", description);
-            }
+    /// What stands above an index: how to use it, and its legend.
+    pub fn index_heading(&self, index: &Index) -> String {
+        if index.size != Size::Signatures {
+            return self.say(Phrase::IndexHeading);
         }
-        properties
+        let legend = self.legend(index.text.lines(), |_| false);
+        [self.say(Phrase::SignatureIndexHeading)].into_iter().chain(legend).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn headed_index(&self, index: &Index) -> String {
+        if index.text.is_empty() {
+            String::new()
+        } else {
+            format!("{}\n{}", self.index_heading(index), index.text)
+        }
     }
 
     pub fn search_tool(&self, index: &str) -> Declaration {
@@ -78,38 +80,33 @@ impl Wording {
         if !index.is_empty() {
             description = format!("{description}\n{index}");
         }
-        let properties = json!({"query": {"type": "string"}, "max_results": {"type": "integer", "default": DEFAULT_RESULTS}});
-        let query =
-            "`select:` and names with commas between them, or words to search for. `+word` requires a word.";
-        let properties = self.described(
-            properties,
-            [("query", query), ("max_results", "The most that a search by words loads.")],
-        );
-        Declaration::new(
-            &self.search_name,
-            &description,
-            &json!({"type": "object", "properties": properties, "required": ["query"]}),
-        )
+        let query = json!({
+            "type": "string",
+            "description": "`select:` and names with commas between them, or words to search for. `+word` requires a word.",
+        });
+        let max_results = json!({
+            "type": "integer",
+            "default": DEFAULT_RESULTS,
+            "description": "The most that a search by words loads.",
+        });
+        let schema = json!({
+            "type": "object",
+            "properties": {"query": query, "max_results": max_results},
+            "required": ["query"],
+        });
+        Declaration::new(&self.search_name, &description, &schema)
     }
 
     pub fn call_tool(&self, string_arguments: bool) -> Declaration {
+        let name = json!({"type": "string", "description": "The tool's whole name, as it is shown."});
         let arguments = if string_arguments {
-            json!({"type": "string", "description": "A JSON object."})
+            json!({"type": "string", "description": "The tool's arguments, as the JSON text of an object."})
         } else {
-            json!({"type": "object", "additionalProperties": true})
+            json!({"type": "object", "additionalProperties": true, "description": "The tool's arguments."})
         };
-        let of_arguments = if string_arguments {
-            "The tool's arguments, as the JSON text of an object."
-        } else {
-            "The tool's arguments."
-        };
-        let properties = self.described(
-            json!({"name": {"type": "string"}, "arguments": arguments}),
-            [("name", "The tool's whole name, as it is shown."), ("arguments", of_arguments)],
-        );
         let schema = json!({
             "type": "object",
-            "properties": properties,
+            "properties": {"name": name, "arguments": arguments},
             "required": ["name", "arguments"],
             "additionalProperties": !string_arguments,
         });
@@ -117,12 +114,11 @@ impl Wording {
     }
 
     pub fn script_tool(&self, language: Language) -> Declaration {
-        let language = if language == Language::Python {
-            "Python"
-        } else if self.for_signatures {
-            "plain JavaScript (no types or imports; top-level await works; a tool takes one object, and has `$` for `-` in its name)"
-        } else {
-            "plain JavaScript (no types or imports; top-level await works)"
+        let language = match language {
+            Language::Python => "Python",
+            Language::TypeScript => {
+                "plain JavaScript (no types or imports; top-level await works; a tool takes one object, and has `$` for `-` in its name)"
+            }
         };
         let schema =
             json!({"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]});

@@ -14,7 +14,7 @@ use query::{LISTED_NAMES, Matches};
 use super::Phrase;
 use super::host_tools::HostTools;
 use super::options::Options;
-use super::prompt::wording::{Wording, frame};
+use super::prompt::wording::Wording;
 use super::prompt::{Loaded, Prompt, Proof};
 use crate::calls::NumberedCall;
 use crate::event::{EventKind, SearchEvent};
@@ -158,9 +158,8 @@ impl Search<'_> {
 
         let loaded =
             self.options.wording.list(Phrase::Loaded, tools.iter().map(|(tool, _)| tool.wire_name()));
-        let definitions = frame(
-            &self.prompt.headed(self.options, offered.iter().filter_map(|(_, text)| text.clone()).collect()),
-        );
+        let definitions =
+            self.prompt.framed(self.options, offered.iter().filter_map(|(_, text)| text.clone()).collect());
         let text = loaded
             .iter()
             .chain(&lines)

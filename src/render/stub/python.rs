@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::escape::{self, python_string};
-use super::signature::{Field, Noted, Object, Signature, Type, TypeNames, distinct, documentation, is_word};
+use super::types::{Function, TypeNames, distinct, documentation, is_word};
 use crate::registry::Tool;
+use crate::render::tree::{Field, Kind, Node, Object};
 use crate::text;
 
 const KEYWORDS: [&str; 35] = [
@@ -58,32 +59,36 @@ fn parameter_names(fields: &[Field]) -> Vec<String> {
     fields.iter().enumerate().map(name).collect()
 }
 
-pub(super) fn stub(tool: &Tool, signature: &Signature) -> String {
-    let Signature { input, output, definitions, names } = signature;
+pub(super) fn stub(tool: &Tool, function: &Function) -> String {
+    let Function { input, output, definitions, names } = function;
     let mut types = Types { names: names.clone(), source: String::new(), by_body: HashMap::new() };
     for (name, definition) in definitions {
         types.define(name, definition);
     }
-    let (fields, open, whole) = match &input.of {
-        Type::Object(object) => (object.fields.as_slice(), object.open, String::new()),
-        other => (&[][..], true, types.written(other, "Arguments")),
+    let (fields, open, whole) = match &input.kind {
+        Kind::Object(object) => {
+            // Keywords such as `anyOf` may ask for keys that no field has.
+            let asks_for_keys = object.fields.is_empty() && !input.keywords.is_empty();
+            (object.fields.as_slice(), object.is_open() || asks_for_keys, String::new())
+        }
+        _ => (&[][..], true, types.written(input, "Arguments")),
     };
     let names = parameter_names(fields);
     let mut parameters = Vec::from_iter((!fields.is_empty()).then(|| "*".to_owned()));
     for (name, field) in names.iter().zip(fields) {
         let default = if field.required { "" } else { " = ..." };
-        parameters.push(format!("{name}: {}{default}", types.written(&field.value.of, &field.key)));
+        parameters.push(format!("{name}: {}{default}", types.written(&field.value, &field.key)));
     }
     if open {
         let longest = names.iter().filter(|name| name.starts_with("more")).map(String::len).max();
         let padding = longest.map_or(0, |length| length + 1 - "more".len());
         parameters.push(format!("**more{}: Any", "_".repeat(padding)));
     }
-    let returned = types.written(&output.of, "Result");
+    let returned = types.written(output, "Result");
 
-    let arguments = format!("{whole} {}", input.note);
-    let notes = names.iter().zip(fields).map(|(name, field)| (name.as_str(), field.value.note.as_str()));
-    let notes = notes.chain([("Arguments", arguments.trim()), ("Returns", &output.note)]);
+    let arguments = format!("{whole} {}", input.note());
+    let notes = names.iter().zip(fields).map(|(name, field)| (name.as_str(), field.value.note()));
+    let notes = notes.chain([("Arguments", arguments.trim().into()), ("Returns", output.note())]);
     let name = identifier(tool);
     format!(
         "{}@_tool({})\nasync def {name}({}) -> {returned}:\n    {}\n",
@@ -125,14 +130,16 @@ enum Body {
 }
 
 impl Types {
-    fn define(&mut self, name: &str, definition: &Noted) {
-        if let Type::Object(object) = &definition.of {
+    fn define(&mut self, name: &str, definition: &Node) {
+        if let Kind::Object(object) = &definition.kind
+            && !object.is_map()
+        {
             let body = self.body(object);
-            self.declare(name, &body, &definition.note);
+            self.declare(name, &body, &definition.note());
         } else {
-            let written = self.written(&definition.of, name);
+            let written = self.written(definition, name);
             self.source +=
-                &format!("{name}: TypeAlias = {written}{}\n", escape::line_comment(&definition.note));
+                &format!("{name}: TypeAlias = {written}{}\n", escape::line_comment(&definition.note()));
         }
     }
 
@@ -148,33 +155,37 @@ impl Types {
         let is_class = !object.fields.is_empty() && object.fields.iter().all(|field| is_name(&field.key));
         let mut lines = String::new();
         for Field { key, required, value } in &object.fields {
-            let written = self.written(&value.of, key);
+            let written = self.written(value, key);
             let written = if *required { written } else { format!("NotRequired[{written}]") };
             let entry = if is_class {
                 format!("{key}: {written}")
             } else {
                 format!("{}: {written},", python_string(key))
             };
-            lines += &format!("    {entry}{}\n", escape::line_comment(&value.note));
+            lines += &format!("    {entry}{}\n", escape::line_comment(&value.note()));
         }
-        if object.open {
+        if object.is_open() {
             lines += "    # and other keys\n";
         }
         if is_class { Body::Class(lines) } else { Body::Dictionary(lines) }
     }
 
-    fn written(&mut self, of: &Type, hint: &str) -> String {
-        match of {
-            Type::Any => "Any".into(),
-            Type::Null => "None".into(),
-            Type::Boolean => "bool".into(),
-            Type::Integer => "int".into(),
-            Type::Number => "float".into(),
-            Type::String => "str".into(),
-            Type::Literal(value) => format!("Literal[{}]", literal(value)),
-            Type::Array(item) => format!("list[{}]", self.written(item, hint)),
-            Type::Map(value) => format!("dict[str, {}]", self.written(value, hint)),
-            Type::Object(object) => {
+    fn member(&mut self, kind: &Kind, hint: &str) -> String {
+        match kind {
+            Kind::Never => "Never".into(),
+            Kind::Null => "None".into(),
+            Kind::Boolean => "bool".into(),
+            Kind::Integer => "int".into(),
+            Kind::Number => "float".into(),
+            Kind::String => "str".into(),
+            Kind::Array(item) => format!("list[{}]", self.written(item, hint)),
+            Kind::Object(object) if object.is_map() => {
+                format!(
+                    "dict[str, {}]",
+                    object.others.as_ref().map_or("Any".into(), |value| self.written(value, hint))
+                )
+            }
+            Kind::Object(object) => {
                 let body = self.body(object);
                 if let Some(name) = self.by_body.get(&body) {
                     return name.clone();
@@ -184,18 +195,18 @@ impl Types {
                 self.by_body.insert(body, name.clone());
                 name
             }
-            Type::Union(members) => self.union(members, hint),
             // Quoted, since the definition may come later or be the one in hand.
-            Type::Named(name) => format!("\"{name}\""),
+            Kind::Reference(name) => format!("\"{name}\""),
+            _ => "Any".into(),
         }
     }
 
-    fn union(&mut self, members: &[Type], hint: &str) -> String {
+    fn written(&mut self, node: &Node, hint: &str) -> String {
         let (mut literals, mut others) = (Vec::new(), Vec::new());
-        for member in members {
-            match member {
-                Type::Literal(value) => literals.push(literal(value)),
-                other => others.push(self.written(other, hint)),
+        for member in node.members() {
+            match &member.kind {
+                Kind::Literal(value) => literals.push(literal(value)),
+                other => others.push(self.member(other, hint)),
             }
         }
         if !literals.is_empty() {
@@ -204,10 +215,10 @@ impl Types {
         let others = distinct(others);
         // `|` does not take a quoted name, and a long chain of them overflows CPython's compiler.
         let is_plain = others.len() <= 16 && !others.iter().any(|member| member.starts_with('"'));
-        match others.len() {
-            0 => "Never".into(),
-            _ if is_plain => others.join(" | "),
-            _ => format!("Union[{}]", others.join(", ")),
+        if is_plain || others.len() == 1 {
+            others.join(" | ")
+        } else {
+            format!("Union[{}]", others.join(", "))
         }
     }
 }

@@ -1,30 +1,35 @@
 //! TypeScript declarations.
 
 use super::escape;
-use super::signature::{Object, Signature, Type, distinct, documentation, is_word};
+use super::types::{Function, distinct, documentation, is_word};
 use crate::registry::Tool;
+use crate::render::tree::{Kind, Node, Object};
 
 /// No wire name holds a `$`, so this maps back without a table.
 pub(crate) fn identifier(wire_name: &str) -> String {
     wire_name.replace('-', "$")
 }
 
-pub(super) fn stub(tool: &Tool, signature: &Signature) -> String {
-    let Signature { input, output, definitions, .. } = signature;
+pub(super) fn stub(tool: &Tool, function: &Function) -> String {
+    let Function { input, output, definitions, .. } = function;
     let name = identifier(tool.wire_name());
     let wire_name = if name == tool.wire_name() { "" } else { tool.wire_name() };
-    let notes = [("Arguments", &*input.note), ("Returns", &output.note), ("Tool name", wire_name)];
-    let parameter = match &input.of {
-        Type::Object(Object { fields, open: false }) if fields.is_empty() => String::new(),
-        Type::Object(object) if object.fields.iter().all(|field| !field.required) => {
-            format!("args?: {}", written(&input.of))
+    let notes = [("Arguments", input.note()), ("Returns", output.note()), ("Tool name", wire_name.into())];
+    let parameter = match &input.kind {
+        Kind::Object(object)
+            if object.fields.is_empty() && !object.is_open() && input.keywords.is_empty() =>
+        {
+            String::new()
         }
-        other => format!("args: {}", written(other)),
+        Kind::Object(object) if object.fields.iter().all(|field| !field.required) => {
+            format!("args?: {}", written(input))
+        }
+        _ => format!("args: {}", written(input)),
     };
     let mut stub = comment(&documentation(tool, notes), "\n");
-    stub += &format!("declare function {name}({parameter}): Promise<{}>;\n", written(&output.of));
+    stub += &format!("declare function {name}({parameter}): Promise<{}>;\n", written(output));
     for (name, definition) in definitions {
-        stub += &format!("{}type {name} = {};\n", comment(&definition.note, "\n"), written(&definition.of));
+        stub += &format!("{}type {name} = {};\n", comment(&definition.note(), "\n"), written(definition));
     }
     stub
 }
@@ -33,38 +38,39 @@ fn comment(note: &str, then: &str) -> String {
     if note.is_empty() { String::new() } else { escape::block_comment(note) + then }
 }
 
-fn written(of: &Type) -> String {
-    match of {
-        Type::Any => "any".into(),
-        Type::Null => "null".into(),
-        Type::Boolean => "boolean".into(),
-        Type::Integer => "integer".into(),
-        Type::Number => "number".into(),
-        Type::String => "string".into(),
-        Type::Literal(value) => escape::json(value),
-        Type::Array(item) if matches!(**item, Type::Union(_)) => format!("({})[]", written(item)),
-        Type::Array(item) => format!("{}[]", written(item)),
+fn written(node: &Node) -> String {
+    let member = |member: &Node| match &member.kind {
+        Kind::Never => "never".into(),
+        Kind::Null => "null".into(),
+        Kind::Boolean => "boolean".into(),
+        Kind::Integer => "integer".into(),
+        Kind::Number => "number".into(),
+        Kind::String => "string".into(),
+        Kind::Literal(value) => escape::json(value),
+        Kind::Array(item) if item.members().len() > 1 => format!("({})[]", written(item)),
+        Kind::Array(item) => format!("{}[]", written(item)),
         // Unlike `Record`, an index signature may refer to the alias that it is in.
-        Type::Map(value) => format!("{{[key: string]: {}}}", written(value)),
-        Type::Object(object) => object_type(object),
-        Type::Union(members) if members.is_empty() => "never".into(),
-        Type::Union(members) => distinct(members.iter().map(written).collect()).join(" | "),
-        Type::Named(name) => name.clone(),
-    }
+        Kind::Object(object) if object.is_map() => {
+            format!("{{[key: string]: {}}}", object.others.as_deref().map_or("any".into(), written))
+        }
+        Kind::Object(object) => object_type(object),
+        Kind::Reference(name) => name.clone(),
+        _ => "any".into(),
+    };
+    distinct(node.members().into_iter().map(member).collect()).join(" | ")
 }
 
 fn object_type(object: &Object) -> String {
     let mut members = Vec::new();
+    let mut has_notes = false;
     for field in &object.fields {
+        let note = field.value.note();
+        has_notes |= !note.is_empty();
         let key =
             if is_word(&field.key) { field.key.clone() } else { escape::json(&field.key.as_str().into()) };
         let mark = if field.required { "" } else { "?" };
-        members.push(format!("{}{key}{mark}: {}", comment(&field.value.note, " "), written(&field.value.of)));
+        members.push(format!("{}{key}{mark}: {}", comment(&note, " "), written(&field.value)));
     }
-    members.extend(object.open.then(|| "[key: string]: any".to_owned()));
-    if object.fields.iter().all(|field| field.value.note.is_empty()) {
-        format!("{{{}}}", members.join(", "))
-    } else {
-        format!("{{\n{}\n}}", members.join(",\n"))
-    }
+    members.extend(object.is_open().then(|| "[key: string]: any".to_owned()));
+    if has_notes { format!("{{\n{}\n}}", members.join(",\n")) } else { format!("{{{}}}", members.join(", ")) }
 }

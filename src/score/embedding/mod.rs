@@ -16,7 +16,7 @@ use recent::Recent;
 use store::Store;
 
 use super::vectors::Key;
-use super::{IntentScorer, Query, Vectors, lock, update};
+use super::{IntentScorer, Query, Vectors, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{PerServer, Tool, ToolRegistry};
 use crate::text;
@@ -217,9 +217,9 @@ impl EmbeddingScorer {
     fn passages(&self, tools: &[Tool]) -> Vec<Passage> {
         let room = self.room(&self.tool_prefix);
         let mut passages = Vec::with_capacity(tools.len());
-        for (position, texts) in representation::tool_texts(tools).enumerate() {
-            for text in texts.iter().filter(|text| !text.trim().is_empty()) {
-                let text = format!("{}{}", self.tool_prefix, first_chars(text, room));
+        for (position, tool) in tools.iter().enumerate() {
+            for text in representation::tool_texts(tool).filter(|text| !text.trim().is_empty()) {
+                let text = format!("{}{}", self.tool_prefix, first_chars(&text, room));
                 passages.push(Passage { tool: position, key: Key::of(&text), text });
             }
         }
@@ -324,6 +324,7 @@ impl IntentScorer for EmbeddingScorer {
         }
     }
 
+    #[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
         let registry = self.rows.registry();
         let mut scores = vec![0.0_f32; registry.tools().len()];
@@ -339,7 +340,7 @@ impl IntentScorer for EmbeddingScorer {
             let start = registry.positions_of(server).start;
             for (place, vector) in self.rows.get(server).into_iter().flatten() {
                 let score = representation::score(ArrayView1::from(&**vector).dot(&asked), self.cosine_range);
-                update(&mut scores, start + place, |best| *best = best.max(score));
+                scores[start + place] = score.max(scores[start + place]);
             }
         }
         Ok(scores)

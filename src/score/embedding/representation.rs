@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::registry::Tool;
-use crate::score::description::Descriptions;
 use crate::text::bounded::sentences;
 use crate::{json, text};
 
@@ -18,20 +17,18 @@ const FOREIGN: f32 = 0.25;
 /// How much each further sentence blurs the one vector of a request.
 const BLUR: f32 = 0.35;
 
-/// For each tool of one server, the texts that stand for it, each with its most telling words first. The best match counts.
-pub(super) fn tool_texts(tools: &[Tool]) -> impl Iterator<Item = Vec<String>> {
-    let descriptions = Descriptions::of(tools);
-    tools.iter().enumerate().map(move |(place, tool)| {
-        let definition = definition(tool, &descriptions.split(place).0);
-        std::iter::once(definition).chain(tool.examples().iter().cloned()).collect()
-    })
+/// The texts that stand for a tool, each with its most telling words first. The best match counts.
+///
+/// They depend on no other tool, since an agent may not be allowed to know of that one.
+pub(super) fn tool_texts(tool: &Tool) -> impl Iterator<Item = String> {
+    std::iter::once(definition(tool)).chain(tool.examples().iter().cloned())
 }
 
 /// `mail send message: Sends an email. (subject, to)`
-fn definition(tool: &Tool, own_sentences: &[&str]) -> String {
-    let mut about: Vec<_> = tool.host_summary().into_iter().chain(own_sentences.iter().copied()).collect();
+fn definition(tool: &Tool) -> String {
+    let mut about: Vec<_> = tool.host_summary().into_iter().chain(sentences(tool.description())).collect();
     if about.is_empty() {
-        about.push(tool.summary());
+        about.push(tool.opening());
     }
     let name = format!("{} {}", spaced(tool.id().server()), spaced(tool.id().name()));
     let text = format!("{name}: {}", text::head(&about.join(" "), ABOUT_BYTES));
@@ -72,24 +69,7 @@ fn spaced(identifier: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::ToolRegistry;
-
-    #[test]
-    fn a_tool_is_embedded_without_what_all_its_siblings_say() {
-        let tool = |name, about| {
-            let schema = json!({"type": "object", "properties": {"userId": {}, "body": {}}});
-            json!({"name": name, "description": format!("Part of the mail suite. {about}"), "inputSchema": schema})
-        };
-        let tools = json!([tool("addDraft", "Writes one."), tool("b", "Reads."), tool("c", "Sends.")]);
-        let registry = ToolRegistry::builder().server("mail", &tools).unwrap().build().unwrap();
-        assert_eq!(
-            tool_texts(registry.tools()).next().unwrap(),
-            ["mail add Draft: Writes one. (body, user Id)"]
-        );
-    }
 
     #[test]
     fn confidence_falls_for_an_unread_script_and_for_many_sentences() {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 pub(super) use self::supply::Outline;
 use self::supply::Suppliers;
-use super::{View, update};
+use super::View;
 use crate::registry::Tool;
 
 const LINKS_PER_TOOL: usize = 6;
@@ -67,31 +67,31 @@ impl Links {
 
 /// Favours the servers that fit best, and lifts the tools that the best ones need. A tool never
 /// passes the one that lifts it, and no score rises above the highest.
+#[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
 pub(super) fn spread(view: &View<'_>, scores: &mut [f32]) {
     if view.registry().server_count() > 1 {
         weigh_servers(view, scores);
     }
     for (leader, lead) in view.visibility().top(scores, LEADERS, |_| true) {
         for (tool, strength) in view.links(leader) {
-            update(scores, tool, |score| *score += PULL * strength * (lead - *score).max(0.0));
+            scores[tool] += PULL * strength * (lead - scores[tool]).max(0.0);
         }
     }
 }
 
+#[expect(clippy::indexing_slicing, reason = "there is a place for each server and each tool")]
 fn weigh_servers(view: &View<'_>, scores: &mut [f32]) {
     let (registry, visibility) = (view.registry(), view.visibility());
     let mut support = vec![0.0_f32; registry.server_count()];
     let mut most = f32::MIN_POSITIVE;
     for (tool, score) in visibility.top(scores, WITNESSES, |_| true) {
-        update(&mut support, registry.server_of(tool), |support| {
-            // A server gains from several good tools, and hardly from many poor ones.
-            *support +=
-                if *support > 0.0 { FURTHER_WITNESS * score * (score / *support).powi(3) } else { score };
-            most = most.max(*support);
-        });
+        let support = &mut support[registry.server_of(tool)];
+        // A server gains from several good tools, and hardly from many poor ones.
+        *support += if *support > 0.0 { FURTHER_WITNESS * score * (score / *support).powi(3) } else { score };
+        most = most.max(*support);
     }
     for server in visibility.servers(registry) {
-        let factor = 1.0 - SERVER_DOUBT * (1.0 - support.get(server).copied().unwrap_or_default() / most);
+        let factor = 1.0 - SERVER_DOUBT * (1.0 - support[server] / most);
         scores
             .get_mut(registry.positions_of(server))
             .unwrap_or_default()

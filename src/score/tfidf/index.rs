@@ -66,6 +66,7 @@ impl Index {
     }
 
     /// Merges the first segment that is too small beside the rest, or is mostly out of use, with all smaller ones.
+    #[expect(clippy::indexing_slicing, reason = "there is a place for each server")]
     fn merge_segments(&mut self) {
         let mut smaller = self.registry().tools().len();
         let stands_alone = |part: &&Part| {
@@ -92,7 +93,7 @@ impl Index {
         }
         let segment = Arc::new(builder.finish());
         for (server, first) in moved {
-            crate::score::update(&mut self.places, server, |place| *place = (segment.clone(), first));
+            self.places[server] = (segment.clone(), first);
         }
         self.parts = self.parts_of(0..self.places.len());
     }

@@ -1,4 +1,5 @@
 mod corpus;
+mod description;
 mod fields;
 mod index;
 mod query;
@@ -19,7 +20,7 @@ use self::index::Index;
 use self::search::Search;
 use self::segment::SegmentBuilder;
 pub(crate) use self::view::View;
-use super::{Hybrid, IntentScorer, Query, Visibility, update};
+use super::{Hybrid, IntentScorer, Query, Visibility};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
 use crate::text::bounded::BoundedText;
@@ -81,12 +82,13 @@ impl TfIdf {
     }
 
     /// Which tools have every term of `word`, as whole terms.
+    #[expect(clippy::indexing_slicing, reason = "there is a flag for each tool")]
     pub(crate) fn containing(&self, word: &str) -> Vec<bool> {
         let corpus = self.view(Visibility::all(self.tools())).corpus;
         let having = |word: &str| {
             let mut flags = vec![false; self.tools()];
             for (tool, _) in corpus.hits(&words::stem(word)).flat_map(Hits::each) {
-                update(&mut flags, tool, |flag| *flag = true);
+                flags[tool] = true;
             }
             flags
         };

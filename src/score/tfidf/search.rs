@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::corpus::{Corpus, Hits};
 use super::query::Reader;
+use crate::score::Visibility;
 use crate::score::top::{greatest, larger};
-use crate::score::{Visibility, update};
 use crate::text::bounded::BoundedText;
 
 /// Evidence is divided by the text's length to this power. A long text matches more by chance,
@@ -120,6 +120,7 @@ impl<'a> Search<'a> {
         })
     }
 
+    #[expect(clippy::indexing_slicing, reason = "there is a sum for each tool")]
     fn accumulate<'t>(
         &'t self,
         terms: impl Iterator<Item = (&'t Found<'a>, f32)>,
@@ -130,8 +131,7 @@ impl<'a> Search<'a> {
         for (term, weight) in terms {
             let factor = scale * weight * term.rarity;
             for hits in self.hits_of(term) {
-                hits.each()
-                    .for_each(|(position, weight)| update(sums, position, |sum| *sum += factor * weight));
+                hits.each().for_each(|(position, weight)| sums[position] += factor * weight);
             }
         }
     }

@@ -7,7 +7,6 @@ use std::ops::Range;
 use super::fields::{FIELDS, Field};
 use super::synonyms::Synonyms;
 use super::vocabulary::{self, Vocabulary};
-use crate::score::update;
 use crate::text::stems::Stems;
 use crate::text::words::{self, Kind};
 
@@ -66,6 +65,10 @@ pub(super) struct SegmentBuilder {
     pub documents: usize,
 }
 
+#[expect(
+    clippy::indexing_slicing,
+    reason = "each table has a place for every field, document, term or posting"
+)]
 impl SegmentBuilder {
     /// Adds the next document.
     pub fn add(&mut self, texts: &[(Field, &str)]) {
@@ -73,10 +76,10 @@ impl SegmentBuilder {
         let mut mentions = Vec::with_capacity(texts.iter().map(|(_, text)| text.len() / 4).sum());
         for &(field, text) in texts {
             let length = self.read(field, text, &mut mentions);
-            update(&mut lengths, field as usize, |total| *total += length);
+            lengths[field as usize] += length;
         }
         mentions.sort_unstable_by_key(|&(term, field)| u64::from(term) << 8 | field as u64);
-        let weight = |field: Field| field.weight(lengths.get(field as usize).copied().unwrap_or_default());
+        let weight = |field: Field| field.weight(lengths[field as usize]);
         for same_term in mentions.chunk_by(|a, b| a.0 == b.0) {
             let by_field = same_term.chunk_by(|a, b| a.1 == b.1);
             let count: f32 =
@@ -91,7 +94,7 @@ impl SegmentBuilder {
     pub fn copy(&mut self, source: &Segment, ranges: impl Iterator<Item = Range<usize>>) {
         let mut moved = vec![None; source.documents];
         for document in ranges.flatten() {
-            update(&mut moved, document, |place| *place = Some(self.documents as u32));
+            moved[document] = Some(self.documents as u32);
             self.documents += 1;
         }
         let mut terms = vec![None; source.vocabulary.count()];
@@ -112,7 +115,7 @@ impl SegmentBuilder {
 
     pub fn finish(self) -> Segment {
         let mut counts = vec![0_u32; self.stems.count()];
-        self.postings.iter().for_each(|&(term, _)| update(&mut counts, term as usize, |count| *count += 1));
+        self.postings.iter().for_each(|&(term, _)| counts[term as usize] += 1);
         // Others number their stems here too, so some are in no document.
         let used = (0..).zip(&counts).filter(|(_, count)| **count > 0);
         let terms = vocabulary::sorted(used.map(|(term, &count)| (self.stems.text(term), (term, count))));
@@ -121,18 +124,16 @@ impl SegmentBuilder {
         let (mut ids, mut next) = (vec![None; counts.len()], counts);
         let (mut starts, mut end) = (Vec::with_capacity(terms.len() + 1), 0);
         for (id, &(_, (term, count))) in (0_u32..).zip(&terms) {
-            update(&mut ids, term as usize, |slot| *slot = Some(id));
-            update(&mut next, term as usize, |next| *next = end);
+            ids[term as usize] = Some(id);
+            next[term as usize] = end;
             starts.push(end);
             end += count;
         }
         starts.push(end);
         let mut postings = vec![Posting::default(); self.postings.len()];
         for &(term, posting) in &self.postings {
-            update(&mut next, term as usize, |next| {
-                update(&mut postings, *next as usize, |place| *place = posting);
-                *next += 1;
-            });
+            postings[next[term as usize] as usize] = posting;
+            next[term as usize] += 1;
         }
 
         let words = self.stems.words().filter(|_| self.documents >= FEWEST_TO_KEEP_WORDS);

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::description::{Descriptions, Repeats};
 use super::fields;
 use super::segment::{Segment, SegmentBuilder};
 use crate::registry::{Tool, ToolRegistry};
-use crate::score::description::{Descriptions, Repeats};
 use crate::score::links::{Links, Outline};
 use crate::score::lock;
 use crate::text::stems::Stems;

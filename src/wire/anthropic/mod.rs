@@ -308,22 +308,6 @@ impl Wire for Anthropic {
         };
         vec![json!({"role": "user", "content": replies.iter().map(result).collect::<Vec<_>>()})]
     }
-
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: super::Said<'_>) -> Value {
-        let block = match said {
-            super::Said::Text(text) => text_block(text),
-            super::Said::Call { id, name, arguments } => {
-                json!({"type": "tool_use", "id": id, "name": name, "input": arguments})
-            }
-        };
-        json!({"role": "assistant", "content": [block]})
-    }
-
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value {
-        json!({"model": "scripted", "max_tokens": 1024, "system": system, "messages": []})
-    }
 }
 
 /// The blocks that go back to the API. Where another model took over, the first one's thinking and unanswered calls do not.

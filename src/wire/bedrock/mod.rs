@@ -205,22 +205,6 @@ impl Wire for Bedrock {
         };
         vec![json!({"role": "user", "content": replies.iter().map(result).collect::<Vec<_>>()})]
     }
-
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: super::Said<'_>) -> Value {
-        let block = match said {
-            super::Said::Text(text) => json!({"text": text}),
-            super::Said::Call { id, name, arguments } => {
-                json!({"toolUse": {"toolUseId": id, "name": name, "input": arguments}})
-            }
-        };
-        json!({"role": "assistant", "content": [block]})
-    }
-
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value {
-        json!({"modelId": "scripted", "system": [{"text": system}], "messages": []})
-    }
 }
 
 /// The call in `block`, unless the provider runs it.

@@ -224,22 +224,6 @@ impl Wire for Chat {
         let shown = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
         replies.iter().map(result).chain(shown).collect()
     }
-
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: super::Said<'_>) -> Value {
-        match said {
-            super::Said::Text(text) => json!({"role": "assistant", "content": text}),
-            super::Said::Call { id, name, arguments } => {
-                let function = json!({"name": name, "arguments": json::canonical(arguments)});
-                json!({"role": "assistant", "tool_calls": [{"id": id, "type": "function", "function": function}]})
-            }
-        }
-    }
-
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value {
-        json!({"model": "scripted", "messages": [{"role": "system", "content": system}]})
-    }
 }
 
 fn is_result(message: &Value) -> bool {

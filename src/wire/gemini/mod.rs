@@ -240,22 +240,6 @@ impl Wire for Gemini {
         };
         vec![json!({"role": "user", "parts": replies.iter().map(part).collect::<Vec<_>>()})]
     }
-
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: super::Said<'_>) -> Value {
-        let part = match said {
-            super::Said::Text(text) => json!({"text": text}),
-            super::Said::Call { id, name, arguments } => {
-                json!({"functionCall": {"id": id, "name": name, "args": arguments}})
-            }
-        };
-        json!({"role": "model", "parts": [part]})
-    }
-
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value {
-        json!({"systemInstruction": {"parts": [{"text": system}]}, "contents": []})
-    }
 }
 
 /// The key of a result's only field, if that is text.

@@ -278,24 +278,6 @@ impl Wire for Responses {
         };
         replies.iter().map(output).collect()
     }
-
-    #[cfg(feature = "eval")]
-    fn assistant_message(&self, said: super::Said<'_>) -> Value {
-        match said {
-            super::Said::Text(text) => json!({"role": "assistant", "content": text}),
-            super::Said::Call { id, name: NATIVE_SEARCH, arguments } => {
-                json!({"type": SEARCH_CALL, "execution": "client", "call_id": id, "arguments": arguments})
-            }
-            super::Said::Call { id, name, arguments } => {
-                json!({"type": "function_call", "call_id": id, "name": name, "arguments": json::canonical(arguments)})
-            }
-        }
-    }
-
-    #[cfg(feature = "eval")]
-    fn empty_request(&self, system: &str) -> Value {
-        json!({"model": "scripted", "instructions": system, "input": []})
-    }
 }
 
 pub(super) fn is_whole(response: &Value) -> bool {

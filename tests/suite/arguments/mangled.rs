@@ -25,7 +25,8 @@ fn send(name: &str, arguments: Value) -> Verdict {
         json!({"name": "loose", "inputSchema": {"properties": {"status": text}, "additionalProperties": true}}),
     ];
     let gate = Gate::new(registry(&[("a", tools)]));
-    Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true)).check(name, arguments)
+    Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).run_unloaded(true))
+        .check(name, arguments)
 }
 
 fn refused(name: &str, arguments: Value, advice: &str) {
@@ -263,7 +264,7 @@ fn valid_calls_of_real_tools_run_unchanged_and_mangled_ones_run_the_same() {
     let read = |file| std::fs::read_to_string(folder.join(file)).unwrap();
     let registry = tool_attention::ToolRegistry::builder().catalogue_json(&read("tools.json")).unwrap();
     let host = Host::with(Gate::new(registry.build().unwrap()), Dialect::Anthropic, |loader| {
-        loader.run_unloaded(true)
+        loader.signatures(false).run_unloaded(true)
     });
     let tasks: Vec<Value> =
         read("tasks.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -309,7 +310,7 @@ fn any_arguments_survive_a_fence_and_none_runs_once_it_is_cut_off() {
         (0..3).map(entry).collect()
     }
     let gate = Gate::new(registry(&[("a", vec![open_tool("any", "")])]));
-    let host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    let host = Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).run_unloaded(true));
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
         let meant = random_object(&mut random, 2);

@@ -23,7 +23,7 @@ fn check_tool(tool: Value, arguments: Value) -> Verdict {
     let name = format!("s__{}", tool["name"].as_str().unwrap());
     let gate = Gate::new(registry(&[("s", vec![tool])]));
     assert_eq!(gate.registry().diagnostics(), []);
-    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).run_unloaded(true));
     host.check("call_tool", json!({"name": name, "arguments": arguments}))
 }
 

@@ -123,29 +123,6 @@ fn without_roles_in_the_policy_all_events_belong_to_one() {
     assert_eq!(report.tool("orders/get_order").unwrap().counts.calls, 2);
 }
 
-#[cfg(feature = "eval")]
-#[test]
-#[ignore = "needs the shared suites"]
-fn the_calls_in_a_replays_events_equal_the_suites_steps() {
-    use std::collections::BTreeMap;
-
-    use tool_attention::eval::{Replay, Suite};
-
-    let shared = std::env::var("TOOL_ATTENTION_SHARED").expect("TOOL_ATTENTION_SHARED is not set");
-    let suite = Suite::open(format!("{shared}/suites/workday")).unwrap();
-    let loader = LazyLoader::builder(Dialect::Anthropic).recording(Recording::Decisions).build().unwrap();
-    let mut audit = Audit::new(suite.registry(), &Policy::new());
-    let replay = Replay::new(&suite).on_event(NOW, |event| audit.observe(event).unwrap());
-    replay.run(&Gate::new(suite.registry().clone()), &Agent::new(), &loader).unwrap();
-
-    let mut steps = BTreeMap::new();
-    for step in suite.tasks().iter().flat_map(|task| task.turns()).flat_map(|turn| turn.steps()) {
-        *steps.entry(step.tool().clone()).or_default() += 1;
-    }
-    let called = audit.report().tools.into_iter().filter(|tool| tool.counts.calls > 0);
-    assert_eq!(called.map(|tool| (tool.id, tool.counts.calls)).collect::<BTreeMap<_, u64>>(), steps);
-}
-
 #[test]
 fn one_event_far_ahead_of_the_rest_raises_a_warning() {
     let (registry, policy) = shop();

@@ -184,7 +184,7 @@ fn the_rules_hold_through_the_proxy_and_in_scripts() {
     let mut host = Host::with(
         lazy_gate(registry(&[("s", vec![tool("act", "")])]), policy_of([budget(100)])),
         Dialect::Anthropic,
-        |loader| loader.run_unloaded(true),
+        |loader| loader.signatures(false).run_unloaded(true),
     );
     host.say("hello");
     let script = ToolCall::new("script", "run_script", json!({}));

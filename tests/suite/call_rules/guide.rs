@@ -60,7 +60,7 @@ impl Host {
 /// Returns the policy's diagnostics.
 fn assert_the_six_rules_hold(registry: ToolRegistry, names: &Names) -> Vec<String> {
     let mut host = Host::with(lazy_gate(registry, six_rules(names)), Dialect::Anthropic, |loader| {
-        loader.run_unloaded(true)
+        loader.signatures(false).run_unloaded(true)
     });
     host.agent = Agent::new().attribute("organisation", "initech");
     host.say("hello");

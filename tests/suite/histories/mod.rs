@@ -29,7 +29,9 @@ fn gate() -> Gate {
 }
 
 fn greeted(dialect: Dialect, greeting: &str) -> Host {
-    let mut host = Host::with(gate(), dialect, |loader| loader.run_unloaded(true).host_tools(["ask_user"]));
+    let mut host = Host::with(gate(), dialect, |loader| {
+        loader.signatures(false).run_unloaded(true).host_tools(["ask_user"])
+    });
     host.say(greeting);
     host
 }
@@ -148,7 +150,7 @@ fn a_dropped_success_does_not_take_the_result_of_the_same_call_that_failed() {
 #[test]
 fn a_search_in_the_same_response_does_not_change_the_verdict_on_an_unloaded_tool() {
     for (dialect, delivery) in frozen_modes().into_iter().filter(|mode| mode.1 != Delivery::ProviderSearch) {
-        let mut host = Host::with(gate(), dialect, |loader| loader.delivery(delivery));
+        let mut host = Host::with(gate(), dialect, |loader| loader.signatures(false).delivery(delivery));
         host.say("hello");
         let note = ToolCall::new("first", "s__note", json!({}));
         assert_eq!(refusal(check(&mut host, &note)), Refusal::NotLoaded);
@@ -204,7 +206,8 @@ fn a_reminder_costs_no_readiness_repeats_no_definition_and_leaves_all_before_it_
     let gate = eager_gate(registry(&[("s", tools.into())]), Policy::new());
     let steps = ["git_status", "git_log", "create_pull_request"];
     for (dialect, announces) in DIALECTS.into_iter().flat_map(|dialect| [(dialect, false), (dialect, true)]) {
-        let mut plain = Host::with(gate.clone(), dialect, |loader| loader.run_unloaded(true));
+        let mut plain =
+            Host::with(gate.clone(), dialect, |loader| loader.signatures(false).run_unloaded(true));
         plain.push_text("user", "Show the git status, then the log, and then open a pull request");
         let mut reminded = plain.clone();
         let mut cached = Vec::new();

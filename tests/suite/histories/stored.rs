@@ -85,7 +85,9 @@ fn of_two_responses_to_one_request_only_the_one_that_is_continued_counts() {
 
 #[test]
 fn a_conversation_keeps_its_successes_and_lends_none_to_another() {
-    let mut host = Host::with(super::gate(), Dialect::OpenAiResponses, |loader| loader.run_unloaded(true));
+    let mut host = Host::with(super::gate(), Dialect::OpenAiResponses, |loader| {
+        loader.signatures(false).run_unloaded(true)
+    });
     host.request["conversation"] = "conv_1".into();
     host.say("hello");
     host.request["input"] = answer_verify(&mut host, "resp_1", Outcome::Succeeded);

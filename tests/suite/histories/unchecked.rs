@@ -51,7 +51,7 @@ fn the_amounts_in_a_history_count_towards_a_total() {
     let tools = vec![tool_with("pay", "", json!({"sum": {"type": "number"}}))];
     let rule = CallRule::refuse("budget", ["s/pay"]).unless(Condition::total("sum").at_most(100));
     let gate = lazy_gate(registry(&[("s", tools)]), Policy::new().call_rule(rule));
-    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).run_unloaded(true));
     host.push_text("user", "hello");
     let earlier = host.model_calls("s__pay", json!({"sum": 70}));
     host.answer(earlier.reply("paid"));

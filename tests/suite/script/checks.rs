@@ -15,8 +15,12 @@ const REFUND: &str = "await shop__list_orders(); await shop__refund({id: 7}); re
 #[test]
 fn a_confirmation_pauses_the_script_and_continuing_repeats_nothing() {
     let mut host = Host::new();
-    host.loader =
-        LazyLoader::builder(None).run_unloaded(true).recording(Recording::Decisions).build().unwrap();
+    host.loader = LazyLoader::builder(None)
+        .signatures(false)
+        .run_unloaded(true)
+        .recording(Recording::Decisions)
+        .build()
+        .unwrap();
     let mut script = host.start(REFUND);
     let Progress::Confirm(call) = host.proceed(&mut script) else { panic!() };
     assert_eq!((call.tool().as_str(), call.arguments()), ("shop/refund", &json!({"id": 7})));
@@ -158,7 +162,11 @@ fn calls_that_a_failed_script_had_only_started_do_not_run() {
 fn the_stub_of_an_unloaded_tool_reaches_the_model_even_if_the_script_catches_the_refusal() {
     let mut host = Host::new();
     host.gate = host.gate.with_settings(Settings::new().whole_catalogue_budget(0).top_k(0)).unwrap();
-    host.loader = LazyLoader::builder(Dialect::Anthropic).scripts(Language::TypeScript).build().unwrap();
+    host.loader = LazyLoader::builder(Dialect::Anthropic)
+        .signatures(false)
+        .scripts(Language::TypeScript)
+        .build()
+        .unwrap();
     let mut messages = vec![json!({"role": "user", "content": "Hello"})];
     let code = "return shop__echo({id: 1}).catch(() => 'refused')";
     let mut attempt = |id: &str| {

@@ -54,6 +54,7 @@ impl Host {
             agent: Agent::new().scopes(["write"]),
             loader: LazyLoader::builder(None)
                 .scripts(Language::TypeScript)
+                .signatures(false)
                 .run_unloaded(true)
                 .build()
                 .unwrap(),

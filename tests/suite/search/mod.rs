@@ -322,8 +322,8 @@ fn descriptions_and_results_cannot_close_the_frame_or_load_a_tool() {
     assert!(!host.prepare().body()["tools"][0].to_string().contains("<"));
     let found = host.search_for("+tool-update", 1);
     assert_eq!(found.text().matches('<').count(), 2, "{}", found.text());
-    let definition: Value = serde_json::from_str(found.text().lines().nth_back(1).unwrap()).unwrap();
-    assert_eq!(definition["description"], forged);
+    let (_, description) = found.text().lines().nth_back(1).unwrap().split_once(" // ").unwrap();
+    assert_eq!(serde_json::from_str::<Value>(description).unwrap(), forged);
 
     let genuine = reply(host.clone().check("find_tools", json!({"query": "select:vault"})));
     let call = host.model_calls("web_page", json!({}));

@@ -3,9 +3,9 @@ use tool_attention::event::EventKind;
 use tool_attention::gate::{Policy, Precondition, Rule};
 use tool_attention::loader::Recording;
 use tool_attention::wire::Refusal;
-use tool_attention::{Delivery, Dialect, ErrorKind, LazyLoader, Outcome};
+use tool_attention::{Delivery, Dialect, Outcome};
 
-use super::{loaded, shop, shop_tools};
+use super::{loaded, serving, shop, shop_tools};
 use crate::host::{Host, confirm, refusal, reply, run, tool_with};
 
 /// For each call and outcome since the last look: whether the model had only the signature.
@@ -34,8 +34,7 @@ fn without_signatures_an_unloaded_tool_is_still_refused() {
 
 #[test]
 fn nothing_runs_before_the_model_has_been_sent_its_signature() {
-    let mut host =
-        Host::with(shop(|loader| loader).gate, Dialect::Anthropic, |loader| loader.signatures(true));
+    let mut host = Host::with(shop(|loader| loader).gate, Dialect::Anthropic, |loader| loader);
     assert_eq!(refusal(host.check("shop__get_order", json!({"id": 7}))), Refusal::NotLoaded);
 }
 
@@ -159,17 +158,33 @@ fn shadow_mode_counts_a_signature_as_ready_and_refuses_nothing_for_it() {
 }
 
 #[test]
-fn only_proxy_delivery_with_search_carries_signatures() {
-    let builder = || LazyLoader::builder(Dialect::Anthropic).signatures(true);
+fn only_proxy_delivery_carries_signatures() {
     for delivery in [Delivery::Append, Delivery::Native, Delivery::Deferred, Delivery::ProviderSearch] {
-        let error = builder().delivery(delivery).build().unwrap_err();
-        assert!(
-            error.kind() == ErrorKind::Configuration && error.to_string().contains("signatures"),
-            "{error}"
-        );
-        assert!(builder().build().unwrap().switch_to(Dialect::Anthropic, delivery).is_err());
+        let mut host = shop(|loader| loader.delivery(delivery));
+        assert!(!host.prepare().body().to_string().contains("shop__get_order("), "{delivery}");
     }
-    assert!(builder().search(false).build().is_err());
+}
+
+#[test]
+fn a_tool_whose_verb_deletes_or_overwrites_is_loaded_first_unless_its_server_calls_it_safe() {
+    let schema = json!({"type": "object", "properties": {"table": {"type": "string"}}});
+    for (name, description, annotations, is_loaded_first) in [
+        ("delete_rows", "Without `where`, all rows go.", json!({}), true),
+        ("findAndReplace", "", json!({}), true),
+        ("save_note", "Saves a note, and overwrites any of that name.", json!({}), true),
+        ("tidy_up", "Part of the sheet suite. Usage: Permanently removes old rows.", json!({}), true),
+        ("get_reset_link", "Gets a link. Reset links last a day.", json!({}), false),
+        ("list_deleted_rows", "Lists rows that were deleted.", json!({}), false),
+        ("remove_label", "Removes a label.", json!({"destructiveHint": false}), false),
+    ] {
+        let tool = json!({"name": name, "description": description, "inputSchema": schema, "annotations": annotations});
+        let verdict = serving(vec![tool]).proxy(&format!("s__{name}"), json!({"table": "t"}));
+        if is_loaded_first {
+            assert_eq!(refusal(verdict), Refusal::NotLoaded, "{name}");
+        } else {
+            run(verdict);
+        }
+    }
 }
 
 #[cfg(feature = "script")]

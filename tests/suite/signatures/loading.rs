@@ -109,7 +109,8 @@ fn the_index_shrinks_as_the_catalogue_grows_or_the_cache_cools() {
 fn dearer_tokens_are_loaded_ahead_less() {
     let loads = |costs| {
         let settings = Settings::new().whole_catalogue_budget(0).cost_model(costs);
-        let mut host = Host::new(Gate::builder(sample_registry()).settings(settings).build().unwrap());
+        let mut host =
+            Host::without_signatures(Gate::builder(sample_registry()).settings(settings).build().unwrap());
         host.say("Find the customer and list their orders").report().loaded().len()
     };
     assert!(loads(CostModel::new().requests(200)) < loads(CostModel::new()));

@@ -3,9 +3,9 @@ use tool_attention::gate::{Policy, Settings};
 use tool_attention::wire::Message;
 use tool_attention::{Dialect, LazyLoader};
 
-use super::{predicting, shop, shop_policy, shop_tools};
+use super::{index, predicting, serving, shop, shop_policy, shop_tools};
 use crate::host::{
-    DIALECTS, Host, appended, declared, history_key, lazy_gate, registry, run, sample_registry,
+    DIALECTS, Host, appended, declared, history_key, lazy_gate, registry, run, sample_registry, tool,
 };
 
 #[test]
@@ -25,7 +25,7 @@ fn a_server_cannot_write_a_line_or_close_a_frame_through_a_signature() {
     let schema = json!({"type": "object", "properties": {attack: parameter}, "required": [attack]});
     let tools = vec![json!({"name": "go", "description": attack, "inputSchema": schema})];
     let gate = lazy_gate(registry(&[("evil", tools)]), Policy::new());
-    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(true));
+    let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader);
     let index = host.say("Hello").body()["tools"][0]["description"].as_str().unwrap().to_owned();
     assert!(index.lines().count() == 3 && !index.contains('<'), "{index}");
     let definition = host.search("select:evil__go");
@@ -38,8 +38,7 @@ fn in_every_dialect_the_prefix_holds_through_a_restart_and_a_fed_back_body() {
     for (dialect, outside) in DIALECTS.into_iter().flat_map(|dialect| [(dialect, false), (dialect, true)]) {
         let gate =
             predicting(sample_registry(), Policy::new(), Settings::new().index_budget(450), dialect).gate;
-        let mut host =
-            Host::with(gate, dialect, |loader| loader.signatures(true).index_outside_tools(outside));
+        let mut host = Host::with(gate, dialect, |loader| loader.index_outside_tools(outside));
         let first = host.say("Where is parcel PX88?");
         host.loader.prefetch(&host.gate, "chat/post_message").unwrap();
         let arguments = json!({"name": "shipping__track_parcel", "arguments": {"parcel_number": "PX88"}});
@@ -65,9 +64,8 @@ fn in_every_dialect_the_prefix_holds_through_a_restart_and_a_fed_back_body() {
 fn no_user_text_follows_a_result_unless_the_host_wants_entries_apart() {
     let last_message = |dialect, apart: bool| {
         let gate = lazy_gate(registry(&[("shop", shop_tools())]), shop_policy());
-        let mut host = Host::with(gate, dialect, |loader| {
-            if apart { loader.signatures(true).join_entries(false) } else { loader.signatures(true) }
-        });
+        let mut host =
+            Host::with(gate, dialect, |loader| if apart { loader.join_entries(false) } else { loader });
         host.say("Hello");
         host.loader.prefetch(&host.gate, "shop/post_notice").unwrap();
         let (_, next) = host.call("call_tool", json!({"name": "shop__get_order", "arguments": {"id": 7}}));
@@ -84,7 +82,7 @@ fn no_user_text_follows_a_result_unless_the_host_wants_entries_apart() {
 #[test]
 fn openai_gets_the_index_outside_its_tools_and_a_step_gets_it_as_the_first_addition() {
     let Host { gate, agent, .. } = shop(|loader| loader);
-    let mut loader = LazyLoader::builder(Dialect::OpenAiChat).signatures(true).build().unwrap();
+    let mut loader = LazyLoader::builder(Dialect::OpenAiChat).build().unwrap();
     let request = json!({"messages": [{"role": "user", "content": "Hello"}]});
     let prepared = loader.clone().prepare(&gate, &agent, &request).unwrap();
     assert!(prepared.body()["messages"][0]["content"].as_str().unwrap().contains("shop__get_order(id:int)"));
@@ -94,32 +92,27 @@ fn openai_gets_the_index_outside_its_tools_and_a_step_gets_it_as_the_first_addit
     assert!(index.contains("shop__get_order(id:int)"));
 }
 
-#[cfg(feature = "eval")]
 #[test]
-fn a_replay_bills_the_same_text_alike_wherever_it_stands() {
-    use tool_attention::Agent;
-    use tool_attention::eval::{Replay, Suite};
+fn a_legend_explains_each_mark_in_use_once() {
+    let schema =
+        json!({"type": "object", "additionalProperties": false, "properties": {"page": {"type": "integer"}}});
+    let mut host =
+        serving(["get_a", "get_b"].map(|name| json!({"name": name, "inputSchema": schema})).into());
+    let index = index(&mut host);
+    assert!(index.contains("`?` means optional"), "{index}");
+    assert!(["`|`", "`…`", "`only`", "Load first"].iter().all(|mark| !index.contains(mark)), "{index}");
 
-    let suite = Suite::open(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data")).unwrap();
-    let gate = predicting(
-        suite.registry().clone(),
-        Policy::new(),
-        Settings::new().index_budget(450),
-        Dialect::Anthropic,
-    )
-    .gate;
-    for dialect in [Dialect::Anthropic, Dialect::OpenAiChat, Dialect::OpenAiResponses, Dialect::Bedrock] {
-        let replay = |moved| {
-            let loader =
-                LazyLoader::builder(dialect).signatures(true).index_outside_tools(moved).join_entries(moved);
-            Replay::new(&suite).run(&gate, &Agent::new(), &loader.build().unwrap()).unwrap()
-        };
-        let (apart, moved) = (replay(false), replay(true));
-        assert_eq!(apart.ready, moved.ready);
-        assert!(
-            (apart.billed_ratio / moved.billed_ratio - 1.0).abs() < 0.02,
-            "{dialect}: {apart:?} {moved:?}"
-        );
-        assert!((apart.tools_tax / moved.tools_tax - 1.0).abs() < 0.04, "{dialect}: {apart:?} {moved:?}");
-    }
+    host.loader.prefetch(&host.gate, "s/get_a").unwrap();
+    host.say("Go on");
+    host.loader.prefetch(&host.gate, "s/get_b").unwrap();
+    let body = host.say("Go on").body().to_string();
+    assert_eq!(["`?` means", "`only` forbids"].map(|meaning| body.matches(meaning).count()), [1, 1]);
+}
+
+#[test]
+fn a_summary_skips_what_a_server_says_of_all_its_tools() {
+    let shared = "This tool is part of the garage suite, which runs a car. Usage:";
+    let tools = [("horn", "Sounds the horn for a second."), ("wash", "Sprays the windscreen with water.")];
+    let registry = registry(&[("s", tools.map(|(name, own)| tool(name, &format!("{shared} {own}"))).into())]);
+    assert!(registry.tools().iter().map(|tool| tool.summary()).eq(tools.map(|(_, own)| own)));
 }

@@ -126,7 +126,12 @@ fn a_python_script_calls_through_the_stubs_and_the_gate() {
         .policy(Policy::new().rule(Rule::new("s/payroll").scope("admin")))
         .build()
         .unwrap();
-    let mut loader = LazyLoader::builder(None).scripts(Language::Python).run_unloaded(true).build().unwrap();
+    let mut loader = LazyLoader::builder(None)
+        .scripts(Language::Python)
+        .signatures(false)
+        .run_unloaded(true)
+        .build()
+        .unwrap();
     let script = ToolCall::new("script", "run_script", json!({}));
     let mut result = Value::Null;
     for (number, line) in BufReader::new(python.stdout.take().unwrap()).lines().enumerate() {

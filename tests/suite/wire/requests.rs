@@ -161,7 +161,9 @@ fn openais_explicit_mode_gets_a_breakpoint_at_this_end_and_the_last() {
 
 fn joining(dialect: Dialect, delivery: Delivery) -> Host {
     let gate = eager_gate(sample_registry(), Policy::new());
-    Host::with(gate, dialect, |loader| loader.delivery(delivery).join_entries(true).cache_markers(true))
+    Host::with(gate, dialect, |loader| {
+        loader.signatures(false).delivery(delivery).join_entries(true).cache_markers(true)
+    })
 }
 
 #[test]

@@ -16,8 +16,8 @@ convert!(v3::Options => options::Options {
     signatures, index_outside_tools, run_unloaded, caching, shadow, loaded_token_cap,
     utilisation_floor, scripts, allowed_callers, recording
 });
-convert!(v3::Wording => prompt::wording::Wording { search_name, call_name, phrases, for_signatures });
-convert!(v2::HostTools => host_tools::HostTools { in_request, in_history, aliases });
+convert!(v3::Wording => prompt::wording::Wording { search_name, call_name, phrases });
+convert!(v2::HostTools => host_tools::HostTools { in_request, in_history, aliases } derived { about });
 
 convert!(v3::History => history::History {
     messages, last_gist, outlines, links, landmarks, blocks, received_blocks, reminders, announcement, prefix

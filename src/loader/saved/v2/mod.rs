@@ -63,6 +63,7 @@ pub struct Wording {
     pub call_name: String,
     pub phrases: BTreeMap<Phrase, String>,
     #[serde(default)]
+    #[expect(dead_code, reason = "later versions have one wording")]
     pub for_signatures: bool,
 }
 
@@ -220,9 +221,9 @@ impl History {
 
 impl Options {
     fn migrate(self) -> v3::Options {
-        let Wording { search_name, call_name, phrases, for_signatures } = self.wording;
+        let Wording { search_name, call_name, phrases, .. } = self.wording;
         v3::Options {
-            wording: v3::Wording { search_name, call_name, phrases, for_signatures },
+            wording: v3::Wording { search_name, call_name, phrases },
             dialect: self.dialect,
             delivery: self.delivery,
             host_tools: self.host_tools,

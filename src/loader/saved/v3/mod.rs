@@ -57,8 +57,6 @@ pub struct Wording {
     pub search_name: String,
     pub call_name: String,
     pub phrases: BTreeMap<Phrase, String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub for_signatures: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,12 +5,24 @@ use std::path::PathBuf;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tool_attention::Tool;
 
-use super::{parse, tool};
-use crate::json::{Fields, canonical};
-use crate::registry::{Tool, ToolRegistry};
-use crate::render::definition;
-use crate::text;
+use super::{definition, index, parse, serving};
+use crate::host::Host;
+
+fn canonical(value: &Value) -> String {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    sorted.to_string()
+}
+
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}
+
+fn list<'a>(value: &'a Value, key: &str) -> &'a [Value] {
+    value[key].as_array().map_or(&[], Vec::as_slice)
+}
 
 /// What a schema says, as a set of statements that is the same for all the ways of spelling it that the notation joins.
 fn statements(schema: &Value, name: &str) -> BTreeSet<String> {
@@ -28,7 +40,11 @@ fn statements(schema: &Value, name: &str) -> BTreeSet<String> {
         let names: &[&str] = match choice {
             Value::Number(number) if number.is_f64() => &["number"],
             Value::Number(_) => &["number", "integer"],
-            other => &[crate::json::type_name(other).rsplit(' ').next().unwrap()],
+            Value::Null => &["null"],
+            Value::Bool(_) => &["boolean"],
+            Value::String(_) => &["string"],
+            Value::Array(_) => &["array"],
+            Value::Object(_) => &["object"],
         };
         types.iter().flatten().any(|kind| names.iter().any(|name| kind == name))
     };
@@ -38,7 +54,7 @@ fn statements(schema: &Value, name: &str) -> BTreeSet<String> {
         "properties" | "required" | "additionalProperties" => "object",
         _ => "",
     };
-    let splits = !type_is_implied && schema.list("type").len() > 1;
+    let splits = !type_is_implied && list(schema, "type").len() > 1;
     let constant = |choice: &Value| {
         [if choice.is_null() { "type \"null\"".into() } else { format!("const {}", canonical(choice)) }]
             .into()
@@ -49,10 +65,10 @@ fn statements(schema: &Value, name: &str) -> BTreeSet<String> {
         match (key.as_str(), value) {
             ("x-mcp-header", _) => {}
             ("title", Value::String(title))
-                if text::letters(title.trim_end_matches("Arguments")).eq(text::letters(name)) => {}
+                if letters(title.trim_end_matches("Arguments")) == letters(name) => {}
             ("type", _) if type_is_implied => {}
             // `items` speaks only of arrays, so it may as well stand in that alternative.
-            (key, _) if splits && schema.list("type").iter().any(|kind| kind == of_type(key)) => {}
+            (key, _) if splits && list(schema, "type").iter().any(|kind| kind == of_type(key)) => {}
             ("type", Value::Array(kinds)) => said.extend(any_of(kinds.iter().map(|kind| {
                 let own = keywords.iter().filter(|(key, _)| splits && kind == of_type(key));
                 let own = own
@@ -102,23 +118,21 @@ fn any_of(members: impl Iterator<Item = BTreeSet<String>>) -> BTreeSet<String> {
     [format!("either {}", flat.collect::<Vec<_>>().join(" or "))].into()
 }
 
+/// Characters that could end a line or a frame, or that a reader cannot see.
+const UNSAFE: [char; 5] = ['<', '\r', '\u{85}', '\u{2028}', '\u{3164}'];
+
 /// Returns whether the definition is in the compact notation.
-fn assert_lossless(tool: &Tool) -> bool {
-    let line = tool.compact_definition();
-    for line in [line, &tool.signature_line()] {
-        assert!(
-            !line.contains(['<', '\n', '\r', '\u{85}', '\u{2028}']) && !line.contains(text::is_invisible),
-            "{line}"
-        );
-    }
+fn assert_lossless(host: &Host, tool: &Tool) -> bool {
+    let line = definition(host, tool.wire_name());
+    assert!(!line.contains(UNSAFE), "{line}");
+    let about = if tool.description().trim().is_empty() { tool.title() } else { tool.description() };
     let mut schema = tool.input_schema();
-    if definition::compact(tool).is_none() {
-        let whole = json!({"name": tool.wire_name(), "description": tool.about(), "parameters": schema});
-        assert_eq!(serde_json::from_str::<Value>(line).unwrap(), whole);
+    if let Ok(whole) = serde_json::from_str::<Value>(&line) {
+        assert_eq!(whole, json!({"name": tool.wire_name(), "description": about, "parameters": schema}));
         return false;
     }
-    let read = parse::definition(line);
-    assert_eq!((read.name.as_str(), read.description.as_str()), (tool.wire_name(), tool.about()));
+    let read = parse::definition(&line);
+    assert_eq!((read.name.as_str(), read.description.as_str()), (tool.wire_name(), about));
     schema["type"] = "object".into();
     let name = tool.id().name();
     assert_eq!(statements(&read.schema, name), statements(&schema, name), "\n{line}\n{schema}");
@@ -209,7 +223,12 @@ fn a_random_definition_loses_nothing() {
             "required": [any_text(&mut random)],
             "$defs": {"Node": any_schema(&mut random, 1), "a b": any_schema(&mut random, 1)},
         });
-        compact += usize::from(assert_lossless(&tool("act", any_text(&mut random), schema)));
+        let mut host = serving(vec![
+            json!({"name": "act", "description": any_text(&mut random), "inputSchema": schema}),
+        ]);
+        let index = index(&mut host);
+        assert!(index.lines().count() == 2 && !index.contains(UNSAFE), "{index}");
+        compact += usize::from(assert_lossless(&host, &host.gate.registry().tools()[0]));
     }
     assert!((CASES / 2..CASES).contains(&compact), "{compact} were compact");
 }
@@ -246,12 +265,13 @@ fn no_real_definition_loses_anything() {
     let read = |path: PathBuf| serde_json::from_slice::<Value>(&std::fs::read(path).unwrap()).unwrap();
     let catalogues =
         files("catalogues").filter(|path| path.extension().is_some_and(|kind| kind == "json")).map(read);
-    let suites = files("suites").flat_map(|suite| read(suite.join("tools.json")).list("servers").to_vec());
+    let suites = files("suites").flat_map(|suite| list(&read(suite.join("tools.json")), "servers").to_vec());
     let (mut all, mut compact) = (0, 0);
     for listing in catalogues.chain(suites) {
-        let registry = ToolRegistry::builder().server("server", &listing).unwrap().build().unwrap();
+        let host = serving(list(&listing, "tools").to_vec());
+        let registry = host.gate.registry();
         all += registry.tools().len();
-        compact += registry.tools().iter().filter(|tool| assert_lossless(tool)).count();
+        compact += registry.tools().iter().filter(|tool| assert_lossless(&host, tool)).count();
     }
     println!("{compact} of {all} definitions are compact");
     assert!(all > 6_000 && compact * 100 > all * 99);

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::features::{self, FeatureMatrix, RELATIONS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{json, limits, text};
 
@@ -12,6 +11,40 @@ const VERSION: u32 = 1;
 const MAX_BYTES: usize = 1 << 20;
 /// Far above any fitted weight, and low enough that no sum overflows.
 const MAX_WEIGHT: f32 = 1e4;
+
+/// The signals that weigh each tool alone, in the order of their weights. Saved calibrations have these names, so a
+/// signal whose meaning changes needs a new one. The part before the dot is the signal's family.
+#[rustfmt::skip]
+pub(crate) const DIRECT: [&str; 85] = [
+    "base", "request.score", "request.place", "request.share", "request.server", "request.new_server",
+    "request.local", "request.best", "request.words", "request.words_place", "request.set_aside", "names.nouns",
+    "names.unsaid", "names.server", "names.server_general", "names.server_lookup", "names.action",
+    "names.other_action", "values.score", "values.server", "values.new_server", "values.alone",
+    "values.new_server_alone", "values.used_server", "offer.score", "offer.place", "offer.taken", "offer.taken_share",
+    "offer.taken_clear", "offer.taken_nouns", "offer.taken_local", "offer.uptake", "offer.taken_reader",
+    "topic.reply", "topic.reply_server", "topic.earlier", "topic.earlier_server", "result.score", "result.share",
+    "result.clear", "result.nouns", "result.server", "history.called_now", "history.called_before",
+    "history.server_used", "history.server_now", "history.server_last", "history.server_last_size",
+    "history.server_last_local", "history.server_last_fit", "history.server_last_best", "history.server_last_leads",
+    "history.server_last_brief", "history.any", "history.arguments_known", "links.consumes", "links.consumes_now",
+    "links.supplies_previous", "links.waiting", "links.entry", "progress.under_way", "progress.served",
+    "progress.rest", "progress.rest_clear", "progress.rest_of_several", "progress.clauses", "progress.brief",
+    "progress.looked_up", "mood.brief", "mood.winds_down", "mood.asks", "mood.asks_writer", "mood.orders_reader",
+    "kind.searches", "kind.lists", "kind.reads", "kind.creates", "kind.changes", "kind.deletes", "kind.writes",
+    "kind.nouns", "kind.general", "kind.central", "kind.bulk", "kind.server_size",
+];
+/// The signals of the second pass, which weighs tools against each other.
+pub(crate) const RELATIONS: [&str; 7] = [
+    "pass.base",
+    FIRST_PASS,
+    "rivals.all",
+    "rivals.server",
+    "rivals.best",
+    "links.supplies",
+    "links.supplies_first",
+];
+/// The signal that carries the result of the first pass into the second.
+pub(crate) const FIRST_PASS: &str = "pass.first";
 
 /// Weights that turn the signals in a conversation into the chance that a tool is needed.
 ///
@@ -29,8 +62,8 @@ const MAX_WEIGHT: f32 = 1e4;
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Calibration {
-    direct: Arc<[f32]>,
-    relations: Arc<[f32]>,
+    pub(crate) direct: Arc<[f32]>,
+    pub(crate) relations: Arc<[f32]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,13 +101,14 @@ impl Calibration {
     }
 
     /// The weights by name, with a format version. They hold no text from tools or conversations.
+    #[expect(clippy::expect_used, reason = "names and finite numbers are always JSON")]
     pub fn to_json(&self) -> String {
         let weights = self.weights().filter(|&(_, weight)| weight != 0.0);
         let saved = Saved {
             version: VERSION,
             weights: weights.map(|(name, weight)| (name.into(), weight)).collect(),
         };
-        serde_json::to_string_pretty(&saved).unwrap_or_default() + "\n"
+        serde_json::to_string_pretty(&saved).expect("weights are plain data") + "\n"
     }
 
     /// This calibration with one signal, such as `offer.place`, or one family, such as `offer`, switched off.
@@ -100,14 +134,14 @@ impl Calibration {
         Self::built_in(include_str!("weights/hybrid.json"))
     }
 
-    /// A test reads each of these files, so the fallback to no weights is never taken.
+    #[expect(clippy::expect_used, reason = "the files are part of the crate, and a test reads each")]
     fn built_in(text: &str) -> Self {
-        Self::from_json(text).unwrap_or_else(|_| Self::from_fn(|_| 0.0))
+        Self::from_json(text).expect("the built-in weights are valid")
     }
 
     pub(crate) fn from_fn(mut weight: impl FnMut(&'static str) -> f32) -> Self {
         Self {
-            direct: features::direct_signals().map(&mut weight).collect(),
+            direct: DIRECT.into_iter().map(&mut weight).collect(),
             relations: RELATIONS.into_iter().map(weight).collect(),
         }
     }
@@ -126,33 +160,13 @@ impl Calibration {
         Err(Error::new(ErrorKind::Configuration, problem))
     }
 
-    pub(crate) fn chances(&self, matrix: &FeatureMatrix) -> Vec<f32> {
-        matrix.chances(&self.direct, &self.relations)
-    }
-
-    /// What each signal adds to the logarithm of the odds of `tool`, most first, if it is a candidate.
-    pub(super) fn explain(&self, matrix: &FeatureMatrix, tool: usize) -> Option<Vec<(String, f32)>> {
-        let at = matrix.position(tool)?;
-        let relations = *matrix.relations(&self.direct).get(at)?;
-        let (_, carried) = self.weights().find(|&(name, _)| name == features::FIRST_PASS)?;
-        let direct = matrix.candidates.get(at)?.signals.iter().map(|signal| signal * carried);
-        let parts = self
-            .weights()
-            .zip(direct.chain(relations))
-            .map(|((name, weight), signal)| (name, weight * signal));
-        let parts = parts.filter(|&(name, part)| part != 0.0 && name != features::FIRST_PASS);
-        let mut parts: Vec<_> = parts.map(|(name, part)| (name.to_owned(), part)).collect();
-        parts.sort_by(|a, b| b.1.total_cmp(&a.1));
-        Some(parts)
-    }
-
-    fn weights(&self) -> impl Iterator<Item = (&'static str, f32)> {
+    pub(crate) fn weights(&self) -> impl Iterator<Item = (&'static str, f32)> {
         names().zip(self.direct.iter().chain(&*self.relations).copied())
     }
 }
 
-fn names() -> impl Iterator<Item = &'static str> {
-    features::direct_signals().chain(RELATIONS)
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    DIRECT.into_iter().chain(RELATIONS)
 }
 
 impl fmt::Debug for Calibration {
@@ -174,7 +188,7 @@ mod tests {
         ] {
             let calibration = Calibration::from_json(text).unwrap();
             assert_eq!(calibration.to_json(), text.replace('\r', ""));
-            assert!(calibration.weights().any(|(name, weight)| name == features::FIRST_PASS && weight > 0.5));
+            assert!(calibration.weights().any(|(name, weight)| name == FIRST_PASS && weight > 0.5));
         }
     }
 }

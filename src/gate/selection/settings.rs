@@ -8,8 +8,8 @@ const MISS_COST_PART: usize = 9;
 const MISS_COSTS: (usize, usize) = (2_000, 7_000);
 /// With signatures few calls are left to miss and definitions are shorter, so a miss is worth more of them.
 const MISS_COST_WITH_SIGNATURES: f32 = 1.75;
-/// The default index is this part of the permitted definitions, within [`INDEX_TOKENS`].
-const INDEX_PART: usize = 8;
+/// An index without signatures may take this part of the permitted definitions, within [`INDEX_TOKENS`].
+const INDEX_PART: usize = 4;
 const INDEX_TOKENS: (usize, usize) = (1_000, 5_000);
 /// Where signatures are not in the index, a request loads about this many tokens of them, and this share of
 /// requests still miss. Both are rounded from replays.
@@ -38,7 +38,7 @@ pub struct Settings {
     miss_cost: Option<f32>,
     threshold: Option<f32>,
     top_k: Option<usize>,
-    pub(crate) cost_model: CostModel,
+    cost_model: CostModel,
     pub(super) token_budget: usize,
     pub(crate) index_budget: Option<usize>,
     pub(crate) whole_catalogue_budget: usize,
@@ -115,9 +115,9 @@ impl Settings {
         self
     }
 
-    /// The most that the index of tools takes. It has summaries, names or only servers, whichever fits.
-    /// The default is an eighth of the permitted definitions, between 1,000 and 5,000.
-    /// With signatures, the index has all of them where that is cheaper than loading them ahead, by default up to 20,000.
+    /// The most that the index of tools takes. By default it has every signature where that is cheaper than loading them
+    /// ahead, up to 20,000. Otherwise it has summaries, names or only servers, whichever fits in a quarter of the permitted
+    /// definitions, between 1,000 and 5,000.
     pub fn index_budget(mut self, tokens: usize) -> Self {
         self.index_budget = Some(tokens);
         self
@@ -134,19 +134,16 @@ impl Settings {
         self.top_k != Some(0)
     }
 
-    /// The tokens for an index without signatures, of tools whose definitions have `catalogue_tokens`.
-    pub(crate) fn plain_index_budget(&self, catalogue_tokens: usize) -> usize {
-        self.index_budget.unwrap_or((catalogue_tokens / INDEX_PART).clamp(INDEX_TOKENS.0, INDEX_TOKENS.1))
-    }
-
-    /// Signatures may add as much to the index as it would cost to load them ahead and to miss some.
-    pub(crate) fn signature_index_budget(&self, catalogue_tokens: usize) -> Budget {
+    /// The room for an index of tools whose definitions have `catalogue_tokens`. Signatures may add as much to it as it
+    /// would cost to load them ahead and to miss some.
+    pub(crate) fn index_tokens(&self, catalogue_tokens: usize) -> Budget {
         let costs = &self.cost_model;
         let miss = self.miss_in_tokens([catalogue_tokens].into_iter(), true);
         let per_request = (AHEAD_TOKENS + AHEAD_MISSES * f64::from(miss)) * costs.of_entry_token();
         Budget {
-            // Names are longer here, since each has its server's.
-            names: self.index_budget.unwrap_or(self.plain_index_budget(2 * catalogue_tokens)),
+            names: self
+                .index_budget
+                .unwrap_or((catalogue_tokens / INDEX_PART).clamp(INDEX_TOKENS.0, INDEX_TOKENS.1)),
             signatures_extra: (per_request * costs.requests as f64 / costs.of_index_token()) as usize,
             most: self.index_budget.unwrap_or(SIGNATURE_INDEX_TOKENS),
         }
@@ -175,7 +172,7 @@ impl Settings {
         self.miss_cost.unwrap_or_else(by_default) * exchange as f32
     }
 
-    pub(super) fn validate(&self, calibrated: bool) -> Result<()> {
+    pub(in crate::gate) fn validate(&self, calibrated: bool) -> Result<()> {
         self.cost_model.validate()?;
         let problem = match (self.threshold, self.miss_cost) {
             (Some(threshold), _) if !(0.0..=1.0).contains(&threshold) => {

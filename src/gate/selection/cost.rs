@@ -1,7 +1,7 @@
 use crate::error::{Error, ErrorKind, Result};
 
 /// What a provider charges for input, and how long a conversation is expected to last.
-/// The gate weighs what to show by it, and a replay bills by it.
+/// The gate weighs what to show by it.
 ///
 /// Prices are multiples of the price of an input token without a cache.
 ///
@@ -14,10 +14,10 @@ use crate::error::{Error, ErrorKind, Result};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct CostModel {
-    pub(crate) cache_read: f64,
-    pub(crate) cache_write: f64,
+    cache_read: f64,
+    cache_write: f64,
     pub(super) requests: usize,
-    pub(crate) cold_cache: bool,
+    cold_cache: bool,
 }
 
 impl Default for CostModel {
@@ -67,7 +67,7 @@ impl CostModel {
         self.cache_write + self.cache_read * self.requests as f64 / 2.0
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         let Self { cache_read, cache_write, requests, .. } = *self;
         let problem = if !(0.0..=f64::from(f32::MAX)).contains(&cache_read) {
             format!("the price of a cache read is {cache_read}, but must be finite and not negative")

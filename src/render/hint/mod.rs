@@ -1,0 +1,226 @@
+//! The few words of a parameter's description without which a call would be valid and yet wrong: its choices, unit,
+//! format or kind of value. They are recognised by their form. A wrong hint is worse than none, so what is unclear
+//! or long is only marked as left out.
+
+mod choices;
+mod strings;
+mod units;
+
+use serde_json::Value;
+
+use super::notation::{self, quoted};
+use super::tree::{Field, Kind, Node};
+use crate::text;
+
+/// How much of a description is read.
+const DESCRIPTION_BYTES: usize = 1_200;
+/// After these words a description turns to exceptions, examples and inner values, whose formats would mislead.
+const DIGRESSIONS: [&str; 9] =
+    [" not ", "n't ", ". for ", ". if ", ". use ", ". each ", " or a ", "\n", " converted "];
+/// A clause with one of these names what a value must not be.
+#[rustfmt::skip]
+const NEGATIONS: [&str; 13] = [
+    "not", "t", "no", "never", "cannot", "except", "excluding", "avoid", "invalid", "unsupported", "deprecated", "reserved",
+    "forbidden",
+];
+/// The bytes that the choices of a required and of an optional parameter may take, and the bytes for examples.
+const REQUIRED_CHOICES_BYTES: usize = 260;
+const OPTIONAL_CHOICES_BYTES: usize = 100;
+const EXAMPLES_BYTES: usize = 48;
+pub(super) const LEFT_OUT: &str = "…";
+
+/// What a description has of one kind of hint.
+enum Found {
+    Nothing,
+    Unclear,
+    Hint(String),
+}
+
+/// The hint for `field`, whose type is `shown`. There is none if the key says as much.
+pub(super) fn of(field: &Field, shown: &Kind, siblings: &[Field]) -> Option<String> {
+    // A hint for a list is one for its items.
+    let (shown, items) = match (shown, &field.value.kind) {
+        (Kind::Array(shown), Kind::Array(items)) => (&shown.kind, Some(&**items)),
+        (Kind::Array(shown), _) => (&shown.kind, None),
+        _ => (shown, None),
+    };
+    let nodes = || [&field.value].into_iter().chain(items).flat_map(Node::with_alternatives);
+    let descriptions: Vec<_> = nodes().filter_map(|node| node.description.as_deref()).collect();
+    let description = descriptions.join("\n");
+    let description = text::head(&description, DESCRIPTION_BYTES);
+    let keyword = |name: &str| nodes().find_map(|node| node.keywords.get(name));
+    let parameter = Parameter { field, siblings, description, key_words: key_words(&field.key) };
+    match shown {
+        Kind::Integer | Kind::Number => parameter.of_number(keyword("maximum").is_some()),
+        Kind::String | Kind::Any => parameter.of_string(keyword("format").and_then(Value::as_str)),
+        _ => None,
+    }
+}
+
+struct Parameter<'a> {
+    field: &'a Field,
+    siblings: &'a [Field],
+    description: &'a str,
+    key_words: Vec<String>,
+}
+
+impl Parameter<'_> {
+    /// Bounds that the schema has are left to validation.
+    fn of_number(&self, is_bounded: bool) -> Option<String> {
+        let epoch = strings::encoding(self.opening()).filter(|encoding| *encoding == "Unix time");
+        let unit = match units::unit(self.description) {
+            Found::Hint(unit) => Some(unit).filter(|unit| !self.key_says(unit)),
+            Found::Unclear => Some(LEFT_OUT.into()),
+            Found::Nothing => None,
+        };
+        let range = units::range(self.description).filter(|_| !is_bounded);
+        let parts = [epoch.map(str::to_owned), unit, range];
+        parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}"))
+    }
+
+    fn of_string(&self, format: Option<&str>) -> Option<String> {
+        let encoding = strings::encoding(self.opening());
+        let template = strings::template(self.opening());
+        // In JSON a list is one of keys, and a list that has the template is one of formats.
+        let is_of_values = |list: &choices::List<'_>| {
+            encoding != Some("JSON")
+                && !list.values.iter().all(|value| self.is_key(value))
+                && template.is_none_or(|template| !list.values.iter().any(|value| value.contains(template)))
+        };
+        let encoding = encoding.filter(|encoding| !self.key_says(encoding));
+        let examples = match choices::find(self.description).filter(is_of_values) {
+            Some(list) if !list.is_open => {
+                let choices = self.choices(&list.values);
+                return Some(encoding.map_or(choices.clone(), |encoding| format!("{encoding}, {choices}")));
+            }
+            list => list.map(|list| list.values),
+        };
+        let template = template.map(quoted);
+        template.or_else(|| declared_format(format?)).or(encoding.map(str::to_owned)).or_else(|| {
+            match examples.as_deref().map_or(Found::Nothing, some_examples) {
+                Found::Hint(examples) => Some(examples),
+                found => strings::kind(self.description, &self.key_words).or_else(|| {
+                    let has_more = if examples.is_some() {
+                        matches!(found, Found::Unclear)
+                    } else {
+                        self.names_values()
+                    };
+                    has_more.then(|| LEFT_OUT.into())
+                }),
+            }
+        })
+    }
+
+    fn choices(&self, values: &[&str]) -> String {
+        let bytes = if self.field.required { REQUIRED_CHOICES_BYTES } else { OPTIONAL_CHOICES_BYTES };
+        let mut shown = fitting(values, bytes);
+        if shown.len() < values.len() {
+            shown = fitting(values, EXAMPLES_BYTES);
+            shown.push(LEFT_OUT.into());
+        }
+        shown.join("|")
+    }
+
+    /// Whether the description has values or a syntax in some form that was not recognised.
+    fn names_values(&self) -> bool {
+        let default = self.field.value.default.as_ref().and_then(Value::as_str);
+        // A name such as `list_users` in backticks is that of another tool.
+        let is_tool = |value: &str| value.contains('_') && self.description.contains(&format!("`{value}`"));
+        let is_news = |value: &str| {
+            !value.is_empty() && Some(value) != default && !self.is_key(value) && !is_tool(value)
+        };
+        let announces =
+            |word: String| matches!(word.as_str(), "syntax" | "examples" | "options" | "enum" | "format");
+        choices::quoted_spans(self.description).any(|(_, value)| is_news(value))
+            || words(self.description).any(announces)
+            || self.description.contains("one of")
+    }
+
+    /// The description up to its first digression.
+    fn opening(&self) -> &str {
+        // ASCII only, so that positions in it are positions in the description.
+        let lower = self.description.to_ascii_lowercase();
+        text::head(
+            self.description,
+            DIGRESSIONS.iter().filter_map(|words| lower.find(words)).min().unwrap_or(lower.len()),
+        )
+    }
+
+    fn is_key(&self, word: &str) -> bool {
+        self.siblings.iter().any(|sibling| sibling.key == word)
+    }
+
+    fn key_says(&self, hint: &str) -> bool {
+        words(hint).all(|word| {
+            self.key_words.iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'))
+        })
+    }
+}
+
+/// Examples that are words may be the very values, so as many as fit are shown. Of others, one shows the form.
+fn some_examples(values: &[&str]) -> Found {
+    // A model writes these well unasked.
+    let is_familiar =
+        |value: &&str| value.parse::<u64>().is_ok() || value.contains("://") || value.contains('@');
+    if values.iter().any(is_familiar) {
+        return Found::Nothing;
+    }
+    let are_words = values.iter().all(|value| value.chars().all(|c| c.is_alphabetic() || " _-".contains(c)));
+    let mut shown = fitting(values, EXAMPLES_BYTES);
+    shown.truncate(if are_words { values.len() } else { 1 });
+    if shown.is_empty() { Found::Unclear } else { Found::Hint(format!("e.g. {}", shown.join("|"))) }
+}
+
+/// The first values, as the notation writes them, that fit in `bytes`.
+fn fitting(values: &[&str], mut bytes: usize) -> Vec<String> {
+    let written = values.iter().map(|&value| notation::value(&value.into()));
+    written
+        .take_while(|value| bytes.checked_sub(value.len() + 1).map(|left| bytes = left).is_some())
+        .collect()
+}
+
+/// Of the standard formats, those of time. A model writes a URL or an address well unasked.
+fn declared_format(format: &str) -> Option<String> {
+    match format {
+        "date" => Some(quoted("YYYY-MM-DD")),
+        "date-time" => Some("RFC 3339".into()),
+        "time" => Some(quoted("HH:MM:SSZ")),
+        "duration" => Some("ISO 8601 duration".into()),
+        _ => None,
+    }
+}
+
+/// The parts of a key such as `departureCity`, in lower case. A letter that only numbers it is none.
+fn key_words(key: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for c in key.chars() {
+        spaced.extend((c.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
+        spaced.push(if c.is_numeric() { ' ' } else { c });
+    }
+    words(&spaced).filter(|word| word.len() > 1).collect()
+}
+
+fn words(text: &str) -> impl DoubleEndedIterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+fn ends_with_words(text: &str, cue: &str) -> bool {
+    let mut last = text.rsplit(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    cue.rsplit(' ').all(|word| last.next().is_some_and(|own| own.eq_ignore_ascii_case(word)))
+}
+
+/// The sentence that `text` leaves unfinished, and whether it is the first.
+fn last_sentence(text: &str) -> (&str, bool) {
+    let ends = text.rmatch_indices(['.', '\n', '。']).map(|(at, mark)| text.split_at(at + mark.len()));
+    let mut ends = ends.filter(|(before, rest)| {
+        let is_abbreviation = before.ends_with("e.g.") || before.ends_with("i.e.");
+        !before.trim_end().ends_with(':')
+            && (!before.ends_with('.') || (rest.starts_with(' ') && !is_abbreviation))
+    });
+    ends.next().map_or((text, true), |(_, sentence)| (sentence, false))
+}
+
+/// Whether the sentence that `before` leaves unfinished is negated.
+fn is_negated(before: &str) -> bool {
+    words(last_sentence(before).0).any(|word| NEGATIONS.contains(&word.as_str()))
+}

@@ -1,0 +1,115 @@
+//! The format of a string, or the kind of value that it is, as its description gives them.
+
+use super::choices::quoted_spans;
+use super::words;
+use crate::text::english;
+
+const TEMPLATE_BYTES: usize = 40;
+/// How far after the word "format" its template may start, as in "format of 'City, Country'".
+const TEMPLATE_DISTANCE: usize = 8;
+/// The most words that name a kind of value.
+const KIND_WORDS: usize = 4;
+
+/// Words in a description, in lower case, and the hint that they give.
+const ENCODINGS: [(&str, &str); 16] = [
+    ("iso 8601", "ISO 8601"),
+    ("iso-8601", "ISO 8601"),
+    ("iso8601", "ISO 8601"),
+    ("iso format", "ISO 8601"),
+    ("rfc 3339", "RFC 3339"),
+    ("rfc3339", "RFC 3339"),
+    ("iso 3166", "ISO 3166"),
+    ("json string", "JSON"),
+    ("json array", "JSON"),
+    ("json object", "JSON"),
+    ("comma-separated", "comma-separated"),
+    ("comma separated", "comma-separated"),
+    ("in markdown", "Markdown"),
+    ("base64", "base64"),
+    ("unix time", "Unix time"),
+    ("epoch", "Unix time"),
+];
+/// Ways to identify a thing, where a model would otherwise write its name.
+#[rustfmt::skip]
+const IDENTIFIERS: [&str; 16] = [
+    "id", "ids", "identifier", "uuid", "code", "codes", "zipcode", "postcode", "slug", "symbol", "symbols", "ticker",
+    "sha", "hash", "coordinates", "abbreviation",
+];
+/// Nouns that say nothing of how a value is written.
+#[rustfmt::skip]
+const GENERAL: [&str; 18] = [
+    "name", "names", "list", "array", "type", "kind", "value", "text", "content", "contents", "description", "title",
+    "body", "details", "set", "string", "part", "number",
+];
+
+/// The pattern after "format", or one such as `YYYY-MM-DD HH:MM`.
+pub(super) fn template(description: &str) -> Option<&str> {
+    let after_format = description.to_ascii_lowercase().match_indices("format").find_map(|(at, word)| {
+        let rest = description.get(at + word.len()..)?;
+        let quoted = quoted_spans(rest).next().filter(|(span, _)| span.start <= TEMPLATE_DISTANCE);
+        // A template has several parts. A single word is more likely one of several output formats.
+        quoted
+            .map(|(_, template)| template)
+            .filter(|template| template.contains(|c: char| !c.is_alphanumeric()))
+    });
+    let unquoted = || {
+        let (_, rest) = description.split_once("in the format")?;
+        let rest = rest.trim_start_matches([':', ' ']);
+        let template =
+            rest.strip_prefix("of ").unwrap_or(rest).split(". ").next()?.trim_end_matches(['.', ' ']);
+        Some(template).filter(|template| template.contains([',', '/', ':']) && !template.contains(['(', ')']))
+    };
+    after_format
+        .or_else(|| date_pattern(description))
+        .or_else(unquoted)
+        .filter(|found| found.len() <= TEMPLATE_BYTES)
+}
+
+/// The first run of words such as `YYYY-MM-DD HH:MM`.
+fn date_pattern(description: &str) -> Option<&str> {
+    let is_pattern =
+        |word: &str| ["yyyy", "hh:mm"].iter().any(|part| word.to_ascii_lowercase().contains(part));
+    let mut run: Option<(usize, usize)> = None;
+    let mut start = 0;
+    for word in description.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"-/:.".contains(c)) {
+        let end = start + word.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()).len();
+        match (is_pattern(word), run) {
+            (true, _) => run = Some((run.map_or(start, |(first, _)| first), end)),
+            (false, Some(_)) => break,
+            (false, None) => {}
+        }
+        start += word.len();
+    }
+    run.and_then(|(start, end)| description.get(start..end))
+}
+
+pub(super) fn encoding(description: &str) -> Option<&'static str> {
+    let lower = description.to_ascii_lowercase();
+    ENCODINGS.iter().find(|(phrase, _)| lower.contains(phrase)).map(|(_, hint)| *hint)
+}
+
+/// The noun phrase that opens the description, if it says what the key does not: the "zipcode" of a `city`.
+pub(super) fn kind(description: &str, key_words: &[String]) -> Option<String> {
+    let clause =
+        description.trim_start_matches("(Optional) ").split([',', ';', '.', ':', '(', '\n']).next()?;
+    let is_article =
+        |word: &&str| ["the", "a", "an", "optional", "unique"].contains(&word.to_lowercase().as_str());
+    let clause: Vec<_> = clause.split_whitespace().skip_while(is_article).collect();
+    let is_noun = |word: &&&str| **word == "or" || !english::is_filler(&word.to_lowercase());
+    let (phrase, rest) = clause.split_at(clause.iter().take_while(is_noun).count());
+    let head = phrase.last()?.to_lowercase();
+    let is_in_key =
+        |word: &str| key_words.iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'));
+    let identifies = |word: &str| IDENTIFIERS.contains(&word);
+    let belongs_to_key = rest.first() == Some(&"of")
+        && rest
+            .iter()
+            .take(KIND_WORDS)
+            .flat_map(|word| words(word))
+            .any(|word| key_words.last() == Some(&word));
+    let is_news = !is_in_key(&head) && !key_words.iter().any(|word| identifies(word) || word == "key");
+    let is_plain = phrase.iter().all(|word| word.chars().all(|c| c.is_alphanumeric() || c == '-'));
+    let is_kind = (identifies(&head) && rest.first() != Some(&"from"))
+        || (belongs_to_key && !GENERAL.contains(&head.as_str()));
+    (is_kind && is_news && is_plain && phrase.len() <= KIND_WORDS).then(|| phrase.join(" "))
+}
