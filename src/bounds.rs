@@ -12,3 +12,7 @@ pub(crate) const HELD_CALL_BYTES: usize = 36 * MIB;
 pub(crate) const WAITING_EVENT_BYTES: usize = 16 * MIB;
 /// The entries in one history, which no model could read. A request with more is refused.
 pub(crate) const ENTRY_BYTES: usize = 8 * MIB;
+/// Long results that the history no longer has, of which a loader remembers how they were sent. Past this it forgets them.
+pub(crate) const ABSENT_RESULTS: usize = 1_024;
+/// The long results that a session keeps. The oldest give way.
+pub(crate) const SESSION_RESULT_BYTES: usize = 32 * MIB;

@@ -55,6 +55,10 @@ pub enum EventKind {
     Outcome(OutcomeEvent),
     /// The host recorded the tokens that the provider billed for a response.
     Usage(UsageEvent),
+    /// A long result was sent in short, for the first time.
+    Shortened(ShortenedEvent),
+    /// The model read on in a long result.
+    Read(ReadEvent),
 }
 
 /// What was selected for a request. Tokens are estimates.
@@ -157,6 +161,30 @@ pub struct OutcomeEvent {
     /// Whether the model had only the tool's signature when it made the call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_signature: bool,
+}
+
+/// How much of a long result was held back. Tokens are estimates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShortenedEvent {
+    /// The id of the call that the result answers.
+    pub call_id: String,
+    /// The real tool.
+    pub tool: ToolId,
+    /// The tokens of the short form.
+    pub shown_tokens: usize,
+    /// How many more the whole result has.
+    pub held_back_tokens: usize,
+}
+
+/// A call of `read_result` that found its result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReadEvent {
+    /// The id of the model's call.
+    pub call_id: String,
+    /// The tool that returned the result.
+    pub tool: ToolId,
 }
 
 /// The tokens of one response.

@@ -82,6 +82,7 @@ pub mod gate;
 pub mod loader;
 pub mod registry;
 mod render;
+mod results;
 pub mod score;
 #[cfg(feature = "script")]
 pub mod script;
@@ -94,6 +95,7 @@ pub use gate::{Agent, Gate, Policy};
 pub use loader::{Batch, Batches, Call, LazyLoader, Verdict};
 pub use registry::{Tool, ToolId, ToolRegistry};
 pub use render::stub;
+pub use results::LongResults;
 pub use score::IntentScorer;
 pub use session::Session;
 pub use wire::{Delivery, Dialect, Reply, ToolCall};

@@ -26,6 +26,9 @@ struct Providers;
 #[doc = include_str!("../docs/readiness.md")]
 struct Readiness;
 
+#[doc = include_str!("../docs/results.md")]
+struct Results;
+
 #[doc = include_str!("../docs/scorers.md")]
 struct Scorers;
 

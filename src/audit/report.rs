@@ -117,6 +117,12 @@ pub struct Counts {
     pub signature_refused: u64,
     /// Of those, the calls that ran and failed.
     pub signature_failed: u64,
+    /// Long results that were sent in short.
+    pub shortened: u64,
+    /// The estimated tokens that were held back from those, each counted once.
+    pub held_back_tokens: u64,
+    /// How often the model read on in them.
+    pub reads: u64,
     /// Requests that carried its definition.
     pub sent: u64,
     /// The estimated tokens of its definition, summed over those requests.
@@ -141,6 +147,9 @@ impl Counts {
         self.signature_calls += other.signature_calls;
         self.signature_refused += other.signature_refused;
         self.signature_failed += other.signature_failed;
+        self.shortened += other.shortened;
+        self.held_back_tokens = self.held_back_tokens.saturating_add(other.held_back_tokens);
+        self.reads += other.reads;
         self.sent += other.sent;
         self.tokens = self.tokens.saturating_add(other.tokens);
     }

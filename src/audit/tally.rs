@@ -210,6 +210,17 @@ impl Period {
                     Counts { failed, signature_failed, ..Counts::default() },
                 );
             }
+            EventKind::Shortened(result) => {
+                let held_back_tokens = result.held_back_tokens as u64;
+                activity.count(
+                    registry,
+                    &result.tool,
+                    Counts { shortened: 1, held_back_tokens, ..Counts::default() },
+                );
+            }
+            EventKind::Read(read) => {
+                activity.count(registry, &read.tool, Counts { reads: 1, ..Counts::default() })
+            }
             EventKind::Usage(usage) => self.usage.observe(&event.labels, usage),
         }
     }

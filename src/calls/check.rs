@@ -15,12 +15,14 @@ use crate::event_queue::EventQueue;
 use crate::gate::call_rules::Amounts;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::registry::ToolId;
+use crate::results::Results;
 use crate::wire::{Refusal, Reply, ToolCall};
 use crate::{bounds, json, limits, text};
 
 pub(crate) struct Check<'a> {
     pub calls: &'a mut Calls,
     pub shown: &'a mut dyn Shown,
+    pub results: &'a Results,
     pub events: &'a mut EventQueue,
 }
 
@@ -143,7 +145,7 @@ impl Check<'_> {
                 ),
             )),
             // The name now leads elsewhere, which a person's answer does not cover.
-            (_, Route::Script | Route::Search(_), _) if case.asked.is_some() => {
+            (_, Route::Script | Route::Search(_) | Route::Read(_), _) if case.asked.is_some() => {
                 Err(denied("The tool has changed."))
             }
             (_, _, Err(_)) => Err((Refusal::OutOfScope, "No tool can be used at present.".into())),
@@ -163,6 +165,15 @@ impl Check<'_> {
                 match self.shown.search(&access, case.sent, &arguments, self.events) {
                     Ok(reply) => {
                         self.keep_record(&case, CallKind::Search, reply.loaded.clone());
+                        return Verdict::Reply(reply);
+                    }
+                    Err(fault) => Err(invalid(fault)),
+                }
+            }
+            (_, Route::Read(arguments), _) => {
+                match self.results.answer(call, case.sent.is_new, &arguments, self.events) {
+                    Ok(reply) => {
+                        self.keep_record(&case, CallKind::Search, Vec::new());
                         return Verdict::Reply(reply);
                     }
                     Err(fault) => Err(invalid(fault)),

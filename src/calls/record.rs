@@ -49,6 +49,7 @@ pub(crate) struct Origin {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CallKind {
+    /// A search, or a read of a long result. The gate answers both itself.
     Search,
     /// A script, or a call that an earlier release passed to the host without a ruling.
     Passed,

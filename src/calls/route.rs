@@ -16,6 +16,8 @@ pub(crate) enum Route {
     Script,
     /// A search, with its arguments.
     Search(Value),
+    /// A read of a long result, with its arguments.
+    Read(Value),
     /// Any other name, whether or not a tool has it. Faulty arguments are reported only once the tool is known to be permitted.
     Tool { name: String, arguments: Result<Sent, String> },
     /// A faulty call of one of the gate's own tools.
@@ -32,6 +34,7 @@ pub(crate) fn host_tool(name: &str) -> ToolId {
 pub(crate) struct GateTools<'a> {
     pub search: Option<&'a str>,
     pub call: Option<&'a str>,
+    pub read: Option<&'a str>,
 }
 
 impl GateTools<'_> {
@@ -49,6 +52,9 @@ impl GateTools<'_> {
         let target = |name: &str, arguments: Result<Sent, String>| {
             if self.search.is_some_and(|search| name == search || call.is_native_search()) {
                 return arguments.map_or_else(Route::Malformed, |sent| Route::Search(sent.object.into()));
+            }
+            if self.read == Some(name) {
+                return arguments.map_or_else(Route::Malformed, |sent| Route::Read(sent.object.into()));
             }
             Route::Tool { name: name.to_owned(), arguments }
         };

@@ -15,7 +15,7 @@ pub(crate) use self::exact::{Unparsed, parse_arguments};
 #[cfg(feature = "script")]
 pub(crate) use self::size::ensure_writable;
 pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, size, weight};
-pub(crate) use self::source::Source;
+pub(crate) use self::source::{Source, entries, members};
 pub(crate) use self::tokens::{mend_serialised, tokens};
 use crate::error::{Error, ErrorKind, Result};
 

@@ -89,7 +89,7 @@ impl<'a> Source<'a> {
 }
 
 /// The keys and the values' texts of valid JSON, if it is an object.
-pub(super) fn entries(text: &str) -> impl Iterator<Item = (String, &str)> {
+pub(crate) fn entries(text: &str) -> impl Iterator<Item = (String, &str)> {
     let mut members = members(text.strip_prefix('{').unwrap_or_default());
     std::iter::from_fn(move || {
         Some((serde_json::from_str(members.next()?).unwrap_or_default(), members.next()?))
@@ -97,7 +97,7 @@ pub(super) fn entries(text: &str) -> impl Iterator<Item = (String, &str)> {
 }
 
 /// The texts of the values that follow an opening bracket in valid JSON. A key counts as a value.
-pub(super) fn members(mut rest: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn members(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         rest = rest.trim_start_matches(|c: char| c.is_ascii_whitespace() || c == ',' || c == ':');
         let mut stream = Deserializer::from_str(rest).into_iter::<IgnoredAny>();

@@ -1,6 +1,7 @@
 use super::options::Options;
 use super::{LazyLoader, Phrase, Recording};
 use crate::error::Result;
+use crate::results::LongResults;
 use crate::stub::Language;
 use crate::wire::{Caching, Delivery, Joining};
 
@@ -126,6 +127,13 @@ impl LoaderBuilder {
     /// The values are the provider's, such as `direct` and `programmatic`.
     pub fn allowed_callers(mut self, callers: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.allowed_callers = callers.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets which results are sent in short, for the model to read on with `read_result`. By default those are a
+    /// registered tool's results of over 8,000 tokens. With `None` all are sent whole, and that tool is not declared.
+    pub fn long_results(mut self, sizes: impl Into<Option<LongResults>>) -> Self {
+        self.0.long_results = sizes.into();
         self
     }
 

@@ -148,8 +148,8 @@ impl LazyLoader {
     }
 
     fn with_check<T>(&mut self, act: impl FnOnce(&mut Check<'_>) -> T) -> T {
-        let Self { options, history, host_tools, prompt, calls, events, .. } = self.edit();
+        let Self { options, history, host_tools, prompt, calls, results, events, .. } = self.edit();
         let mut shown = ShownInPrompt { options, host_tools, prompt, is_stored: history.links.is_in_use };
-        calls.with_shared_counts(|calls| act(&mut Check { calls, shown: &mut shown, events }))
+        calls.with_shared_counts(|calls| act(&mut Check { calls, shown: &mut shown, results, events }))
     }
 }

@@ -14,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Access;
 use crate::json::Fields;
 use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body, names, summary};
+use crate::results::{READ_DESCRIPTION, READ_TOOL};
 use crate::wire::{Body, NATIVE_SEARCH, ToolCall};
 
 /// Bounds the text on the host's tools that each request is compared with.
@@ -30,6 +31,8 @@ pub(crate) struct HostTools {
     pub aliases: BTreeMap<String, String>,
     /// The names and summaries of those in the last request's `tools`.
     pub about: String,
+    /// The last request came with the gate's tool for long results, so it was a prepared one.
+    pub has_our_read_tool: bool,
 }
 
 impl HostTools {
@@ -43,9 +46,11 @@ impl HostTools {
     ) -> Result<Vec<String>> {
         let mut aliases = self.aliases.clone();
         let mut about = String::new();
+        self.has_our_read_tool = false;
         let host_tools = body.take_tools(|name, declaration| {
             let was_declared = prompt.is_resident(name) || prompt.deferred.contains_key(name);
             if is_own_tool(options, prompt, name, declaration)? {
+                self.has_our_read_tool |= name == READ_TOOL;
                 return Ok(true);
             }
             if was_declared && !self.in_request.contains(name) {
@@ -134,6 +139,18 @@ impl HostTools {
 
 /// Whether a declaration is one of the gate's own tools. Fails if it only has the name of one.
 fn is_own_tool(options: &Options, prompt: &Prompt, name: &str, declaration: &Value) -> Result<bool> {
+    let description = definition_body(declaration).text("description").unwrap_or_default();
+    // A host that has such a tool from the start keeps it, and its results stay whole.
+    if name == READ_TOOL && options.shortens_results() {
+        let is_ours = description.starts_with(READ_DESCRIPTION);
+        if !is_ours && prompt.is_resident(name) {
+            let message = format!(
+                "the request has gained a tool named `{name}`, which the gate has declared for long results; rename it"
+            );
+            return Err(Error::new(ErrorKind::Configuration, message));
+        }
+        return Ok(is_ours);
+    }
     let searches = options.answers_searches();
     let opening_words = match options.scripts {
         Some(language) if name == SCRIPT_TOOL => {
@@ -147,7 +164,6 @@ fn is_own_tool(options: &Options, prompt: &Prompt, name: &str, declaration: &Val
         }
         _ => return Ok(false),
     };
-    let description = definition_body(declaration).text("description").unwrap_or_default();
     if description.starts_with(&opening_words)
         || prompt.resident().iter().any(|tool| *tool.name == *name && *tool.description == *description)
     {

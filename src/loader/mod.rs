@@ -12,6 +12,7 @@ mod prepare;
 mod preview;
 pub(crate) mod prompt;
 mod report;
+mod results;
 mod saved;
 pub(crate) mod search;
 pub(crate) mod shown;
@@ -36,6 +37,7 @@ use crate::event_queue::EventQueue;
 pub use crate::event_queue::Recording;
 use crate::gate::{Gate, Reason};
 use crate::registry::names;
+use crate::results::Results;
 use crate::wire::{Dialect, ToolCall};
 
 /// What one conversation has been shown, and where in the prompt each entry went.
@@ -81,6 +83,7 @@ pub struct LazyLoader {
     host_tools: HostTools,
     prompt: Prompt,
     calls: Calls,
+    results: Results,
     events: EventQueue,
 }
 
@@ -104,6 +107,7 @@ impl LazyLoader {
             host_tools: HostTools::default(),
             prompt: Prompt::default(),
             calls: Calls::default(),
+            results: Results::default(),
         }
     }
 

@@ -7,6 +7,7 @@ use super::prompt::wording::{SCRIPT_TOOL, Wording};
 use crate::calls::GateTools;
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::is_wire_name;
+use crate::results::{LongResults, READ_TOOL};
 use crate::stub::Language;
 use crate::wire::{Caching, Capabilities, Delivery, Dialect, Joining, SearchTool};
 
@@ -31,6 +32,7 @@ pub(crate) struct Options {
     pub scripts: Option<Language>,
     pub allowed_callers: Vec<String>,
     pub recording: Recording,
+    pub long_results: Option<LongResults>,
 }
 
 impl Options {
@@ -53,6 +55,7 @@ impl Options {
             scripts: None,
             allowed_callers: Vec::new(),
             recording: Recording::Off,
+            long_results: Some(LongResults::new()),
         }
     }
 
@@ -77,10 +80,15 @@ impl Options {
         self.index_outside_tools.unwrap_or(self.uses_signatures() && is_openai)
     }
 
+    pub fn shortens_results(&self) -> bool {
+        self.long_results.is_some() && !self.shadow
+    }
+
     pub fn gate_tools(&self) -> GateTools<'_> {
         GateTools {
             search: self.answers_searches().then_some(&self.wording.search_name),
             call: self.can().uses_call_tool.then_some(&self.wording.call_name),
+            read: self.shortens_results().then_some(READ_TOOL),
         }
     }
 
@@ -124,6 +132,12 @@ impl Options {
             return Err(format!(
                 "`{name}` cannot name a tool of the gate's: use up to 64 letters, digits, `-` and single `_`, but not `{SCRIPT_TOOL}`"
             ));
+        }
+        if let Some(long_results) = &self.long_results {
+            long_results.validate()?;
+            if names.contains(&READ_TOOL) {
+                return Err(format!("`{READ_TOOL}` already names the tool that reads long results"));
+            }
         }
         if self.wording.search_name == self.wording.call_name {
             return Err("the search tool and the call tool need different names".into());

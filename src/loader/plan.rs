@@ -96,6 +96,9 @@ impl Planner<'_> {
             delivered.resident = allowed.map(|(_, tool)| (tool, Reason::WholeCatalogue)).collect();
         }
         let appends = self.prompt.make_resident(self.options, &delivered.resident);
+        if first {
+            self.prompt.add_read_tool(self.options, self.host_tools, access.gate.registry());
+        }
 
         let mut signatures = Vec::new();
         if let Some(position) = position {

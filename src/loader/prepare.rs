@@ -15,7 +15,7 @@ use crate::event::PrefixBreak;
 use crate::gate::call_rules::{Amounts, Subject};
 use crate::gate::{Access, Agent, Facts, Gate};
 use crate::registry::{ToolId, names};
-use crate::wire::{Body, Definition, Insertion, Item, Link, Message, ToolCall};
+use crate::wire::{Body, Definition, Insertion, Item, Link, Message, Replacements, ToolCall};
 
 /// A request body with the gate's tools and entries in it.
 #[derive(Clone, Debug)]
@@ -57,6 +57,7 @@ impl Prepared {
 pub struct Step {
     tools: Vec<Definition>,
     additions: Vec<(usize, String)>,
+    replacements: Replacements,
     report: Report,
 }
 
@@ -75,6 +76,12 @@ impl Step {
         self.additions.iter().map(|(position, text)| (*position, text.as_str()))
     }
 
+    /// The text to send in place of a result, if it is [long](crate::LongResults). Keep the whole one in your history.
+    /// `message` is an index into the history that you gave, and `nth` counts that message's results from 0.
+    pub fn result(&self, message: usize, nth: usize) -> Option<&str> {
+        self.replacements.get(&(message, nth)).map(|text| &**text)
+    }
+
     /// What was loaded and why, and what it costs.
     pub fn report(&self) -> &Report {
         &self.report
@@ -90,7 +97,8 @@ impl LazyLoader {
     ///
     /// # Errors
     /// If the body is not of the loader's dialect, the agent's role is not the policy's, `tool_choice` names a tool that
-    /// the agent cannot use, or the provider's limit on tools is passed. The loader is then unchanged.
+    /// the agent cannot use, the provider's limit on tools is passed, or the history has the short form of a
+    /// [long result](crate::LongResults) in its place. The loader is then unchanged.
     pub fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
         if self.options.dialect.is_some_and(|dialect| dialect.wire().asks_for_summary(request)) {
             return self.draft().prepare_body(gate, agent, request);
@@ -130,7 +138,7 @@ impl LazyLoader {
 
     /// A copy without the waiting events, since a host may let many pile up.
     pub(super) fn draft(&self) -> Self {
-        let Self { revision, options, history, host_tools, prompt, calls, events } = self;
+        let Self { revision, options, history, host_tools, prompt, calls, results, events } = self;
         let mut draft_events = events.emptied();
         draft_events.dropped = events.dropped;
         Self {
@@ -140,6 +148,7 @@ impl LazyLoader {
             host_tools: host_tools.clone(),
             prompt: prompt.clone(),
             calls: calls.draft(),
+            results: results.clone(),
             events: draft_events,
         }
     }
@@ -155,7 +164,8 @@ impl LazyLoader {
             binds_thinking: body.binds_thinking(),
         };
         let items = body.items();
-        let (alignment, report) = self.load(gate, agent, (&items, body.link()), &host, &chosen)?;
+        let (alignment, replacements, report) =
+            self.load(gate, agent, (&items, body.link()), &host, &chosen)?;
 
         let written = self.prompt.entries.iter().filter(|entry| entry.writes());
         let insertions = written.filter_map(|entry| {
@@ -171,6 +181,7 @@ impl LazyLoader {
         let resident = self.prompt.opening.iter().flat_map(|opening| &opening.tools);
         let tools = resident.chain(self.prompt.deferred.values().map(|deferred| &deferred.declaration));
         body.transient = alignment.reminders.len();
+        body.replace_results(&replacements);
         body.system_addition = self.prompt.index_outside_tools().map(str::to_owned);
         let body = body.finish(
             tools,
@@ -183,7 +194,8 @@ impl LazyLoader {
 
     fn prepare_messages(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
         let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
-        let (alignment, report) = self.load(gate, agent, (&items, None), &HostPrefix::default(), &[])?;
+        let (alignment, replacements, report) =
+            self.load(gate, agent, (&items, None), &HostPrefix::default(), &[])?;
         let written = self.prompt.entries.iter().filter(|entry| entry.writes());
         let entries =
             written.filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())));
@@ -191,7 +203,7 @@ impl LazyLoader {
             self.prompt.index_outside_tools().map(|index| (alignment.system.len(), frame(&[index.into()])));
         let additions = index.into_iter().chain(entries).collect();
         let tools = self.prompt.resident().iter().cloned().map(Definition).collect();
-        Ok(Step { tools, additions, report })
+        Ok(Step { tools, additions, replacements, report })
     }
 
     /// Returns the host's own part of a request, and the names in its `tool_choice`.
@@ -237,14 +249,14 @@ impl LazyLoader {
                     Cow::Owned(arguments),
                 )
             }
-            Route::Script | Route::Search(_) | Route::Malformed(_) => return None,
+            Route::Script | Route::Search(_) | Route::Read(_) | Route::Malformed(_) => return None,
         };
         let amounts =
             access.amounts(&Subject { tool: &tool, position, name: call.name(), arguments: &arguments });
         Some((tool, amounts))
     }
 
-    /// Follows the history, selects the tools to load, and writes their entry.
+    /// Follows the history, selects the tools to load, writes their entry, and shortens long results.
     fn load<'a>(
         &mut self,
         gate: &Gate,
@@ -252,7 +264,7 @@ impl LazyLoader {
         (items, link): (&'a [Item<'a>], Option<Link>),
         host: &HostPrefix,
         chosen: &[String],
-    ) -> Result<(Alignment<'a>, Report)> {
+    ) -> Result<(Alignment<'a>, Replacements, Report)> {
         let first = self.prompt.opening.is_none();
         let (alignment, history_break) =
             self.follow(items, link, Some(&Access::new(gate, agent, &Facts::default())?));
@@ -267,7 +279,8 @@ impl LazyLoader {
         )?;
         let plan = Plan { prefix_break: plan.prefix_break.or(history_break), ..plan };
         self.events.role.clone_from(&agent.role);
+        let replacements = self.shorten(gate, items, link.is_some())?;
         let report = self.report(gate.registry(), &alignment, host, plan, first);
-        Ok((alignment, report))
+        Ok((alignment, replacements, report))
     }
 }

@@ -79,7 +79,7 @@ impl Report {
     }
 
     /// What the host should look into: its own tools that are named like registered ones, calls in the history
-    /// that have no result, new results of 10,000 tokens or more, and events that were dropped because nobody took them.
+    /// that have no result, new results of 10,000 tokens or more that are sent whole, and events that were dropped because nobody took them.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }
@@ -134,7 +134,8 @@ impl LazyLoader {
             total(unwritten.filter(|loaded| loaded.standing == Standing::Shown).map(|loaded| loaded.tokens));
         let index = self.prompt.index_outside_tools().map_or(0, text::tokens);
         let tool_tokens = host.tool_tokens + index + declared(self.prompt.resident()) + written + in_results;
-        let history = total(self.history.messages.iter().map(|(_, tokens)| *tokens));
+        let history = total(self.history.messages.iter().map(|(_, tokens)| *tokens))
+            .saturating_sub(self.results.held_back_tokens());
         let task = history.saturating_sub(if self.options.can().uses_call_tool { in_results } else { 0 });
         let system = host.system_tokens
             + alignment.system.iter().chain(alignment.reminders).map(|item| item.tokens()).sum::<usize>();
@@ -193,7 +194,8 @@ impl LazyLoader {
             let problem = format!("is a call of `{name}` that has no result, and providers reject such a history; put a reply to it before the next message");
             Diagnostic::new(text::excerpt(&call.id, limits::NAME_BYTES), problem)
         }));
-        found.extend(alignment.new_items().flat_map(|(_, item)| item.large_results()));
+        let new_results = alignment.new_items().flat_map(|(_, item)| &item.results);
+        found.extend(new_results.filter_map(|(id, text)| self.large_result(id, text)));
         if alignment.follows_unknown_response() {
             let problem = "continues a stored response that this loader has not seen, so no earlier success counts; pass each response to `receive`";
             found.push(Diagnostic::new("the request", problem));

@@ -29,6 +29,7 @@ use crate::gate::{Agent, Gate, Risk};
 use crate::json::{self, Fields, Unparsed};
 use crate::loader::{Call, LazyLoader, Verdict};
 use crate::registry::ToolId;
+use crate::results::READ_TOOL;
 use crate::stub::typescript;
 use crate::wire::{Reply, ToolCall};
 use sandbox::Sandbox;
@@ -317,6 +318,9 @@ impl Script {
                 self.running.insert(call.id().to_owned(), Running { number, call, outcome: None });
             }
             Verdict::Confirm(call) => self.confirming = Some(Confirming { number, call, decision: None }),
+            Verdict::Reply(reply) if reply.address.name == READ_TOOL && reply.refusal().is_none() => {
+                self.hold(number, Ok(reply.text));
+            }
             Verdict::Reply(reply) if reply.loaded().is_empty() => self.throw(number, reply.text),
             Verdict::Reply(reply) => {
                 let name = typescript::identifier(&reply.address.name);

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::gate::Access;
 use crate::loader::prompt::wording::Wording;
 use crate::render::index::{self, Budget, Index, LOAD_FIRST};
-use crate::text;
 use crate::wire::Declaration;
+use crate::{results, text};
 
 /// Starts the names of the tools that only carry a part of the index.
 pub(super) const PAGE_PREFIX: &str = "tool_index_";
@@ -60,6 +60,12 @@ pub(super) fn lay_out(wording: &Wording, index: &Index) -> Vec<Value> {
         tools.push(tool(&page, description, &reads));
     }
     tools
+}
+
+pub(super) fn of_read_tool() -> Value {
+    let tool = results::read_tool(false);
+    let annotations = json!({"readOnlyHint": true, "openWorldHint": false});
+    json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema(), "annotations": annotations})
 }
 
 /// Takes whole lines from the start of `rest`, up to `bytes`. A longer line is a list, and is cut between two items.

@@ -13,6 +13,7 @@ use crate::event_queue::{EventQueue, Recording};
 use crate::gate::{Access, Agent, Gate};
 use crate::json::Fields;
 use crate::loader::options::Options;
+use crate::results::{LongResults, Results};
 use crate::wire::{Reply, ToolCall};
 
 /// One client's calls, for a host that never sees the conversation, such as an MCP gateway.
@@ -42,6 +43,7 @@ pub struct Session {
     options: Options,
     given: Given,
     calls: Calls,
+    results: Results,
     events: EventQueue,
 }
 
@@ -54,8 +56,13 @@ impl Default for Session {
 impl Session {
     /// A session in which nothing has been called.
     pub fn new() -> Self {
-        let options = Options::new(None);
-        Self { options, given: Given::default(), calls: Calls::default(), events: EventQueue::default() }
+        Self {
+            options: Options::new(None),
+            given: Given::default(),
+            calls: Calls::default(),
+            results: Results::default(),
+            events: EventQueue::default(),
+        }
     }
 
     /// Keeps [events](Self::take_events) of searches, calls and outcomes.
@@ -65,7 +72,17 @@ impl Session {
         self
     }
 
-    /// The MCP tools to offer the client: `find_tools` and `call_tool`, whose descriptions hold the agent's index.
+    /// Sets which results [`shorten`](Self::shorten) shortens. With `None` it leaves all whole, and `read_result` is not offered.
+    ///
+    /// # Errors
+    /// If the sizes do not fit together.
+    pub fn long_results(mut self, sizes: impl Into<Option<LongResults>>) -> Result<Self> {
+        self.options.long_results = sizes.into();
+        self.options.validate().map(|()| self)
+    }
+
+    /// The MCP tools to offer the client: `find_tools` and `call_tool`, whose descriptions hold the agent's index,
+    /// and `read_result`.
     ///
     /// No description has more than 2,000 bytes, so a long index continues in further read-only tools. The list is the
     /// same whatever has been called, and while a server is down.
@@ -76,7 +93,9 @@ impl Session {
         let access = Access::new(gate, agent, self.calls.ledger.facts())?;
         let index = declarations::index(&access);
         self.given.index = Some(index.size);
-        Ok(declarations::lay_out(&self.options.wording, &index))
+        let mut tools = declarations::lay_out(&self.options.wording, &index);
+        tools.extend(self.options.shortens_results().then(declarations::of_read_tool));
+        Ok(tools)
     }
 
     /// Rules on a call, and answers searches. The verdict is never [`Verdict::Pass`].
@@ -100,6 +119,16 @@ impl Session {
     /// If this session did not let the call through, or has checked more than 2,048 calls since.
     pub fn record_call(&mut self, call: &Call, outcome: Outcome) -> Result<()> {
         self.calls.record(call, outcome, &mut self.events)
+    }
+
+    /// The text to give the client in place of `result`, if that is [long](LongResults) and no rule keeps it whole.
+    /// The session keeps the latest 32 MiB of such results, for the model to read on.
+    pub fn shorten(&mut self, gate: &Gate, call: &Call, result: &str) -> Option<String> {
+        let sizes = self.options.long_results.as_ref();
+        let sizes = sizes.filter(|sizes| sizes.is_long(result) && !gate.keeps_results_whole(call.tool()))?;
+        let kept = self.results.keep(call.tool(), result, sizes);
+        self.events.emit(|| kept.event(call.id()));
+        Some(kept.short.to_string())
     }
 
     /// Approves exactly this call, once. The policy is checked again, so the result is the call to run, or else the
@@ -176,7 +205,7 @@ impl Session {
     }
 
     fn with_check<T>(&mut self, act: impl FnOnce(&mut Check<'_>) -> T) -> T {
-        let Self { options, given, calls, events } = self;
-        act(&mut Check { calls, shown: &mut ShownInSession { options, given }, events })
+        let Self { options, given, calls, results, events } = self;
+        act(&mut Check { calls, shown: &mut ShownInSession { options, given }, results, events })
     }
 }

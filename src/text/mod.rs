@@ -17,7 +17,12 @@ pub(crate) fn tokens(text: &str) -> usize {
 
 /// The estimate before rounding, for adding up many short pieces.
 pub(crate) fn quarter_tokens(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.chars().map(|c| if c.is_ascii() { 1 } else { 3 }).sum() }
+    if text.is_ascii() {
+        return text.len();
+    }
+    // A character counts at its first byte. Sums of single bytes compile to vector instructions.
+    let of_byte = |&byte: &u8| u8::from(byte < 0x80) + 3 * u8::from(byte >= 0xc0);
+    text.as_bytes().chunks(64).map(|chunk| usize::from(chunk.iter().map(of_byte).sum::<u8>())).sum()
 }
 
 /// The longest start of `text` that has at most `bytes` bytes.

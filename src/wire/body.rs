@@ -1,6 +1,7 @@
 //! A request body, taken apart into what the host wrote and put together again with the loader's entries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,9 @@ pub(crate) struct Traces {
     #[serde(default, rename = "marked", skip_serializing)]
     _marked: IgnoredAny,
 }
+
+/// Texts to send in place of results, by the position of the message and of the result in it.
+pub(crate) type Replacements = BTreeMap<(usize, usize), Arc<str>>;
 
 pub(crate) struct Body {
     dialect: Dialect,
@@ -165,22 +169,28 @@ impl Body {
         self.dialect.items(&self.history)
     }
 
-    /// Replaces the text of each result for which `edit` has another. It gets the message's position, the call's id and the text.
-    #[allow(dead_code)]
-    pub fn edit_results(&mut self, mut edit: impl FnMut(usize, &str, &str) -> Option<String>) {
+    /// Gives results other texts. Their images stay.
+    pub fn replace_results(&mut self, replacements: &Replacements) {
         let wire = self.dialect.wire();
         for (position, message) in self.history.iter_mut().enumerate() {
-            let edited: Vec<_> =
-                wire.read(message).results.iter().map(|(id, text)| edit(position, id, text)).collect();
-            for (content, text) in wire.results(message).into_iter().zip(edited) {
-                match content.zip(text) {
-                    Some((Value::Array(parts), text)) => {
-                        parts.retain(|part| part.get("text").or(part.get("json")).is_none());
-                        parts.insert(0, wire.layout().text_part(&text));
+            if replacements.range((position, 0)..(position + 1, 0)).next().is_none() {
+                continue;
+            }
+            for (nth, content) in wire.results(message).into_iter().enumerate() {
+                let Some((content, text)) = content.zip(replacements.get(&(position, nth))) else { continue };
+                match content {
+                    Value::Array(parts) => {
+                        // The last text takes the place of all, since it may carry the host's cache marker.
+                        let is_text = |part: &Value| part.get("text").or(part.get("json")).is_some();
+                        let last = parts.extract_if(.., |part| is_text(part)).last();
+                        let mut part = last
+                            .filter(|part| part.get("text").is_some())
+                            .unwrap_or_else(|| wire.layout().text_part(""));
+                        json::set(&mut part, "text", &**text);
+                        parts.push(part);
                     }
-                    Some((object @ Value::Object(_), text)) => *object = json!({"output": text}),
-                    Some((string, text)) => *string = text.into(),
-                    None => {}
+                    Value::Object(_) => *content = json!({"output": &**text}),
+                    _ => *content = (**text).into(),
                 }
             }
         }

@@ -1,27 +1,7 @@
 //! A tool's result cut down to a size.
 
-use super::{FRAME_CLOSE, Item, Reply};
-use crate::registry::Diagnostic;
-use crate::{limits, text};
-
-/// The tokens from which a result is reported.
-const LARGE_TOKENS: usize = 10_000;
-
-impl Item<'_> {
-    /// A diagnostic for each large result, other than the gate's own replies.
-    pub(crate) fn large_results(&self) -> impl Iterator<Item = Diagnostic> {
-        self.results.iter().filter_map(|(id, result)| {
-            let tokens = text::tokens(result);
-            (tokens >= LARGE_TOKENS && !result.ends_with(FRAME_CLOSE)).then(|| {
-                let size = format!("{} bytes, or about {tokens} tokens", result.len());
-                let problem = format!(
-                    "has a result of {size}, which every later request repeats; `Reply::capped` shortens one"
-                );
-                Diagnostic::new(text::excerpt(id, limits::NAME_BYTES), problem)
-            })
-        })
-    }
-}
+use super::Reply;
+use crate::text;
 
 impl Reply {
     /// An estimate of the tokens in the text.
@@ -30,6 +10,9 @@ impl Reply {
     }
 
     /// Cuts the middle out of a text that has more than `max_bytes`, and says in its place how much is missing.
+    ///
+    /// What is cut is lost to the model, so use this only where [long results](crate::LongResults) cannot be
+    /// shortened, as when the provider stores the history.
     ///
     /// `locate` is called only if something is cut. It gets the whole text, which it may store, and returns a sentence that tells
     /// the model where the rest is, or nothing. The notice counts towards `max_bytes`, and is never cut itself.

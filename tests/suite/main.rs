@@ -19,6 +19,7 @@ mod host_tools;
 #[cfg(feature = "hub")]
 mod hub;
 mod lasting;
+mod long_results;
 #[cfg(feature = "load-dynamic")]
 mod onnx;
 mod policy;

@@ -7,8 +7,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Access, Reason};
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
-use crate::registry::{Brief, Tool, ToolId};
+use crate::registry::{Brief, Tool, ToolId, ToolRegistry};
 use crate::render::index::Size;
+use crate::results::{READ_TOOL, read_tool};
 use crate::wire::{Declaration, Digest, Placement, Purpose, SearchTool};
 use crate::{bounds, limits, text};
 
@@ -161,6 +162,17 @@ impl Prompt {
         opening.has_search = true;
         (opening.index, opening.signatures) = (outside, signatures);
         opening.names_tools = index.size != Size::Servers;
+    }
+
+    /// Declares the tool that reads on in long results. That must be done from the start, since `tools` stays the same.
+    pub fn add_read_tool(&mut self, options: &Options, host_tools: &HostTools, registry: &ToolRegistry) {
+        let has_place =
+            !host_tools.contains(options, registry, READ_TOOL) && self.room_in_tools(options, host_tools) > 0;
+        let has_tools = !self.resident().is_empty()
+            || options.long_results.iter().any(|sizes| !sizes.host_tools.is_empty());
+        if options.shortens_results() && has_place && has_tools {
+            self.opening.get_or_insert_default().tools.push(read_tool(options.scripts.is_some()));
+        }
     }
 
     /// Declares tools in `tools`, or brings their declarations up to date. Returns whether that changed anything.

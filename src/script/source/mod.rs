@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 pub(super) use shape::{KEEP_LAST, Shape};
 
 use crate::registry::is_wire_name;
+use crate::results::READ_TOOL;
 use crate::stub::MAX_SAFE_INTEGER;
 use tokens::{Kind, Tokens, is_word_part};
 
@@ -87,6 +88,7 @@ pub(super) fn tool_names(code: &str) -> impl Iterator<Item = (&str, String)> {
             .is_some_and(|(_, end)| end.len() >= 12 && end.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
     let words = code.split(|c| !is_word_part(c)).filter(|word| !word.starts_with("__"));
-    let words: BTreeSet<_> = words.filter(|word| word.contains("__") || is_hashed(word)).collect();
+    let words: BTreeSet<_> =
+        words.filter(|word| word.contains("__") || is_hashed(word) || *word == READ_TOOL).collect();
     words.into_iter().map(|word| (word, word.replace('$', "-"))).filter(|(_, name)| is_wire_name(name))
 }

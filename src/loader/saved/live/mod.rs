@@ -9,15 +9,19 @@ use form::convert;
 use super::{is_default, v2, v3};
 use crate::event_queue::{self, EventQueue};
 use crate::loader::{LazyLoader, history, host_tools, options, prompt};
+use crate::results;
 
-convert!(v3::Loader => LazyLoader { revision, options, history, host_tools, prompt, calls, events });
+convert!(v3::Loader => LazyLoader { revision, options, history, host_tools, prompt, calls, results, events });
 convert!(v3::Options => options::Options {
     dialect, delivery, wording, host_tools, search, string_arguments, joining,
     signatures, index_outside_tools, run_unloaded, caching, shadow, loaded_token_cap,
-    utilisation_floor, scripts, allowed_callers, recording
+    utilisation_floor, scripts, allowed_callers, recording, long_results
 });
+convert!(v3::LongResults => results::LongResults { over, show, host_tools });
+convert!(v3::Results => results::Results { sent } derived { at_hand });
+convert!(v3::Shortened => results::Shortened { tool, whole, short });
 convert!(v3::Wording => prompt::wording::Wording { search_name, call_name, phrases });
-convert!(v2::HostTools => host_tools::HostTools { in_request, in_history, aliases } derived { about });
+convert!(v2::HostTools => host_tools::HostTools { in_request, in_history, aliases } derived { about, has_our_read_tool });
 
 convert!(v3::History => history::History {
     messages, last_gist, outlines, links, landmarks, blocks, received_blocks, reminders, announcement, prefix

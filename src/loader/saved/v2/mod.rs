@@ -185,6 +185,7 @@ impl Loader {
             host_tools,
             prompt,
             calls,
+            results: v3::Results::default(),
             events,
         }
     }
@@ -245,6 +246,8 @@ impl Options {
             scripts: self.scripts,
             allowed_callers: self.allowed_callers,
             recording: self.recording,
+            // Its `tools` lack the one that reads on, and cannot change.
+            long_results: None,
         }
     }
 }

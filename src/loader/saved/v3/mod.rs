@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{is_default, v2};
 use crate::event_queue::Recording;
 use crate::loader::Phrase;
+use crate::registry::ToolId;
 use crate::stub::Language;
 use crate::wire::{Caching, Delivery, Dialect, Digest, Joining};
 
@@ -23,6 +24,7 @@ pub struct Loader {
     pub host_tools: v2::HostTools,
     pub prompt: v2::prompt::Prompt,
     pub calls: calls::Calls,
+    pub results: Results,
     pub events: v2::Events,
 }
 
@@ -49,6 +51,29 @@ pub struct Options {
     pub scripts: Option<Language>,
     pub allowed_callers: Vec<String>,
     pub recording: Recording,
+    pub long_results: Option<LongResults>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LongResults {
+    pub over: u32,
+    pub show: u32,
+    pub host_tools: BTreeSet<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Results {
+    pub sent: BTreeMap<Digest, Option<Shortened>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shortened {
+    pub tool: ToolId,
+    pub whole: Digest,
+    pub short: Digest,
 }
 
 #[derive(Serialize, Deserialize)]
