@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::call_tools::CallTool;
 use crate::gate::Access;
+use crate::loader::Phrase;
 use crate::loader::prompt::wording::Wording;
-use crate::render::index::{self, Budget, Index, LOAD_FIRST};
+use crate::registry::Tool;
+use crate::render::index::{self, Budget, Index, LOAD_FIRST, Size};
 use crate::wire::Declaration;
 use crate::{results, text};
 
@@ -16,56 +19,93 @@ const DESCRIPTION_BYTES: usize = 2_000;
 const INDEX_TOKENS: usize = 14_000;
 const CONTINUED: &str = "The index of tools, continued:";
 
-/// A session cannot load ahead, so it shows signatures wherever they fit.
-pub(super) fn index(access: &Access<'_>) -> Index {
-    // The tools of a server that is down stay, so that a restart does not break the client's prompt cache.
-    let tools: Vec<_> =
-        (0..).zip(access.tools()).filter(|(at, _)| access.may_name(*at)).map(|(_, tool)| tool).collect();
-    let budget = Budget { names: INDEX_TOKENS, signatures_extra: INDEX_TOKENS, most: INDEX_TOKENS };
-    index::write(access.gate.registry(), &tools, |tool| access.may_call_from_signature(tool), budget)
-}
-
+/// The session's tools, and the size of their index.
+///
 /// Descriptions are the one place that every client shows to the model. Many drop a server's instructions.
-pub(super) fn lay_out(wording: &Wording, index: &Index) -> Vec<Value> {
-    let (search, call) = (wording.search_tool(""), wording.call_tool(false));
-    let heading = wording.index_heading(index);
-    let mut rest = index.text.clone();
-    let mut describe = |opening: &str, heading: &str| {
-        let opening = format!("{opening}\n{heading}").trim_start().to_owned();
-        let part = take_part(&mut rest, DESCRIPTION_BYTES.saturating_sub(opening.len() + 1));
-        (!part.is_empty()).then(|| format!("{opening}\n{part}"))
-    };
-    let reads = json!({"readOnlyHint": true, "openWorldHint": false});
-    // A client sees no annotations but these, and this tool can do whatever any tool can.
-    let writes = json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": true});
-    let tool = |declared: &Declaration, description: String, annotations: &Value| {
-        let schema = serde_json::from_str::<Value>(&declared.schema).unwrap_or_default();
-        json!({"name": declared.name, "description": description, "inputSchema": schema, "annotations": annotations})
-    };
-    let mut tools = vec![
-        tool(
-            &search,
-            describe(&search.description, &heading).unwrap_or_else(|| search.description.to_string()),
-            &reads,
-        ),
-        tool(
-            &call,
-            describe(&call.description, CONTINUED).unwrap_or_else(|| call.description.to_string()),
-            &writes,
-        ),
-    ];
-    while let Some(description) = describe("", CONTINUED) {
-        let name = format!("{PAGE_PREFIX}{}", tools.len() + 1);
-        let page = Declaration::new(&name, "", &json!({"type": "object", "properties": {}}));
-        tools.push(tool(&page, description, &reads));
+pub(super) fn lay_out(wording: &Wording, access: &Access<'_>) -> (Vec<Value>, Size) {
+    // The tools of a server that is down stay, so that a restart does not break the client's prompt cache.
+    let named: Vec<_> =
+        (0..).zip(access.tools()).filter(|(at, _)| access.may_name(*at)).map(|(_, tool)| tool).collect();
+    let whole = index(access, &named);
+    let mut layout = Layout::default();
+    // Signatures stand under the tool that carries their calls. A smaller index leads to a search, whose reply names that tool.
+    let has_signatures = whole.size == Size::Signatures;
+    let text = if has_signatures { "" } else { &whole.text };
+    layout.add(&wording.search_tool(""), &only_reads(), &wording.say(Phrase::IndexHeading), text, CONTINUED);
+    for carrier in CallTool::ALL {
+        let is_carried = |tool: &&Tool| CallTool::for_risk(access.gate.risk(tool.id())) == carrier;
+        let carried: Vec<_> = named.iter().copied().filter(is_carried).collect();
+        if carried.is_empty() && carrier != CallTool::Any {
+            continue;
+        }
+        let mut wording = Wording { call_name: carrier.name().into(), ..wording.clone() };
+        wording.phrases.insert(Phrase::CallDescription, carrier.description().into());
+        let own = index(access, if has_signatures { &carried } else { &[] });
+        let heading = wording.index_heading(&own);
+        let continued = format!("More tools to call through {}:", carrier.name());
+        layout.add(&wording.call_tool(false), &carrier.annotations(), &heading, &own.text, &continued);
     }
-    tools
+    (layout.finish(), whole.size)
 }
 
-pub(super) fn of_read_tool() -> Value {
+/// A session cannot load ahead, so it shows signatures wherever they fit.
+fn index(access: &Access<'_>, tools: &[&Tool]) -> Index {
+    let budget = Budget { names: INDEX_TOKENS, signatures_extra: INDEX_TOKENS, most: INDEX_TOKENS };
+    index::write(access.gate.registry(), tools, |tool| access.may_call_from_signature(tool), budget)
+}
+
+#[derive(Default)]
+struct Layout {
+    tools: Vec<Value>,
+    /// The descriptions of the tools that only carry a part of the index.
+    pages: Vec<String>,
+}
+
+impl Layout {
+    /// Puts as much of `index` as fits into the tool's description, and the rest on pages headed `continued`.
+    fn add(&mut self, tool: &Declaration, annotations: &Value, heading: &str, index: &str, continued: &str) {
+        let mut rest = index.to_owned();
+        let mut describe = |opening: &str| {
+            let part = take_part(&mut rest, DESCRIPTION_BYTES.saturating_sub(opening.len() + 1));
+            (!part.is_empty()).then(|| format!("{opening}\n{part}"))
+        };
+        let description = describe(&format!("{}\n{heading}", tool.description));
+        self.tools.push(mcp_tool(tool, description.as_deref().unwrap_or(&tool.description), annotations));
+        self.pages.extend(std::iter::from_fn(|| describe(continued)));
+    }
+
+    fn finish(mut self) -> Vec<Value> {
+        for description in self.pages {
+            let name = format!("{PAGE_PREFIX}{}", self.tools.len() + 1);
+            let page = Declaration::new(&name, "", &json!({"type": "object", "properties": {}}));
+            self.tools.push(mcp_tool(&page, &description, &only_reads()));
+        }
+        self.tools
+    }
+}
+
+fn mcp_tool(declared: &Declaration, description: &str, annotations: &Value) -> Value {
+    let schema = serde_json::from_str::<Value>(&declared.schema).unwrap_or_default();
+    json!({"name": declared.name, "description": description, "inputSchema": schema, "annotations": annotations})
+}
+
+/// The definition that the server gave, with its annotations and `_meta`, under the name that a call takes.
+pub(super) fn real_tool(tool: &Tool) -> Value {
+    let mut definition = tool.definition();
+    if let Some(fields) = definition.as_object_mut() {
+        fields.insert("name".into(), tool.wire_name().into());
+        fields.insert("inputSchema".into(), tool.input_schema());
+    }
+    definition
+}
+
+fn only_reads() -> Value {
+    json!({"readOnlyHint": true, "openWorldHint": false})
+}
+
+pub(super) fn read_tool() -> Value {
     let tool = results::read_tool(false);
-    let annotations = json!({"readOnlyHint": true, "openWorldHint": false});
-    json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema(), "annotations": annotations})
+    mcp_tool(&tool, &tool.description, &only_reads())
 }
 
 /// Takes whole lines from the start of `rest`, up to `bytes`. A longer line is a list, and is cut between two items.

@@ -1,10 +1,12 @@
 //! The gate for a host that sees calls but no messages.
 
+mod call_tools;
 mod declarations;
 mod shown;
 
 use serde_json::Value;
 
+use self::call_tools::CallTool;
 use self::shown::{Given, ShownInSession};
 use crate::calls::{Approval, Call, Calls, Check, Remember, Verdict};
 use crate::error::Result;
@@ -13,6 +15,7 @@ use crate::event_queue::{EventQueue, Recording};
 use crate::gate::{Access, Agent, Gate};
 use crate::json::Fields;
 use crate::loader::options::Options;
+use crate::registry::Tool;
 use crate::results::{LongResults, Results};
 use crate::wire::{Reply, ToolCall};
 
@@ -31,7 +34,7 @@ use crate::wire::{Reply, ToolCall};
 /// let (agent, mut session) = (Agent::new(), Session::new());
 ///
 /// let listed = session.tools(&gate, &agent)?;
-/// assert!(listed[0]["description"].as_str().unwrap().contains("clock__get_time()"));
+/// assert!(listed[1]["description"].as_str().unwrap().contains("clock__get_time()"));
 ///
 /// let sent = ToolCall::new("1", "call_tool", json!({"name": "clock__get_time", "arguments": {}}));
 /// let Verdict::Run(call) = session.check(&gate, &agent, &sent) else { panic!() };
@@ -84,6 +87,9 @@ impl Session {
     /// The MCP tools to offer the client: `find_tools` and `call_tool`, whose descriptions hold the agent's index,
     /// and `read_result`.
     ///
+    /// If the policy knows tools as read-only or reversible, there are also `call_read_tool` and `call_write_tool`. Each
+    /// refuses a call of a higher risk, so that a client can allow reads and no writes.
+    ///
     /// No description has more than 2,000 bytes, so a long index continues in further read-only tools. The list is the
     /// same whatever has been called, and while a server is down.
     ///
@@ -91,10 +97,29 @@ impl Session {
     /// If the agent's role does not fit the policy.
     pub fn tools(&mut self, gate: &Gate, agent: &Agent) -> Result<Vec<Value>> {
         let access = Access::new(gate, agent, self.calls.ledger.facts())?;
-        let index = declarations::index(&access);
-        self.given.index = Some(index.size);
-        let mut tools = declarations::lay_out(&self.options.wording, &index);
-        tools.extend(self.options.shortens_results().then(declarations::of_read_tool));
+        let (mut tools, size) = declarations::lay_out(&self.options.wording, &access);
+        tools.extend(self.options.shortens_results().then(declarations::read_tool));
+        self.given.index = Some(size);
+        Ok(tools)
+    }
+
+    /// The agent's tools as their servers define them, under their wire names, for a client that needs no index.
+    ///
+    /// Those that `is_wanted` picks are returned, and can then be called without a search.
+    ///
+    /// # Errors
+    /// If the agent's role does not fit the policy.
+    pub fn real_tools(
+        &mut self,
+        gate: &Gate,
+        agent: &Agent,
+        mut is_wanted: impl FnMut(&Tool) -> bool,
+    ) -> Result<Vec<Value>> {
+        let access = Access::new(gate, agent, self.calls.ledger.facts())?;
+        let wanted = (0..).zip(access.tools()).filter(|(at, tool)| access.may_name(*at) && is_wanted(tool));
+        let (ids, tools): (Vec<_>, _) =
+            wanted.map(|(_, tool)| (tool.id().clone(), declarations::real_tool(tool))).unzip();
+        self.given.note_definitions(gate.registry(), &ids);
         Ok(tools)
     }
 
@@ -106,9 +131,19 @@ impl Session {
             return Verdict::Reply(call.reply(page));
         }
         self.calls.ledger.start_unrelated_call();
-        let verdict = self.with_check(|check| check.check(gate, agent, call));
-        if let Verdict::Reply(reply) = &verdict {
-            self.given.note_definitions(gate.registry(), reply.loaded());
+        let mut verdict = self.with_check(|check| check.check(gate, agent, call));
+        match &mut verdict {
+            Verdict::Reply(reply) => {
+                self.given.note_definitions(gate.registry(), reply.loaded());
+                reply.text += &call_tools::advice(gate, reply.loaded());
+            }
+            Verdict::Run(checked) | Verdict::Confirm(checked) => {
+                if let Some(reason) = CallTool::named(call.name()).and_then(|tool| tool.objection(checked)) {
+                    let refusal = self.withdraw(checked, call.name(), &reason);
+                    return Verdict::Reply(refusal.unwrap_or_else(|_| call.fail(reason)));
+                }
+            }
+            Verdict::Pass(_) => {}
         }
         verdict
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::calls::{NumberedCall, Route, Shown};
+use super::call_tools::CallTool;
+use crate::calls::{GateTools, NumberedCall, Route, Shown};
 use crate::event::Via;
 use crate::event_queue::EventQueue;
 use crate::gate::Access;
@@ -42,6 +43,10 @@ pub(super) struct ShownInSession<'a> {
 }
 
 impl ShownInSession<'_> {
+    fn gate_tools(&self, call: &ToolCall) -> GateTools<'_> {
+        GateTools { call: CallTool::named(call.name()).map(CallTool::name), ..self.options.gate_tools() }
+    }
+
     fn in_empty_conversation<T>(&self, act: impl FnOnce(&mut ShownInPrompt<'_>) -> T) -> T {
         let (options, host_tools, prompt) = (self.options, &HostTools::default(), &mut Prompt::default());
         act(&mut ShownInPrompt { options, host_tools, prompt, is_stored: false })
@@ -50,11 +55,11 @@ impl ShownInSession<'_> {
 
 impl Shown for ShownInSession<'_> {
     fn route(&self, _: &ToolRegistry, call: &ToolCall) -> Route {
-        self.options.gate_tools().route(call, |_| false)
+        self.gate_tools(call).route(call, |_| false)
     }
 
     fn via(&self, call: &ToolCall) -> Via {
-        self.options.gate_tools().via(call)
+        self.gate_tools(call).via(call)
     }
 
     fn withdraw_reply(&mut self, _: u64) {}

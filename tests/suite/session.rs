@@ -232,3 +232,63 @@ fn an_index_of_any_size_fits_descriptions_of_2_kb() {
         }
     }
 }
+
+fn annotated() -> Vec<Value> {
+    let mut tools = ["read_order", "refund_order", "delete_order", "ship_order"].map(|name| tool(name, "Works."));
+    tools[0]["annotations"] = json!({"readOnlyHint": true});
+    tools[0]["_meta"] = json!({"shop/desk": 7});
+    tools[3]["annotations"] = json!({});
+    tools.into()
+}
+
+#[test]
+fn each_call_tool_lists_its_own_risk_and_refuses_a_higher_one() {
+    let once = json!({"name": "once", "tools": ["shop/refund_order"], "then": "refuse", "unless": {"calls_at_most": 1}});
+    let mut host = Host::with(annotated(), json!({"trusted_servers": ["shop"], "call_rules": [once]}));
+    let tools = host.tools();
+    let carriers = [("call_read_tool", "read"), ("call_write_tool", "refund"), ("call_tool", "ship")];
+    for (at, (carrier, verb)) in carriers.into_iter().enumerate() {
+        let listing = |tool: &&Value| tool["description"].as_str().unwrap().contains(&format!("shop__{verb}_order("));
+        let [tool] = tools.iter().filter(listing).collect::<Vec<_>>()[..] else { panic!("{verb}: {tools:?}") };
+        assert_eq!(tool["name"], carrier);
+        assert_eq!(tool["annotations"]["readOnlyHint"], at == 0);
+        assert_eq!(tool["annotations"]["destructiveHint"], at == 2);
+    }
+    assert!(host.select("read_order").text().ends_with("Use call_read_tool for: shop__read_order"));
+    host.select("delete_order");
+
+    let mut send = |carrier, name: &str| host.send(carrier, json!({"name": name, "arguments": {}}));
+    for (carrier, name, needed) in [
+        ("call_read_tool", "shop__refund_order", "call_write_tool"),
+        ("call_read_tool", "shop/ship_order", "call_tool"),
+        ("call_write_tool", "shop__ship_order", "call_tool"),
+        ("call_write_tool", "shop__delete_order", "call_tool"),
+    ] {
+        let refused = reply(send(carrier, name));
+        assert!(refused.is_error() && refused.text().ends_with(&format!("through {needed}.")), "{refused:?}");
+    }
+    carriers.iter().for_each(|(carrier, _)| drop(runs(send(carrier, "shop__read_order"))));
+    // The refusal has not used up the quota.
+    runs(send("call_write_tool", "shop__refund_order"));
+    let nested = json!({"name": "call_tool", "arguments": {"name": "shop__ship_order", "arguments": {}}});
+    assert!(reply(host.send("call_read_tool", nested)).is_error());
+}
+
+#[test]
+fn an_untrusted_claim_to_only_read_opens_no_call_tool() {
+    let mut host = Host::with(annotated(), json!({}));
+    assert!(host.tools().iter().all(|tool| tool["name"] != "call_read_tool"));
+    assert!(reply(host.send("call_read_tool", json!({"name": "shop__read_order", "arguments": {}}))).is_error());
+}
+
+#[test]
+fn real_tools_keep_their_definitions_follow_the_role_and_need_no_search() {
+    let mut host = Host::with(annotated(), json!({"roles": {"clerk": {"allow": ["shop/read_*", "shop/delete_*"]}}}));
+    host.agent = Agent::new().role("clerk");
+    let tools = host.session.real_tools(&host.gate, &host.agent, |_| true).unwrap();
+    let mut read = annotated().remove(0);
+    read["name"] = "shop__read_order".into();
+    assert_eq!((tools.len(), &tools[0]["name"], &tools[1]), (2, &json!("shop__delete_order"), &read));
+    assert!(matches!(host.send("shop__delete_order", json!({})), Verdict::Confirm(_)));
+    assert!(reply(host.send("shop__ship_order", json!({}))).is_error());
+}

@@ -51,7 +51,7 @@ async fn main() -> Result<ExitCode> {
     let mut succeeded = true;
     match Command::parse() {
         Command::Tools { config } => {
-            let servers = Servers::start(read_file(&config, Config::parse)?, Policy::new()).await?;
+            let servers = Servers::start(Config::read(&config)?, Policy::new()).await?;
             println!("{:#}", servers.catalogue());
             servers.stop().await;
         }
@@ -60,7 +60,7 @@ async fn main() -> Result<ExitCode> {
                 policy.map(|path| read_file(&path, Policy::from_json)).transpose()?.unwrap_or_default();
             // A tool's risk is unknown unless the policy states it or trusts the server's annotations.
             let policy = policy.confirm_unknown_risk(true);
-            let mut servers = Servers::start(read_file(&config, Config::parse)?, policy).await?;
+            let mut servers = Servers::start(Config::read(&config)?, policy).await?;
             let agent = role.map_or_else(Agent::new, |role| Agent::new().role(role));
             let mut chat = Chat::new(Model::new(&endpoint, model), agent)?;
             while let Some(line) = terminal::ask("> ") {

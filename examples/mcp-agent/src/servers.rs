@@ -1,23 +1,26 @@
 //! The MCP servers, and a gate that follows their tools.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use mcp_servers::{CallError, Config, Connection};
-use rmcp::model::CallToolRequestParams;
+use mcp_servers::config::ToolSwitches;
+use mcp_servers::{CallError, Config, Connection, Unattended};
+use rmcp::model::{CallToolRequestParams, RequestMetaObject};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tool_attention::gate::Policy;
 use tool_attention::{Gate, ToolId, ToolRegistry};
 
-use crate::{model, terminal};
+use crate::terminal;
 
 /// Generous, since `npx` and `uvx` may first download the server.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 struct Server {
     connection: Connection,
+    switches: ToolSwitches,
     tools: Value,
 }
 
@@ -29,12 +32,13 @@ pub struct Servers {
 impl Servers {
     /// Starts the servers side by side. One that fails is reported and left out.
     pub async fn start(config: Config, policy: Policy) -> Result<Self> {
-        config.warnings.iter().for_each(terminal::note);
         let gate = Gate::builder(ToolRegistry::default()).policy(policy).build()?;
         let mut servers = Self { connected: BTreeMap::new(), gate };
         let open = |name: String, server: Result<mcp_servers::Server>| async move {
-            let server = server?.default_env(model::KEY_VARIABLE, None);
-            Connection::open(&name, &server, TIMEOUT, terminal::note).await
+            let server = server?;
+            let (connection, tools) =
+                Connection::open(&name, &server, Arc::new(Unattended), TIMEOUT, terminal::note).await?;
+            Ok(Server { connection, tools: allowed(&server.switches, tools), switches: server.switches })
         };
         let starting: Vec<_> = config
             .servers
@@ -51,10 +55,10 @@ impl Servers {
         Ok(servers)
     }
 
-    fn add(&mut self, name: &str, opened: Result<(Connection, Value)>) -> Result<()> {
-        let (connection, tools) = opened?;
-        self.gate = with_tools(&self.gate, name, &tools)?;
-        self.connected.insert(name.to_owned(), Server { connection, tools });
+    fn add(&mut self, name: &str, server: Result<Server>) -> Result<()> {
+        let server = server?;
+        self.gate = with_tools(&self.gate, name, &server.tools)?;
+        self.connected.insert(name.to_owned(), server);
         Ok(())
     }
 
@@ -65,14 +69,14 @@ impl Servers {
     /// Brings the gate up to date with the servers that have died or changed their tools.
     pub async fn refresh(&mut self) -> Result<()> {
         let mut lost = Vec::new();
-        for (name, Server { connection, .. }) in &self.connected {
+        for (name, Server { connection, switches, .. }) in &self.connected {
             if connection.has_ended() {
                 lost.push((name.clone(), "it has exited".to_owned()));
             } else if connection.is_stale() {
                 match connection
                     .list_tools(TIMEOUT)
                     .await
-                    .and_then(|tools| with_tools(&self.gate, name, &tools))
+                    .and_then(|tools| with_tools(&self.gate, name, &allowed(switches, tools)))
                 {
                     Ok(gate) => self.gate = gate,
                     Err(error) => lost.push((name.clone(), format!("{error:#}"))),
@@ -92,7 +96,7 @@ impl Servers {
         let server = self.connected.get(tool.server()).context("the server is not connected")?;
         let request = CallToolRequestParams::new(tool.name().to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
-        match server.connection.call(request, TIMEOUT).await {
+        match server.connection.call(request, RequestMetaObject::new(), TIMEOUT, &Unattended).await {
             Ok(mut result) => {
                 // Servers repeat their structured content as text, and the model needs it only once.
                 result.structured_content.take_if(|_| !result.content.is_empty());
@@ -113,6 +117,14 @@ impl Servers {
             self.connected.into_values().map(|server| async move { server.connection.close().await });
         closing.collect::<JoinSet<_>>().join_all().await;
     }
+}
+
+/// Leaves out the tools that the server's entry switches off.
+fn allowed(switches: &ToolSwitches, mut tools: Value) -> Value {
+    if let Some(tools) = tools.as_array_mut() {
+        tools.retain(|tool| tool["name"].as_str().is_none_or(|name| switches.allows(name)));
+    }
+    tools
 }
 
 fn with_tools(gate: &Gate, server: &str, tools: &Value) -> Result<Gate> {

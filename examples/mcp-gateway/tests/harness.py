@@ -108,7 +108,7 @@ class GatewayTest(unittest.IsolatedAsyncioTestCase):
         **client_options: Any,
     ) -> AsyncIterator[Client]:
         arguments = [*self.options(servers, policy), "--events", f"{self.folder}/events.jsonl", *flags]
-        arguments += ["--startup-wait", str(startup_wait)]
+        arguments += ["--startup-wait", str(startup_wait), "--tools", "index"]
         parameters = StdioServerParameters(command=GATEWAY, args=arguments, env=ENV)
         with (self.folder / "log").open("a") as log:
             transport = stdio_client(parameters, errlog=log)

@@ -8,6 +8,8 @@ from typing import Any
 from harness import MODES, PATIENCE, GatewayTest, call, find, index, text, until_it_runs
 from mcp.types import ElicitResult
 
+ASK = {"call_rules": [{"name": "ask-first", "tools": ["files/write_file"], "then": "confirm"}]}
+
 
 class RealServers(GatewayTest):
     async def test_lists_calls_from_a_signature_and_searches(self) -> None:
@@ -16,7 +18,7 @@ class RealServers(GatewayTest):
             async with self.gateway(self.real_servers(), mode=mode) as client:
                 self.assertEqual(client.protocol_version, revision)
                 read_only = {tool.name: tool.annotations.read_only_hint for tool in (await client.list_tools()).tools}
-                self.assertEqual(read_only, {"find_tools": True, "call_tool": False})
+                self.assertEqual([name for name in read_only if not read_only[name]], ["call_write_tool", "call_tool"])
                 for part in ["files__read_text_file(path", "git__git_status(repo_path)", "files__write_file"]:
                     self.assertIn(part, await index(client))
 
@@ -64,7 +66,7 @@ class RealServers(GatewayTest):
             return ElicitResult(action="accept", content={"allow": f"This tool with {scope} arguments, from now on"})
 
         for mode in MODES:
-            async with self.gateway(self.real_servers("files"), mode=mode, elicitation_callback=person) as client:
+            async with self.gateway(self.real_servers("files"), ASK, mode=mode, elicitation_callback=person) as client:
                 await find(client, "select:files__write_file")
                 self.assertFalse(await write("a", ElicitResult(action="decline")))
                 self.assertIn(f'"path": "{self.folder}/{mode}-a"', questions[-1])
@@ -89,7 +91,7 @@ class RealServers(GatewayTest):
                 input_responses=question and {key: ElicitResult(action="accept") for key in question.input_requests},
             )
 
-        async with self.gateway(self.real_servers("files"), elicitation_callback=unused) as client:
+        async with self.gateway(self.real_servers("files"), ASK, elicitation_callback=unused) as client:
             await find(client, "select:files__write_file")
             question = await write("asked")
             self.assertEqual((await write("other", question)).result_type, "input_required")
@@ -98,15 +100,14 @@ class RealServers(GatewayTest):
         self.assertFalse((self.folder / "other").exists())
 
     async def test_without_elicitation_the_refusal_gives_a_rule_that_works(self) -> None:
-        path = self.folder / "new.txt"
-        async with self.gateway(self.real_servers("files")) as client:
+        path, cautious = self.folder / "new.txt", {"confirm_unknown_risk": True}
+        async with self.gateway(self.real_servers("files"), cautious) as client:
             unread = await call(client, "files__write_file", path=str(path), content="x")
             self.assertIn("call it again", text(unread))
             refusal = text(await call(client, "files__write_file", path=str(path), content="x"))
         self.assertFalse(path.exists())
-        self.assertIn("--policy", refusal)
         advised, _ = json.JSONDecoder().raw_decode(refusal, refusal.index("{"))
-        async with self.gateway(self.real_servers("files"), advised) as client:
+        async with self.gateway(self.real_servers("files"), cautious | advised) as client:
             await find(client, "select:files__write_file")
             await call(client, "files__write_file", path=str(path), content="x")
         self.assertEqual(path.read_text(), "x")

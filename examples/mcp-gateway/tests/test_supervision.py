@@ -67,6 +67,7 @@ class Supervision(GatewayTest):
     def start(self, servers: Json, revision: str = "2025-11-25") -> subprocess.Popen[str]:
         """A bare client, which never reads the log and fails on any output but the protocol."""
         command, pipe = [GATEWAY, *self.options(servers), "--startup-wait", str(PATIENCE)], subprocess.PIPE
+        command += ["--tools", "index"]
         gateway = self.enterContext(subprocess.Popen(command, env=ENV, stdin=pipe, stdout=pipe, stderr=pipe, text=True))
         self.addCleanup(gateway.kill)
         hello = {"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "bare", "version": "1"}}
@@ -77,7 +78,7 @@ class Supervision(GatewayTest):
         chatty = {"command": "sh", "args": ["-c", 'seq 100000 >&2; exec node "$0"', str(HERE / "lab-server.mjs")]}
         for revision in ["2024-11-05", "2025-03-26", "2025-06-18"]:
             gateway = self.start({"lab": chatty}, revision)
-            self.assertEqual(len(exchange(gateway, "tools/list", {})["tools"]), 2)
+            self.assertIn("lab__fail(", json.dumps(exchange(gateway, "tools/list", {})))
             result = exchange(gateway, "tools/call", {"name": "call_tool", "arguments": {"name": "lab__fail"}})
             self.assertEqual(result, {"content": [{"type": "text", "text": "The sample is missing."}], "isError": True})
 

@@ -1,12 +1,13 @@
-//! One call of a server's tool, with its progress and cancellation.
+//! One request to a server, with its progress, its rounds of input and its cancellation.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock,
-    ProgressNotificationParam, ProgressToken, RequestMetaObject, ServerResult,
+    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, InputRequest,
+    InputRequiredResult, InputResponses, ProgressNotificationParam, ProgressToken, RequestMetaObject,
+    ServerRequest, ServerResult,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{ErrorData, RoleClient, ServiceError};
@@ -15,14 +16,15 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use crate::connection::Connection;
+use crate::host::Caller;
+use crate::http::HttpError;
 
 /// Further notifications are dropped until the caller has taken some.
 const QUEUED_PROGRESS: usize = 1024;
-
-pub enum CallUpdate {
-    Progress(ProgressNotificationParam),
-    Ended(Result<CallToolResult, CallError>),
-}
+/// The wait before a request is sent again with only its state. It doubles each time.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const ROUNDS: usize = 300;
 
 pub enum CallError {
     /// The server answered with a protocol error.
@@ -56,77 +58,12 @@ impl OpenCalls {
     }
 }
 
-/// Dropping it before it has ended cancels the call.
-pub struct RunningCall<'a> {
+/// Dropping it before the server has answered cancels the request.
+struct RunningCall<'a> {
     connection: &'a Connection,
     /// `None` once the server has answered.
     request: Option<RequestHandle<RoleClient>>,
     token: ProgressToken,
-    progress: mpsc::Receiver<ProgressNotificationParam>,
-}
-
-impl Connection {
-    pub async fn start_call(
-        &self,
-        call: CallToolRequestParams,
-        meta: RequestMetaObject,
-    ) -> Result<RunningCall<'_>, CallError> {
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(call));
-        let request =
-            self.peer.send_cancellable_request(request, PeerRequestOptions::no_options().with_meta(meta));
-        let request = request.await.map_err(|error| self.call_error(error))?;
-        let (token, (sender, progress)) = (request.progress_token.clone(), mpsc::channel(QUEUED_PROGRESS));
-        self.listener
-            .calls
-            .lock()
-            .insert(token.clone(), OpenCall { started: Instant::now(), progress: sender });
-        Ok(RunningCall { connection: self, request: Some(request), token, progress })
-    }
-
-    /// Calls a tool and ignores its progress.
-    pub async fn call(
-        &self,
-        call: CallToolRequestParams,
-        patience: Duration,
-    ) -> Result<CallToolResult, CallError> {
-        let mut call = self.start_call(call, RequestMetaObject::new()).await?;
-        loop {
-            if let CallUpdate::Ended(result) = call.next(patience).await {
-                return result;
-            }
-        }
-    }
-
-    fn call_error(&self, error: ServiceError) -> CallError {
-        match error {
-            ServiceError::McpError(error) => CallError::Rejected(error),
-            error => {
-                self.listener.stale.send_replace(true);
-                CallError::Lost(match error {
-                    ServiceError::TransportClosed => "the server stopped before it answered".to_owned(),
-                    error => self.secrets.hide(&format!("{:#}", anyhow::Error::from(error))),
-                })
-            }
-        }
-    }
-}
-
-impl RunningCall<'_> {
-    /// Waits for progress or the end. A server that is silent for `patience` has lost the call.
-    pub async fn next(&mut self, patience: Duration) -> CallUpdate {
-        let request = self.request.as_mut().expect("`next` is not called after the end");
-        let response = tokio::select! {
-            biased;
-            Some(progress) = self.progress.recv() => return CallUpdate::Progress(progress),
-            response = &mut request.rx => response.unwrap_or(Err(ServiceError::TransportClosed)),
-            () = sleep(patience) => {
-                let cause = format!("the server did not answer within {} s", patience.as_secs());
-                return CallUpdate::Ended(Err(CallError::Lost(cause)));
-            }
-        };
-        self.request = None;
-        CallUpdate::Ended(response.map_err(|error| self.connection.call_error(error)).and_then(tool_result))
-    }
 }
 
 impl Drop for RunningCall<'_> {
@@ -140,15 +77,114 @@ impl Drop for RunningCall<'_> {
     }
 }
 
+impl Connection {
+    /// Calls a tool, as [`request`](Self::request) does.
+    pub async fn call(
+        &self,
+        call: CallToolRequestParams,
+        meta: RequestMetaObject,
+        patience: Duration,
+        caller: &dyn Caller,
+    ) -> Result<CallToolResult, CallError> {
+        tool_result(self.request(CallToolRequest::new(call).into(), meta, patience, caller).await?)
+    }
+
+    /// Waits for the final result. A server that is silent for `patience` has lost the request, and dropping the future cancels it.
+    pub async fn request(
+        &self,
+        mut request: ClientRequest,
+        meta: RequestMetaObject,
+        patience: Duration,
+        caller: &dyn Caller,
+    ) -> Result<ServerResult, CallError> {
+        let mut pause = FIRST_PAUSE;
+        for _ in 0..ROUNDS {
+            let InputRequiredResult { input_requests, request_state, .. } =
+                match self.round(request.clone(), meta.clone(), patience, caller).await? {
+                    ServerResult::InputRequiredResult(input) => input,
+                    result => return Ok(result),
+                };
+            let mut answers = InputResponses::new();
+            for (key, question) in input_requests.into_iter().flatten() {
+                let answer = caller.answer(as_request(question)?).await;
+                let unanswered = |error| CallError::Lost(format!("the server's question got no answer: {error}"));
+                answers.insert(key, answer.map_err(unanswered)?);
+            }
+            if answers.is_empty() {
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(2 * pause);
+            }
+            let (responses, state) = match &mut request {
+                ClientRequest::CallToolRequest(it) => (&mut it.params.input_responses, &mut it.params.request_state),
+                ClientRequest::GetPromptRequest(it) => (&mut it.params.input_responses, &mut it.params.request_state),
+                ClientRequest::ReadResourceRequest(it) => (&mut it.params.input_responses, &mut it.params.request_state),
+                _ => return Err(CallError::Lost("the server asked for input where MCP allows none".into())),
+            };
+            (*responses, *state) = (Some(answers).filter(|answers| !answers.is_empty()), request_state);
+        }
+        Err(CallError::Lost(format!("the server asked for input {ROUNDS} times")))
+    }
+
+    async fn round(
+        &self,
+        request: ClientRequest,
+        meta: RequestMetaObject,
+        patience: Duration,
+        caller: &dyn Caller,
+    ) -> Result<ServerResult, CallError> {
+        let request = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options().with_meta(meta));
+        let request = request.await.map_err(|error| self.call_error(error))?;
+        let (token, (sender, mut progress)) = (request.progress_token.clone(), mpsc::channel(QUEUED_PROGRESS));
+        self.listener.calls.lock().insert(token.clone(), OpenCall { started: Instant::now(), progress: sender });
+        let mut running = RunningCall { connection: self, request: None, token };
+        let request = running.request.insert(request);
+        let response = loop {
+            tokio::select! {
+                biased;
+                Some(progress) = progress.recv() => caller.progress(progress).await,
+                response = &mut request.rx => break response.unwrap_or(Err(ServiceError::TransportClosed)),
+                () = sleep(patience) => {
+                    return Err(CallError::Lost(format!("the server did not answer within {} s", patience.as_secs())));
+                }
+            }
+        };
+        running.request = None;
+        response.map_err(|error| self.call_error(error))
+    }
+
+    fn call_error(&self, error: ServiceError) -> CallError {
+        let cause = match error {
+            ServiceError::McpError(error) => return CallError::Rejected(error),
+            ServiceError::TransportClosed => "the server stopped before it answered".to_owned(),
+            error => {
+                // A remote server that has forgotten the session refuses every further request in it.
+                if let ServiceError::TransportSend(failure) = &error
+                    && let Some(HttpError::UnexpectedServerResponse(_)) = failure.error.downcast_ref()
+                {
+                    self.end();
+                }
+                self.explainer.explain(&error.into())
+            }
+        };
+        self.listener.stale.send_replace(true);
+        CallError::Lost(cause)
+    }
+}
+
+fn as_request(question: InputRequest) -> Result<ServerRequest, CallError> {
+    serde_json::from_value(json!(question))
+        .map_err(|_| CallError::Lost("the server asked for input of an unknown kind".into()))
+}
+
 fn tool_result(result: ServerResult) -> Result<CallToolResult, CallError> {
     match result {
         ServerResult::CallToolResult(result) => Ok(result),
         ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
             Ok(CallToolResult::success(Vec::new()))
         }
-        ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_) => Err(CallError::Lost(
-            "the server asked for input or started a task, and neither is supported".into(),
-        )),
+        ServerResult::CreateTaskResult(_) => {
+            Err(CallError::Lost("the server started a task, which is not supported".into()))
+        }
         // It does not fit MCP's schema, but a model can still read it.
         other => {
             let other = json!(other);

@@ -5,28 +5,32 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, Implementation, ListToolsRequest,
-    PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, SubscriptionFilter,
+    ClientConfig, ClientResult, CustomResult, Implementation, ProtocolVersion, ServerNotification,
+    ServerRequest, SubscriptionFilter,
 };
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RequestContext,
+    RunningService,
 };
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
-use serde_json::{Value, json};
+use rmcp::{ErrorData, Peer, RoleClient, Service};
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Log;
 use crate::call::OpenCalls;
-use crate::config::{Server, Transport};
+use crate::config::{Remote, Server, Transport};
+use crate::host::Host;
+use crate::http::HttpClient;
+use crate::listing::List;
 use crate::process::Process;
 use crate::secrets::Secrets;
+use crate::{Log, oauth};
 
-const LIST_PAGES: usize = 10_000;
 const LIST_RETRY: Duration = Duration::from_secs(1);
 /// For the last messages of a connection that is ending.
 const DRAIN: Duration = Duration::from_millis(300);
@@ -37,72 +41,147 @@ type Client = RunningService<RoleClient, Listener>;
 pub struct Connection {
     pub(crate) peer: Peer<RoleClient>,
     pub(crate) listener: Listener,
-    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) explainer: Explainer,
     /// Set by whichever side ends the connection. Its one lasting receiver is dropped once the process is gone.
     ended: watch::Sender<bool>,
 }
 
-#[derive(Clone, Default)]
+/// Takes what the server sends unasked.
+#[derive(Clone)]
 pub(crate) struct Listener {
     /// Whether there is a reason to list the tools again.
     pub stale: watch::Sender<bool>,
     pub calls: OpenCalls,
+    host: Arc<dyn Host>,
 }
 
-impl ClientHandler for Listener {
+impl Listener {
+    fn new(host: Arc<dyn Host>) -> Self {
+        Self { stale: watch::Sender::default(), calls: OpenCalls::default(), host }
+    }
+
+    async fn hear(&self, notification: ServerNotification) {
+        match notification {
+            ServerNotification::ToolListChangedNotification(_) => drop(self.stale.send_replace(true)),
+            ServerNotification::ProgressNotification(progress) => self.calls.report(progress.params),
+            ServerNotification::CancelledNotification(_) => {}
+            other => self.host.hear(other).await,
+        }
+    }
+}
+
+impl Service<RoleClient> for Listener {
     fn get_info(&self) -> ClientConfig {
         let name = Implementation::new("tool-attention", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(ClientCapabilities::default(), name)
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+        ClientConfig::new(self.host.capabilities(), name).with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.stale.send_replace(true);
+    async fn handle_request(
+        &self,
+        request: ServerRequest,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ClientResult, ErrorData> {
+        if let ServerRequest::PingRequest(_) = request {
+            return Ok(ClientResult::empty(()));
+        }
+        tokio::select! {
+            answer = self.host.answer(request) => Ok(ClientResult::CustomResult(CustomResult(answer?))),
+            () = context.ct.cancelled() => Err(ErrorData::internal_error("the request was withdrawn", None)),
+        }
     }
 
-    async fn on_progress(&self, progress: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        self.calls.report(progress);
+    async fn handle_notification(
+        &self,
+        notification: ServerNotification,
+        _: NotificationContext<RoleClient>,
+    ) -> Result<(), ErrorData> {
+        self.hear(notification).await;
+        Ok(())
     }
 }
 
-/// Chooses the cryptography for every HTTPS client in this process, unless that has been done.
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but its alternative takes minutes to build"
-)]
-pub fn install_tls() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+/// Words one server's failures for the log and the model, without secrets.
+pub(crate) struct Explainer {
+    name: String,
+    /// The server's URL, if signing in could help.
+    oauth_url: Option<String>,
+    secrets: Arc<Secrets>,
+}
+
+impl Explainer {
+    fn of(name: &str, server: &Server) -> Self {
+        let oauth_url = match &server.transport {
+            Transport::Http(Remote { url, oauth: Some(_), .. }) => Some(url.clone()),
+            _ => None,
+        };
+        Self { name: name.to_owned(), oauth_url, secrets: server.secrets.clone() }
+    }
+
+    pub fn explain(&self, error: &anyhow::Error) -> String {
+        oauth::advice(&self.name, self.oauth_url.as_deref(), &self.secrets, error)
+            .unwrap_or_else(|| self.secrets.hide(&format!("{error:#}")))
+    }
 }
 
 impl Connection {
     /// Starts or reaches the server, and lists its tools. What a local server writes to standard error goes to `log`.
-    pub async fn open(name: &str, server: &Server, patience: Duration, log: Log) -> Result<(Self, Value)> {
+    pub async fn open(
+        name: &str,
+        server: &Server,
+        host: Arc<dyn Host>,
+        patience: Duration,
+        log: Log,
+    ) -> Result<(Self, Value)> {
         let open = async {
-            let connection = Self::connect(name, server, log).await?;
-            let tools = connection.list_pages().await?;
-            Ok((connection, tools))
+            let connection = Self::connect(name, server, host, log).await?;
+            let tools = connection.list(List::Tools).await?;
+            Ok((connection, tools.into()))
         };
         let opened = timeout(patience, open).await.unwrap_or_else(|_| Err(silent_for(patience)));
-        opened.map_err(|error| anyhow!(server.secrets.hide(&format!("{error:#}"))))
+        opened.map_err(|error| anyhow!(Explainer::of(name, server).explain(&error)))
     }
 
-    async fn connect(name: &str, server: &Server, log: Log) -> Result<Self> {
+    pub(crate) async fn connect(name: &str, server: &Server, host: Arc<dyn Host>, log: Log) -> Result<Self> {
+        let listener = Listener::new(host);
+        let handshake = |lifecycle| handshake(name, server, lifecycle, listener.clone(), log);
         // `initialize` comes first, since some older servers exit on any other first request, or never answer it.
-        let (client, process) = match handshake(name, server, ClientLifecycleMode::Initialize, log).await {
-            Err(error) if may_need_newest_revision(&error) => {
-                let newest =
-                    ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                handshake(name, server, newest, log).await.map_err(|_| error)?
+        let (client, process) = match handshake(ClientLifecycleMode::Initialize).await {
+            Err(error) if may_need_newest_revision(&error) && oauth::challenge_in(&error).is_none() => {
+                let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+                let more_telling = |later| if oauth::challenge_in(&later).is_some() { later } else { error };
+                handshake(newest).await.map_err(more_telling)?
             }
             other => other?,
         };
         let (ended, is_ended) = watch::channel(false);
-        let (peer, listener) = (client.peer().clone(), client.service().clone());
-        if peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize()) {
-            tokio::spawn(subscribe(peer.clone(), listener.clone()));
-        }
+        let peer = client.peer().clone();
         tokio::spawn(run(client, process, ended.clone(), is_ended));
-        Ok(Self { peer, listener, secrets: server.secrets.clone(), ended })
+        let connection = Self { peer, listener, explainer: Explainer::of(name, server), ended };
+        if !connection.has_session() {
+            let changes = SubscriptionFilter::builder().tools_list_changed();
+            tokio::spawn(connection.listen(changes.prompts_list_changed().resources_list_changed().build()));
+        }
+        Ok(connection)
+    }
+
+    pub fn peer(&self) -> &Peer<RoleClient> {
+        &self.peer
+    }
+
+    /// Whether the server speaks a revision before 2026-07-28, in which it sends requests and notifications unasked.
+    pub fn has_session(&self) -> bool {
+        self.peer.peer_info().is_none_or(|info| info.protocol_version.has_initialize())
+    }
+
+    /// Asks a server without a session for notifications, and takes them until the future is dropped.
+    pub fn listen(&self, wanted: SubscriptionFilter) -> impl Future<Output = ()> + use<> {
+        let (peer, listener) = (self.peer.clone(), self.listener.clone());
+        async move {
+            let Ok(mut notifications) = peer.listen(wanted).await else { return };
+            while let Ok(Some(notification)) = notifications.next().await {
+                listener.hear(notification).await;
+            }
+        }
     }
 
     /// Lists the tools again, which also shows whether the server still answers.
@@ -110,40 +189,20 @@ impl Connection {
     /// Many servers do one thing at a time, so a failure counts only once the calls that came earlier have ended.
     pub async fn list_tools(&self, patience: Duration) -> Result<Value> {
         self.listener.stale.send_replace(false);
-        let (asked, mut listing) = (Instant::now(), pin!(self.list_pages()));
+        let (asked, mut listing) = (Instant::now(), pin!(self.list(List::Tools)));
         loop {
             let is_busy = self.listener.calls.any_started_by(asked);
             match timeout(patience, &mut listing).await {
-                Ok(Ok(tools)) => return Ok(tools),
+                Ok(Ok(tools)) => return Ok(tools.into()),
                 Ok(Err(_)) if is_busy => {
                     sleep(LIST_RETRY).await;
-                    listing.set(self.list_pages());
+                    listing.set(self.list(List::Tools));
                 }
-                Ok(Err(error)) => bail!(self.secrets.hide(&format!("{error:#}"))),
+                Ok(Err(error)) => bail!(self.explainer.explain(&error)),
                 Err(_) if is_busy => {}
                 Err(_) => return Err(silent_for(patience)),
             }
         }
-    }
-
-    /// Reads the pages as plain JSON, so that one malformed definition does not cost the others.
-    async fn list_pages(&self) -> Result<Value> {
-        let (mut tools, mut cursor) = (Vec::new(), None);
-        for _ in 0..LIST_PAGES {
-            let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-            let mut page = match self.peer.send_request(ClientRequest::ListToolsRequest(request)).await {
-                // The server has only resources or prompts.
-                Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => break,
-                page => json!(page.context("cannot list its tools")?),
-            };
-            let listed = page.get_mut("tools").and_then(Value::as_array_mut);
-            tools.append(listed.context("its answer to `tools/list` has no list of tools")?);
-            cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()).map(str::to_owned);
-            if cursor.is_none() {
-                return Ok(tools.into());
-            }
-        }
-        if tools.is_empty() { Ok(json!([])) } else { bail!("its list of tools does not end") }
     }
 
     /// Whether the server has announced a change of its tools, or lost a call, since they were last listed.
@@ -163,16 +222,20 @@ impl Connection {
         let _ = self.ended.subscribe().wait_for(|ended| *ended).await;
     }
 
+    pub(crate) fn end(&self) {
+        self.ended.send_replace(true);
+    }
+
     /// Ends the connection, and waits until the server's process is gone.
     pub async fn close(&self) {
-        self.ended.send_replace(true);
+        self.end();
         self.ended.closed().await;
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.ended.send_replace(true);
+        self.end();
     }
 }
 
@@ -180,6 +243,7 @@ async fn handshake(
     name: &str,
     server: &Server,
     lifecycle: ClientLifecycleMode,
+    listener: Listener,
     log: Log,
 ) -> Result<(Client, Option<Process>)> {
     match &server.transport {
@@ -189,7 +253,7 @@ async fn handshake(
                 Process::spawn(launch, move |line| log(format!("{name}: {}", secrets.hide(line))))?;
             let error = tokio::select! {
                 biased;
-                client = Listener::default().serve_with_lifecycle(pipes, lifecycle) => match client {
+                client = listener.serve_with_lifecycle(pipes, lifecycle) => match client {
                     Ok(client) => return Ok((client, Some(process))),
                     Err(error) => error,
                 },
@@ -204,27 +268,20 @@ async fn handshake(
                 _ => Err(error.into()),
             }
         }
-        Transport::Http { url, headers } => {
-            install_tls();
-            // A redirect could carry the headers to another host.
-            let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::custom(|attempt| {
-                let is_home =
-                    attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-                if is_home && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
-            }));
-            // Reusing a connection whose response was left unread stalls a call for 40 ms.
-            let http = http.pool_max_idle_per_host(0);
-            let config =
-                StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers.clone());
-            let transport = StreamableHttpClientTransport::with_client(http.build()?, config);
-            match Listener::default().serve_with_lifecycle(transport, lifecycle).await {
-                Err(error) if error.is_authorization_required() => {
-                    bail!(
-                        "it asks for authorization; put a valid token in `headers`, since OAuth is not supported"
-                    )
+        Transport::Http(remote) => {
+            let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str());
+            let (http, config) = (HttpClient::new()?, config.custom_headers(remote.headers.clone()));
+            let client = match oauth::signed_in(remote, &server.secrets).await? {
+                Some(tokens) => {
+                    let transport = StreamableHttpClientTransport::with_client(AuthClient::new(http, tokens), config);
+                    listener.serve_with_lifecycle(transport, lifecycle).await
                 }
-                client => Ok((client?, None)),
-            }
+                None => {
+                    let transport = StreamableHttpClientTransport::with_client(http, config);
+                    listener.serve_with_lifecycle(transport, lifecycle).await
+                }
+            };
+            Ok((client?, None))
         }
     }
 }
@@ -236,17 +293,6 @@ fn may_need_newest_revision(error: &anyhow::Error) -> bool {
         error.downcast_ref(),
         Some(JsonRpcError(_) | NoCompatibleProtocolVersion { .. } | TransportError { .. })
     )
-}
-
-/// In the newest revision, a server announces changes only to clients that ask.
-async fn subscribe(peer: Peer<RoleClient>, listener: Listener) {
-    let Ok(mut changes) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
-    else {
-        return;
-    };
-    while let Ok(Some(_)) = changes.next().await {
-        listener.stale.send_replace(true);
-    }
 }
 
 /// Owns the client and the process until either of them, or the connection's owner, is done.

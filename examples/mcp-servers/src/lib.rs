@@ -1,31 +1,30 @@
-//! Reads an `mcpServers` config, and connects to its servers over stdio or Streamable HTTP.
+//! Reads an MCP client's config, and connects to its servers over stdio or Streamable HTTP.
 
 mod call;
-mod config;
+pub mod config;
 mod connection;
+pub mod files;
+mod host;
+mod http;
+mod listing;
 mod mend;
+pub mod oauth;
 mod process;
 mod secrets;
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-pub use call::{CallError, CallUpdate, RunningCall};
+pub use call::CallError;
 pub use config::{Config, Server};
-pub use connection::{Connection, install_tls};
+pub use connection::Connection;
+pub use files::read_file;
+pub use host::{Caller, Host, Unattended};
+pub use http::install_tls;
+pub use listing::List;
+pub use secrets::Secrets;
 
 /// Takes one line for the log, from which secrets have been removed.
 pub type Log = fn(String);
-
-/// Parses a text file. An error names the file.
-pub fn read_file<T, E: Into<anyhow::Error>>(path: &Path, parse: impl Fn(&str) -> Result<T, E>) -> Result<T> {
-    let text = fs::read_to_string(path).map_err(anyhow::Error::from);
-    text.and_then(|text| parse(text.trim_start_matches('\u{feff}')).map_err(Into::into))
-        .with_context(|| format!("cannot read {}", path.display()))
-}
 
 /// Each server's listing in the shape of a `tools.json`, which the `eval` and `audit` examples read.
 pub fn catalogue<'a>(listings: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Value {

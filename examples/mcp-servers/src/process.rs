@@ -1,6 +1,6 @@
 //! A local server's process, and all that it starts.
 
-use std::io;
+use std::{env, io};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -17,6 +17,19 @@ use crate::mend::mended;
 /// For each step of stopping. Together they stay under the two seconds that the SDKs' clients give a server to exit.
 const GRACE: Duration = Duration::from_millis(600);
 const LOG_LINE_BYTES: u64 = 64 << 10;
+
+/// What a program needs to find its files, its display and the network. A server gets other variables only by naming them.
+const INHERITED: &str = "HOME LANG LANGUAGE LOGNAME PATH SHELL TERM TMPDIR TZ USER __CF_USER_TEXT_ENCODING \
+    DISPLAY WAYLAND_DISPLAY XAUTHORITY CLAUDE_PROJECT_DIR \
+    ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE SSL_CERT_DIR SSL_CERT_FILE \
+    APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES \
+    SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE WINDIR";
+
+fn is_inherited(variable: &str) -> bool {
+    variable.starts_with("LC_")
+        || variable.starts_with("XDG_")
+        || INHERITED.split(' ').any(|name| name.eq_ignore_ascii_case(variable))
+}
 
 /// Dropping it kills the server.
 pub(crate) struct Process {
@@ -36,12 +49,8 @@ impl Process {
         let mut command = Command::new(resolved.unwrap_or_else(|| launch.command.clone().into()));
         command.args(&launch.args).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for (name, value) in &launch.env {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        let inherited = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited));
+        command.env_clear().envs(inherited).envs(&launch.env);
         if let Some(folder) = &launch.cwd {
             ensure!(Path::new(folder).is_dir(), "its `cwd`, {folder}, is not a folder");
             command.current_dir(folder);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
 
 use reqwest::Url;
 
@@ -11,19 +12,24 @@ const SHORTEST_SETTING: usize = 6;
 const SHORTEST_NAMED_SECRET: usize = 3;
 const SHORTEST_TOKEN: usize = 8;
 
+/// It grows while servers run, since tokens are refreshed.
 #[derive(Default)]
-pub(crate) struct Secrets(BTreeSet<String>);
+pub struct Secrets(Mutex<BTreeSet<String>>);
 
 impl Secrets {
+    fn lock(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+
     /// A value from `env`, `headers` or `url`. Any of them may be a secret, whatever its name.
-    pub fn add_setting(&mut self, name: &str, value: &str) {
+    pub(crate) fn add_setting(&self, name: &str, value: &str) {
         self.add(value, SHORTEST_SETTING);
         self.add_parts(value);
         self.add_if_named_secret(name, value);
     }
 
     /// Most arguments are the names of packages and folders, which a log needs.
-    pub fn add_arguments<'a>(&mut self, arguments: impl Iterator<Item = &'a str>) {
+    pub(crate) fn add_arguments<'a>(&self, arguments: impl Iterator<Item = &'a str>) {
         let mut flag = "";
         for argument in arguments {
             let (name, value) = argument
@@ -39,7 +45,7 @@ impl Secrets {
         }
     }
 
-    pub fn add_if_named_secret(&mut self, name: &str, value: &str) {
+    pub(crate) fn add_if_named_secret(&self, name: &str, value: &str) {
         let name = name.to_lowercase();
         if SECRET_NAMES.iter().any(|word| name.contains(word)) {
             self.add(value, SHORTEST_NAMED_SECRET);
@@ -50,7 +56,7 @@ impl Secrets {
     }
 
     /// A server may print only part of a value: a URL's password, or a token out of a JSON object.
-    fn add_parts(&mut self, value: &str) {
+    fn add_parts(&self, value: &str) {
         if Path::new(value).exists() {
             return;
         }
@@ -63,19 +69,19 @@ impl Secrets {
         words.filter(is_token).for_each(|word| self.add(word, SHORTEST_TOKEN));
     }
 
-    fn add(&mut self, value: &str, shortest: usize) {
+    fn add(&self, value: &str, shortest: usize) {
         // Logs are read a line at a time.
         for line in
             value.lines().map(str::trim).filter(|line| line.len() >= shortest && !Path::new(line).exists())
         {
-            self.0.insert(line.to_owned());
-            self.0.insert(line.escape_debug().to_string());
+            self.lock().insert(line.to_owned());
+            self.lock().insert(line.escape_debug().to_string());
         }
     }
 
     pub fn hide(&self, text: &str) -> String {
         let mut is_secret = vec![false; text.len()];
-        for (start, secret) in self.0.iter().flat_map(|secret| text.match_indices(secret)) {
+        for (start, secret) in self.lock().iter().flat_map(|secret| text.match_indices(secret)) {
             is_secret[start..start + secret.len()].fill(true);
         }
         let mut shown = String::new();
@@ -96,7 +102,7 @@ mod tests {
 
     #[test]
     fn hides_secrets_and_their_parts_and_leaves_the_rest() {
-        let mut secrets = Secrets::default();
+        let secrets = Secrets::default();
         secrets.add_setting("Authorization", "Bearer opensesame");
         secrets.add_setting("DATABASE", "postgres://ann:swordfish@db/shop");
         secrets.add_setting("OPTIONS", r#"{"id": "ntn_12345678"}"#);

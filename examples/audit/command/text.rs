@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use crate::outline::{Bar, Block, CacheBar, Column, grouped, printable, share};
+use super::outline::{Bar, Block, CacheBar, Column, grouped, printable, share};
 
 const BAR_WIDTH: f64 = 30.0;
 const BAR_COLUMNS: &[Column] = &[Column::Text(""), Column::Number(""), Column::Text("")];

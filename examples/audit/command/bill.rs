@@ -2,9 +2,9 @@
 
 use tool_attention::audit::{Bill, LabelBill, Spend};
 
-use crate::outline::Block::{self, CacheChart, Heading, Paragraph, Part, Table, Warning};
-use crate::outline::Column::{self, Number, Text};
-use crate::outline::{CacheBar, count, grouped, row, share};
+use super::outline::Block::{self, CacheChart, Heading, Paragraph, Part, Table, Warning};
+use super::outline::Column::{self, Number, Text};
+use super::outline::{CacheBar, count, grouped, row, share};
 
 /// The values of a label that get a row, and those that get a bar. `--json` has all.
 const ROWS: usize = 25;

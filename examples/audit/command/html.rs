@@ -2,7 +2,7 @@
 
 use tool_attention::audit::Advice;
 
-use crate::outline::{Bar, Block, CacheBar, Column, grouped, printable, share};
+use super::outline::{Bar, Block, CacheBar, Column, grouped, printable, share};
 
 /// A longer table or listing starts folded.
 const OPEN_ROWS: usize = 25;

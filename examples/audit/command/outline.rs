@@ -7,7 +7,7 @@ use tool_attention::audit::{
 };
 use tool_attention::gate::Risk;
 
-use crate::Findings;
+use super::Findings;
 
 const BARS: usize = 10;
 const ADVICE_ORDER: [Advice; 7] = [
@@ -66,7 +66,7 @@ pub fn of(findings: &Findings) -> Vec<Block> {
     })];
     blocks.extend(report.warnings.iter().cloned().map(Block::Warning));
 
-    crate::bill::outline(&findings.bill, &mut blocks);
+    super::bill::outline(&findings.bill, &mut blocks);
 
     blocks.push(Part("Able to do too much"));
     report.roles.iter().for_each(|role| privilege(role, &mut blocks));

@@ -1,0 +1,147 @@
+//! All servers' tools, under the policy and the client's own restrictions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use mcp_servers::{Server, read_file};
+use serde_json::{Value, json};
+use tool_attention::gate::{CallRule, Policy};
+use tool_attention::{Agent, Gate, Session, Tool, ToolRegistry};
+
+use crate::clients::{Effect, Rules};
+use crate::log;
+use crate::offer::Offer;
+
+/// The role that the audit proposes for events that had none.
+const DEFAULT_ROLE: &str = "default";
+const RISK_RULE: &str = "the client asks about risk";
+pub const CLIENT_RULE: &str = "the client's settings ask";
+
+#[derive(Args, Default)]
+pub struct PolicyOptions {
+    /// Which tools may be used, with which arguments, and which need confirmation.
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// One of the policy's roles, if it has any. Without this option, the role is `default`.
+    #[arg(long, value_name = "NAME", requires = "policy")]
+    role: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Catalogue {
+    pub gate: Gate,
+    pub agent: Agent,
+    /// The policy without the rule that is made of `confirmed`.
+    policy: Policy,
+    offers: BTreeMap<String, Offer>,
+    /// For each server, the ids of the tools that the client's settings want confirmed.
+    confirmed: BTreeMap<String, Vec<String>>,
+}
+
+impl PolicyOptions {
+    pub fn empty_catalogue(&self) -> Result<Catalogue> {
+        let policy = self.policy.as_ref().map(|path| read_file(path, Policy::from_json)).transpose()?;
+        let mut policy = policy.unwrap_or_default();
+        // The client sees each call's risk, and has its own way to ask. This setting is a wish to be asked anyway.
+        if json!(policy)["confirm_unknown_risk"] != true {
+            policy = policy.call_rule(CallRule::waive(RISK_RULE, ["*"]));
+            // A client goes by its servers' annotations too. They decide only which tool carries a call.
+            if json!(policy)["trusted_servers"].as_array().is_none_or(Vec::is_empty) {
+                policy = policy.trust_server("*");
+            }
+        }
+        let gate = Gate::builder(ToolRegistry::default()).policy(policy.clone()).build()?;
+        let fits = |agent: Agent| Session::new().tools(&gate, &agent).map(|_| agent);
+        let agent = match &self.role {
+            Some(role) => fits(Agent::new().role(role)),
+            None => fits(Agent::new()).or_else(|error| fits(Agent::new().role(DEFAULT_ROLE)).map_err(|_| error)),
+        };
+        let agent = agent.context("--role must name one of the policy's roles")?;
+        Ok(Catalogue { gate, agent, policy, offers: BTreeMap::new(), confirmed: BTreeMap::new() })
+    }
+}
+
+impl Catalogue {
+    /// Takes a server's offer, less the tools that its entry or the client's settings switch off.
+    pub fn set(&mut self, name: &str, server: &Server, rules: &Rules, mut offer: Offer) -> Result<()> {
+        let mut confirmed = Vec::new();
+        let mut is_kept = |definition: &Value| {
+            let Some(tool) = definition["name"].as_str() else { return true };
+            let rule = rules.deciding(name, tool);
+            if let Some(rule) = rule.filter(|rule| rule.effect == Effect::Unclear) {
+                log::line(format!("{name}: {tool} is left out, since {}", rule.objection()));
+            }
+            let effect = rule.map_or(Effect::Allow, |rule| rule.effect);
+            // MCP Apps marks the tools that only a server's own page may call.
+            let visibility = definition["_meta"]["ui"]["visibility"].as_array();
+            let is_for_models = visibility.is_none_or(|users| users.contains(&"model".into()));
+            let is_kept = effect <= Effect::Ask && server.switches.allows(tool) && is_for_models;
+            let only_reads = definition["annotations"]["readOnlyHint"] == true;
+            if is_kept && (effect == Effect::Ask || server.switches.asks(tool, only_reads)) {
+                confirmed.push(format!("{name}/{tool}"));
+            }
+            is_kept
+        };
+        if let Some(tools) = offer.tools.as_array_mut() {
+            tools.retain(&mut is_kept);
+        }
+
+        let mut gate = self.gate.with_registry(self.gate.registry().with_server(name, &offer.tools)?)?;
+        if self.confirmed.get(name).map_or(&[][..], Vec::as_slice) != confirmed {
+            self.confirmed.insert(name.to_owned(), confirmed);
+            let tools: Vec<_> = self.confirmed.values().flatten().collect();
+            let rule = (!tools.is_empty()).then(|| {
+                CallRule::confirm(CLIENT_RULE, tools).message("Your client's settings ask before this tool runs.")
+            });
+            gate = gate.with_policy(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
+        }
+        self.gate = gate;
+        self.offers.insert(name.to_owned(), offer);
+        Ok(())
+    }
+
+    /// The server's tools stay listed, which keeps the client's prompt cache, and calls of them are refused.
+    pub fn set_unavailable(&mut self, name: &str) -> Result<()> {
+        if self.has(name) {
+            self.gate = self.gate.with_registry(self.gate.registry().with_server_unavailable(name))?;
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, server: &str) -> bool {
+        self.offers.contains_key(server)
+    }
+
+    pub fn offers(&self) -> &BTreeMap<String, Offer> {
+        &self.offers
+    }
+
+    /// The tools that the policy lets the agent know of.
+    pub fn open_tools(&self) -> Vec<&Tool> {
+        let mut open = BTreeSet::new();
+        let note = |tool: &Tool| {
+            open.insert(tool.id().clone());
+            false
+        };
+        Session::new().real_tools(&self.gate, &self.agent, note).expect("the role fits the policy");
+        self.gate.registry().tools().iter().filter(|tool| open.contains(tool.id())).collect()
+    }
+
+    /// The servers whose instructions, prompts and resources may be used: all but those that the policy hides.
+    pub fn open_offers(&self) -> Vec<(&String, &Offer)> {
+        let with_tools: BTreeSet<_> = self.gate.registry().tools().iter().map(|tool| tool.id().server()).collect();
+        let open: BTreeSet<_> = self.open_tools().iter().map(|tool| tool.id().server()).collect();
+        // A role lists what it allows, and cannot list a server without tools.
+        let has_roles = !json!(self.policy)["roles"].is_null();
+        let is_open = |server: &str| open.contains(server) || !(has_roles || with_tools.contains(server));
+        self.offers.iter().filter(|(name, _)| is_open(name)).collect()
+    }
+
+    /// What is wrong with the policy's patterns. The gateway's own rules are not the user's to mend.
+    pub fn policy_warnings(&self) -> Vec<String> {
+        let warnings = self.gate.diagnostics().iter().map(ToString::to_string);
+        warnings.filter(|warning| !warning.contains(RISK_RULE) && !warning.contains(CLIENT_RULE)).collect()
+    }
+}

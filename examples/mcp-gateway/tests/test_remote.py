@@ -1,0 +1,130 @@
+"""Remote servers: forgotten sessions, and signing in."""
+
+import base64
+import hashlib
+import json
+import stat
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from harness import Json
+from stub_client import HomeTest
+
+
+class Remote(ThreadingHTTPServer):
+    """An MCP server and its authorization server, on loopback."""
+
+    def __init__(self, needs_token: bool) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.base, self.needs_token = f"http://127.0.0.1:{self.server_port}", needs_token
+        # Raising these forgets the session, and ends the access token.
+        self.session, self.token = 0, 0
+        self.status_when_forgotten, self.challenge = 400, ""
+        self.grants: list[str] = []
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Remote
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+    def reply(self, status: int, body: Any = None, **headers: str) -> None:
+        content = b"" if body is None else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"content_type": "application/json", "content_length": len(content), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def do_DELETE(self) -> None:
+        self.reply(405)
+
+    def do_GET(self) -> None:
+        base, url = self.server.base, urlsplit(self.path)
+        if url.path.startswith("/.well-known/oauth-protected-resource"):
+            self.reply(200, {"resource": f"{base}/mcp", "authorization_servers": [base]})
+        elif url.path == "/.well-known/oauth-authorization-server":
+            metadata: Json = {f"{name}_endpoint": f"{base}/{name}" for name in ["authorization", "token", "registration"]}
+            supported = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
+            self.reply(200, metadata | supported | {"issuer": base})
+        elif url.path == "/authorization":
+            query = dict(parse_qsl(url.query))
+            self.server.challenge = query["code_challenge"]
+            self.reply(302, location=f"{query['redirect_uri']}?{urlencode({'code': 'c', 'state': query['state']})}")
+        else:
+            self.reply(405)
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["content-length"])).decode()
+        if self.path == "/registration":
+            self.reply(201, json.loads(body) | {"client_id": "registered"})
+        elif self.path == "/token":
+            self.give_token(dict(parse_qsl(body)))
+        elif self.server.needs_token and self.headers["authorization"] != f"Bearer access-{self.server.token}":
+            metadata = f"{self.server.base}/.well-known/oauth-protected-resource"
+            self.reply(401, www_authenticate=f'Bearer resource_metadata="{metadata}"')
+        else:
+            self.serve(json.loads(body))
+
+    def give_token(self, form: dict[str, str]) -> None:
+        digest = hashlib.sha256(form.get("code_verifier", "").encode()).digest()
+        is_verified = base64.urlsafe_b64encode(digest).decode().rstrip("=") == self.server.challenge
+        if not is_verified and form.get("refresh_token") != f"refresh-{len(self.server.grants)}":
+            return self.reply(400, {"error": "invalid_grant"})
+        self.server.grants.append(form["grant_type"])
+        tokens = {"access_token": f"access-{self.server.token}", "refresh_token": f"refresh-{len(self.server.grants)}"}
+        self.reply(200, tokens | {"token_type": "Bearer", "expires_in": 3600})
+
+    def serve(self, request: Json) -> None:
+        session = str(self.server.session)
+        if request["method"] != "initialize" and self.headers["mcp-session-id"] != session:
+            error = {"code": -32000, "message": "No valid session"}
+            return self.reply(self.server.status_when_forgotten, {"jsonrpc": "2.0", "id": None, "error": error})
+        if "id" not in request:
+            return self.reply(202)
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "remote", "version": "1"}}
+        result = {
+            "initialize": about | {"protocolVersion": "2025-11-25"},
+            "tools/list": {"tools": [{"name": "peek", "inputSchema": {"type": "object"}}]},
+        }.get(request["method"], {"content": [{"type": "text", "text": "ran peek"}]})
+        self.reply(200, {"jsonrpc": "2.0", "id": request["id"], "result": result}, mcp_session_id=session)
+
+
+class RemoteServers(HomeTest):
+    def remote(self, needs_token: bool) -> tuple[Remote, Json]:
+        remote = self.enterContext(Remote(needs_token))
+        threading.Thread(target=remote.serve_forever, daemon=True).start()
+        self.addCleanup(remote.shutdown)
+        return remote, {"far": {"url": f"{remote.base}/mcp"}}
+
+    def test_a_forgotten_session_fails_one_call_and_the_next_works(self) -> None:
+        remote, servers = self.remote(needs_token=False)
+        client = self.connect("claude-code", servers)
+        for remote.status_when_forgotten in [400, 503]:
+            self.assertEqual(client.call("far__peek"), "ran peek")
+            remote.session += 1
+            self.assertIn("gave no result", client.call("far__peek"))
+        self.assertEqual(client.call("far__peek"), "ran peek")
+
+    def test_signs_in_and_refreshes(self) -> None:
+        remote, servers = self.remote(needs_token=True)
+        self.assertIn("mcp-gateway login far", self.connect("claude-code", servers).call("server_status"))
+
+        self.use_browser()
+        login = ["login", "--config", str(self.home / "servers.json")]
+        printed = self.command(*login)
+        self.assertIn("far: signed in", printed)
+        self.assertIn("needs no sign-in", self.command(*login))
+        (tokens,) = (self.home / ".config/mcp-gateway/tokens").glob("*.json")
+
+        client = self.connect("claude-code", servers)
+        self.assertEqual(client.call("far__peek"), "ran peek")
+        remote.token += 1
+        self.assertEqual(client.call("far__peek"), "ran peek")
+        self.assertEqual(remote.grants, ["authorization_code", "refresh_token"])
+        self.assertIn("refresh-2", tokens.read_text())
+        self.assertEqual([stat.S_IMODE(path.stat().st_mode) for path in (tokens, tokens.parent)], [0o600, 0o700])
+        self.assertNotRegex(printed + (self.home / "log").read_text(), r"(access|refresh)-\d")

@@ -1,0 +1,87 @@
+//! The HTTP client for a remote server.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::stream::BoxStream;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use rmcp::transport::streamable_http_client::{
+    SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
+};
+use sse_stream::Sse;
+
+pub(crate) type HttpError = StreamableHttpError<reqwest::Error>;
+type Headers = HashMap<HeaderName, HeaderValue>;
+
+/// Chooses the cryptography for every HTTPS client in this process, unless that has been done.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but its alternative takes minutes to build"
+)]
+pub fn install_tls() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Fails a request that is answered by an error without its id. rmcp would drop that error, and wait forever.
+#[derive(Clone)]
+pub(crate) struct HttpClient(reqwest::Client);
+
+impl HttpClient {
+    pub fn new() -> Result<Self> {
+        install_tls();
+        // A redirect could carry the headers to another host.
+        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::custom(|attempt| {
+            let is_home = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+            if is_home && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
+        }));
+        // Reusing a connection whose response was left unread stalls a call for 40 ms.
+        Ok(Self(http.pool_max_idle_per_host(0).build()?))
+    }
+}
+
+impl StreamableHttpClient for HttpClient {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let id = match &message {
+            JsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        match self.0.post_message(uri, message, session, token, headers).await? {
+            StreamableHttpPostResponse::Json(JsonRpcMessage::Error(answer), _) if id.is_some() && answer.id != id => {
+                Err(HttpError::UnexpectedServerResponse(answer.error.message))
+            }
+            response => Ok(response),
+        }
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<(), HttpError> {
+        self.0.delete_session(uri, session, token, headers).await
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<BoxStream<'static, Result<Sse, SseError>>, HttpError> {
+        self.0.get_stream(uri, session, last_event, token, headers).await
+    }
+}

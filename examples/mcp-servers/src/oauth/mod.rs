@@ -1,0 +1,177 @@
+//! Signing in to a remote server, and using the tokens from then on.
+
+mod redirect;
+mod tokens;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::Url;
+use rmcp::service::ClientInitializeError;
+use rmcp::transport::auth::{
+    AuthorizationManager, AuthorizationRequest, AuthorizationSession, OAuthClientConfig,
+};
+use rmcp::transport::streamable_http_client::{AuthRequiredError, InsufficientScopeError};
+use tokio::time::timeout;
+
+use self::redirect::Redirect;
+use self::tokens::TokenFile;
+use crate::config::{OAuthSettings, Remote, Server, Transport};
+use crate::connection::Connection;
+use crate::host::Unattended;
+use crate::http::install_tls;
+use crate::secrets::Secrets;
+
+const CLIENT_NAME: &str = "mcp-gateway";
+const SERVER_TIMEOUT: Duration = Duration::from_secs(30);
+const PERSON_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Whether signing in could be of any use.
+pub fn can_sign_in(server: &Server) -> bool {
+    matches!(&server.transport, Transport::Http(Remote { oauth: Some(_), .. }))
+}
+
+/// Signs in, unless the server asks for nothing more and `again` is false. Returns whether it did.
+///
+/// `open` shows the person the page at which they give their consent.
+pub async fn sign_in(name: &str, server: &Server, again: bool, open: impl FnOnce(&str)) -> Result<bool> {
+    let Transport::Http(remote @ Remote { oauth: Some(settings), .. }) = &server.transport else {
+        bail!("it is local, has an Authorization header, or has OAuth switched off");
+    };
+    let signing_in = async {
+        let file = TokenFile::of(&remote.url, &server.secrets)?;
+        let challenge = timeout(SERVER_TIMEOUT, challenge(name, server)).await.context("it does not answer")??;
+        if challenge.is_none() && !again && file.read()?.missing_scopes.is_empty() {
+            return Ok(false);
+        }
+        authorize(&remote.url, settings, challenge.as_deref(), file, open).await.map(|()| true)
+    };
+    signing_in.await.map_err(|error: anyhow::Error| anyhow!(server.secrets.hide(&format!("{error:#}"))))
+}
+
+/// The `WWW-Authenticate` header with which the server turns down the present tokens, if it does.
+async fn challenge(name: &str, server: &Server) -> Result<Option<String>> {
+    let listed = async {
+        let connection = Connection::connect(name, server, Arc::new(Unattended), drop).await?;
+        let tools = connection.list(crate::List::Tools).await;
+        connection.close().await;
+        tools
+    };
+    match listed.await {
+        Ok(_) => Ok(None),
+        Err(error) => challenge_in(&error).map(Some).ok_or(error),
+    }
+}
+
+/// The challenge behind a request's failure, which is empty if the server sent a bare 401.
+pub(crate) fn challenge_in(error: &anyhow::Error) -> Option<String> {
+    if let Some(error) = error.downcast_ref::<ClientInitializeError>()
+        && let Some(challenge) = error.auth_challenge().or(error.is_authorization_required().then_some(""))
+    {
+        return Some(challenge.to_owned());
+    }
+    error.chain().find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+        (Some(AuthRequiredError { www_authenticate_header, .. }), _)
+        | (_, Some(InsufficientScopeError { www_authenticate_header, .. })) => {
+            Some(www_authenticate_header.clone())
+        }
+        _ => cause.to_string().contains("HTTP 401").then(String::new),
+    })
+}
+
+async fn authorize(
+    url: &str,
+    settings: &OAuthSettings,
+    challenge: Option<&str>,
+    file: TokenFile,
+    open: impl FnOnce(&str),
+) -> Result<()> {
+    let mut manager = manager(url, file.clone()).await?;
+    let metadata = manager.resolve_metadata_from_challenge(challenge).await?.metadata;
+    let takes_metadata_url = metadata.additional_fields.get("client_id_metadata_document_supported");
+    let metadata_url = settings.client_metadata_url.clone().filter(|_| takes_metadata_url == Some(&true.into()));
+    manager.set_metadata(metadata);
+
+    // Scopes in the entry are a limit that the user has set.
+    let mut scopes = settings.scopes.clone();
+    if scopes.is_empty() {
+        let stored = file.read()?;
+        scopes = manager.select_initial_scopes(&[]).await;
+        scopes.extend(stored.missing_scopes);
+        scopes.extend(stored.credentials.into_iter().flat_map(|credentials| credentials.granted_scopes));
+        scopes.sort();
+        scopes.dedup();
+    }
+
+    let redirect = Redirect::listen(settings.redirect_uri.as_deref()).await?;
+    let (client_id, registered_secret) = match settings.client_id.clone().or(metadata_url) {
+        Some(client_id) => (client_id, None),
+        // rmcp would register by itself, but keeps no secret for later refreshes.
+        None => {
+            let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+            let client = manager.register_client(CLIENT_NAME, redirect.uri.as_str(), &scopes).await;
+            let client = client.context("cannot register; give the entry an `oauth.clientId`")?;
+            (client.client_id, client.client_secret)
+        }
+    };
+    let mut request =
+        AuthorizationRequest::new(redirect.uri.as_str()).with_scopes(scopes).with_initial_scope_selection();
+    request.client_id = Some(client_id);
+    request.client_secret = registered_secret.clone().or(settings.client_secret.clone());
+    let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+
+    let page = Url::parse(session.get_authorization_url())?;
+    anyhow::ensure!(matches!(page.scheme(), "http" | "https"), "its sign-in page is not a web page");
+    let state = parameter(&page, "state").context("the request has no state")?;
+    open(page.as_str());
+    let answer = timeout(PERSON_TIMEOUT, redirect.visited(&state)).await.context("nobody signed in")??;
+    if let Some(error) = parameter(&answer, "error") {
+        bail!("the sign-in was refused: {error}");
+    }
+    session.handle_callback_url(answer.as_str()).await?;
+    file.change(|tokens| {
+        tokens.client_secret = registered_secret;
+        tokens.missing_scopes.clear();
+    })
+}
+
+fn parameter(url: &Url, name: &str) -> Option<String> {
+    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
+async fn manager(url: &str, file: TokenFile) -> Result<AuthorizationManager> {
+    install_tls();
+    let mut manager = AuthorizationManager::new(url).await?;
+    manager.set_credential_store(file);
+    Ok(manager)
+}
+
+/// What supplies and refreshes the tokens, if the person has signed in.
+pub(crate) async fn signed_in(remote: &Remote, secrets: &Arc<Secrets>) -> Result<Option<AuthorizationManager>> {
+    let (Some(settings), Ok(file)) = (&remote.oauth, TokenFile::of(&remote.url, secrets)) else { return Ok(None) };
+    let stored = file.read()?;
+    let Some(credentials) = stored.credentials else { return Ok(None) };
+    let mut manager = manager(&remote.url, file).await?;
+    if !manager.initialize_from_store().await? {
+        return Ok(None);
+    }
+    if let Some(secret) = stored.client_secret.or(settings.client_secret.clone()) {
+        let client = OAuthClientConfig::new(credentials.client_id, &remote.url).with_client_secret(secret);
+        manager.configure_client(client)?;
+    }
+    Ok(Some(manager))
+}
+
+/// Says what the person must do, if `error` is a server's demand for authorization.
+///
+/// A demand for further scopes is kept for the next sign-in.
+pub(crate) fn advice(name: &str, url: Option<&str>, secrets: &Arc<Secrets>, error: &anyhow::Error) -> Option<String> {
+    challenge_in(error)?;
+    let Some(url) = url else { return Some("it asks for authorization, and refuses the entry's `headers`".into()) };
+    let lacking = error.chain().find_map(|cause| cause.downcast_ref::<InsufficientScopeError>()?.required_scope.as_ref());
+    if let (Some(scopes), Ok(file)) = (lacking, TokenFile::of(url, secrets)) {
+        let _ = file.change(|tokens| tokens.missing_scopes.extend(scopes.split_whitespace().map(str::to_owned)));
+    }
+    Some(format!("it asks for authorization; the user must run `mcp-gateway login {name}`"))
+}

@@ -1,0 +1,101 @@
+//! The file that holds one server's tokens. Only the user can read it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use rmcp::transport::auth::{AuthError, CredentialStore, StoredCredentials};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::files::{self, read_file, write_file};
+use crate::secrets::Secrets;
+
+const FORMAT: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Tokens {
+    version: u32,
+    pub credentials: Option<StoredCredentials>,
+    /// What the authorization server gave the gateway when it registered.
+    pub client_secret: Option<String>,
+    /// Scopes for whose lack the server has refused a request. The next sign-in asks for them.
+    pub missing_scopes: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct TokenFile {
+    path: PathBuf,
+    secrets: Arc<Secrets>,
+}
+
+impl TokenFile {
+    pub fn of(url: &str, secrets: &Arc<Secrets>) -> Result<Self> {
+        Ok(Self { path: files::own_folder()?.join("tokens").join(files::hashed_name(url)), secrets: secrets.clone() })
+    }
+
+    pub fn read(&self) -> Result<Tokens> {
+        if !self.path.exists() {
+            return Ok(Tokens::default());
+        }
+        // serde's error could quote a token.
+        let parse = |text: &str| serde_json::from_str(text).map_err(|_| anyhow::anyhow!("it is damaged; delete it"));
+        let tokens: Tokens = read_file(&self.path, parse)?;
+        ensure!(tokens.version == FORMAT, "a newer mcp-gateway wrote {}", self.path.display());
+        self.hide(&tokens);
+        Ok(tokens)
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Tokens)) -> Result<()> {
+        let mut tokens = Tokens { version: FORMAT, ..self.read()? };
+        change(&mut tokens);
+        self.hide(&tokens);
+        write_file(&self.path, &serde_json::to_string(&tokens)?)
+    }
+
+    fn hide(&self, tokens: &Tokens) {
+        let response = &json!(tokens.credentials)["token_response"];
+        let secrets = ["access_token", "refresh_token", "id_token"].map(|key| response[key].as_str());
+        for secret in secrets.into_iter().chain([tokens.client_secret.as_deref()]).flatten() {
+            self.secrets.add_if_named_secret("token", secret);
+        }
+    }
+}
+
+fn store_error(error: impl std::fmt::Display) -> AuthError {
+    AuthError::CredentialStoreError(format!("{error:#}"))
+}
+
+#[async_trait]
+impl CredentialStore for TokenFile {
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        Ok(self.read().map_err(store_error)?.credentials)
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        self.change(|tokens| tokens.credentials = Some(credentials)).map_err(store_error)
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        self.change(|tokens| tokens.credentials = None).map_err(store_error)
+    }
+
+    /// Several gateways share the file, and a refresh token may be good for only one use.
+    #[cfg(unix)]
+    async fn acquire_refresh_guard(
+        &self,
+    ) -> Result<Option<rmcp::transport::auth::CredentialRefreshGuard>, AuthError> {
+        let path = self.path.with_extension("lock");
+        let lock = move || -> Result<_> {
+            let file = std::os::unix::fs::OpenOptionsExt::mode(std::fs::File::options().create(true), 0o600)
+                .append(true)
+                .open(path)?;
+            rustix::fs::flock(&file, rustix::fs::FlockOperation::LockExclusive)?;
+            Ok(file)
+        };
+        let file = tokio::task::spawn_blocking(lock).await.map_err(store_error)?.map_err(store_error)?;
+        Ok(Some(rmcp::transport::auth::CredentialRefreshGuard::new(file)))
+    }
+}
