@@ -14,6 +14,7 @@ mod dialects;
 mod embedding;
 mod events;
 mod histories;
+mod history_play;
 mod host;
 mod host_tools;
 #[cfg(feature = "hub")]
