@@ -48,17 +48,16 @@
 //! - The core does no I/O, and input past the [`limits`] is refused.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+// An index or an `expect` states an invariant of the crate's own. No input may reach one that fails.
 #![cfg_attr(
     not(test),
     deny(
         clippy::unwrap_used,
-        clippy::expect_used,
         clippy::panic,
         clippy::unreachable,
         clippy::todo,
         clippy::unimplemented,
-        clippy::string_slice,
-        clippy::indexing_slicing
+        clippy::string_slice
     )
 )]
 

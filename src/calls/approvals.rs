@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
 use crate::gate::call_rules::{ArgumentPath, Question, unambiguous_field};
 use crate::registry::ToolId;
+use crate::wire::Digest;
 use crate::{json, limits};
 
 /// Which later calls an [approval](crate::LazyLoader::remember) also covers.
@@ -24,8 +25,8 @@ pub enum Remember {
 
 /// An approval that a loader remembers.
 ///
-/// It answers only the [reasons](crate::Call::reasons) that the person was given, so a rule that starts to apply later asks
-/// again. It never overrides a refusal, and it ends when the tool's definition changes.
+/// It answers only the [reasons](crate::Call::reasons) that the person was given, so a rule or a part of one that starts
+/// to apply later asks again. It never overrides a refusal, and it ends when the tool's definition changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Approval {
     pub(crate) tool: ToolId,
@@ -36,6 +37,8 @@ pub struct Approval {
     pub(crate) is_exact: bool,
     /// The names of the call rules and call checks that asked. `None` stands for the tool's risk.
     pub(crate) answers: Vec<Option<String>>,
+    /// The grounds on which they asked.
+    pub(crate) causes: Vec<Digest>,
     /// The call rule whose `remember` made this approval, which counts only where that rule asks.
     pub(crate) made_by: Option<String>,
 }
@@ -96,6 +99,7 @@ impl Approval {
             values,
             is_exact: *remember == Remember::SameArguments,
             answers: call.reasons.iter().map(|reason| reason.rule.clone()).collect(),
+            causes: call.reasons.iter().flat_map(|reason| &reason.causes).copied().collect(),
             made_by: None,
         })
     }
@@ -178,9 +182,9 @@ impl Approvals {
         self.list.len() < before
     }
 
-    /// Forgets the tool's approvals if its definition has changed.
-    pub(super) fn expire(&mut self, gate: &Gate, tool: &ToolId) {
-        self.list.retain(|approval| approval.tool != *tool || !approval.has_ended(gate));
+    /// Forgets the approvals of tools whose definitions have changed, so that none revives if a definition changes back.
+    pub fn expire(&mut self, gate: &Gate) {
+        self.list.retain(|approval| !approval.has_ended(gate));
     }
 
     /// Whether there are questions, and these approvals answer them all.
@@ -192,6 +196,7 @@ impl Approvals {
         };
         let is_answered = |question: &Question<'_>| {
             covering().flat_map(|approval| &approval.answers).any(|rule| rule.as_deref() == question.rule)
+                && question.causes.iter().all(|cause| covering().any(|approval| approval.causes.contains(cause)))
         };
         !questions.is_empty() && questions.iter().all(is_answered)
     }

@@ -16,6 +16,7 @@ pub(super) struct Case<'a> {
     /// The model had the tool's definition, or a signature from which it may be called.
     pub ready: bool,
     pub amounts: Amounts,
+    pub tied_values: Vec<Digest>,
     pub grounds: Grounds,
     pub from_signature: bool,
 }
@@ -33,6 +34,7 @@ impl<'a> Case<'a> {
             tool: None,
             ready: false,
             amounts: Amounts::new(),
+            tied_values: Vec::new(),
             grounds: Grounds::default(),
             from_signature: false,
         }

@@ -12,12 +12,12 @@ use super::{
 use crate::error::Result;
 use crate::event::{CallEvent, EventKind, Outcome, Ruling};
 use crate::event_queue::EventQueue;
-use crate::gate::call_rules::Amounts;
+use crate::gate::call_rules::EarlierCalls;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::registry::ToolId;
 use crate::results::Results;
 use crate::wire::{Refusal, Reply, ToolCall};
-use crate::{bounds, json, limits, text};
+use crate::{bounds, limits, text};
 
 pub(crate) struct Check<'a> {
     pub calls: &'a mut Calls,
@@ -130,8 +130,13 @@ impl Check<'_> {
         self.shown.withdraw_reply(case.sent.number);
         let route = self.shown.route(gate.registry(), call);
         let facts = self.calls.ledger.facts_without(case.sent.number);
-        let (earlier, approvals) =
-            (self.calls.ledger.tallies_without(case.sent.number), &mut self.calls.approvals);
+        let (number, approvals) = (case.sent.number, &mut self.calls.approvals);
+        approvals.expire(gate);
+        let others = || self.calls.unfinished.iter().filter(|other| other.0.number != number);
+        let earlier = EarlierCalls {
+            tallies: &self.calls.ledger.tallies_without(number),
+            unfinished: &|| others().map(|other| (other.tool().clone(), other.arguments().clone())).collect(),
+        };
         let invalid = |fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}."));
         let route = match route {
             Route::Script if gate.policy().host_tools.contains(call.name()) => Route::Host,
@@ -159,7 +164,7 @@ impl Check<'_> {
                 );
             }
             (_, Route::Host, Ok(access)) => admit_host_tool(&access, &mut case)
-                .and_then(|call| clear(&access, &earlier, approvals, &mut case, (call, None))),
+                .and_then(|call| clear(&access, earlier, approvals, &mut case, (call, None))),
             (_, Route::Malformed(fault), _) => Err(invalid(fault)),
             (_, Route::Search(arguments), Ok(access)) => {
                 match self.shown.search(&access, case.sent, &arguments, self.events) {
@@ -180,10 +185,8 @@ impl Check<'_> {
                 }
             }
             (_, Route::Tool { name, arguments }, Ok(access)) => {
-                let admitted = admit(self.shown, &access, &mut case, &name, arguments);
-                case.tool.iter().for_each(|tool| approvals.expire(gate, tool));
-                admitted.and_then(|(call, position)| {
-                    clear(&access, &earlier, approvals, &mut case, (call, Some(position)))
+                admit(self.shown, &access, &mut case, &name, arguments).and_then(|(call, position)| {
+                    clear(&access, earlier, approvals, &mut case, (call, Some(position)))
                 })
             }
         };
@@ -269,7 +272,7 @@ impl Check<'_> {
                     withdrawn: case.grounds.withdrawn,
                     check_error: case.grounds.check_error.clone(),
                     name: with_content.then(|| text::excerpt(call.name(), limits::NAME_BYTES).into_owned()),
-                    arguments: with_content.then(|| json::canonical(call.arguments())),
+                    arguments: with_content.then(|| call.arguments().to_string()),
                 })
             });
         }
@@ -279,20 +282,19 @@ impl Check<'_> {
     /// Returns the call's number, and whether its record is new or has changed.
     fn keep_record(&mut self, case: &Case<'_>, kind: CallKind, tools: Vec<ToolId>) -> (u64, bool) {
         let ledger = &mut self.calls.ledger;
+        let mut ruled = Record::new(case.sent.call, case.digest, kind, tools);
+        if ruled.let_through {
+            (ruled.amounts, ruled.tied_values) = (case.amounts.clone(), case.tied_values.clone());
+        }
         // If the name has come to mean another tool, then both tools may run, and each needs a record.
-        let is_same_run =
-            |record: &&Record| !(record.let_through && kind.lets_through()) || record.tools == tools;
+        let is_same_run = |record: &&Record| !(record.let_through && ruled.let_through) || record.tools == ruled.tools;
         match ledger.get(case.sent.number).filter(is_same_run) {
             Some(record) if record.kind == kind => (record.number, false),
             Some(_) => {
-                ledger.rule_again(case.sent.number, kind, tools, case.amounts.clone());
+                ledger.rule_again(case.sent.number, ruled);
                 (case.sent.number, true)
             }
-            None => {
-                let amounts = if kind.lets_through() { case.amounts.clone() } else { Amounts::new() };
-                let record = Record { amounts, ..Record::new(case.sent.call, case.digest, kind, tools) };
-                (ledger.append(case.sent.call, record), true)
-            }
+            None => (ledger.append(case.sent.call, ruled), true),
         }
     }
 }

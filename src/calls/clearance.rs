@@ -4,7 +4,7 @@ use super::case::{Case, Grounds, Refused};
 use super::{Approval, Approvals, CheckedCall, ConfirmationReason};
 use crate::event::Ruling;
 use crate::gate::Access;
-use crate::gate::call_rules::{Clearance, Subject, Tallies};
+use crate::gate::call_rules::{Clearance, EarlierCalls, Question, Subject};
 use crate::wire::Refusal;
 
 /// A call that nothing refuses.
@@ -18,7 +18,7 @@ pub(super) struct Cleared {
 /// `position` is the tool's in the registry, and `None` for one of the host's own.
 pub(super) fn clear(
     access: &Access<'_>,
-    earlier: &Tallies,
+    earlier: EarlierCalls<'_>,
     approvals: &Approvals,
     case: &mut Case<'_>,
     (mut call, position): (CheckedCall, Option<usize>),
@@ -31,12 +31,12 @@ pub(super) fn clear(
             Grounds { rules: vec![objection.rule], check_error: objection.failure, ..Grounds::default() };
         (Refusal::Forbidden, objection.message)
     })?;
-    case.amounts = access.amounts(&subject);
+    (case.amounts, case.tied_values) = (access.amounts(&subject), access.tied_values(&subject));
 
     // An approval answers only what the person was told.
-    let was_told =
-        |rule| case.asked.iter().flat_map(|asked| asked.reasons()).any(|reason| reason.rule() == Some(rule));
-    let untold = questions.iter().filter_map(|question| question.rule).find(|rule| !was_told(rule));
+    let told = case.asked.as_ref().map_or(&[][..], |asked| asked.reasons());
+    let is_untold = |question: &&Question<'_>| !told.iter().any(|reason| reason.tells(question));
+    let untold = questions.iter().filter(is_untold).find_map(|question| question.rule);
     if let Some(rule) = untold.filter(|_| case.is_approved) {
         let text = format!(
             "Nothing ran, since {name} now needs confirmation for another reason. Send the call again."

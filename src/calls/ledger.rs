@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::carry::Carrying;
@@ -73,7 +74,7 @@ impl Ledger {
         if let Some(tool) = self.get(number).and_then(Record::tool_let_through)
             && self.counts.total.get(tool).is_some_and(|tally| tally.may_have_succeeded() == 1)
         {
-            facts.to_mut().succeeded_elsewhere.remove(tool);
+            facts.to_mut().may_have_succeeded.remove(tool);
         }
         facts
     }
@@ -176,16 +177,17 @@ impl Ledger {
     }
 
     /// Gives a call that was checked before its new ruling.
-    pub fn rule_again(&mut self, number: u64, kind: CallKind, tools: Vec<ToolId>, amounts: Amounts) {
+    pub fn rule_again(&mut self, number: u64, ruled: Record) {
+        let kind = ruled.kind;
         self.amend(number, |record| {
             if !record.let_through {
-                record.tools = tools;
+                record.tools = ruled.tools;
             }
-            if kind.lets_through() {
-                record.amounts = amounts;
+            if ruled.let_through {
+                (record.amounts, record.tied_values) = (ruled.amounts, ruled.tied_values);
             }
             (record.kind, record.repeats) = (kind, 0);
-            record.let_through |= kind.lets_through();
+            record.let_through |= ruled.let_through;
         });
         if let Some(call) = self.get(number).map(|record| record.call) {
             self.index.streaks.insert(call, (kind, 1));
@@ -213,8 +215,7 @@ impl Ledger {
         let share =
             *self.family.share.get_or_insert_with(|| first_call().into_iter().fold(fork, Digest::then));
         self.counts.count(share, tool, record, adds);
-        let permits = self.index.permits.entry(tool.clone()).or_default();
-        *permits = permits.saturating_add_signed(isize::from(record.permits()) * if adds { 1 } else { -1 });
+        self.index.count_permit(record, adds);
         if let Some(tally) = self.counts.total.get(tool) {
             self.index.derive_facts(tool, tally);
         }
@@ -238,9 +239,7 @@ impl Ledger {
         index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
         for record in &self.records {
             index.list(record);
-            if let Some(tool) = record.tool_let_through().filter(|_| record.permits()) {
-                *index.permits.entry(tool.clone()).or_default() += 1;
-            }
+            index.count_permit(record, true);
         }
         self.index = index;
         self.derive_all_facts();
@@ -408,16 +407,21 @@ impl Index {
         self.by_id.insert(record.id, record.number);
     }
 
+    fn count_permit(&mut self, record: &Record, adds: bool) {
+        let Some(tool) = record.tool_let_through().filter(|_| record.permits()) else { return };
+        count_in(&mut self.permits, tool.clone(), adds);
+        record.tied_values.iter().for_each(|&values| count_in(&mut self.facts.succeeded_with, values, adds));
+    }
+
     fn repeats(&self, call: Digest, kind: CallKind) -> u32 {
         let is_refusal = matches!(kind, CallKind::Ruled(Ruling::Refused(_)));
         self.streaks.get(&call).filter(|(last, _)| is_refusal && *last == kind).map_or(0, |(_, count)| *count)
     }
 
     fn derive_facts(&mut self, tool: &ToolId, tally: &Tally) {
-        let permitted = self.permits.get(tool).is_some_and(|&count| count > 0);
-        let may_have_succeeded = tally.may_have_succeeded() > 0;
-        let Facts { succeeded, succeeded_elsewhere, .. } = &mut self.facts;
-        for (tools, holds) in [(succeeded, permitted), (succeeded_elsewhere, may_have_succeeded)] {
+        let permitted = self.permits.contains_key(tool);
+        let Facts { succeeded, may_have_succeeded, .. } = &mut self.facts;
+        for (tools, holds) in [(succeeded, permitted), (may_have_succeeded, tally.may_have_succeeded() > 0)] {
             if holds {
                 tools.insert(tool.clone());
             } else {
@@ -425,4 +429,10 @@ impl Index {
             }
         }
     }
+}
+
+/// A key stays only while its count is above zero.
+fn count_in<K: Hash + Eq>(counts: &mut HashMap<K, usize>, key: K, adds: bool) {
+    let count = counts.remove(&key).unwrap_or(0).saturating_add_signed(if adds { 1 } else { -1 });
+    counts.extend((count > 0).then_some((key, count)));
 }

@@ -33,10 +33,6 @@ pub(super) struct Pairing<'l, 'h, 'a> {
     unpaired: Vec<usize>,
 }
 
-#[expect(
-    clippy::indexing_slicing,
-    reason = "the offsets come from the two lists, whose lengths do not change"
-)]
 impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
     pub fn new(ledger: &'l mut Ledger, history: &'h NewHistory<'a>) -> Self {
         let can_move = |(_, record): &(usize, &Record)| record.script.is_none() && !stays(record, history);

@@ -28,6 +28,8 @@ pub(crate) struct Record {
     pub let_through: bool,
     /// What the call has added to the totals.
     pub amounts: Amounts,
+    /// Digests of the values by which call rules tie later calls to this one.
+    pub tied_values: Vec<Digest>,
     /// The model had only the tool's signature.
     pub from_signature: bool,
     /// How often the same call was refused for the same reason just before.
@@ -113,6 +115,7 @@ impl Record {
             kind,
             let_through: kind.lets_through(),
             amounts: Amounts::new(),
+            tied_values: Vec::new(),
             from_signature: false,
             repeats: 0,
             outcome: None,

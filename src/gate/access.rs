@@ -1,6 +1,6 @@
 //! The one place that decides what an agent may see and run. Every path asks it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use super::{Agent, Gate, Precondition, Reason, Role, Situation, pattern};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::score::{Ranking, Visibility};
+use crate::wire::Digest;
 
 /// How many roles an error lists.
 const NAMED_ROLES: usize = 20;
@@ -19,9 +20,10 @@ const NAMED_ROLES: usize = 20;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     pub succeeded: BTreeSet<ToolId>,
-    /// Successes on a branch that was left. The model has not seen them, yet they happened,
-    /// so they satisfy neither `Succeeded` nor its negation.
-    pub succeeded_elsewhere: BTreeSet<ToolId>,
+    /// For each digest of values that a call rule ties calls by, how many of those successes have it.
+    pub succeeded_with: HashMap<Digest, usize>,
+    /// Calls that may have succeeded anywhere, also on a branch that was left. They satisfy neither `Succeeded` nor its negation.
+    pub may_have_succeeded: BTreeSet<ToolId>,
     /// The only scopes that a forked conversation can use.
     pub scope_ceiling: Option<BTreeSet<String>>,
 }
@@ -317,7 +319,7 @@ impl<'a> Access<'a> {
             Precondition::Succeeded(pattern) if !negated => Ok(self.has_succeeded(pattern)),
             Precondition::Succeeded(pattern) => {
                 let is_among = |ids| pattern::among(pattern, ids).next().is_some();
-                Ok(is_among(&self.facts.succeeded) || is_among(&self.facts.succeeded_elsewhere))
+                Ok(is_among(&self.facts.succeeded) || is_among(&self.facts.may_have_succeeded))
             }
             Precondition::Milestone(name) => Ok(self.agent.has_reached(name)),
             Precondition::Custom(name) => {

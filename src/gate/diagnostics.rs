@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::compiled::{CompiledPolicy, Grant};
-use super::{Gate, misspelling};
+use super::{Gate, misspelling, pattern};
 use crate::registry::Diagnostic;
 
 /// How many tools one diagnostic names.
@@ -48,6 +48,14 @@ fn unknown_arguments(policy: &CompiledPolicy) -> Vec<Diagnostic> {
                     let tools = lacking.entry((rule, path.as_str())).or_default();
                     tools.extend(Some(tool.id().as_str()).filter(|id| tools.last() != Some(id)));
                 }
+            }
+        }
+    }
+    for (rule, compiled) in policy.call_rules.iter().enumerate() {
+        for (tools, path) in compiled.earlier_arguments() {
+            let tools = pattern::positions(tools, &policy.registry).map(|tool| &policy.registry.tools()[tool]);
+            for tool in tools.filter(|tool| !path.is_declared_in(&tool.original_schema())) {
+                lacking.entry((rule, path.as_str())).or_default().push(tool.id().as_str());
             }
         }
     }

@@ -242,7 +242,6 @@ impl Gate {
         checker.get(tool)
     }
 
-    #[expect(clippy::indexing_slicing, clippy::expect_used, reason = "a position in the gate's own registry")]
     fn lazy_checker(&self, position: usize) -> (&arguments::LazyChecker, &Tool) {
         let (checkers, place) = self.checkers.of_tool(position).expect("each tool has a checker");
         (&checkers[place], &self.registry.tools()[position])

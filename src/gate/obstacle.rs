@@ -64,7 +64,6 @@ impl Obstacle {
 
 impl Access<'_> {
     /// What keeps the model from a tool whose preconditions do not hold.
-    #[expect(clippy::indexing_slicing, clippy::expect_used, reason = "a position in the gate's own registry")]
     pub fn obstacle(&self, tool: usize) -> Obstacle {
         self.obstacle_under(self.tools()[tool].id(), self.terms(tool).expect("each tool has terms"))
     }
@@ -98,8 +97,7 @@ impl Access<'_> {
             }
             leaf if self.leaf_holds(leaf, tool, !wanted)? == wanted => return Ok(None),
             Precondition::Succeeded(pattern) if wanted => {
-                let names = self.names(pattern::positions(pattern, &self.gate.registry));
-                match names.or_else(|| self.gate.policy().host_tool_named_by(pattern).map(text::inline)) {
+                match self.names_matching(pattern) {
                     Some(names) => {
                         Obstacle::new(Outlook::Waiting, format!("needs a successful call of {names}"))
                     }
@@ -108,7 +106,7 @@ impl Access<'_> {
             }
             Precondition::Succeeded(pattern) => {
                 let ran = pattern::among(pattern, &self.facts.succeeded)
-                    .chain(pattern::among(pattern, &self.facts.succeeded_elsewhere));
+                    .chain(pattern::among(pattern, &self.facts.may_have_succeeded));
                 let names = self.name_of_first(ran);
                 Obstacle::new(
                     Outlook::Lasting,
@@ -139,6 +137,12 @@ impl Access<'_> {
             None => host_name(id.as_str()).map(text::inline),
         });
         name.unwrap_or_else(|| "a certain tool".into())
+    }
+
+    /// What the model calls the first few tools that match, unless it may know of none.
+    pub(super) fn names_matching(&self, pattern: &str) -> Option<String> {
+        let names = self.names(pattern::positions(pattern, &self.gate.registry));
+        names.or_else(|| self.gate.policy().host_tool_named_by(pattern).map(text::inline))
     }
 
     fn names(&self, tools: impl Iterator<Item = usize>) -> Option<String> {

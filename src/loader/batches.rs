@@ -115,6 +115,17 @@ impl Batches {
     /// [record](LazyLoader::record_call) an outcome for each [unfinished](LazyLoader::unfinished) call, and advance again.
     /// Also if `loader` is not answering this response.
     pub fn advance(&mut self, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) -> Result<Batch> {
+        self.advance_while(loader, gate, agent, || true)
+    }
+
+    /// As [`advance`](Self::advance), but once `may_check` is false, the calls that are unchecked get no check and no reply.
+    pub(crate) fn advance_while(
+        &mut self,
+        loader: &mut LazyLoader,
+        gate: &Gate,
+        agent: &Agent,
+        may_check: impl Fn() -> bool,
+    ) -> Result<Batch> {
         let ledger = &loader.calls.ledger;
         let response = *self.response.get_or_insert(ledger.response);
         let has_content = self.messages.is_some() || self.next < self.slots.len();
@@ -125,9 +136,12 @@ impl Batches {
         }
         let mut reads = Vec::new();
         for (at, (sent, slot)) in self.slots.iter_mut().enumerate().skip(self.next) {
+            if matches!(slot, Slot::Unchecked) && !may_check() {
+                break;
+            }
             // A check lets a call through, so one that must wait for these reads is not checked yet.
             if !reads.is_empty()
-                && !(loader.is_ready_read(gate, agent, sent) && loader.handed_out(sent, response).is_none())
+                && !(loader.may_join(&reads, gate, agent, sent) && loader.handed_out(sent, response).is_none())
             {
                 break;
             }
@@ -181,14 +195,19 @@ impl Batches {
     /// # Errors
     /// If `reply` is not for such a call.
     pub fn answer(&mut self, reply: Reply, outcome: Outcome) -> Result<()> {
-        let mut running =
-            self.slots.iter_mut().skip(self.next).filter(|(_, slot)| matches!(slot, Slot::Running));
-        let (_, slot) = running.find(|(sent, _)| sent.0.address == *reply.address).ok_or_else(|| {
-            not_found(format!("no call with the id `{}` awaits an answer", label(reply.call_id())))
-        })?;
         let is_withdrawn = reply.refusal() == Some(Refusal::Withdrawn);
-        *slot = if is_withdrawn { Slot::Answered(reply) } else { Slot::Finished(outcome, reply) };
+        let at = self.awaiting(&reply, is_withdrawn)?;
+        self.slots[at].1 = if is_withdrawn { Slot::Answered(reply) } else { Slot::Finished(outcome, reply) };
         Ok(())
+    }
+
+    /// The place of the call that `reply` is for, if the call was handed out to run or, with `or_asked`, to confirm.
+    pub(crate) fn awaiting(&self, reply: &Reply, or_asked: bool) -> Result<usize> {
+        let is_open = |slot: &Slot| matches!(slot, Slot::Running) || (or_asked && matches!(slot, Slot::Asked(_)));
+        let mut slots = self.slots.iter().enumerate().skip(self.next);
+        let found = slots.find(|(_, (sent, slot))| is_open(slot) && sent.0.address == *reply.address);
+        let missing = || not_found(format!("no call with the id `{}` awaits an answer", label(reply.call_id())));
+        found.map(|(at, _)| at).ok_or_else(missing)
     }
 
     /// Approves the call with this [ticket](Call::ticket). The next [`advance`](Self::advance) checks the policy again.
@@ -264,23 +283,23 @@ impl LazyLoader {
         record.filter(|record| record.let_through && record.response >= response)
     }
 
-    /// Whether the call would come in a [`Batch::Run`], only reads, and waits for no precondition.
-    fn is_ready_read(&self, gate: &Gate, agent: &Agent, call: &ToolCall) -> bool {
+    /// Whether the call would come in a [`Batch::Run`], only reads, and waits for none of `reads` to succeed.
+    fn may_join(&self, reads: &[Call], gate: &Gate, agent: &Agent, call: &ToolCall) -> bool {
         let registry = gate.registry();
         let Ok(access) = Access::new(gate, agent, self.calls.ledger.facts()) else { return false };
-        match self.host_tools.route(&self.options, registry, call) {
+        let allowed = match self.host_tools.route(&self.options, registry, call) {
             Route::Tool { name, .. } => {
                 let position = registry.wire_position(&name).or_else(|| registry.position(&name));
-                let tool =
-                    position.filter(|&tool| access.allows(tool)).and_then(|tool| registry.tools().get(tool));
-                tool.is_some_and(|tool| gate.risk(tool.id()) == Risk::ReadOnly)
+                position.filter(|&tool| access.allows(tool)).map(|tool| access.tools()[tool].id().clone())
             }
             Route::Host if gate.policy().host_tools.contains(call.name()) => {
-                let tool = host_tool(call.name());
-                gate.risk(&tool) == Risk::ReadOnly && access.check_host_tool(&tool).is_ok()
+                Some(host_tool(call.name())).filter(|tool| access.check_host_tool(tool).is_ok())
             }
-            _ => false,
-        }
+            _ => None,
+        };
+        allowed.is_some_and(|tool| {
+            gate.risk(&tool) == Risk::ReadOnly && !gate.is_tied_to(&tool, reads.iter().map(Call::tool))
+        })
     }
 }
 

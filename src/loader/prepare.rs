@@ -269,6 +269,7 @@ impl LazyLoader {
         let (alignment, history_break) =
             self.follow(items, link, Some(&Access::new(gate, agent, &Facts::default())?));
         let Self { options, host_tools, prompt, calls, .. } = self;
+        calls.approvals.expire(gate);
         let access = Access::new(gate, agent, calls.ledger.facts())?;
         let forced = host_tools::forced_tools(&access, chosen)?;
         let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }.plan_request(

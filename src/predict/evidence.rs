@@ -83,7 +83,6 @@ impl<'a> Evidence<'a> {
             .collect()
     }
 
-    #[expect(clippy::indexing_slicing, reason = "the tables have a place for each of `tools`")]
     fn on_server(
         context: &'a ScoredContext<'_>,
         mood: Mood,

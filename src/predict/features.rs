@@ -49,7 +49,6 @@ impl FeatureMatrix {
     }
 
     /// Each candidate's [`RELATIONS`], given the weights of the first pass.
-    #[expect(clippy::indexing_slicing, reason = "the tables have a place for each server and each candidate")]
     pub fn relations(&self, direct: &[f32]) -> Vec<[f32; RELATIONS.len()]> {
         let odds: Vec<_> =
             self.candidates.iter().map(|candidate| weigh(&candidate.signals, direct)).collect();

@@ -56,9 +56,9 @@ pub(super) fn weigh(
         let weight = if is_used {
             1.0
         } else if is_pointed_to {
-            share.powf(knob("K1", 1.0))
+            share
         } else if tools.iter().any(|tool| subject.suggests_server_of(tool)) {
-            share.powf(knob("K2", 2.0))
+            share * share
         } else {
             0.0
         };
@@ -66,9 +66,6 @@ pub(super) fn weigh(
             *chance *= if subject.allows(tool, is_pointed_to) { weight } else { 0.0 };
         }
     }
-}
-pub(crate) fn knob(k: &str, d: f32) -> f32 {
-    std::env::var(k).map_or(d, |v| v.parse().unwrap())
 }
 
 /// What the end of a conversation is about: its words, less the verbs that say what to do, and less the words that
@@ -136,7 +133,7 @@ impl Subject {
     fn suggests_server_of(&self, tool: &Evidence<'_>) -> bool {
         if !self.has_rivals {
             return self.trusts_scorer
-                || self.scores.get(tool.tool).is_some_and(|&score| score > knob("K3", 0.0));
+                || self.scores.get(tool.tool).is_some_and(|&score| score > 0.0);
         }
         let shared = self.shared_words(tool);
         let is_in_name = tool.nouns.iter().any(|noun| self.stems.contains(*noun));

@@ -3,7 +3,7 @@
 mod context;
 mod evidence;
 pub(crate) mod features;
-pub(crate) mod grounds;
+mod grounds;
 pub(crate) mod meanings;
 mod signals;
 mod text_scores;
@@ -64,7 +64,6 @@ impl Predictor {
     }
 
     /// `permitted` has a flag for each tool. The others must not affect the result.
-    #[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
     pub fn predict(
         &self,
         ranking: Ranking<'_>,
@@ -178,7 +177,6 @@ fn fitting(calibration: &Calibration, context: &ScoredContext<'_>) -> Calibratio
 }
 
 /// Each tool's best fit with the request, an offer that the user took up, or the latest result.
-#[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
 fn blend(mut context: ScoredContext<'_>) -> Vec<f32> {
     let mut scores = std::mem::take(&mut context.request).into_scores();
     for (scored_text, weight) in [(&context.offer, context.turns.uptake()), (&context.result, RESULT)] {

@@ -101,7 +101,6 @@ impl Calibration {
     }
 
     /// The weights by name, with a format version. They hold no text from tools or conversations.
-    #[expect(clippy::expect_used, reason = "names and finite numbers are always JSON")]
     pub fn to_json(&self) -> String {
         let weights = self.weights().filter(|&(_, weight)| weight != 0.0);
         let saved = Saved {
@@ -134,7 +133,6 @@ impl Calibration {
         Self::built_in(include_str!("weights/hybrid.json"))
     }
 
-    #[expect(clippy::expect_used, reason = "the files are part of the crate, and a test reads each")]
     fn built_in(text: &str) -> Self {
         Self::from_json(text).expect("the built-in weights are valid")
     }

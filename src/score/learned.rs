@@ -65,7 +65,6 @@ impl Learned {
     }
 
     /// Tools that were never used keep their scores. Uses of tools that are not listed count for nothing.
-    #[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
     pub fn raise(&self, text: &str, visibility: &Visibility, scores: &mut [f32]) {
         let UsageIndex { used, vocabularies, requests, served } = &*self.index;
         let listed =

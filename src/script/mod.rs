@@ -4,7 +4,6 @@
 //! ones, and goes on when it has their results. [`Workers`] runs each script in a process that can be killed,
 //! and is the way to run scripts that you do not trust.
 
-mod decisions;
 mod engine;
 mod limits;
 mod meter;
@@ -15,7 +14,6 @@ mod source;
 mod turn;
 mod worker;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -23,14 +21,12 @@ use serde_json::Value;
 pub use limits::Limits;
 pub use worker::Workers;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::event::Outcome;
-use crate::gate::{Agent, Gate, Risk};
+use crate::gate::{Agent, Gate};
 use crate::json::{self, Fields, Unparsed};
-use crate::loader::{Call, LazyLoader, Verdict};
-use crate::registry::ToolId;
+use crate::loader::{Batch, Batches, Call, LazyLoader};
 use crate::results::READ_TOOL;
-use crate::stub::typescript;
 use crate::wire::{Reply, ToolCall};
 use sandbox::Sandbox;
 use turn::{Answer, Fault, Request, Resume};
@@ -60,7 +56,7 @@ use turn::{Answer, Fault, Request, Resume};
 ///                 script.answer(&call, Ok(json!(21)))?;
 ///             }
 ///         }
-///         Progress::Confirm(call) => script.deny(&call, "Nobody is there to ask.")?,
+///         Progress::Confirm(call) => script.deny(call.ticket(), "Nobody is there to ask.")?,
 ///         Progress::Done(reply) => break reply,
 ///     }
 /// };
@@ -77,36 +73,16 @@ pub struct Script {
     time_left: Duration,
     /// Why the script ends, once the calls that are with the host have been recorded.
     fault: Option<Fault>,
-    /// Calls that the script has started and the gate has not seen.
-    queue: VecDeque<Request>,
-    /// Calls that the host is running, by id.
-    running: BTreeMap<String, Running>,
-    confirming: Option<Confirming>,
-    /// The script gets these only once `queue` is empty, so their timing says nothing about the catalogue.
+    /// The calls that the script has started and waits for.
+    batches: Batches,
+    /// The script gets these only once all its calls have ended, so their timing says nothing about the catalogue.
     answers: Vec<Answer>,
     answer_bytes: usize,
     calls: report::Calls,
-    /// Refusals that carry a stub. The model must see them even if the script catches them.
-    stubs: BTreeMap<Vec<ToolId>, String>,
     reply: Option<Reply>,
 }
 
-#[derive(Debug)]
-struct Running {
-    number: usize,
-    call: Call,
-    outcome: Option<Outcome>,
-}
-
-#[derive(Debug)]
-struct Confirming {
-    number: usize,
-    call: Call,
-    /// Approval, or the reason for a denial.
-    decision: Option<Result<(), String>>,
-}
-
-/// What a script needs from the host. The variants are fixed, like those of a [`Verdict`].
+/// What a script needs from the host. The variants are fixed, like those of a [`Batch`].
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub enum Progress {
@@ -132,13 +108,10 @@ impl Script {
             sandbox: None,
             time_left: limits.time,
             fault: None,
-            queue: VecDeque::new(),
-            running: BTreeMap::new(),
-            confirming: None,
+            batches: Batches::new([]),
             answers: Vec::new(),
             answer_bytes: 0,
             calls: report::Calls::default(),
-            stubs: BTreeMap::new(),
             reply: None,
         }
     }
@@ -150,39 +123,37 @@ impl Script {
     /// over all calls. A check that has begun is finished, and the start of a worker does not count.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`] if a call that was handed out has no answer yet, or if `loader` is not the
-    /// one that checked it. [`ErrorKind::Configuration`] if a worker process does not start, in which case
-    /// nothing has run and you may try again. The script's own failures are not errors, but a [`Reply`] for the model.
+    /// As for [`Batches::advance`], and if a worker process does not start, in which case nothing has run and you may
+    /// try again. The script's own failures are not errors, but a [`Reply`] for the model.
     pub fn advance(&mut self, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) -> Result<Progress> {
-        self.record_results(loader)?;
-        if let Some(Confirming { number, call, decision: Some(decision) }) = &self.confirming {
-            let number = *number;
-            let verdict = match decision {
-                Ok(()) => loader.approve(gate, agent, call)?.map_or_else(Verdict::Reply, Verdict::Run),
-                Err(reason) => Verdict::Reply(loader.deny(call, reason)?),
-            };
-            self.confirming = None;
-            self.follow(number, verdict);
-        }
         loop {
-            while let Some(request) = self.next_request(gate) {
-                self.timed(|script| script.check(&request, loader, gate, agent));
-            }
-            if !self.running.is_empty() {
-                let mut running: Vec<_> = self.running.values().collect();
-                running.sort_by_key(|running| running.number);
-                return Ok(Progress::Run(running.into_iter().map(|running| running.call.clone()).collect()));
-            }
-            if let Some(confirming) = &self.confirming {
-                return Ok(Progress::Confirm(confirming.call.clone()));
-            }
             if let Some(reply) = &self.reply {
                 return Ok(Progress::Done(reply.clone()));
             }
-            match &self.sandbox {
-                _ if self.fault.is_some() => self.finish(),
-                None => self.start()?,
-                Some(_) => self.take_turn(),
+            let batch = self.timed(|script| {
+                let (started, time_left) = (Instant::now(), script.time_left);
+                let may_check = || script.fault.is_none() && started.elapsed() < time_left;
+                script.batches.advance_while(loader, gate, agent, may_check)
+            });
+            match batch? {
+                Batch::Run(calls) => return Ok(Progress::Run(calls)),
+                Batch::Confirm(call) => return Ok(Progress::Confirm(call)),
+                Batch::Pass(call) => {
+                    let text = format!("{} can only be called directly, not from a script.", call.name());
+                    self.batches.answer(call.fail(text), Outcome::Failed)?;
+                }
+                Batch::Done(replies) => {
+                    self.batches = Batches::new([]);
+                    // A call that the host ran has a blank reply, since the script gets its value.
+                    for reply in replies.iter().filter(|reply| !reply.text.is_empty()) {
+                        let answer = match reply.refusal() {
+                            None if reply.address.name == READ_TOOL => Ok(reply.text.clone()),
+                            _ => Err(self.calls.note_refusal(reply)),
+                        };
+                        self.hold(reply.call_id(), answer);
+                    }
+                    self.go_on()?;
+                }
             }
         }
     }
@@ -195,7 +166,7 @@ impl Script {
     /// For an MCP tool, pass `structuredContent` if there is any, since the stub promises that type.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`] if `call` is not waiting for a result.
+    /// If `call` is not waiting for a result.
     pub fn answer(&mut self, call: &Call, result: Result<Value, String>) -> Result<()> {
         self.settle(call, if result.is_ok() { Outcome::Succeeded } else { Outcome::Failed }, result)
     }
@@ -209,77 +180,60 @@ impl Script {
     }
 
     fn settle(&mut self, call: &Call, outcome: Outcome, result: Result<Value, String>) -> Result<()> {
-        let running = self.running.get_mut(call.id()).filter(|running| running.outcome.is_none());
-        let running = running.ok_or_else(|| not_waiting(call, "a result"))?;
-        running.outcome = Some(outcome);
-        let number = running.number;
+        self.batches.answer(call.reply(""), outcome)?;
+        self.calls.note_run(call, outcome);
         if self.fault.is_none() {
-            self.timed(|script| script.hold(number, result.and_then(|value| script.encode(&value))));
+            self.timed(|script| script.hold(call.id(), result.and_then(|value| script.encode(&value))));
         }
         Ok(())
     }
 
-    /// Approves a call. The next [`advance`](Self::advance) checks it again and hands it out.
+    /// Approves the call with this [ticket](Call::ticket). The next [`advance`](Self::advance) checks it again.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`] if `call` is not waiting for confirmation.
-    pub fn approve(&mut self, call: &Call) -> Result<()> {
-        self.decide(call, Ok(()))
+    /// If that call does not await confirmation.
+    pub fn approve(&mut self, ticket: &str) -> Result<()> {
+        self.batches.approve(ticket)
     }
 
-    /// Denies a call. The script gets an exception with `reason`. For a check of your own, see [`withdraw`](Self::withdraw).
+    /// Denies the call with this [ticket](Call::ticket). The script gets an exception with `reason`.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`] if `call` is not waiting for confirmation.
-    pub fn deny(&mut self, call: &Call, reason: &str) -> Result<()> {
-        self.decide(call, Err(reason.to_owned()))
+    /// If that call does not await confirmation.
+    pub fn deny(&mut self, ticket: &str, reason: &str) -> Result<()> {
+        self.batches.deny(ticket, reason)
     }
 
-    fn decide(&mut self, call: &Call, decision: Result<(), String>) -> Result<()> {
-        let confirming = self.confirming.as_mut().filter(|confirming| confirming.call == *call);
-        confirming.ok_or_else(|| not_waiting(call, "confirmation"))?.decision = Some(decision);
-        Ok(())
-    }
-
-    fn record_results(&mut self, loader: &mut LazyLoader) -> Result<()> {
-        if let Some((id, _)) = self.running.iter().find(|(_, running)| running.outcome.is_none()) {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("the script's call `{id}` has no answer yet"),
-            ));
-        }
-        let mut answered: Vec<_> =
-            self.running.values().map(|running| (running.number, running.call.id().to_owned())).collect();
-        answered.sort_unstable();
-        for (_, id) in answered {
-            if let Some(Running { call, outcome: Some(outcome), .. }) = self.running.get(&id) {
-                loader.record_call(call, *outcome)?;
-                self.calls.note_run(call, *outcome);
-            }
-            self.running.remove(&id);
-        }
-        Ok(())
+    /// As [`LazyLoader::withdraw`], for a call that was handed out and has not run. The script gets an exception with `reason`.
+    ///
+    /// # Errors
+    /// If `call` is waiting for neither a result nor confirmation.
+    pub fn withdraw(&mut self, loader: &mut LazyLoader, call: &Call, rule: &str, reason: &str) -> Result<()> {
+        self.batches.awaiting(&call.reply(""), true)?;
+        self.batches.answer(loader.withdraw(call, rule, reason)?, Outcome::Failed)
     }
 
     /// Does work for the script, out of the script's time.
-    fn timed(&mut self, work: impl FnOnce(&mut Self)) {
+    fn timed<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let started = Instant::now();
-        work(self);
+        let result = work(self);
         self.time_left = self.time_left.saturating_sub(started.elapsed());
         if self.time_left.is_zero() {
             self.fail(Fault::Time);
         }
+        result
     }
 
-    /// Ends the script, and lets go of all that it had started or was about to receive.
+    /// Ends the script, and lets go of all that it was about to receive.
     fn fail(&mut self, fault: Fault) {
         self.fault.get_or_insert(fault);
-        self.queue.clear();
         self.answers.clear();
     }
 
-    /// Keeps an answer for the script's next turn.
-    fn hold(&mut self, number: usize, answer: Result<String, String>) {
+    /// Keeps the answer to the call `id` for the script's next turn.
+    fn hold(&mut self, id: &str, answer: Result<String, String>) {
+        let number = id.rsplit_once('.').and_then(|(_, number)| number.parse().ok());
+        let Some(number) = number else { return self.fail(Fault::Crash) };
         self.answer_bytes += answer.as_ref().unwrap_or_else(|message| message).len();
         self.answers.push((number, answer));
         if self.answer_bytes > self.limits.memory_bytes {
@@ -290,80 +244,48 @@ impl Script {
     fn encode(&self, result: &Value) -> Result<String, String> {
         json::ensure_writable("The call ran, but its result", result, self.limits.memory_bytes)
             .map_err(|error| error.to_string())?;
-        let mut text = json::canonical(result);
+        let mut text = result.to_string();
         text.shrink_to_fit();
         Ok(text)
     }
 
-    /// The next call, if it may start now. A call with effects starts alone, after all that came before it.
-    fn next_request(&mut self, gate: &Gate) -> Option<Request> {
-        let tool = gate.registry().by_wire_name(&self.queue.front()?.name);
-        let may_join = |running: &Running| {
-            running.call.is_parallel_safe() && tool.is_some_and(|tool| gate.risk(tool.id()) == Risk::ReadOnly)
-        };
-        let may_start = self.confirming.is_none() && self.running.values().next().is_none_or(may_join);
-        may_start.then(|| self.queue.pop_front())?
-    }
-
-    fn check(&mut self, request: &Request, loader: &mut LazyLoader, gate: &Gate, agent: &Agent) {
-        // A sound engine sends only JSON.
-        let Ok(arguments) = serde_json::from_str(&request.arguments) else { return self.fail(Fault::Crash) };
-        let call = ToolCall::new(format!("{}.{}", self.call.id(), request.number), &request.name, arguments);
-        self.follow(request.number, loader.check(gate, agent, &call.within(&self.call)));
-    }
-
-    fn follow(&mut self, number: usize, verdict: Verdict) {
-        match verdict {
-            Verdict::Run(call) => {
-                self.running.insert(call.id().to_owned(), Running { number, call, outcome: None });
+    /// Starts the engine, gives it its next turn, or ends the script.
+    fn go_on(&mut self) -> Result<()> {
+        match &mut self.sandbox {
+            _ if self.fault.is_some() => self.finish(),
+            None => match (code(&self.call), &self.workers) {
+                (Ok(code), Some(workers)) => self.sandbox = Some(workers.start(code, self.limits)?),
+                (code, _) => match code.and_then(|code| Sandbox::on_thread(code, self.limits)) {
+                    Ok(sandbox) => self.sandbox = Some(sandbox),
+                    Err(fault) => self.fail(fault),
+                },
+            },
+            Some(sandbox) => {
+                let mut answers = std::mem::take(&mut self.answers);
+                answers.sort_by_key(|(number, _)| *number);
+                self.answer_bytes = 0;
+                match sandbox
+                    .turn(Resume { answers, had_effects: self.calls.had_effects }, &mut self.time_left)
+                {
+                    Ok(requests) if requests.is_empty() => self.finish(),
+                    Ok(requests) => self.timed(|script| script.queue(requests)),
+                    Err(fault) => self.fail(fault),
+                }
             }
-            Verdict::Confirm(call) => self.confirming = Some(Confirming { number, call, decision: None }),
-            Verdict::Reply(reply) if reply.address.name == READ_TOOL && reply.refusal().is_none() => {
-                self.hold(number, Ok(reply.text));
-            }
-            Verdict::Reply(reply) if reply.loaded().is_empty() => self.throw(number, reply.text),
-            Verdict::Reply(reply) => {
-                let name = typescript::identifier(&reply.address.name);
-                self.throw(number, format!("{name} did not run. Read its stub, which follows this output."));
-                self.stubs.entry(reply.loaded).or_insert(reply.text);
-            }
-            // The gate has not ruled on the host's own tools, so a script cannot reach them.
-            Verdict::Pass(call) => {
-                self.throw(
-                    number,
-                    format!("{} can only be called directly, not from a script.", call.name()),
-                );
-            }
-        }
-    }
-
-    fn throw(&mut self, number: usize, cause: String) {
-        self.calls.note_refusal(&cause);
-        self.hold(number, Err(cause));
-    }
-
-    fn start(&mut self) -> Result<()> {
-        let sandbox = match (code(&self.call), &self.workers) {
-            (Ok(code), Some(workers)) => Ok(workers.start(code, self.limits)?),
-            (code, _) => code.and_then(|code| Sandbox::on_thread(code, self.limits)),
-        };
-        match sandbox {
-            Ok(sandbox) => self.sandbox = Some(sandbox),
-            Err(fault) => self.fail(fault),
         }
         Ok(())
     }
 
-    fn take_turn(&mut self) {
-        let Some(sandbox) = &mut self.sandbox else { return };
-        let mut answers = std::mem::take(&mut self.answers);
-        answers.sort_by_key(|(number, _)| *number);
-        self.answer_bytes = 0;
-        let resume = Resume { answers, had_effects: self.calls.had_effects() };
-        match sandbox.turn(resume, &mut self.time_left) {
-            Ok(requests) if requests.is_empty() => self.finish(),
-            Ok(requests) => self.queue = requests.into(),
-            Err(fault) => self.fail(fault),
+    fn queue(&mut self, requests: Vec<Request>) {
+        let call = |Request { number, name, arguments }| {
+            let (id, arguments) =
+                (format!("{}.{number}", self.call.id()), serde_json::from_str(&arguments).ok()?);
+            Some(ToolCall::new(id, name, arguments).within(&self.call))
+        };
+        match requests.into_iter().map(call).collect::<Option<Vec<_>>>() {
+            Some(calls) => self.batches = Batches::new(calls),
+            // A sound engine sends only JSON.
+            None => self.fail(Fault::Crash),
         }
     }
 
@@ -374,7 +296,7 @@ impl Script {
             Some(fault) => Err(report::failure(&output, fault, &self.limits, &self.calls)),
         };
         let mut reply = text.map_or_else(|text| self.call.fail(text), |text| self.call.reply(text));
-        for (tools, text) in std::mem::take(&mut self.stubs) {
+        for (tools, text) in std::mem::take(&mut self.calls.stubs) {
             reply.text.extend(["\n", &text]);
             reply.loaded.extend(tools);
         }
@@ -393,8 +315,4 @@ fn code(call: &ToolCall) -> Result<String, Fault> {
     crate::limits::ensure("it", code.len(), crate::limits::ARGUMENT_BYTES, "bytes")
         .map_err(|error| Fault::Other(error.to_string()))?;
     Ok(code.to_owned())
-}
-
-fn not_waiting(call: &Call, what: &str) -> Error {
-    Error::new(ErrorKind::NotFound, format!("the script's call `{}` is not waiting for {what}", call.id()))
 }

@@ -31,7 +31,8 @@
   JSON.parse = parseExactly;
 
   const plain = (key, value) => {
-    if (value instanceof Map) return Object.fromEntries(value);
+    // An object would put its integer keys first.
+    if (value instanceof Map) return new Proxy(Object.fromEntries(value), { ownKeys: () => [...value.keys()].map(String) });
     if (value instanceof Set) return [...value];
     if (value instanceof Promise) return "[a Promise that was not awaited]";
     return value instanceof Error ? String(value) : value;
@@ -44,6 +45,13 @@
   globalThis.print = log;
   globalThis.console = { log, info: log, warn: log, error: log, debug: log, dir: log, table: log };
 
+  // `value` is what `toJSON` made of `given`. JSON would drop a function, and write a RegExp or an iterator as `{}`.
+  const keepsItsMeaning = (given, value) => {
+    if (value === null) return !(given instanceof Date);
+    if (value instanceof Map) return [...value.keys()].every((key) => typeof key === "string");
+    if (typeof value !== "object") return typeof value !== "function" && typeof value !== "symbol";
+    return value instanceof Set || Array.isArray(value) || Object.prototype.toString.call(value) === "[object Object]";
+  };
   function sendable(key, value) {
     const given = this[key];
     let fault;
@@ -55,21 +63,26 @@
       else if (size >= 2 ** 53 && size <= 2 ** 64) fault = "may have been rounded; keep it as a BigInt";
     } else if (value instanceof Promise) {
       fault = "needs an await";
+    } else if (value === undefined) {
+      fault = "has no value; leave the key out if the call is meant to run without it";
+    } else if (!keepsItsMeaning(given, value)) {
+      fault = "has no JSON form";
     }
-    if (fault) throw new TypeError(`argument ${stringify(key)} (${given}) ${fault}`);
+    if (fault) throw new TypeError(`argument ${stringify(key)} (${String(given)}) ${fault}`);
     return plain(key, value);
   }
 
   const waiting = new Map();
-  const tool = (name) => (args = {}, ...rest) => {
+  const tool = (name) => (...given) => {
+    const [args, ...rest] = given.length ? given : [{}];
     // Made now, while the stack still has the script's line.
     const error = new Error();
     return new Promise((resolve, reject) => {
       // `list.map(tool)` passes an index and the list as well.
-      if (typeof args !== "object" || (rest.length && !Array.isArray(rest[1]))) {
+      if (typeof args !== "object" || args === null || (rest.length && !Array.isArray(rest[1]))) {
         throw new TypeError(`${name} takes one object of named arguments`);
       }
-      waiting.set(enqueue(name, stringify(args ?? {}, sendable)), { resolve, reject, error });
+      waiting.set(enqueue(name, stringify(args, sendable)), { resolve, reject, error });
     });
   };
   const tools = {};

@@ -6,8 +6,10 @@ use super::turn::Fault;
 use super::{Limits, source};
 use crate::event::Outcome;
 use crate::loader::Call;
+use crate::registry::ToolId;
 use crate::stub::typescript;
-use crate::{json, text};
+use crate::text;
+use crate::wire::Reply;
 
 /// How many calls with effects a failure lists one by one. Earlier ones, and reads, are counted.
 const LISTED_CALLS: usize = 50;
@@ -27,26 +29,32 @@ struct Ran {
 #[derive(Debug, Default)]
 pub(super) struct Calls {
     ran: Vec<Ran>,
-    had_effects: bool,
+    pub had_effects: bool,
+    /// Refusals that carry a stub. The model must see them even if the script catches them.
+    pub stubs: BTreeMap<Vec<ToolId>, String>,
     refused: usize,
     first_refusal: Option<String>,
 }
 
 impl Calls {
     pub fn note_run(&mut self, call: &Call, outcome: Outcome) {
-        let arguments = || text::excerpt(&json::canonical(call.arguments()), ARGUMENT_BYTES).into_owned();
+        let arguments = || text::excerpt(&call.arguments().to_string(), ARGUMENT_BYTES).into_owned();
         let name = typescript::identifier(&call.tool().wire_name());
         self.ran.push(Ran { name, arguments: (!call.is_parallel_safe()).then(arguments), outcome });
         self.had_effects |= !call.is_parallel_safe();
     }
 
-    pub fn note_refusal(&mut self, text: &str) {
+    /// Returns the message of the script's exception.
+    pub fn note_refusal(&mut self, reply: &Reply) -> String {
+        let mut cause = reply.text.clone();
+        if !reply.loaded.is_empty() {
+            self.stubs.entry(reply.loaded.clone()).or_insert(cause);
+            let name = typescript::identifier(&reply.address.name);
+            cause = format!("{name} did not run. Read its stub, which follows this output.");
+        }
         self.refused += 1;
-        self.first_refusal.get_or_insert_with(|| text::excerpt(text, REFUSAL_BYTES).into_owned());
-    }
-
-    pub fn had_effects(&self) -> bool {
-        self.had_effects
+        self.first_refusal.get_or_insert_with(|| text::excerpt(&cause, REFUSAL_BYTES).into_owned());
+        cause
     }
 
     /// A line on the calls that were refused, for an ending that would not otherwise show them.

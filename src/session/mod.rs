@@ -96,6 +96,7 @@ impl Session {
     /// # Errors
     /// If the agent's role does not fit the policy.
     pub fn tools(&mut self, gate: &Gate, agent: &Agent) -> Result<Vec<Value>> {
+        self.calls.approvals.expire(gate);
         let access = Access::new(gate, agent, self.calls.ledger.facts())?;
         let (mut tools, size) = declarations::lay_out(&self.options.wording, &access);
         tools.extend(self.options.shortens_results().then(declarations::read_tool));
@@ -115,6 +116,7 @@ impl Session {
         agent: &Agent,
         mut is_wanted: impl FnMut(&Tool) -> bool,
     ) -> Result<Vec<Value>> {
+        self.calls.approvals.expire(gate);
         let access = Access::new(gate, agent, self.calls.ledger.facts())?;
         let wanted = (0..).zip(access.tools()).filter(|(at, tool)| access.may_name(*at) && is_wanted(tool));
         let (ids, tools): (Vec<_>, _) =

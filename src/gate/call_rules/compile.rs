@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::amount::Amount;
 use super::argument::ArgumentPath;
-use super::condition::{Keys, Limit};
+use super::condition::{Keys, Limit, Same};
 use super::network::HostPattern;
 use super::path::AbsolutePath;
 use super::requirement::Requirement;
 use super::rule::Effect;
+use super::tie::Tie;
 use super::value_test::{Ceiling, ValueTest};
 use super::{CallRule, Condition, Match};
 use crate::{json, limits};
@@ -20,6 +21,7 @@ pub(in crate::gate) struct CompiledRule {
     pub(super) requirement: Requirement,
     /// The arguments whose totals the rule reads.
     pub(super) totals: Vec<ArgumentPath>,
+    pub(super) ties: Vec<Tie>,
     /// The arguments by whose values an approval is remembered.
     remembered: Vec<ArgumentPath>,
 }
@@ -32,14 +34,19 @@ impl CompiledRule {
             Requirement::Total { path, .. } => Some(path.clone()),
             _ => None,
         });
+        let ties = requirement.leaves().into_iter().filter_map(|leaf| match leaf {
+            Requirement::Succeeded(tie) => Some(tie.clone()),
+            _ => None,
+        });
         let remembered = rule.remember.iter().flatten().map(|name| ArgumentPath::new(name)).collect();
-        Self { totals: totals.collect(), remembered, requirement }
+        Self { totals: totals.collect(), ties: ties.collect(), remembered, requirement }
     }
 
     /// The patterns of the tools whose earlier calls the rule reads.
     pub fn earlier_tools(&self) -> impl Iterator<Item = &str> {
         self.requirement.leaves().into_iter().filter_map(|leaf| match leaf {
             Requirement::NotCalled(pattern) => Some(pattern.as_str()),
+            Requirement::Succeeded(tie) => Some(tie.succeeded.as_str()),
             _ => None,
         })
     }
@@ -51,7 +58,13 @@ impl CompiledRule {
             | Requirement::Total { path, is_optional, .. } => Some((path, *is_optional)),
             _ => None,
         });
-        tested.chain(self.remembered.iter().map(|path| (path, false)))
+        let required = self.ties.iter().flat_map(|tie| &tie.own).chain(&self.remembered);
+        tested.chain(required.map(|path| (path, false)))
+    }
+
+    /// The arguments that the rule reads of earlier calls, each with the pattern of their tools.
+    pub fn earlier_arguments(&self) -> impl Iterator<Item = (&str, &ArgumentPath)> {
+        self.ties.iter().flat_map(|tie| tie.earlier.iter().map(|path| (tie.succeeded.as_str(), path)))
     }
 }
 
@@ -129,7 +142,7 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
         Ok(combination(parts, needs_all))
     };
     let only_restricts = |key: &str, is_restricting: bool, requirement| {
-        let advice = "to let a tool run only after another, give it the precondition `succeeded`";
+        let advice = "to let a tool run only after another, use `succeeded`";
         let problem = || {
             format!("`{key}` counts calls that only may have run, so more calls must never help; {advice}")
         };
@@ -153,7 +166,14 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
     if on_arguments.iter().all(Option::is_none) && (test.is_some() || !tests.is_empty() || is_optional) {
         return Err("a test of a value needs `argument` or `total` beside it".into());
     }
+    if keys.same.is_some() && keys.succeeded.is_none() {
+        return Err("`same` needs `succeeded` beside it".into());
+    }
     let others = [
+        keys.succeeded.clone().map(|tools| {
+            let problem = "`succeeded` sees only this branch, so it must never make a rule stricter; use `called`";
+            wanted.then(|| tie(tools, keys.same.as_deref())).ok_or(problem)?
+        }),
         keys.calls_at_most
             .map(|limit| only_restricts("calls_at_most", wanted, Requirement::CallsAtMost(limit))),
         keys.called.clone().map(|tools| only_restricts("called", !wanted, Requirement::NotCalled(tools))),
@@ -172,7 +192,16 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
     }
 }
 
-const SUBJECTS: &str = "`argument`, `total`, `calls_at_most`, `called`, `scope`, `all`, `any` and `not`";
+fn tie(succeeded: String, same: Option<&[Same]>) -> Result<Requirement, String> {
+    let paths = |same: &Same| match same {
+        Same::Name(name) => Ok((ArgumentPath::new(name), ArgumentPath::new(name))),
+        Same::Renamed(names) => Ok((ArgumentPath::new(&names.argument), ArgumentPath::new(&names.earlier))),
+    };
+    let (own, earlier) = same.map_or(Ok(Vec::new()), |same| each("same", same, paths))?.into_iter().unzip();
+    Ok(Requirement::Succeeded(Tie { succeeded, own, earlier }))
+}
+
+const SUBJECTS: &str = "`argument`, `total`, `calls_at_most`, `called`, `succeeded`, `scope`, `all`, `any` and `not`";
 const TESTS: &str = "`equals`, `one_of`, `equals_attribute`, `under`, `url_hosts`, `mail_domains`, `at_most`, `below` and `between`";
 
 fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {

@@ -71,6 +71,12 @@ pub(super) struct Keys {
     /// A tool that matches this pattern may have run in the conversation.
     #[serde(deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     pub called: Option<String>,
+    /// A call of a tool that matches this pattern has succeeded on this branch of the conversation.
+    #[serde(deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<String>,
+    /// That call had the same values of these arguments as this one.
+    #[serde(deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
+    pub same: Option<Vec<Same>>,
     /// The agent has this scope.
     #[serde(deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     pub scope: Option<String>,
@@ -83,6 +89,25 @@ pub(super) struct Keys {
     /// This does not hold.
     #[serde(deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     pub not: Option<Condition>,
+}
+
+/// An argument's name, or its two names if the tools differ.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`same` takes names, and objects with the keys `argument` and `earlier`")]
+#[schemars(inline)]
+pub(super) enum Same {
+    Name(String),
+    Renamed(Names),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub(super) struct Names {
+    /// The argument of the call that is judged.
+    pub argument: String,
+    /// The argument of the earlier call.
+    pub earlier: String,
 }
 
 /// `None` stands for an infinity or a NaN that was given in code, which is reported with the rule's other faults.
@@ -131,6 +156,25 @@ impl Condition {
     /// confirms, or in the `unless` of one that waives. `!` swaps the two, and the other place is an error when the gate is built.
     pub fn called(pattern: impl Into<String>) -> Self {
         Self::new(Keys { called: Some(pattern.into()), ..Keys::default() })
+    }
+
+    /// A call of a tool that matches has succeeded on this branch of the conversation. Follow it with
+    /// [`same`](Self::same) to tie the two calls together, and place it as you would [`scope`](Self::scope).
+    pub fn succeeded(pattern: impl Into<String>) -> Self {
+        Self::new(Keys { succeeded: Some(pattern.into()), ..Keys::default() })
+    }
+
+    /// One earlier success had exactly this call's values of all these arguments.
+    pub fn same(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.same.get_or_insert_default().extend(strings(arguments).into_iter().map(Same::Name));
+        self
+    }
+
+    /// As [`same`](Self::same), for an argument that the earlier tool calls `earlier`.
+    pub fn same_as(mut self, argument: impl Into<String>, earlier: impl Into<String>) -> Self {
+        let names = Names { argument: argument.into(), earlier: earlier.into() };
+        self.0.same.get_or_insert_default().push(Same::Renamed(names));
+        self
     }
 
     /// The agent has this scope.

@@ -13,7 +13,7 @@ use crate::registry::ToolId;
 pub enum Judgement {
     /// The call still needs any confirmation that its risk or a rule asks.
     NoObjection,
-    /// Ask a person, and tell them this.
+    /// Ask a person, and tell them this. A remembered approval covers only the same words.
     Confirm(String),
     /// Run nothing, and tell the model this.
     Refuse(String),
@@ -61,6 +61,12 @@ impl<'a> ProposedCall<'a> {
     /// Each tool that was called before, with the number of its calls that may have run, on any branch.
     pub fn earlier_calls(&self) -> impl Iterator<Item = (&'a ToolId, u64)> {
         self.earlier.called("*").map(|(tool, tally)| (tool, tally.calls))
+    }
+
+    /// The tools and arguments of this loader's calls that were let through and have no outcome yet. Your own records
+    /// lack these, so add them to any sum that you check.
+    pub fn unfinished_calls(&self) -> Vec<(ToolId, Value)> {
+        (self.earlier.unfinished)()
     }
 }
 

@@ -1,18 +1,20 @@
 //! What the call rules, the risk and the host's checks together say of one call.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::argument::{self, Doubt};
-use super::requirement::{Context, Shortfall};
+use super::requirement::{Context, Remedy, Shortfall};
 use super::rule::Effect;
 use super::tally::EarlierCalls;
-use super::{Amount, Amounts, ArgumentPath, CallRule, CompiledRule, Judgement, ProposedCall, Tallies};
+use super::{Amount, Amounts, ArgumentPath, CallRule, CompiledRule, Judgement, ProposedCall};
 use crate::gate::compiled::Terms;
 use crate::gate::{Access, Gate, Risk};
 use crate::registry::ToolId;
 use crate::text;
+use crate::wire::Digest;
 
 /// A call of a tool that the agent may use.
 pub(crate) struct Subject<'a> {
@@ -52,6 +54,9 @@ pub(crate) struct Question<'a> {
     pub rule: Option<&'a str>,
     /// For the person.
     pub message: String,
+    /// Tells apart the grounds on which one rule or check asks. A remembered approval covers only those that it has.
+    pub causes: Vec<Digest>,
+    pub is_from_check: bool,
     /// The arguments by whose values the rule has an approval remembered.
     pub remember: Option<&'a [String]>,
 }
@@ -69,7 +74,7 @@ impl Subject<'_> {
         const UNDECLARED: &str = "is not a parameter of this tool";
         let is_declared = self.position.is_none_or(|tool| gate.checker(tool).declares(path.steps()));
         if !is_declared && !is_optional {
-            return Err(Shortfall { is_mendable: false, ..Shortfall::doubt(path, UNDECLARED) });
+            return Err(Shortfall { remedy: Remedy::None, ..Shortfall::doubt(path, UNDECLARED) });
         }
         match path.visit(self.arguments, &mut |value| {
             if is_declared { visitor(value) } else { Err(UNDECLARED.into()) }
@@ -105,8 +110,7 @@ impl Subject<'_> {
 
 impl<'a> Access<'a> {
     /// The answer does not depend on the order of the rules.
-    pub fn judge(&self, call: &Subject<'_>, earlier: &Tallies) -> Result<Clearance<'a>, Objection> {
-        let earlier = EarlierCalls(earlier);
+    pub fn judge(&self, call: &Subject<'_>, earlier: EarlierCalls<'_>) -> Result<Clearance<'a>, Objection> {
         let (mut refusals, mut questions, mut waivers) = (Vec::new(), Vec::new(), Vec::new());
         let terms = call.terms(self);
         for (rule, compiled) in self.call_rules(&terms) {
@@ -125,7 +129,7 @@ impl<'a> Access<'a> {
         }
         // A refusal that no retry can lift spares the model a try.
         if let Some((rule, shortfall)) =
-            refusals.iter().min_by_key(|(rule, shortfall)| (shortfall.is_mendable, &rule.name))
+            refusals.iter().min_by_key(|(rule, shortfall)| (shortfall.remedy, &rule.name))
         {
             return Err(objection(rule, shortfall, call.name));
         }
@@ -134,7 +138,8 @@ impl<'a> Access<'a> {
             match check(&ProposedCall { access: self, call, earlier }) {
                 Ok(Judgement::NoObjection) => {}
                 Ok(Judgement::Confirm(message)) => {
-                    questions.push(Question { rule: Some(name), message, remember: None })
+                    let causes = vec![cause(name, &message)];
+                    questions.push(Question { rule: Some(name), message, causes, is_from_check: true, remember: None })
                 }
                 Ok(Judgement::Refuse(message)) => return Err(objection(refusal(call.name, &message), None)),
                 Err(failure) => {
@@ -161,6 +166,12 @@ impl<'a> Access<'a> {
             .collect()
     }
 
+    /// The digests of those of the call's values that a rule with `succeeded` will ask for.
+    pub fn tied_values(&self, call: &Subject<'_>) -> Vec<Digest> {
+        let ties = self.gate.policy.call_rules.iter().flat_map(|rule| &rule.ties);
+        ties.filter_map(|tie| tie.digest_of_earlier(self.gate, call)).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     fn call_rules(&self, terms: &Terms) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {
         let policy = &self.gate.policy;
         terms
@@ -182,7 +193,7 @@ impl Question<'_> {
             Risk::Irreversible => "This call cannot be undone.",
             _ => "It is not known what this call can change.",
         };
-        Self { rule: None, message: message.into(), remember: None }
+        Self { rule: None, message: message.into(), causes: Vec::new(), is_from_check: false, remember: None }
     }
 }
 
@@ -191,20 +202,25 @@ fn question<'a>(rule: &'a CallRule, shortfall: &Shortfall) -> Question<'a> {
         .message
         .clone()
         .unwrap_or_else(|| format!("The rule `{}` asks for confirmation{}", rule.name, ending(shortfall)));
-    Question { rule: Some(&rule.name), message, remember: rule.remember.as_deref() }
+    let causes = shortfall.causes.iter().map(|test| cause(&rule.name, test)).collect();
+    Question { rule: Some(&rule.name), message, causes, is_from_check: false, remember: rule.remember.as_deref() }
+}
+
+fn cause(rule: &str, ground: &str) -> Digest {
+    Digest::of_text(rule).then(Digest::of_text(ground))
 }
 
 fn objection(rule: &CallRule, shortfall: &Shortfall, tool: &str) -> Objection {
-    let advice = if shortfall.is_mendable {
-        "A call with other arguments may be allowed."
-    } else {
-        "Do not try again."
+    let advice = match shortfall.remedy {
+        Remedy::None => "Do not try again.",
+        Remedy::OtherArguments => "A call with other arguments may be allowed.",
+        Remedy::EarlierCall => "Try again after that.",
     };
     let plain =
         || text::inline(&format!("The rule `{}` forbids it{} {advice}", rule.name, ending(shortfall)));
     // The message of a rule that confirms is written for a person.
     let explanation = match rule.message.as_ref().filter(|_| rule.then == Effect::Refuse) {
-        Some(message) if shortfall.is_doubt => format!("{message} {}", plain()),
+        Some(message) if shortfall.is_doubt || shortfall.remedy == Remedy::EarlierCall => format!("{message} {}", plain()),
         Some(message) => message.clone(),
         None => plain(),
     };

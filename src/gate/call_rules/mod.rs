@@ -17,6 +17,7 @@ mod path;
 mod requirement;
 mod rule;
 mod tally;
+mod tie;
 mod value_test;
 
 pub(crate) use amount::Amount;
@@ -26,7 +27,7 @@ pub use condition::Condition;
 pub use host_check::{Judgement, ProposedCall};
 pub(crate) use judge::{Clearance, Question, Subject};
 pub use rule::CallRule;
-pub(crate) use tally::{Amounts, Tallies, Tally, Total};
+pub(crate) use tally::{Amounts, EarlierCalls, Tallies, Tally, Total};
 
 pub(crate) use super::host_tools::HOST_SERVER;
 

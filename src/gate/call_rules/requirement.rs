@@ -3,12 +3,13 @@
 use super::amount::Amount;
 use super::argument::ArgumentPath;
 use super::tally::EarlierCalls;
+use super::tie::Tie;
 use super::value_test::{Ceiling, ValueTest};
 use super::{CallRule, Match, Subject};
 use crate::gate::Access;
 
 /// What a call must meet for a rule to be lenient: not to refuse, not to ask, or to waive. Negations are
-/// pushed down to the tests. A further earlier call, or a scope less, never helps to meet it.
+/// pushed down to the tests. A scope less never helps to meet it, and nor does a call that only may have run.
 #[derive(Clone, Debug)]
 pub(super) enum Requirement {
     All(Vec<Self>),
@@ -27,6 +28,7 @@ pub(super) enum Requirement {
     },
     CallsAtMost(u32),
     NotCalled(String),
+    Succeeded(Tie),
     Scope(String),
 }
 
@@ -35,10 +37,19 @@ pub(super) enum Requirement {
 pub(super) struct Shortfall {
     /// Whether the call could not be judged, as opposed to being judged and found wanting.
     pub is_doubt: bool,
-    /// Whether other arguments could meet the requirement.
-    pub is_mendable: bool,
+    pub remedy: Remedy,
     /// Clauses for the model or a person. There are none if the rule has no condition.
     pub reasons: Vec<String>,
+    /// A name for each test that the call fails. Unlike a reason, it is the same for every call.
+    pub causes: Vec<String>,
+}
+
+/// What the model can do about a shortfall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Remedy {
+    None,
+    OtherArguments,
+    EarlierCall,
 }
 
 /// All that a requirement is evaluated against.
@@ -50,12 +61,16 @@ pub(super) struct Context<'a> {
 }
 
 impl Shortfall {
+    pub fn new(remedy: Remedy, reason: String) -> Self {
+        Self { is_doubt: false, remedy, reasons: vec![reason], causes: Vec::new() }
+    }
+
     fn lasting(reason: String) -> Self {
-        Self { is_doubt: false, is_mendable: false, reasons: vec![reason] }
+        Self::new(Remedy::None, reason)
     }
 
     fn mendable(reason: String) -> Self {
-        Self { is_mendable: true, ..Self::lasting(reason) }
+        Self::new(Remedy::OtherArguments, reason)
     }
 
     pub fn doubt(path: &ArgumentPath, doubt: &str) -> Self {
@@ -64,23 +79,29 @@ impl Shortfall {
 
     fn combine(parts: Vec<Self>, needs_all: bool) -> Self {
         let is_doubt = parts.iter().any(|part| part.is_doubt);
-        let mendable = parts.iter().filter(|part| part.is_mendable).count();
-        let is_mendable = if needs_all { mendable == parts.len() } else { mendable > 0 };
-        let mut clauses: Vec<_> = parts.into_iter().map(|part| part.reasons.join(", and ")).collect();
+        let is_hopeless = needs_all && parts.iter().any(|part| part.remedy == Remedy::None);
+        let remedy = parts.iter().map(|part| part.remedy).max().filter(|_| !is_hopeless).unwrap_or(Remedy::None);
+        let mut clauses: Vec<_> = parts.iter().map(|part| part.reasons.join(", and ")).collect();
         clauses.dedup();
         let reasons = if needs_all || clauses.is_empty() { clauses } else { vec![clauses.join(", or ")] };
-        Self { is_doubt, is_mendable, reasons }
+        Self { is_doubt, remedy, reasons, causes: parts.into_iter().flat_map(|part| part.causes).collect() }
     }
 }
 
 impl Requirement {
     pub fn evaluate(&self, context: &Context<'_>) -> Result<(), Shortfall> {
+        // A rule with a single test has no causes to tell apart, so only the parts of a combination name theirs.
+        let shortfall_of = |part: &Self| {
+            let mut shortfall = part.evaluate(context).err()?;
+            shortfall.causes.extend(part.cause());
+            Some(shortfall)
+        };
         match self {
             Self::All(parts) => {
-                let unmet: Vec<_> = parts.iter().filter_map(|part| part.evaluate(context).err()).collect();
+                let unmet: Vec<_> = parts.iter().filter_map(shortfall_of).collect();
                 if unmet.is_empty() { Ok(()) } else { Err(Shortfall::combine(unmet, true)) }
             }
-            Self::Any(parts) => match parts.iter().map(|part| part.evaluate(context).err()).collect() {
+            Self::Any(parts) => match parts.iter().map(shortfall_of).collect() {
                 Some(unmet) => Err(Shortfall::combine(unmet, false)),
                 None => Ok(()),
             },
@@ -121,9 +142,23 @@ impl Requirement {
                 let name = context.access.name_of_first(called);
                 Err(Shortfall::lasting(format!("{name} has been called in this conversation")))
             }
+            Self::Succeeded(tie) => tie.evaluate(context.access, context.call),
             Self::Scope(scope) if context.access.has_scope(scope) => Ok(()),
             Self::Scope(scope) => Err(Shortfall::lasting(format!("the agent needs the scope `{scope}`"))),
         }
+    }
+
+    /// Saves keep digests of these names, so a change to one makes remembered approvals ask again.
+    fn cause(&self) -> Option<String> {
+        Some(match self {
+            Self::All(_) | Self::Any(_) => return None,
+            Self::Argument { path, test, .. } => format!("argument {} {test}", path.as_str()),
+            Self::Total { path, ceiling, .. } => format!("total {} {ceiling}", path.as_str()),
+            Self::CallsAtMost(limit) => format!("calls_at_most {limit}"),
+            Self::NotCalled(tools) => format!("called {tools}"),
+            Self::Succeeded(tie) => format!("succeeded {}", tie.succeeded),
+            Self::Scope(scope) => format!("scope {scope}"),
+        })
     }
 
     /// The requirements that are no combination of others.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::CallRule;
 use super::amount::Amount;
 use super::argument::ArgumentPath;
@@ -63,12 +65,16 @@ impl Tally {
 
 /// What rules read of the calls before the one that they judge.
 #[derive(Clone, Copy)]
-pub(super) struct EarlierCalls<'a>(pub &'a Tallies);
+pub(crate) struct EarlierCalls<'a> {
+    pub tallies: &'a Tallies,
+    /// Lists the calls that were let through and have no outcome, with their arguments.
+    pub unfinished: &'a dyn Fn() -> Vec<(ToolId, Value)>,
+}
 
 impl<'a> EarlierCalls<'a> {
     /// The tools that match and may have run.
     pub fn called(self, tools: &'a str) -> impl Iterator<Item = (&'a ToolId, &'a Tally)> {
-        pattern::entries(tools, self.0).filter(|(_, tally)| tally.calls > 0)
+        pattern::entries(tools, self.tallies).filter(|(_, tally)| tally.calls > 0)
     }
 
     pub fn calls_under(self, rule: &'a CallRule) -> u64 {

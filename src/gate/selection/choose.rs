@@ -44,7 +44,6 @@ impl Default for Holdings {
     }
 }
 
-#[expect(clippy::indexing_slicing, reason = "each table has a place for every tool of the registry")]
 impl Access<'_> {
     pub fn select(&self, conversation: &Conversation<'_>, holdings: &Holdings) -> Selection {
         let gate = self.gate;
@@ -161,7 +160,7 @@ impl Access<'_> {
             let merit_of_definition = match is_callable {
                 false => Some(merit),
                 true => (tool.signature().omits_anything && cut.miss_cost.is_some())
-                    .then_some(merit * crate::predict::grounds::knob("K4", OMISSION_MATTERS)),
+                    .then_some(merit * OMISSION_MATTERS),
             };
             if merit_of_definition.is_some_and(|merit| is_worth(merit, &|| (selection.tokens_of)(tool))) {
                 if take_place(&mut definitions) {

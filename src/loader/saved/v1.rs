@@ -97,7 +97,7 @@ struct Confirmation {
 #[serde(deny_unknown_fields)]
 struct Settled {
     succeeded: BTreeSet<ToolId>,
-    succeeded_elsewhere: BTreeSet<ToolId>,
+    may_have_succeeded: BTreeSet<ToolId>,
     scope_ceiling: Option<BTreeSet<String>>,
 }
 
@@ -132,7 +132,7 @@ impl Loader {
                 Risk::Irreversible => "This call cannot be undone.",
                 _ => "It is not known what this call can change.",
             };
-            call.reasons = vec![ConfirmationReason { rule: None, message: message.into() }];
+            call.reasons = vec![ConfirmationReason { rule: None, message: message.into(), causes: Vec::new() }];
             if approved { &mut calls.unfinished } else { &mut calls.pending }.push(call);
         }
         let mut offers = prompt::Offers::default();
@@ -203,8 +203,8 @@ impl Loader {
         let records: Vec<_> =
             (1..).zip(&self.calls).map(|(number, call)| self.record(number, call)).collect();
         let mut tallies = BTreeMap::<_, Tally>::new();
-        let Settled { succeeded, succeeded_elsewhere, scope_ceiling } = &self.settled;
-        let settled = succeeded.union(succeeded_elsewhere).map(|tool| (tool, None));
+        let Settled { succeeded, may_have_succeeded, scope_ceiling } = &self.settled;
+        let settled = succeeded.union(may_have_succeeded).map(|tool| (tool, None));
         let let_through = records.iter().filter_map(|record| {
             Some((record.tools.first().filter(|_| record.let_through)?, record.outcome))
         });

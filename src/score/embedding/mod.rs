@@ -324,7 +324,6 @@ impl IntentScorer for EmbeddingScorer {
         }
     }
 
-    #[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
         let registry = self.rows.registry();
         let mut scores = vec![0.0_f32; registry.tools().len()];

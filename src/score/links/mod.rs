@@ -67,7 +67,6 @@ impl Links {
 
 /// Favours the servers that fit best, and lifts the tools that the best ones need. A tool never
 /// passes the one that lifts it, and no score rises above the highest.
-#[expect(clippy::indexing_slicing, reason = "there is a score for each tool")]
 pub(super) fn spread(view: &View<'_>, scores: &mut [f32]) {
     if view.registry().server_count() > 1 {
         weigh_servers(view, scores);
@@ -79,7 +78,6 @@ pub(super) fn spread(view: &View<'_>, scores: &mut [f32]) {
     }
 }
 
-#[expect(clippy::indexing_slicing, reason = "there is a place for each server and each tool")]
 fn weigh_servers(view: &View<'_>, scores: &mut [f32]) {
     let (registry, visibility) = (view.registry(), view.visibility());
     let mut support = vec![0.0_f32; registry.server_count()];

@@ -66,7 +66,6 @@ impl Index {
     }
 
     /// Merges the first segment that is too small beside the rest, or is mostly out of use, with all smaller ones.
-    #[expect(clippy::indexing_slicing, reason = "there is a place for each server")]
     fn merge_segments(&mut self) {
         let mut smaller = self.registry().tools().len();
         let stands_alone = |part: &&Part| {

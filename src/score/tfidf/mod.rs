@@ -82,7 +82,6 @@ impl TfIdf {
     }
 
     /// Which tools have every term of `word`, as whole terms.
-    #[expect(clippy::indexing_slicing, reason = "there is a flag for each tool")]
     pub(crate) fn containing(&self, word: &str) -> Vec<bool> {
         let corpus = self.view(Visibility::all(self.tools())).corpus;
         let having = |word: &str| {

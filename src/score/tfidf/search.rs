@@ -120,7 +120,6 @@ impl<'a> Search<'a> {
         })
     }
 
-    #[expect(clippy::indexing_slicing, reason = "there is a sum for each tool")]
     fn accumulate<'t>(
         &'t self,
         terms: impl Iterator<Item = (&'t Found<'a>, f32)>,

@@ -65,10 +65,6 @@ pub(super) struct SegmentBuilder {
     pub documents: usize,
 }
 
-#[expect(
-    clippy::indexing_slicing,
-    reason = "each table has a place for every field, document, term or posting"
-)]
 impl SegmentBuilder {
     /// Adds the next document.
     pub fn add(&mut self, texts: &[(Field, &str)]) {

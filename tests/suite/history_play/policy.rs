@@ -11,8 +11,8 @@ pub const HOST_TOOL: &str = "ask_user";
 /// A name that no tool has.
 pub const UNKNOWN_TOOL: &str = "teleport";
 /// The tools that preconditions govern or read.
-pub const TOOLS: [&str; 9] =
-    ["verify", "login", "fetch", "refund", "post", "redeem", "ship", "close", "export"];
+pub const TOOLS: [&str; 10] =
+    ["verify", "login", "fetch", "refund", "credit", "post", "redeem", "ship", "close", "export"];
 /// The tools that call rules govern or read.
 pub const RULED_TOOLS: [&str; 4] = ["browse", "mail", "pay", "deploy"];
 
@@ -34,6 +34,7 @@ pub fn gates() -> [Gate; 2] {
              "precondition": {"not": {"any": [{"not": succeeded("verify")}, succeeded("close")]}}},
         ],
         "call_rules": [
+            {"name": "verified", "tools": ["s/credit"], "then": "refuse", "unless": {"succeeded": "s/verify", "same": ["n"]}},
             {"name": "quota", "tools": ["s/mail"], "then": "refuse", "unless": {"calls_at_most": 3}},
             {"name": "tainted", "tools": ["s/mail"], "then": "confirm", "when": {"called": "s/browse"}},
             {"name": "budget", "tools": ["s/pay"], "then": "refuse", "unless": {"total": "n", "below": 5}},
@@ -77,6 +78,7 @@ pub fn decide((tool, n): Use, permissions: &Permissions<'_>, restrictions: &Rest
     let calls_of = |wanted| restrictions.called.iter().filter(move |(tool, _)| *tool == wanted);
     let is_allowed = match tool {
         "refund" => succeeded("verify"),
+        "credit" => permissions.succeeded.contains(&("verify", n)),
         "post" => never("fetch"),
         "redeem" => never("redeem"),
         "ship" => succeeded("refund") || succeeded(HOST_TOOL),

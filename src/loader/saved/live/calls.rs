@@ -14,7 +14,7 @@ convert!(v3::Ledger => calls::Ledger {
     scope_ceiling
 } derived { index });
 convert!(v3::Record => calls::Record {
-    number, response, origin, id, call, fingerprint, script, tools, kind, let_through, amounts,
+    number, response, origin, id, call, fingerprint, script, tools, kind, let_through, amounts, tied_values,
     from_signature, repeats, outcome, standing, receipt, carry
 });
 convert!(v3::Origin => calls::Origin { request, response_id });
@@ -23,7 +23,7 @@ convert!(v3::Carry => calls::Carry { messages, block });
 convert!(v3::Family => calls::Family { fork, share, inherited_calls } derived { shared });
 convert!(v2::Tally => call_rules::Tally { calls, failed, totals });
 convert!(v2::Total => call_rules::Total { sum, calls });
-convert!(v2::ConfirmationReason => calls::ConfirmationReason { rule, message });
+convert!(v2::ConfirmationReason => calls::ConfirmationReason { rule, message, causes });
 
 impl Form for v3::Calls {
     type Live = calls::Calls;
@@ -69,15 +69,15 @@ impl Form for v2::Approval {
     type Live = calls::Approval;
 
     fn save(live: &calls::Approval) -> Self {
-        let calls::Approval { tool, definition, values, is_exact, answers, made_by } = live.clone();
+        let calls::Approval { tool, definition, values, is_exact, answers, causes, made_by } = live.clone();
         let values = values.into_iter().map(|(name, value)| (name, Arguments(value))).collect();
-        Self { tool, definition, values, is_exact, answers, made_by }
+        Self { tool, definition, values, is_exact, answers, causes, made_by }
     }
 
     fn open(self) -> calls::Approval {
-        let Self { tool, definition, values, is_exact, answers, made_by } = self;
+        let Self { tool, definition, values, is_exact, answers, causes, made_by } = self;
         let values = values.into_iter().map(|(name, Arguments(value))| (name, value)).collect();
-        calls::Approval { tool, definition, values, is_exact, answers, made_by }
+        calls::Approval { tool, definition, values, is_exact, answers, causes, made_by }
     }
 }
 

@@ -142,6 +142,9 @@ pub struct Arguments(#[serde(with = "json::as_text")] pub Value);
 pub struct ConfirmationReason {
     pub rule: Option<String>,
     pub message: String,
+    /// Since version 3.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -152,5 +155,8 @@ pub struct Approval {
     pub values: BTreeMap<String, Arguments>,
     pub is_exact: bool,
     pub answers: Vec<Option<String>>,
+    /// Since version 3.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Digest>,
     pub made_by: Option<String>,
 }

@@ -68,6 +68,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     pub amounts: BTreeMap<String, Amount>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub tied_values: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub from_signature: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub repeats: u32,
