@@ -77,7 +77,9 @@ fn request(results: &[String]) -> Value {
             json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": result}]}),
         ]
     });
-    json!({"messages": [json!({"role": "user", "content": "Go on."})].into_iter().chain(exchanges).collect::<Value>()})
+    let messages: Value =
+        [json!({"role": "user", "content": "Go on."})].into_iter().chain(exchanges).collect();
+    json!({"messages": messages})
 }
 
 /// Has `prepare` shorten a text of this many tokens.

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 use tool_attention::gate::{Policy, Rule};
-use tool_attention::{Agent, Dialect, Error, Gate, LazyLoader, Outcome, ToolRegistry, Verdict};
-
-const DIALECT: Dialect = Dialect::Anthropic;
+use tool_attention::{Agent, Batch, Dialect, Error, Gate, LazyLoader, Outcome, ToolRegistry};
 
 struct Host {
     gate: Gate,
@@ -24,7 +22,7 @@ fn main() -> Result<(), Error> {
     let mut host = Host {
         gate: Gate::builder(registry).policy(policy).build()?,
         agent: Agent::new(),
-        loader: LazyLoader::builder(DIALECT).signatures(true).build()?,
+        loader: LazyLoader::new(Dialect::Anthropic),
         messages: Vec::new(),
         sent_tokens: 0,
         catalogue_tokens: 0,
@@ -102,33 +100,30 @@ impl Host {
         println!("model: {name} {input}");
         let block = json!({"type": "tool_use", "id": format!("call_{}", self.requests), "name": name, "input": input});
         let response = json!({"role": "assistant", "content": [block], "stop_reason": "tool_use"});
-        let mut replies = Vec::new();
-        for call in DIALECT.tool_calls(&response)? {
-            replies.push(match self.loader.check(&self.gate, &self.agent, &call) {
-                Verdict::Run(call) => {
-                    println!("  host runs {} with {}", call.tool(), call.arguments());
-                    call.repairs()
-                        .iter()
-                        .for_each(|path| println!("    the gate converted {path} from a string"));
-                    self.loader.record_call(&call, Outcome::Succeeded)?;
-                    call.reply("done")
-                }
-                Verdict::Reply(reply) => {
-                    let first_line = reply.text().lines().next().unwrap_or_default();
-                    match reply.refusal() {
-                        Some(refusal) => {
-                            println!("  gate refuses ({refusal}); the model reads: {first_line}")
-                        }
-                        None => println!("  gate searches: {first_line}"),
+        let mut batches = self.loader.receive(&response)?;
+        let round = loop {
+            match batches.advance(&mut self.loader, &self.gate, &self.agent)? {
+                Batch::Run(calls) => {
+                    for call in calls {
+                        println!("  host runs {} with {}", call.tool(), call.arguments());
+                        call.repairs()
+                            .iter()
+                            .for_each(|path| println!("    the gate converted {path} from a string"));
+                        batches.answer(call.reply("done"), Outcome::Succeeded)?;
                     }
-                    reply
                 }
-                Verdict::Confirm(call) => self.loader.deny(&call, "Nobody is here to confirm it.")?,
-                Verdict::Pass(call) => call.fail("This host has no tools of its own."),
-            });
+                Batch::Confirm(call) => batches.deny(call.ticket(), "Nobody is here to confirm it.")?,
+                Batch::Pass(call) => {
+                    batches.answer(call.fail("This host has no tools of its own."), Outcome::Failed)?
+                }
+                Batch::Done(round) => break round,
+            }
+        };
+        for (reply, refusal) in round.iter().filter_map(|reply| Some((reply, reply.refusal()?))) {
+            let first_line = reply.text().lines().next().unwrap_or_default();
+            println!("  gate refuses ({refusal}); the model reads: {first_line}");
         }
-        self.messages.extend(DIALECT.messages(&response)?);
-        self.messages.extend(DIALECT.replies(&replies));
+        self.messages.extend_from_slice(round.messages());
         self.send()
     }
 }

@@ -1,12 +1,10 @@
-//! What a chat server has anyway: its message types, its provider and its tools. Here the last two are scripted.
+//! What a chat server has anyway: its message types, its database, its provider and its tools. Here the last two are scripted.
 
 use std::cell::{Cell, RefCell};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tool_attention::loader::Batches;
-use tool_attention::wire::{Stop, TokenUsage};
-use tool_attention::{Agent, Call, Dialect, Gate, LazyLoader};
+use tool_attention::{Agent, Batches, Call, Dialect, Gate, LazyLoader};
 
 pub const DIALECT: Dialect = Dialect::OpenAiChat;
 
@@ -30,12 +28,6 @@ pub enum Message {
     },
 }
 
-impl Message {
-    pub fn is_answer(&self) -> bool {
-        matches!(self, Self::Assistant { tool_calls, .. } if tool_calls.is_empty())
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename = "function")]
 pub struct FunctionCall {
@@ -57,16 +49,40 @@ pub struct Chat {
     pub batches: Batches,
 }
 
+/// Stands in for a table with one row, which has the columns `revision` and `chat`.
+pub struct Database(RefCell<(u64, String)>);
+
+impl Database {
+    pub fn new(chat: &Chat) -> Result<Self> {
+        Ok(Self((chat.loader.revision(), serde_json::to_string(chat)?).into()))
+    }
+
+    pub fn load(&self) -> Result<Chat> {
+        Ok(serde_json::from_str(&self.0.borrow().1)?)
+    }
+
+    /// `UPDATE … WHERE revision = expected`. Returns the new revision.
+    pub fn swap(&self, expected: u64, chat: &Chat) -> Result<u64> {
+        let mut row = self.0.borrow_mut();
+        if row.0 != expected {
+            return Err("another replica has changed this chat".into());
+        }
+        *row = (chat.loader.revision(), serde_json::to_string(chat)?);
+        Ok(row.0)
+    }
+}
+
 /// What the browser sends.
 pub enum Input {
     Say(String),
-    /// The id of the call that the user approves.
+    /// The ticket of the call that the user approves.
     Approve(String),
 }
 
 pub struct Host {
     pub gate: Gate,
     pub agent: Agent,
+    pub database: Database,
     /// The tools that have run, in order.
     pub ran: RefCell<Vec<String>>,
     /// Makes the provider's next stream break off.
@@ -110,19 +126,10 @@ impl Host {
         json!({"content": [{"type": "text", "text": notes}]})
     }
 
-    /// A real host stores a long result here, and tells the model where.
-    pub fn keep(&self, _whole: &str) -> String {
-        "Ask for less to see the rest.".into()
-    }
-
     /// A real host sends the text to the browser here.
     pub fn show(text: String) {
         if !text.is_empty() {
             println!("  streams {text:?}");
         }
-    }
-
-    pub fn note(&self, stop: Stop, usage: Option<TokenUsage>) {
-        println!("  response: {stop:?}, after {} input tokens", usage.unwrap_or_default().input());
     }
 }

@@ -32,8 +32,8 @@ pub async fn run_script(
                     script.answer(&call, result)?;
                 }
             }
-            Progress::Confirm(call) if approves => script.approve(&call)?,
-            Progress::Confirm(call) => script.deny(&call, "Pass --approve to allow it.")?,
+            Progress::Confirm(call) if approves => script.approve(call.ticket())?,
+            Progress::Confirm(call) => script.deny(call.ticket(), "Pass --approve to allow it.")?,
             Progress::Done(reply) => return Ok(reply),
         }
     }

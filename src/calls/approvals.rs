@@ -196,7 +196,10 @@ impl Approvals {
         };
         let is_answered = |question: &Question<'_>| {
             covering().flat_map(|approval| &approval.answers).any(|rule| rule.as_deref() == question.rule)
-                && question.causes.iter().all(|cause| covering().any(|approval| approval.causes.contains(cause)))
+                && question
+                    .causes
+                    .iter()
+                    .all(|cause| covering().any(|approval| approval.causes.contains(cause)))
         };
         !questions.is_empty() && questions.iter().all(is_answered)
     }

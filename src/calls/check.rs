@@ -287,7 +287,8 @@ impl Check<'_> {
             (ruled.amounts, ruled.tied_values) = (case.amounts.clone(), case.tied_values.clone());
         }
         // If the name has come to mean another tool, then both tools may run, and each needs a record.
-        let is_same_run = |record: &&Record| !(record.let_through && ruled.let_through) || record.tools == ruled.tools;
+        let is_same_run =
+            |record: &&Record| !(record.let_through && ruled.let_through) || record.tools == ruled.tools;
         match ledger.get(case.sent.number).filter(is_same_run) {
             Some(record) if record.kind == kind => (record.number, false),
             Some(_) => {

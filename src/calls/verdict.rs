@@ -59,13 +59,18 @@ pub struct ConfirmationReason {
 
 impl ConfirmationReason {
     pub(crate) fn new(question: &Question<'_>) -> Self {
-        Self { rule: question.rule.map(str::to_owned), message: question.message.clone(), causes: question.causes.clone() }
+        Self {
+            rule: question.rule.map(str::to_owned),
+            message: question.message.clone(),
+            causes: question.causes.clone(),
+        }
     }
 
     /// Whether a person who read this knows what `question` asks. A host's check may word itself anew each time.
     pub(super) fn tells(&self, question: &Question<'_>) -> bool {
         let has_causes = question.causes.iter().all(|cause| self.causes.contains(cause));
-        self.rule() == question.rule && (has_causes || question.is_from_check || self.message == question.message)
+        self.rule() == question.rule
+            && (has_causes || question.is_from_check || self.message == question.message)
     }
 
     /// The name of the call rule or call check that asks. `None` if the tool's risk does.
@@ -106,8 +111,9 @@ impl CheckedCall {
     /// An upper bound on what the call takes in a save, where the arguments stand once unless they were changed.
     pub fn saved_bytes(&self) -> usize {
         const OTHER_FIELDS: usize = 256;
-        let reasons =
-            self.reasons.iter().map(|reason| json::size(&(&reason.rule, &reason.message, &reason.causes, "rule, message, causes")));
+        let reasons = self.reasons.iter().map(|reason| {
+            json::size(&(&reason.rule, &reason.message, &reason.causes, "rule, message, causes"))
+        });
         let changed =
             (self.arguments != self.sent.arguments).then(|| json::size(&json::canonical(&self.arguments)));
         json::size(&(&self.sent, &self.tool, &self.repairs))

@@ -53,7 +53,8 @@ fn unknown_arguments(policy: &CompiledPolicy) -> Vec<Diagnostic> {
     }
     for (rule, compiled) in policy.call_rules.iter().enumerate() {
         for (tools, path) in compiled.earlier_arguments() {
-            let tools = pattern::positions(tools, &policy.registry).map(|tool| &policy.registry.tools()[tool]);
+            let tools =
+                pattern::positions(tools, &policy.registry).map(|tool| &policy.registry.tools()[tool]);
             for tool in tools.filter(|tool| !path.is_declared_in(&tool.original_schema())) {
                 lacking.entry((rule, path.as_str())).or_default().push(tool.id().as_str());
             }

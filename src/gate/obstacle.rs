@@ -96,14 +96,10 @@ impl Access<'_> {
                 Obstacle::combine(unmet, needs_all)
             }
             leaf if self.leaf_holds(leaf, tool, !wanted)? == wanted => return Ok(None),
-            Precondition::Succeeded(pattern) if wanted => {
-                match self.names_matching(pattern) {
-                    Some(names) => {
-                        Obstacle::new(Outlook::Waiting, format!("needs a successful call of {names}"))
-                    }
-                    None => Obstacle::new(Outlook::UpToHost, "needs an earlier step that you cannot take"),
-                }
-            }
+            Precondition::Succeeded(pattern) if wanted => match self.names_matching(pattern) {
+                Some(names) => Obstacle::new(Outlook::Waiting, format!("needs a successful call of {names}")),
+                None => Obstacle::new(Outlook::UpToHost, "needs an earlier step that you cannot take"),
+            },
             Precondition::Succeeded(pattern) => {
                 let ran = pattern::among(pattern, &self.facts.succeeded)
                     .chain(pattern::among(pattern, &self.facts.may_have_succeeded));

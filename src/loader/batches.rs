@@ -126,7 +126,7 @@ impl Batches {
         agent: &Agent,
         may_check: impl Fn() -> bool,
     ) -> Result<Batch> {
-        let ledger = &loader.calls.ledger;
+        let ledger = &loader.edit().calls.ledger;
         let response = *self.response.get_or_insert(ledger.response);
         let has_content = self.messages.is_some() || self.next < self.slots.len();
         if has_content && !(ledger.first_similar_response..=ledger.response).contains(&response) {
@@ -141,7 +141,8 @@ impl Batches {
             }
             // A check lets a call through, so one that must wait for these reads is not checked yet.
             if !reads.is_empty()
-                && !(loader.may_join(&reads, gate, agent, sent) && loader.handed_out(sent, response).is_none())
+                && !(loader.may_join(&reads, gate, agent, sent)
+                    && loader.handed_out(sent, response).is_none())
             {
                 break;
             }
@@ -203,10 +204,12 @@ impl Batches {
 
     /// The place of the call that `reply` is for, if the call was handed out to run or, with `or_asked`, to confirm.
     pub(crate) fn awaiting(&self, reply: &Reply, or_asked: bool) -> Result<usize> {
-        let is_open = |slot: &Slot| matches!(slot, Slot::Running) || (or_asked && matches!(slot, Slot::Asked(_)));
+        let is_open =
+            |slot: &Slot| matches!(slot, Slot::Running) || (or_asked && matches!(slot, Slot::Asked(_)));
         let mut slots = self.slots.iter().enumerate().skip(self.next);
         let found = slots.find(|(_, (sent, slot))| is_open(slot) && sent.0.address == *reply.address);
-        let missing = || not_found(format!("no call with the id `{}` awaits an answer", label(reply.call_id())));
+        let missing =
+            || not_found(format!("no call with the id `{}` awaits an answer", label(reply.call_id())));
         found.map(|(at, _)| at).ok_or_else(missing)
     }
 

@@ -11,6 +11,23 @@ use crate::wire::{Caching, Delivery, Joining};
 pub struct LoaderBuilder(pub(super) Options);
 
 impl LoaderBuilder {
+    /// Sets all that a small or local model needs, given the size of its context. Call it before any other option.
+    ///
+    /// Tools are [declared](Delivery::Append), in a form that Ollama and llama.cpp keep. The index takes at most a tenth of
+    /// the context. Loaded tools take at most a fifth, and those that were used longest ago make room. A result that
+    /// has over a quarter is [shortened](LongResults).
+    pub fn small_model(self, context_tokens: usize) -> Self {
+        let (tokens, usual) = (u32::try_from(context_tokens).unwrap_or(u32::MAX), LongResults::new());
+        let over = usual.over.min(tokens / 4);
+        let mut small =
+            self.delivery(Delivery::Append).long_results(usual.over(over).show((over / 4).max(200)));
+        small.0.context_tokens = Some(tokens);
+        // Many chat templates insist on alternating roles.
+        small.0.joining = small.0.dialect.map_or(Joining::ByModel, |_| Joining::Always);
+        let share = small.0.tools_share();
+        small.loaded_token_cap(share)
+    }
+
     /// With `false`, every tool must be loaded before it is called. By default, [proxy delivery](Delivery::Proxy) lets
     /// the model call most tools from a signature, such as `git__log(repo, count?:int=10)`. No other delivery can.
     ///
@@ -54,7 +71,6 @@ impl LoaderBuilder {
     /// Names tools that are the host's own, so that their calls get [`Pass`](super::Verdict::Pass). [`step`](LazyLoader::step)
     /// cannot see them otherwise. `prepare` reads them from each request, and takes none of these for a copy of a registered tool
     /// by its description. A name of the form `server__tool` always means the registered one.
-    /// To put one of these tools under the policy, use [`Policy::host_tool`](crate::gate::Policy::host_tool).
     pub fn host_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.host_tools = names.into_iter().map(Into::into).collect();
         self

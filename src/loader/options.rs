@@ -33,7 +33,12 @@ pub(crate) struct Options {
     pub allowed_callers: Vec<String>,
     pub recording: Recording,
     pub long_results: Option<LongResults>,
+    /// The size of a small model's context.
+    pub context_tokens: Option<u32>,
 }
+
+/// Below this, the gate's own tools would leave a model no room.
+const LEAST_CONTEXT_TOKENS: u32 = 2_048;
 
 impl Options {
     pub fn new(dialect: Option<Dialect>) -> Self {
@@ -56,6 +61,7 @@ impl Options {
             allowed_callers: Vec::new(),
             recording: Recording::Off,
             long_results: Some(LongResults::new()),
+            context_tokens: None,
         }
     }
 
@@ -78,6 +84,21 @@ impl Options {
     pub fn puts_index_outside_tools(&self) -> bool {
         let is_openai = self.can().limits_descriptions;
         self.index_outside_tools.unwrap_or(self.uses_signatures() && is_openai)
+    }
+
+    /// The most that the index may take of a small context, and that one request may load ahead.
+    pub fn index_share(&self) -> usize {
+        self.context_tokens.map_or(usize::MAX, |tokens| tokens as usize / 10)
+    }
+
+    /// The most that the loaded tools may take of a small context.
+    pub fn tools_share(&self) -> usize {
+        self.index_share().saturating_mul(2)
+    }
+
+    /// Whether tools leave `tools` again to make room for others. Only a delivery that changes `tools` anyway can do that.
+    pub fn evicts(&self) -> bool {
+        self.context_tokens.is_some() && self.delivery == Delivery::Append && self.answers_searches()
     }
 
     pub fn shortens_results(&self) -> bool {
@@ -131,6 +152,11 @@ impl Options {
         {
             return Err(format!(
                 "`{name}` cannot name a tool of the gate's: use up to 64 letters, digits, `-` and single `_`, but not `{SCRIPT_TOOL}`"
+            ));
+        }
+        if let Some(tokens) = self.context_tokens.filter(|tokens| *tokens < LEAST_CONTEXT_TOKENS) {
+            return Err(format!(
+                "a context of {tokens} tokens is too small; the least is {LEAST_CONTEXT_TOKENS}"
             ));
         }
         if let Some(long_results) = &self.long_results {

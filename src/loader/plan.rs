@@ -54,7 +54,7 @@ impl Planner<'_> {
         forced: &[usize],
         binds_thinking: bool,
     ) -> Result<Plan> {
-        let listed = Listed::new(access);
+        let listed = Listed::new(self.options, access);
         let first = self.prompt.opening.is_none();
         if first {
             self.prompt.open(self.options, access, &listed, binds_thinking);
@@ -96,6 +96,9 @@ impl Planner<'_> {
             delivered.resident = allowed.map(|(_, tool)| (tool, Reason::WholeCatalogue)).collect();
         }
         let appends = self.prompt.make_resident(self.options, &delivered.resident);
+        if self.options.evicts() && (appends || forces) {
+            self.make_room(access, &delivered.resident, forced);
+        }
         if first {
             self.prompt.add_read_tool(self.options, self.host_tools, access.gate.registry());
         }
@@ -137,6 +140,20 @@ impl Planner<'_> {
             catalogue_tokens: listed.tokens,
             prefix_break,
         })
+    }
+
+    /// Keeps the declared tools within their share of a small context. A tool that the model has just asked for stays.
+    fn make_room(&mut self, access: &Access<'_>, new: &[(&Tool, Reason)], forced: &[usize]) {
+        let calls =
+            self.ledger.records.iter().flat_map(|call| call.tools.iter().map(|tool| (tool, call.number)));
+        let last_use: BTreeMap<_, _> = calls.collect();
+        self.prompt.evict(self.options.tools_share(), |loaded| {
+            let is_new = new.iter().any(|(tool, _)| *tool.id() == loaded.tool);
+            let position = access.gate.registry().position(loaded.tool.as_str());
+            let must_stay = position.is_some_and(|tool| access.is_pinned(tool) || forced.contains(&tool))
+                || (is_new && !matches!(loaded.reason, Reason::Relevant | Reason::Companion));
+            (!must_stay).then(|| (is_new, last_use.get(&loaded.tool)))
+        });
     }
 
     /// The signatures that were selected, and those that a compaction or a branch took from the model.
@@ -208,8 +225,10 @@ impl Planner<'_> {
                 .iter()
                 .fold(self.host_tools.about.clone(), |all, name| all + name + "\n"),
             as_text: self.options.delivers_text(),
-            spare_tokens: (self.options.loaded_token_cap as usize)
-                .saturating_sub(self.prompt.loaded_tokens()),
+            spare_tokens: match self.options.evicts() {
+                true => self.options.index_share(),
+                false => (self.options.loaded_token_cap as usize).saturating_sub(self.prompt.loaded_tokens()),
+            },
         }
     }
 

@@ -132,8 +132,7 @@ impl Subject {
     /// Without rivals only the catalogue can serve a request, so one shared word will do.
     fn suggests_server_of(&self, tool: &Evidence<'_>) -> bool {
         if !self.has_rivals {
-            return self.trusts_scorer
-                || self.scores.get(tool.tool).is_some_and(|&score| score > 0.0);
+            return self.trusts_scorer || self.scores.get(tool.tool).is_some_and(|&score| score > 0.0);
         }
         let shared = self.shared_words(tool);
         let is_in_name = tool.nouns.iter().any(|noun| self.stems.contains(*noun));

@@ -72,6 +72,10 @@ impl Declaration {
         Self { callers: callers.to_vec(), ..Self::new(tool.wire_name(), tool.about(), &schema) }
     }
 
+    pub fn for_local_server(tool: &Tool) -> Self {
+        Self::new(tool.wire_name(), tool.about(), &adapt::for_local_server(tool.input_schema()))
+    }
+
     pub fn provider_search() -> Self {
         Self { purpose: Purpose::ProviderSearch, ..Self::new(super::anthropic::SEARCH_TOOL, "", &json!({})) }
     }

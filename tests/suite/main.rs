@@ -42,6 +42,7 @@ mod search;
 mod selection;
 mod session;
 mod signatures;
+mod small_model;
 mod stub;
 mod tenants;
 mod typed_host;

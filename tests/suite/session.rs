@@ -234,7 +234,8 @@ fn an_index_of_any_size_fits_descriptions_of_2_kb() {
 }
 
 fn annotated() -> Vec<Value> {
-    let mut tools = ["read_order", "refund_order", "delete_order", "ship_order"].map(|name| tool(name, "Works."));
+    let mut tools =
+        ["read_order", "refund_order", "delete_order", "ship_order"].map(|name| tool(name, "Works."));
     tools[0]["annotations"] = json!({"readOnlyHint": true});
     tools[0]["_meta"] = json!({"shop/desk": 7});
     tools[3]["annotations"] = json!({});
@@ -248,8 +249,11 @@ fn each_call_tool_lists_its_own_risk_and_refuses_a_higher_one() {
     let tools = host.tools();
     let carriers = [("call_read_tool", "read"), ("call_write_tool", "refund"), ("call_tool", "ship")];
     for (at, (carrier, verb)) in carriers.into_iter().enumerate() {
-        let listing = |tool: &&Value| tool["description"].as_str().unwrap().contains(&format!("shop__{verb}_order("));
-        let [tool] = tools.iter().filter(listing).collect::<Vec<_>>()[..] else { panic!("{verb}: {tools:?}") };
+        let listing =
+            |tool: &&Value| tool["description"].as_str().unwrap().contains(&format!("shop__{verb}_order("));
+        let [tool] = tools.iter().filter(listing).collect::<Vec<_>>()[..] else {
+            panic!("{verb}: {tools:?}")
+        };
         assert_eq!(tool["name"], carrier);
         assert_eq!(tool["annotations"]["readOnlyHint"], at == 0);
         assert_eq!(tool["annotations"]["destructiveHint"], at == 2);
@@ -278,12 +282,15 @@ fn each_call_tool_lists_its_own_risk_and_refuses_a_higher_one() {
 fn an_untrusted_claim_to_only_read_opens_no_call_tool() {
     let mut host = Host::with(annotated(), json!({}));
     assert!(host.tools().iter().all(|tool| tool["name"] != "call_read_tool"));
-    assert!(reply(host.send("call_read_tool", json!({"name": "shop__read_order", "arguments": {}}))).is_error());
+    assert!(
+        reply(host.send("call_read_tool", json!({"name": "shop__read_order", "arguments": {}}))).is_error()
+    );
 }
 
 #[test]
 fn real_tools_keep_their_definitions_follow_the_role_and_need_no_search() {
-    let mut host = Host::with(annotated(), json!({"roles": {"clerk": {"allow": ["shop/read_*", "shop/delete_*"]}}}));
+    let mut host =
+        Host::with(annotated(), json!({"roles": {"clerk": {"allow": ["shop/read_*", "shop/delete_*"]}}}));
     host.agent = Agent::new().role("clerk");
     let tools = host.session.real_tools(&host.gate, &host.agent, |_| true).unwrap();
     let mut read = annotated().remove(0);

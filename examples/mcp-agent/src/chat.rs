@@ -1,15 +1,14 @@
-//! The agent's loop: prepare, send, check, run, record.
+//! The agent's loop: prepare, send, receive, and answer the calls.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use tool_attention::loader::Call;
-use tool_attention::{Agent, Dialect, LazyLoader, Outcome, Reply, ToolCall, Verdict};
+use tool_attention::loader::Round;
+use tool_attention::{Agent, Batch, Batches, Call, Dialect, LazyLoader, Outcome, Reply};
 
 use crate::model::Model;
 use crate::servers::Servers;
 use crate::terminal;
 
-const DIALECT: Dialect = Dialect::OpenAiChat;
 const REQUESTS_PER_TURN: usize = 50;
 
 pub struct Chat {
@@ -20,9 +19,8 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(model: Model, agent: Agent) -> Result<Self> {
-        let loader = LazyLoader::builder(DIALECT).signatures(true).join_entries(false).build()?;
-        Ok(Self { model, agent, loader, messages: Vec::new() })
+    pub fn new(model: Model, agent: Agent) -> Self {
+        Self { model, agent, loader: LazyLoader::new(Dialect::OpenAiChat), messages: Vec::new() }
     }
 
     /// Runs until the model answers without a call. After an error, the conversation can go on.
@@ -33,60 +31,52 @@ impl Chat {
             let request = json!({"model": self.model.name, "messages": self.messages});
             let prepared = self.loader.prepare(servers.gate(), &self.agent, &request)?;
             let response = self.model.complete(prepared.body())?;
-            let calls = DIALECT.tool_calls(&response)?;
-            let message = response.pointer("/choices/0/message").context("the response has no message")?;
+            let batches = self.loader.receive(&response)?;
             report_usage(&response["usage"]);
-            if let Some(text) = message["content"].as_str() {
+            if let Some(text) = response["choices"][0]["message"]["content"].as_str() {
                 terminal::say(text);
             }
-
-            let mut replies = Vec::new();
-            for call in &calls {
-                servers.refresh().await?;
-                replies.push(self.answer(servers, call).await?);
+            let round = self.answer(servers, batches).await?;
+            for refusal in round.iter().filter_map(Reply::refusal) {
+                terminal::note(format_args!("refused: {refusal}"));
             }
-            self.messages.push(message.clone());
-            self.messages.extend(DIALECT.replies(&replies));
-            if calls.is_empty() {
+            self.messages.extend_from_slice(round.messages());
+            if round.is_final() {
                 return Ok(());
             }
         }
         bail!("the model was still calling tools after {REQUESTS_PER_TURN} requests")
     }
 
-    async fn answer(&mut self, servers: &Servers, call: &ToolCall) -> Result<Reply> {
-        let cleared = match self.loader.check(servers.gate(), &self.agent, call) {
-            Verdict::Run(call) => Ok(call),
-            Verdict::Confirm(call) => {
-                if terminal::confirm(format_args!("Run {} with {}?", call.tool(), call.arguments())) {
-                    self.loader.approve(servers.gate(), &self.agent, &call)?
-                } else {
-                    Err(self.loader.deny(&call, "The user said no.")?)
+    async fn answer(&mut self, servers: &mut Servers, mut batches: Batches) -> Result<Round> {
+        loop {
+            servers.refresh().await?;
+            match batches.advance(&mut self.loader, servers.gate(), &self.agent)? {
+                Batch::Run(calls) => {
+                    for call in calls {
+                        let (reply, outcome) = run(servers, &call).await;
+                        batches.answer(reply, outcome)?;
+                    }
                 }
-            }
-            Verdict::Reply(reply) => Err(reply),
-            Verdict::Pass(call) => Err(call.fail("This agent has no tools of its own.")),
-        };
-        match cleared {
-            Ok(call) => self.run(servers, &call).await,
-            Err(reply) => {
-                if let Some(refusal) = reply.refusal() {
-                    terminal::note(format_args!("refused: {refusal}"));
-                }
-                Ok(reply)
+                Batch::Confirm(call) if user_agrees(&call) => batches.approve(call.ticket())?,
+                Batch::Confirm(call) => batches.deny(call.ticket(), "The user said no.")?,
+                Batch::Pass(call) => batches.answer(call.fail("This agent has no tools of its own."), Outcome::Failed)?,
+                Batch::Done(round) => return Ok(round),
             }
         }
     }
+}
 
-    async fn run(&mut self, servers: &Servers, call: &Call) -> Result<Reply> {
-        terminal::note(format_args!("running {}", call.tool()));
-        let result = servers.call(call.tool(), call.arguments()).await;
-        let (reply, outcome) = result
-            .and_then(|result| Ok(call.mcp_reply(&result)?))
-            .unwrap_or_else(|error| (call.fail(format!("{error:#}")), Outcome::Unknown));
-        self.loader.record_call(call, outcome)?;
-        Ok(reply)
-    }
+fn user_agrees(call: &Call) -> bool {
+    terminal::confirm(format_args!("Run {} with {}?", call.tool(), call.arguments()))
+}
+
+async fn run(servers: &Servers, call: &Call) -> (Reply, Outcome) {
+    terminal::note(format_args!("running {}", call.tool()));
+    let result = servers.call(call.tool(), call.arguments()).await;
+    result
+        .and_then(|result| Ok(call.mcp_reply(&result)?))
+        .unwrap_or_else(|error| (call.fail(format!("{error:#}")), Outcome::Unknown))
 }
 
 fn report_usage(usage: &Value) {

@@ -62,7 +62,7 @@ async fn main() -> Result<ExitCode> {
             let policy = policy.confirm_unknown_risk(true);
             let mut servers = Servers::start(Config::read(&config)?, policy).await?;
             let agent = role.map_or_else(Agent::new, |role| Agent::new().role(role));
-            let mut chat = Chat::new(Model::new(&endpoint, model), agent)?;
+            let mut chat = Chat::new(Model::new(&endpoint, model), agent);
             while let Some(line) = terminal::ask("> ") {
                 if !line.is_empty()
                     && let Err(error) = chat.turn(&mut servers, &line).await

@@ -42,7 +42,7 @@ async fn main() -> Result<()> {
     let hook = GateHook {
         gate,
         agent: Agent::new(),
-        loader: LazyLoader::builder(None).signatures(true).build()?.into(),
+        loader: LazyLoader::new(None).into(),
         gated_tools,
         agent_tools: agent_tools.clone(),
         approvals: HookStack::new(),

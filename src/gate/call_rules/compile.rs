@@ -171,7 +171,8 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
     }
     let others = [
         keys.succeeded.clone().map(|tools| {
-            let problem = "`succeeded` sees only this branch, so it must never make a rule stricter; use `called`";
+            let problem =
+                "`succeeded` sees only this branch, so it must never make a rule stricter; use `called`";
             wanted.then(|| tie(tools, keys.same.as_deref())).ok_or(problem)?
         }),
         keys.calls_at_most
@@ -201,7 +202,8 @@ fn tie(succeeded: String, same: Option<&[Same]>) -> Result<Requirement, String> 
     Ok(Requirement::Succeeded(Tie { succeeded, own, earlier }))
 }
 
-const SUBJECTS: &str = "`argument`, `total`, `calls_at_most`, `called`, `succeeded`, `scope`, `all`, `any` and `not`";
+const SUBJECTS: &str =
+    "`argument`, `total`, `calls_at_most`, `called`, `succeeded`, `scope`, `all`, `any` and `not`";
 const TESTS: &str = "`equals`, `one_of`, `equals_attribute`, `under`, `url_hosts`, `mail_domains`, `at_most`, `below` and `between`";
 
 fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {

@@ -139,7 +139,13 @@ impl<'a> Access<'a> {
                 Ok(Judgement::NoObjection) => {}
                 Ok(Judgement::Confirm(message)) => {
                     let causes = vec![cause(name, &message)];
-                    questions.push(Question { rule: Some(name), message, causes, is_from_check: true, remember: None })
+                    questions.push(Question {
+                        rule: Some(name),
+                        message,
+                        causes,
+                        is_from_check: true,
+                        remember: None,
+                    })
                 }
                 Ok(Judgement::Refuse(message)) => return Err(objection(refusal(call.name, &message), None)),
                 Err(failure) => {
@@ -169,7 +175,10 @@ impl<'a> Access<'a> {
     /// The digests of those of the call's values that a rule with `succeeded` will ask for.
     pub fn tied_values(&self, call: &Subject<'_>) -> Vec<Digest> {
         let ties = self.gate.policy.call_rules.iter().flat_map(|rule| &rule.ties);
-        ties.filter_map(|tie| tie.digest_of_earlier(self.gate, call)).collect::<BTreeSet<_>>().into_iter().collect()
+        ties.filter_map(|tie| tie.digest_of_earlier(self.gate, call))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     fn call_rules(&self, terms: &Terms) -> impl Iterator<Item = (&'a CallRule, &'a CompiledRule)> {
@@ -203,7 +212,13 @@ fn question<'a>(rule: &'a CallRule, shortfall: &Shortfall) -> Question<'a> {
         .clone()
         .unwrap_or_else(|| format!("The rule `{}` asks for confirmation{}", rule.name, ending(shortfall)));
     let causes = shortfall.causes.iter().map(|test| cause(&rule.name, test)).collect();
-    Question { rule: Some(&rule.name), message, causes, is_from_check: false, remember: rule.remember.as_deref() }
+    Question {
+        rule: Some(&rule.name),
+        message,
+        causes,
+        is_from_check: false,
+        remember: rule.remember.as_deref(),
+    }
 }
 
 fn cause(rule: &str, ground: &str) -> Digest {
@@ -220,7 +235,9 @@ fn objection(rule: &CallRule, shortfall: &Shortfall, tool: &str) -> Objection {
         || text::inline(&format!("The rule `{}` forbids it{} {advice}", rule.name, ending(shortfall)));
     // The message of a rule that confirms is written for a person.
     let explanation = match rule.message.as_ref().filter(|_| rule.then == Effect::Refuse) {
-        Some(message) if shortfall.is_doubt || shortfall.remedy == Remedy::EarlierCall => format!("{message} {}", plain()),
+        Some(message) if shortfall.is_doubt || shortfall.remedy == Remedy::EarlierCall => {
+            format!("{message} {}", plain())
+        }
         Some(message) => message.clone(),
         None => plain(),
     };

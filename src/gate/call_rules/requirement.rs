@@ -80,7 +80,8 @@ impl Shortfall {
     fn combine(parts: Vec<Self>, needs_all: bool) -> Self {
         let is_doubt = parts.iter().any(|part| part.is_doubt);
         let is_hopeless = needs_all && parts.iter().any(|part| part.remedy == Remedy::None);
-        let remedy = parts.iter().map(|part| part.remedy).max().filter(|_| !is_hopeless).unwrap_or(Remedy::None);
+        let remedy =
+            parts.iter().map(|part| part.remedy).max().filter(|_| !is_hopeless).unwrap_or(Remedy::None);
         let mut clauses: Vec<_> = parts.iter().map(|part| part.reasons.join(", and ")).collect();
         clauses.dedup();
         let reasons = if needs_all || clauses.is_empty() { clauses } else { vec![clauses.join(", or ")] };

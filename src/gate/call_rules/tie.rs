@@ -25,11 +25,18 @@ impl Tie {
             return Err(Shortfall::new(Remedy::None, "it needs an earlier step that you cannot take".into()));
         };
         let values = self.own.iter().zip(&self.earlier).map(|(own, earlier)| {
-            format!("`{}` set to this call's `{}`", text::inline(earlier.as_str()), text::inline(own.as_str()))
+            format!(
+                "`{}` set to this call's `{}`",
+                text::inline(earlier.as_str()),
+                text::inline(own.as_str())
+            )
         });
         let values = values.collect::<Vec<_>>().join(" and ");
         let with = if values.is_empty() { "" } else { " with " };
-        Err(Shortfall::new(Remedy::EarlierCall, format!("it needs a successful call of {tools}{with}{values}")))
+        Err(Shortfall::new(
+            Remedy::EarlierCall,
+            format!("it needs a successful call of {tools}{with}{values}"),
+        ))
     }
 
     /// What the ledger keeps of an earlier call, if this tie reads it.
@@ -54,7 +61,11 @@ impl Tie {
 
 impl Gate {
     /// Whether a call rule makes `tool` wait for the success of one of `others`.
-    pub(crate) fn is_tied_to<'a>(&self, tool: &ToolId, others: impl Iterator<Item = &'a ToolId> + Clone) -> bool {
+    pub(crate) fn is_tied_to<'a>(
+        &self,
+        tool: &ToolId,
+        others: impl Iterator<Item = &'a ToolId> + Clone,
+    ) -> bool {
         let rules = self.policy().call_rules.iter().zip(&*self.policy.call_rules);
         let own = rules.filter(|(rule, compiled)| !compiled.ties.is_empty() && rule.covers(tool.as_str()));
         let mut ties = own.flat_map(|(_, compiled)| &compiled.ties);

@@ -27,7 +27,11 @@ pub(crate) struct Deferred {
 
 impl Options {
     pub fn declaration(&self, tool: &Tool, purpose: Purpose) -> Declaration {
-        Declaration { purpose, ..Declaration::of(tool, self.dialect, &self.allowed_callers) }
+        let declared = match self.context_tokens {
+            Some(_) => Declaration::for_local_server(tool),
+            None => Declaration::of(tool, self.dialect, &self.allowed_callers),
+        };
+        Declaration { purpose, ..declared }
     }
 
     /// The tool as text: its stub where there are scripts, else one line.

@@ -47,14 +47,14 @@ pub(crate) struct Listed<'a> {
 }
 
 impl<'a> Listed<'a> {
-    pub fn new(access: &Access<'a>) -> Self {
+    pub fn new(options: &Options, access: &Access<'a>) -> Self {
         let (positions, tools): (Vec<_>, Vec<_>) =
             (0..).zip(access.tools()).filter(|(tool, _)| access.lists(*tool)).unzip();
         let briefs: Vec<_> =
             positions.iter().filter_map(|&tool| access.gate.registry().briefs().get(tool)).copied().collect();
         let tokens = briefs.iter().map(|brief| brief.tokens).sum();
-        let small =
-            tools.len() <= WHOLE_CATALOGUE_TOOLS && tokens < access.gate.settings.whole_catalogue_budget;
+        let small = tools.len() <= WHOLE_CATALOGUE_TOOLS
+            && tokens < access.gate.settings.whole_catalogue_budget.min(options.tools_share());
         Self { tools, positions, briefs, tokens, small }
     }
 
@@ -141,7 +141,8 @@ impl Prompt {
         listed: &Listed<'_>,
         unloaded: &[&Tool],
     ) {
-        let budget = access.gate.settings.index_tokens(listed.tokens);
+        let mut budget = access.gate.settings.index_tokens(listed.tokens);
+        budget.most = budget.most.min(options.index_share());
         let (index, signatures) = signatures::index(options, access, unloaded, budget);
         let headed = options.wording.headed_index(&index);
         let is_outside =
@@ -203,6 +204,25 @@ impl Prompt {
         self.opening = Some(opening);
         self.notes.extend(options.stubs(&declared));
         !declared.is_empty()
+    }
+
+    /// Takes tools out of `tools` until the rest fit in `room`, the lowest in `rank` first. One with no rank stays.
+    pub fn evict<R: Ord>(&mut self, room: usize, rank: impl Fn(&Loaded) -> Option<R>) {
+        let Some(opening) = self.opening.as_mut().filter(|opening| opening.has_search) else { return };
+        let tokens = |loaded: &Loaded| loaded.tokens as usize;
+        let mut excess = opening.loaded.iter().map(tokens).sum::<usize>().saturating_sub(room);
+        let mut ranked: Vec<_> =
+            opening.loaded.iter().filter_map(|it| Some((rank(it)?, it.clone()))).collect();
+        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        for (_, evicted) in ranked {
+            if excess == 0 {
+                break;
+            }
+            excess = excess.saturating_sub(tokens(&evicted));
+            opening.tools.retain(|declared| *declared.name != evicted.tool.wire_name());
+            let records = self.entries.iter_mut().map(|entry| &mut entry.loaded).chain([&mut opening.loaded]);
+            records.for_each(|records| records.retain(|loaded| loaded.tool != evicted.tool));
+        }
     }
 
     pub fn ensure_limits(&self, options: &Options, host_tools: &HostTools) -> Result<()> {

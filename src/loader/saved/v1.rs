@@ -132,7 +132,8 @@ impl Loader {
                 Risk::Irreversible => "This call cannot be undone.",
                 _ => "It is not known what this call can change.",
             };
-            call.reasons = vec![ConfirmationReason { rule: None, message: message.into(), causes: Vec::new() }];
+            call.reasons =
+                vec![ConfirmationReason { rule: None, message: message.into(), causes: Vec::new() }];
             if approved { &mut calls.unfinished } else { &mut calls.pending }.push(call);
         }
         let mut offers = prompt::Offers::default();

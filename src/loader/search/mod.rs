@@ -71,6 +71,7 @@ impl Search<'_> {
         };
         let mut over_limit: Vec<_> = wire_names(access, &matches.cut).collect();
         let mut room = self.room.saturating_sub(self.prompt.offers.before(sent.number).count());
+        let mut tokens = 0;
         for (position, reason) in matches.tools.iter().map(|&tool| (tool, Reason::Searched)).chain(companions)
         {
             let Some(tool) = access.tools().get(position) else { continue };
@@ -85,7 +86,12 @@ impl Search<'_> {
                 Ok(()) if room == 0 && self.prompt.placement(self.options, tool) == Placement::ToolList => {
                     over_limit.push(tool.wire_name())
                 }
+                // The best match loads whatever its size, or the model could never call it.
+                Ok(()) if tokens > 0 && tokens + tool.tokens() > self.options.tools_share() => {
+                    over_limit.push(tool.wire_name())
+                }
                 Ok(()) => {
+                    tokens += tool.tokens();
                     room = room.saturating_sub(1);
                     loading.push((position, tool, reason));
                 }

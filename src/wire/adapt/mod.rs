@@ -3,6 +3,7 @@
 
 mod keywords;
 mod patterns;
+mod plain;
 mod references;
 mod root;
 
@@ -33,6 +34,11 @@ pub(super) fn portable(mut schema: Value, tolerance: Tolerance) -> Value {
     references::cut(&mut schema, tolerance.recursion);
     schema::drop_unreferenced_definitions(&mut schema);
     schema
+}
+
+/// As [`portable`], in the keywords that local servers keep.
+pub(super) fn for_local_server(schema: Value) -> Value {
+    plain::rewrite(&portable(schema, Tolerance { recursion: false, odd_names: true, unusual_patterns: true }))
 }
 
 fn add_note(keywords: &mut Map<String, Value>, note: &str) {

@@ -31,7 +31,9 @@ fn a_script_meets_the_rules_the_hosts_refusal_and_a_remembered_approval() {
         asked.extend(is_asked.then_some(amount));
         match (amount, is_asked) {
             (1 | 4, _) => script.withdraw(&mut loader, &call, "fraud", "The account is frozen."),
-            (_, true) => loader.remember(&gate, &call, &Remember::Tool).and_then(|()| script.approve(&call)),
+            (_, true) => {
+                loader.remember(&gate, &call, &Remember::Tool).and_then(|()| script.approve(call.ticket()))
+            }
             (_, false) => script.answer(&call, Ok(amount.into())),
         }
         .unwrap();

@@ -11,8 +11,17 @@ use super::transcript::Written;
 use super::{Habit, Result};
 
 /// Letting one of these through does not change the verdict on another.
-const PROBES: [Use; 9] =
-    [("refund", 0), ("credit", 0), ("credit", 1), ("ship", 0), ("export", 0), ("post", 0), ("redeem", 0), ("mail", 0), ("pay", 2)];
+const PROBES: [Use; 9] = [
+    ("refund", 0),
+    ("credit", 0),
+    ("credit", 1),
+    ("ship", 0),
+    ("export", 0),
+    ("post", 0),
+    ("redeem", 0),
+    ("mail", 0),
+    ("pay", 2),
+];
 
 fn decision(verdict: &Verdict) -> Decision {
     match verdict {

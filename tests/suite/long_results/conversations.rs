@@ -99,7 +99,8 @@ fn a_rule_exempts_a_tool_and_a_new_policy_changes_no_earlier_result() {
 
 #[test]
 fn a_shortened_success_meets_a_precondition() {
-    let policy = Policy::new().rule(Rule::new("web/export").requires(Precondition::succeeded("web/fetch")));
+    let policy =
+        Policy::new().rule(Rule::new("web/export").precondition(Precondition::Succeeded("web/fetch".into())));
     let mut host = Host::with(gate(policy), Dialect::Anthropic, |loader| loader.long_results(sizes()));
     host.say("Go on.");
     returns(&mut host, "web__fetch", &numbered_lines(900));
@@ -165,7 +166,7 @@ fn a_fork_reads_what_its_history_has() {
 #[test]
 fn a_read_is_no_call_of_a_tool() {
     let mut host = Host::with(gate(Policy::new()), Dialect::Anthropic, |loader| {
-        loader.long_results(sizes()).recording(Recording::On)
+        loader.long_results(sizes()).recording(Recording::Decisions)
     });
     host.say("Go on.");
     let short = shown(&mut host, &numbered_lines(900));
@@ -181,7 +182,7 @@ fn a_read_is_no_call_of_a_tool() {
 #[test]
 fn events_say_what_was_held_back_and_read() {
     let mut host =
-        Host::with(gate(Policy::new()), Dialect::Anthropic, |loader| loader.recording(Recording::On));
+        Host::with(gate(Policy::new()), Dialect::Anthropic, |loader| loader.recording(Recording::Decisions));
     host.say("Go on.");
     let short = shown(&mut host, &"x".repeat(400_000));
     read(&mut host, &short, json!({}));

@@ -27,7 +27,7 @@ fn a_confirmation_pauses_the_script_and_continuing_repeats_nothing() {
     assert_eq!(host.advance(&mut script), Progress::Confirm(call.clone()));
     assert_eq!(host.ran(), "list_orders");
 
-    script.approve(&call).unwrap();
+    script.approve(call.ticket()).unwrap();
     assert_eq!(host.finish(&mut script).text(), "done");
     assert_eq!(host.ran(), "list_orders refund");
     assert!(host.loader.pending().is_empty());
@@ -48,7 +48,7 @@ fn a_denial_is_an_exception_with_its_reason() {
     let mut host = Host::new();
     let mut script = host.start(REFUND);
     let Progress::Confirm(call) = host.proceed(&mut script) else { panic!() };
-    script.deny(&call, "Too late.").unwrap();
+    script.deny(call.ticket(), "Too late.").unwrap();
     assert_eq!(
         host.finish(&mut script).text(),
         "The script failed: ToolError: This call was not approved. Too late. (line 1)\n\
@@ -61,9 +61,9 @@ fn one_approval_covers_one_call() {
     let mut host = Host::new();
     let mut script = host.start("await Promise.all([shop__refund({id: 7}), shop__refund({id: 7})])");
     let Progress::Confirm(first) = host.proceed(&mut script) else { panic!() };
-    script.approve(&first).unwrap();
+    script.approve(first.ticket()).unwrap();
     assert!(matches!(host.proceed(&mut script), Progress::Confirm(second) if second != first));
-    assert_eq!(script.approve(&first).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(script.approve(first.ticket()).unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(host.ran(), "refund");
 }
 
@@ -73,7 +73,7 @@ fn a_scope_that_is_revoked_stops_calls_that_were_approved_or_already_started() {
     let mut script =
         host.start("return (await Promise.allSettled([shop__refund(), shop__note()])).map(r => r.status)");
     let Progress::Confirm(call) = host.proceed(&mut script) else { panic!() };
-    script.approve(&call).unwrap();
+    script.approve(call.ticket()).unwrap();
     host.agent = Agent::new();
     assert_eq!(host.finish(&mut script).text(), r#"["rejected","rejected"]"#);
     assert_eq!(host.ran(), "");

@@ -66,7 +66,7 @@ fn a_worker_outlives_the_thread_that_started_it_and_waits_for_a_confirmation() {
         (host, script, call)
     };
     let (mut host, mut script, call) = thread::spawn(start).join().unwrap();
-    script.approve(&call).unwrap();
+    script.approve(call.ticket()).unwrap();
     assert_eq!(host.finish(&mut script).text(), json!({"id": 7}).to_string());
 }
 

@@ -15,7 +15,7 @@ convert!(v3::Loader => LazyLoader { revision, options, history, host_tools, prom
 convert!(v3::Options => options::Options {
     dialect, delivery, wording, host_tools, search, string_arguments, joining,
     signatures, index_outside_tools, run_unloaded, caching, shadow, loaded_token_cap,
-    utilisation_floor, scripts, allowed_callers, recording, long_results
+    utilisation_floor, scripts, allowed_callers, recording, long_results, context_tokens
 });
 convert!(v3::LongResults => results::LongResults { over, show, host_tools });
 convert!(v3::Results => results::Results { sent } derived { at_hand });

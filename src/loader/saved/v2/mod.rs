@@ -248,6 +248,7 @@ impl Options {
             recording: self.recording,
             // Its `tools` lack the one that reads on, and cannot change.
             long_results: None,
+            context_tokens: None,
         }
     }
 }

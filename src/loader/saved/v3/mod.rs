@@ -52,6 +52,7 @@ pub struct Options {
     pub allowed_callers: Vec<String>,
     pub recording: Recording,
     pub long_results: Option<LongResults>,
+    pub context_tokens: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]

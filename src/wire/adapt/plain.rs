@@ -1,0 +1,69 @@
+//! A schema in the few keywords that local servers keep.
+//!
+//! Ollama drops every other keyword without notice, `$ref` included. llama.cpp turns patterns and bounds on length into
+//! a grammar, which often fails to parse. So those move into the description, where the model still reads them.
+
+use serde_json::{Map, Value};
+
+use super::add_note;
+use crate::json::Fields;
+use crate::registry::schema;
+use crate::{limits, text};
+
+/// The schemas that one declaration may have once its references are written out.
+const SCHEMAS: usize = 2_000;
+const NOTE_BYTES: usize = 200;
+
+pub(super) fn rewrite(root: &Value) -> Value {
+    Writer { root, left: SCHEMAS }.write(root, limits::DEPTH)
+}
+
+struct Writer<'a> {
+    root: &'a Value,
+    left: usize,
+}
+
+impl<'a> Writer<'a> {
+    fn write(&mut self, schema: &'a Value, depth: usize) -> Value {
+        let mut plain = Map::new();
+        let Some((left, depth)) = self.left.checked_sub(1).zip(depth.checked_sub(1)) else {
+            return plain.into();
+        };
+        self.left = left;
+        let parts = schema::closure(self.root, vec![schema], |part| part.list("allOf").iter().collect());
+        let mut notes = Vec::new();
+        for (key, value) in parts.into_iter().filter_map(Value::as_object).flatten() {
+            let (key, value) = match (key.as_str(), value) {
+                ("type" | "description" | "enum" | "required", _) => (key.as_str(), value.clone()),
+                ("const", _) => ("enum", vec![value.clone()].into()),
+                ("items", _) => ("items", self.write(value, depth)),
+                ("anyOf" | "oneOf", Value::Array(options)) => {
+                    ("anyOf", options.iter().map(|option| self.write(option, depth)).collect())
+                }
+                ("properties", Value::Object(named)) => (
+                    "properties",
+                    named.iter().map(|(name, inner)| (name, self.write(inner, depth))).collect(),
+                ),
+                ("$ref" | "$defs" | "definitions" | "allOf" | "title" | "$comment", _)
+                | ("additionalProperties", Value::Bool(_))
+                | (_, Value::Null) => continue,
+                _ => {
+                    notes.push(format!("{key}={}", text::excerpt(&value.to_string(), NOTE_BYTES)));
+                    continue;
+                }
+            };
+            match (plain.get_mut(key), value) {
+                (None, value) => drop(plain.insert(key.into(), value)),
+                (Some(Value::Object(named)), Value::Object(more)) if key == "properties" => {
+                    named.extend(more)
+                }
+                (Some(Value::Array(names)), Value::Array(more)) if key == "required" => names.extend(more),
+                (Some(_), _) => {}
+            }
+        }
+        if !notes.is_empty() {
+            add_note(&mut plain, &format!("({})", notes.join(", ")));
+        }
+        plain.into()
+    }
+}
