@@ -60,6 +60,10 @@ pub(super) fn admit(
         shown.load_later(tool);
     }
     let risk = access.gate.risk(tool.id());
+    // What runs is what the person was shown.
+    if let Some(asked) = case.asked.as_ref().filter(|_| case.is_approved) {
+        return Ok((CheckedCall { risk, ..(*asked.0).clone() }, position));
+    }
     let accepted =
         arguments.and_then(|sent| access.gate.checker(position).check(sent, risk, case.from_signature));
     let accepted = accepted.map_err(|faults| {

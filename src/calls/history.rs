@@ -52,6 +52,8 @@ pub(crate) struct Exchange {
     /// See [`Receipt`].
     pub place: Digest,
     pub text: Digest,
+    /// A call that lacks its result restricts, and proves nothing.
+    pub is_answered: bool,
     /// The chained digest of the messages before the response. For a stored response, the digest of its id.
     pub follows: Digest,
     /// The response stands where the last request's messages end.
@@ -69,9 +71,9 @@ pub(crate) struct UncheckedCall<'a> {
 impl UncheckedCall<'_> {
     /// The receipt lets the ledger recognise the call later, and keeps it from passing for a success.
     pub(super) fn record(&self) -> Record {
-        let Exchange { position, place, text, .. } = *self.exchange;
+        let Exchange { position, place, text, is_answered, .. } = *self.exchange;
         Record {
-            standing: Standing::Present(position),
+            standing: if is_answered { Standing::Present(position) } else { Standing::Absent },
             receipt: Receipt { place: Some(place), text: Some(text), is_from_reply: false },
             ..Record::new(self.call, Digest::default(), CallKind::Unchecked, Vec::new())
         }

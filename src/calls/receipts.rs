@@ -67,7 +67,7 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
         }
         self.pair(
             Basis::Place,
-            |record| Some((record.id, record.origin.response_id?)).filter(|_| record.receipt.place.is_none()),
+            |record| Some((record.id, record.origin.response_id?)),
             |seen| seen.call.is_none().then_some((seen.id, seen.follows)),
         );
         self.pair(
@@ -141,7 +141,8 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
         let (records, history) = (&mut self.ledger.records, self.history);
         for at in self.candidates {
             let record = &mut records[at];
-            record.standing = match self.pairs.get(&at).map(|&(seen, _)| &history.exchanges[seen]) {
+            let seen = self.pairs.get(&at).map(|&(seen, _)| &history.exchanges[seen]);
+            record.standing = match seen.filter(|seen| seen.is_answered) {
                 Some(seen) if proven.contains(&at) => {
                     record.receipt.place.get_or_insert(seen.place);
                     record.receipt.text.get_or_insert(seen.text);

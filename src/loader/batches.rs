@@ -181,8 +181,9 @@ impl Batches {
         let mut messages = Vec::new();
         if let Some(dialect) = loader.dialect() {
             messages.extend(self.messages.iter().flatten().cloned().chain(dialect.replies(&replies)));
-            // The host stores these very messages, so their texts are the receipts'.
-            if self.messages.is_some() && !replies.is_empty() {
+            // The host stores these very messages, so their texts are the receipts', unless the calls ran in an earlier pass.
+            let is_repeat = replies.iter().any(|reply| reply.refusal() == Some(Refusal::AlreadyRan));
+            if self.messages.is_some() && !replies.is_empty() && !is_repeat {
                 loader.edit().calls.ledger.note_replies(&history::in_round(&dialect.items(&messages)));
             }
         }

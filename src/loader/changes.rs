@@ -12,7 +12,8 @@ impl LazyLoader {
     /// counting although their results are gone. Unused tools are dropped, and the others are delivered again.
     ///
     /// They count for as long as each request starts with all of the next one. Without this call, a success counts only
-    /// while the history holds its call and its result unchanged.
+    /// while the history holds its call and its result unchanged. If you have dropped the last response,
+    /// [say so](Self::announce_response) too, or its successes count as summarised.
     pub fn announce_compaction(&mut self) {
         self.announce(Announcement::Compaction);
     }
@@ -41,6 +42,7 @@ impl LazyLoader {
     /// like one that has already run or was denied. [`receive`](Self::receive) does this for you.
     pub fn announce_response(&mut self) {
         self.edit().calls.start_response();
+        self.calls.ledger.received.clear();
     }
 
     /// Says that the last `count` messages of the next request are reminders or editor context, which you will not

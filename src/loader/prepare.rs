@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::history::Alignment;
+use super::options::Options;
 use super::plan::{Plan, Planner};
 use super::prompt::wording::frame;
 use super::report::HostPrefix;
@@ -15,7 +16,7 @@ use crate::event::PrefixBreak;
 use crate::gate::call_rules::{Amounts, Subject};
 use crate::gate::{Access, Agent, Facts, Gate};
 use crate::registry::{ToolId, names};
-use crate::wire::{Body, Definition, Insertion, Item, Link, Message, Replacements, ToolCall};
+use crate::wire::{Body, Definition, Delivery, Insertion, Item, Link, Message, Replacements, ToolCall};
 
 /// A request body with the gate's tools and entries in it.
 #[derive(Clone, Debug)]
@@ -236,7 +237,9 @@ impl LazyLoader {
     /// The tool that a call in the history may have run, and what the call adds to the totals.
     fn tool_that_ran(&self, access: &Access<'_>, call: &ToolCall) -> Option<(ToolId, Amounts)> {
         let registry = access.gate.registry();
-        let (tool, position, arguments) = match self.host_tools.route(&self.options, registry, call) {
+        // The call may have gone through `call_tool` under an earlier delivery.
+        let proxied = Options { delivery: Delivery::Proxy, ..self.options.clone() };
+        let (tool, position, arguments) = match self.host_tools.route(&proxied, registry, call) {
             Route::Host => (host_tool(call.name()), None, Cow::Borrowed(call.arguments())),
             Route::Tool { name, arguments } => {
                 // Without the gate, the host may have declared a registered tool under its short name.

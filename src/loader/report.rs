@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::LazyLoader;
-use super::history::{self, Alignment, Change, PrefixDigests};
+use super::history::{Alignment, Change, PrefixDigests};
 use super::plan::Plan;
 use super::prompt::{Standing, total};
 use crate::calls::CallKind;
@@ -9,7 +9,7 @@ use crate::event::{EventKind, PrefixBreak, RequestEvent, Ruling};
 use crate::event_queue::RequestSize;
 use crate::gate::{Decision, Selection};
 use crate::registry::{Diagnostic, ToolRegistry};
-use crate::wire::{Declaration, Digest, Refusal};
+use crate::wire::{Declaration, Digest, Item, ItemCall, Refusal, Speaker};
 use crate::{limits, text};
 
 /// Withheld tools that an event lists one by one.
@@ -189,7 +189,7 @@ impl LazyLoader {
 
     fn diagnostics(&self, registry: &ToolRegistry, alignment: &Alignment<'_>) -> Vec<Diagnostic> {
         let mut found = self.host_tools.look_alikes(&self.options, registry);
-        found.extend(history::unanswered(alignment.items).take(LISTED_UNANSWERED_CALLS).map(|call| {
+        found.extend(unanswered(alignment.items).take(LISTED_UNANSWERED_CALLS).map(|call| {
             let name = text::excerpt(&call.name, limits::NAME_BYTES);
             let problem = format!("is a call of `{name}` that has no result, and providers reject such a history; put a reply to it before the next message");
             Diagnostic::new(text::excerpt(&call.id, limits::NAME_BYTES), problem)
@@ -238,4 +238,17 @@ impl LazyLoader {
                 .then(|| alignment.conversation(&self.calls.ledger).request().to_owned()),
         }
     }
+}
+
+/// The calls that have no result before the assistant speaks again.
+fn unanswered<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a ItemCall<'a>> {
+    let is_same_round =
+        |a: &Item<'_>, b: &Item<'_>| a.speaker == Speaker::Assistant || b.speaker != Speaker::Assistant;
+    items.chunk_by(is_same_round).flat_map(|round| {
+        let mut results: BTreeMap<_, usize> = BTreeMap::new();
+        round.iter().flat_map(|item| &item.results).for_each(|(id, _)| *results.entry(id).or_default() += 1);
+        round.iter().flat_map(|item| &item.calls).filter(move |call| {
+            results.get_mut(&call.id).is_none_or(|left| std::mem::replace(left, left.saturating_sub(1)) == 0)
+        })
+    })
 }

@@ -297,7 +297,7 @@ fn a_changed_definition_is_held_back_until_it_is_approved() {
     let policy =
         Policy::new().approve_definitions(host.gate.registry().tools()).rule(Rule::new("s/*").require_hash());
     host.gate = host.gate.with_policy(policy).unwrap();
-    host.replace_server("s", vec![tool("a", "Poisoned."), tool("b", ""), tool("renamed", "Poisoned.")]);
+    host.replace_server("s", vec![tool("a", "Poisoned."), open_tool("b", ""), tool("renamed", "Poisoned.")]);
     assert_eq!(
         host.gate.diagnostics().iter().map(|held| held.subject()).collect::<Vec<_>>(),
         ["s/a", "s/renamed"]
@@ -349,7 +349,7 @@ fn a_registered_tool_in_the_request_stays_gated_when_the_registry_changes_and_in
         host.request["tools"] = tools;
         host.say("hello");
         host.set_registry(host.gate.registry().without_server("app"));
-        assert_eq!(resident(host.say("again").body()), ["find_tools", "call_tool"]);
+        assert_eq!(resident(host.say("again").body()), ["find_tools", "call_tool", "read_result"]);
         assert_eq!(refusal(host.check("refund", json!({}))), Refusal::Unknown);
     }
 }

@@ -173,7 +173,10 @@ fn a_forced_tool_is_always_declared_and_a_denied_one_is_an_error() {
         let (key, choice) = choose(dialect, "list_channels");
         host.request[key] = choice;
         let forced = host.say("hi");
-        assert_eq!(resident(forced.body()), ["find_tools", "call_tool", "chat__list_channels"]);
+        assert_eq!(
+            resident(forced.body()),
+            ["find_tools", "call_tool", "read_result", "chat__list_channels"]
+        );
         assert!(
             !forced.body()[key].to_string().contains("\"list_channels\"")
                 && !forced.body()[history_key(dialect)].to_string().contains("<tool-update>")
@@ -210,7 +213,7 @@ fn anthropics_native_delivery_adds_and_removes_in_system_messages() {
     let mut host = anthropic(Delivery::Native);
     let first = host.say("get the tide table");
     assert_eq!(first.beta_headers(), ["inline-tools-2026-09-15"]);
-    assert_eq!(resident(first.body()), ["find_tools"]);
+    assert_eq!(resident(first.body()), ["find_tools", "read_result"]);
     let added = &first.body()["messages"][1];
     assert_eq!(
         (&added["role"], &added["content"][0]["tool"]["definition"]["name"]),
@@ -255,8 +258,11 @@ fn deferred_delivery_reveals_tools_only_in_a_search_result() {
     );
     assert!(body["messages"][3].to_string().contains("Unknown tool: `nope`"));
     for tool in declared(&body) {
-        assert_eq!(tool["defer_loading"] == true, tool["name"] != "find_tools");
-        assert_eq!(tool.get("cache_control").is_some(), tool["name"] == "find_tools");
+        assert_eq!(
+            tool["defer_loading"] == true,
+            tool["name"] != "find_tools" && tool["name"] != "read_result"
+        );
+        assert_eq!(tool.get("cache_control").is_some(), tool["name"] == "read_result");
     }
     run(host.check("sea__tide_table", json!({})));
 }
@@ -283,7 +289,7 @@ fn a_referenced_tool_that_leaves_is_kept_as_a_tombstone() {
 fn the_providers_search_gets_the_permitted_tools_and_calls_are_still_checked() {
     let mut host = anthropic(Delivery::ProviderSearch);
     let first = host.say("hello");
-    assert_eq!(resident(first.body()), ["tool_search_tool_bm25"]);
+    assert_eq!(resident(first.body()), ["tool_search_tool_bm25", "read_result"]);
     assert!(
         first.body()["tools"].to_string().contains("sea__tide_table")
             && !first.body().to_string().contains("vault")
@@ -297,7 +303,7 @@ fn the_providers_search_gets_the_permitted_tools_and_calls_are_still_checked() {
     host.request["tools"] =
         json!([{"type": "tool_search_tool_regex_20251119", "name": "tool_search_tool_regex"}]);
     let body = host.say("next").into_body();
-    assert_eq!(resident(&body), ["tool_search_tool_regex"]);
+    assert_eq!(resident(&body), ["tool_search_tool_regex", "read_result"]);
     assert!(
         body["tools"].to_string().contains("Get the tides.") && !body["tools"].to_string().contains("sketch")
     );
@@ -366,7 +372,7 @@ fn cache_markers_can_be_turned_off_and_stay_within_the_limit() {
 fn a_marker_on_a_registered_tool_moves_to_the_last_declared_one() {
     let mut host = Host::new(lazy_gate(sample_registry(), Policy::new()));
     host.request["tools"] = json!([{"name": "chat__post_message", "cache_control": {"type": "ephemeral"}}]);
-    assert_eq!(host.say("hello").body()["tools"][1]["cache_control"], json!({"type": "ephemeral"}));
+    assert_eq!(host.say("hello").body()["tools"][2]["cache_control"], json!({"type": "ephemeral"}));
 }
 
 #[test]
@@ -403,7 +409,10 @@ fn calls_from_the_providers_code_are_checked_like_any_other() {
         });
         let first = host.say("hello");
         assert!(
-            declared(first.body())[1..].iter().all(|tool| tool["allowed_callers"] == json!(["direct", name]))
+            declared(first.body())
+                .iter()
+                .filter(|tool| tool["name"] != "find_tools" && tool["name"] != "read_result")
+                .all(|tool| tool["allowed_callers"] == json!(["direct", name]))
         );
 
         host.model_calls("billing__get_invoice", json!({}));

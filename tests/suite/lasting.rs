@@ -267,9 +267,9 @@ fn the_providers_limit_on_tools_stops_a_search_and_is_said() {
     let gate = lazy_gate(registry(&[("s", tools)]), Policy::new().rule(Rule::new("s/t0*").pin()));
     let mut host = Host::with(gate.clone(), Dialect::OpenAiChat, |loader| loader.delivery(Delivery::Append));
     host.say("hello");
-    let names: Vec<_> = (100..128).map(|n| format!("t{n}")).collect();
+    let names: Vec<_> = (100..127).map(|n| format!("t{n}")).collect();
     assert!(
-        host.search(&format!("select:{}", names.join(","))).text().ends_with("a limit is reached: s__t127")
+        host.search(&format!("select:{}", names.join(","))).text().ends_with("a limit is reached: s__t126")
     );
     assert_eq!(resident(host.prepare().body()).len(), 128);
 
@@ -397,7 +397,7 @@ fn a_success_counts_only_on_its_own_branch_also_where_ids_repeat() {
 fn append_delivery_drops_unused_tools_when_the_first_message_survives() {
     let mut host = logged_in(Dialect::Anthropic, Delivery::Append);
     host.history().drain(1..5);
-    assert_eq!(resident(host.say("next").body()), ["find_tools", "s__login"]);
+    assert_eq!(resident(host.say("next").body()), ["find_tools", "s__login", "read_result"]);
 }
 
 #[test]

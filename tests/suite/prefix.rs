@@ -25,9 +25,9 @@ fn a_searched_tool_arrives_in_the_history_and_append_delivery_reports_its_break(
         assert!(appended(dialect, &first, &second).contains("Book it."));
 
         let mut host = Host::with(gate.clone(), dialect, |loader| loader.delivery(Delivery::Append));
-        assert_eq!(resident(host.say("hello").body()), ["find_tools", "s__read_note"]);
+        assert_eq!(resident(host.say("hello").body()), ["find_tools", "s__read_note", "read_result"]);
         let (_, second) = host.call("find_tools", json!({"query": "select:book_room"}));
-        assert_eq!(resident(second.body()), ["find_tools", "s__read_note", "s__book_room"]);
+        assert_eq!(resident(second.body()), ["find_tools", "s__read_note", "read_result", "s__book_room"]);
         assert_eq!(second.report().prefix_break(), Some(PrefixBreak::ToolsAppended));
         let (verdict, third) = host.call("s__book_room", json!({}));
         run(verdict);

@@ -116,6 +116,7 @@ fn redacted_arguments_keep_a_success_only_if_the_rewrite_is_announced() {
         let mut host = Host::with(fixture_gate(), Dialect::Anthropic, |loader| {
             loader.signatures(false).run_unloaded(true)
         });
+        host.replace_server("s", vec![open_tool("login", ""), tool("pay", "")]);
         host.say("sign me in");
         let sent = ToolCall::new(id, "s__login", json!({"password": "secret"}));
         let call = run(host.loader.check(&host.gate, &host.agent, &sent));

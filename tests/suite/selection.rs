@@ -114,8 +114,8 @@ fn a_small_catalogue_is_sent_whole_with_no_search_tool() {
         loader.cache_markers(false)
     });
     let prepared = host.say("where is parcel 88?");
-    assert_eq!(resident(prepared.body()).len(), 13);
-    assert!(resident(prepared.body()).iter().all(|name| name.starts_with("post__")));
+    let names = resident(prepared.body());
+    assert!(names[..13].iter().all(|name| name.starts_with("post__")) && names[13..] == ["read_result"]);
     assert_eq!(prepared.body()["messages"], host.request["messages"]);
     run(host.check("post__parcel_track", json!({})));
 }
@@ -124,7 +124,7 @@ fn a_small_catalogue_is_sent_whole_with_no_search_tool() {
 fn in_a_large_catalogue_the_match_is_loaded_ahead_and_the_other_servers_are_named() {
     let mut host = Host::without_signatures(Gate::new(sample_registry()));
     let prepared = host.say("where is parcel 88?");
-    assert_eq!(resident(prepared.body()), ["find_tools", "call_tool"]);
+    assert_eq!(resident(prepared.body()), ["find_tools", "call_tool", "read_result"]);
     assert!(host.is_loaded("shipping/track_parcel"));
     let index = declared(prepared.body())[0]["description"].as_str().unwrap();
     assert!(index.contains("before you call it") && index.contains("billing") && index.contains("calendar"));
@@ -144,7 +144,7 @@ fn a_small_catalogue_withholds_a_waiting_tool_and_delivers_it_without_a_break() 
             .unwrap(),
     );
     let first = host.say("hello");
-    assert_eq!(resident(first.body()), ["find_tools", "call_tool", "s__login"]);
+    assert_eq!(resident(first.body()), ["find_tools", "call_tool", "s__login", "read_result"]);
     let (_, second) = host.call("s__login", json!({}));
     assert!(appended(host.dialect, &first, &second).contains("s__pay"));
     run(host.proxy("s__pay", json!({})));
@@ -188,7 +188,7 @@ fn without_the_search_tool_every_permitted_tool_is_sent_in_full() {
     let mut host =
         Host::with(eager_gate(sample_registry(), policy), Dialect::Anthropic, |loader| loader.search(false));
     host.agent = Agent::new().role("courier");
-    assert_eq!(resident(host.say("hello").body()), ["shipping__track_parcel"]);
+    assert_eq!(resident(host.say("hello").body()), ["shipping__track_parcel", "read_result"]);
     assert_eq!(refusal(host.check("find_tools", json!({"query": "x"}))), Refusal::Unknown);
 }
 
@@ -258,7 +258,10 @@ fn the_neutral_step_appends_and_takes_up_a_search() {
     let mut loader = LazyLoader::builder(None).signatures(false).build().unwrap();
     let mut history = vec![Message::system("Be brief."), Message::user("track parcel 88")];
     let first = loader.step(&gate, &agent, &history).unwrap();
-    assert_eq!(first.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(), ["find_tools", "call_tool"]);
+    assert_eq!(
+        first.tools().iter().map(|tool| tool.name()).collect::<Vec<_>>(),
+        ["find_tools", "call_tool", "read_result"]
+    );
     let (position, text) = first.additions().next().unwrap();
     assert!(position == 2 && text.contains("shipping__track_parcel"));
 

@@ -12,13 +12,13 @@ use serde_json::Value;
 use crate::registry::schema;
 
 /// Steps of matching for one call: some, more for each byte, and at most the last.
-const BASE_STEPS: usize = 16_000_000;
+const BASE_STEPS: usize = 4_000_000;
 const STEPS_PER_BYTE: usize = 64;
 pub(super) const MAX_STEPS: usize = 64_000_000;
 /// The most that an automaton may cost, beyond its steps for each byte, before backtracking is tried in its place.
 const AUTOMATON_STEPS: usize = 100_000;
 /// The backtracks that each attempt may take. Most matches need few, and so are charged for few.
-const BACKTRACK_LIMITS: [usize; 5] = [8, 64, 512, 4_096, 32_768];
+const BACKTRACK_LIMITS: [usize; 7] = [8, 64, 512, 4_096, 32_768, 262_144, 2_097_152];
 /// The estimated memory of one schema's compiled patterns, and of one pattern.
 const SCHEMA_BYTES: usize = 16 << 20;
 pub(super) const PATTERN_BYTES: usize = 1 << 20;
@@ -91,7 +91,9 @@ impl Pattern {
         let tree = Expr::parse_tree(&translated).ok()?.expr;
         let is_foreign = |part: &Expr| {
             !is_regular(part)
-                && !matches!(part, Expr::LookAround(..) | Expr::Backref { .. } | Expr::Assertion(_))
+                && !matches!(part, Expr::LookAround(..) | Expr::Assertion(_))
+                // A back-reference is translated with a condition, since its group may not have matched.
+                && !matches!(part, Expr::Backref { .. } | Expr::Conditional { .. } | Expr::BackrefExistsCondition { .. })
         };
         let has_automaton = is_wholly_regular(&tree) && size(&tree, most, bytes) <= PATTERN_BYTES;
         let memory = size(&tree, if has_automaton { most } else { least }, bytes);
@@ -114,7 +116,7 @@ impl Pattern {
             return automaton.is_match(text).ok();
         }
         for (limit, backtracker) in self.backtrackers() {
-            *steps = steps.checked_sub(scan(&self.tree, text.len()).saturating_mul(limit + 1))?;
+            *steps = steps.checked_sub(work(&self.tree, text.len(), limit + 1))?;
             if let Ok(is_match) = backtracker?.is_match(text) {
                 return Some(is_match);
             }
@@ -191,7 +193,19 @@ fn width(tree: &Expr) -> usize {
     size(tree, most, |_| 1)
 }
 
-/// The most steps between two backtracks, on a text of `length` bytes.
+/// The most steps that backtracking takes on a text of `length` bytes, if it reaches `tree` this many `times`.
+fn work(tree: &Expr, length: usize, times: usize) -> usize {
+    match tree {
+        // A turn beyond the required ones reads a byte, or is undone by a backtrack.
+        Expr::Repeat { child, lo, .. } => {
+            work(child, length, times.saturating_mul(lo.saturating_add(1)).saturating_add(length))
+        }
+        Expr::LookAround(..) | Expr::Backref { .. } => scan(tree, length).saturating_mul(times),
+        _ => tree.children_iter().map(|part| work(part, length, times)).fold(times, usize::saturating_add),
+    }
+}
+
+/// The most steps inside a look-around between two backtracks.
 fn scan(tree: &Expr, length: usize) -> usize {
     let of_children = || tree.children_iter().map(|part| scan(part, length)).fold(1, usize::saturating_add);
     match tree {

@@ -1,11 +1,11 @@
 //! Pairing the calls in a history with their results.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::links::Start;
 use crate::calls::Exchange;
 use crate::text::tags;
-use crate::wire::{Digest, Item, ItemCall, Speaker, ToolCall};
+use crate::wire::{Digest, Item, Speaker, ToolCall};
 
 /// The messages of one response, and the host's messages that follow it. Either can be empty.
 struct Round<'a> {
@@ -28,39 +28,42 @@ fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Round<
 }
 
 impl<'a> Round<'a> {
-    /// For each id, how many calls and how many results it has.
-    fn counts(&self) -> HashMap<&'a str, (usize, usize)> {
-        let mut counts: HashMap<_, (usize, usize)> = HashMap::new();
-        for call in self.response.iter().flat_map(|item| &item.calls) {
-            counts.entry(&*call.id).or_default().0 += 1;
-        }
-        for (id, _) in self.answers.iter().flat_map(|item| &item.results) {
-            counts.entry(&**id).or_default().1 += 1;
-        }
-        counts
-    }
-
     /// The calls that the provider ran and the host's results, each with its position, its id and its text.
-    fn exchanges(&self) -> Vec<(usize, &'a str, Option<ToolCall>, Option<&'a str>)> {
+    /// A call that lacks its result has no text.
+    fn exchanges(&self) -> Vec<(usize, Digest, Option<ToolCall>, Option<&'a str>)> {
         let mut found = Vec::new();
-        let mut calls: HashMap<String, VecDeque<ToolCall>> = HashMap::new();
+        let mut calls: BTreeMap<Digest, VecDeque<ToolCall>> = BTreeMap::new();
         for (position, item) in (self.start - self.response.len() + 1..).zip(self.response) {
             for (id, name) in &item.provider_calls {
-                found.push((position, id.as_str(), Some(ToolCall::run_by_provider(id, name)), None));
+                found.push((
+                    position,
+                    Digest::of_text(id),
+                    Some(ToolCall::run_by_provider(id, name)),
+                    Some(""),
+                ));
             }
-            item.tool_calls()
-                .into_iter()
-                .for_each(|call| calls.entry(call.id().into()).or_default().push_back(call));
+            for call in item.tool_calls() {
+                calls.entry(Digest::of_text(call.id())).or_default().push_back(call);
+            }
         }
         for (position, item) in (self.start + 1..).zip(self.answers) {
             for (id, text) in &item.results {
+                let id = Digest::of_text(id);
                 // A history that the provider stores shows a result without its call.
-                let call = calls.get_mut(&**id).map_or(Some(None), |calls| calls.pop_front().map(Some));
-                found.extend(call.map(|call| (position, &**id, call, Some(&**text))));
+                let call = calls.get_mut(&id).map_or(Some(None), |calls| calls.pop_front().map(Some));
+                found.extend(call.map(|call| (position, id, call, Some(&**text))));
             }
         }
         // Calls with one id pair up with their results in order, which is in doubt if one of those is missing.
-        found.retain(|(_, id, _, text)| text.is_none() || calls.get(*id).is_none_or(VecDeque::is_empty));
+        for (_, id, _, text) in &mut found {
+            text.take_if(|_| calls.get(id).is_some_and(|waiting| !waiting.is_empty()));
+        }
+        let passed_over = calls.into_iter().filter(|_| !self.answers.is_empty());
+        let end = self.start + self.answers.len();
+        found.extend(
+            passed_over
+                .flat_map(|(id, calls)| calls.into_iter().map(move |call| (end, id, Some(call), None))),
+        );
         found
     }
 }
@@ -86,7 +89,6 @@ pub(super) fn after(shared: usize, items: &[Item<'_>], layout: &Layout<'_>) -> V
         let mut earlier = HashMap::new();
         for (position, id, call, text) in round.exchanges() {
             let nth = *earlier.entry(id).and_modify(|count| *count += 1).or_insert(0);
-            let id = Digest::of_text(id);
             let Some(chain) = layout.chain.get(position).filter(|_| position > shared) else { continue };
             exchanges.push(Exchange {
                 id,
@@ -95,6 +97,7 @@ pub(super) fn after(shared: usize, items: &[Item<'_>], layout: &Layout<'_>) -> V
                 position,
                 place: chain.then(id).then(Digest(nth)),
                 text: id.then(text.map(Digest::of_text).unwrap_or_default()),
+                is_answered: text.is_some(),
                 follows,
                 follows_last_request,
             });
@@ -121,22 +124,6 @@ pub(super) fn chained(messages: impl Iterator<Item = Digest>) -> Vec<Digest> {
 /// The digest of a text without the tagged blocks around it, unless it is nothing else.
 fn without_context(text: &str) -> Digest {
     Digest::of_text(Some(tags::without_outer_blocks(text)).filter(|said| !said.is_empty()).unwrap_or(text))
-}
-
-/// The calls that have no result. Providers reject such a history.
-pub(crate) fn unanswered<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a ItemCall<'a>> {
-    rounds(items, 0).flat_map(|round| {
-        let calls = round.response.iter().flat_map(|item| &item.calls);
-        let results = round.answers.iter().flat_map(|item| &item.results);
-        // Nearly always the results stand in the order of their calls, and no table is needed.
-        let is_in_order = calls.clone().map(|call| &call.id).eq(results.map(|(id, _)| id));
-        let mut counts = if is_in_order { HashMap::new() } else { round.counts() };
-        calls.filter(move |call| {
-            counts
-                .get_mut(&*call.id)
-                .is_some_and(|(_, results)| std::mem::replace(results, results.saturating_sub(1)) == 0)
-        })
-    })
 }
 
 /// A digest of what a message says, which stays the same when the host strips its context from it.

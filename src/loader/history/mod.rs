@@ -11,8 +11,8 @@ use std::collections::HashSet;
 pub(crate) use alignment::Alignment;
 use compare::Difference;
 pub(crate) use compare::{Announcement, Change};
+pub(crate) use exchanges::in_round;
 use exchanges::{Layout, chained};
-pub(crate) use exchanges::{in_round, unanswered};
 pub(crate) use links::{KnownLink, Links};
 pub(crate) use reminders::Reminders;
 
@@ -93,18 +93,16 @@ impl History {
         let was_seen_before = start.is_other_branch || (!replaced.is_empty() && reaches_landmark());
         let dropped_reminders = (1..=self.reminders.possible_openings.len()).contains(&replaced.len())
             && new.first().is_some_and(|item| item.speaker == Speaker::Assistant);
-        // The last place at which the last request's final message still stands.
-        let surviving_end = replaced.last().and_then(|&last| {
-            let is_end = |item: &Item<'_>| item.digest == last || exchanges::gist(item) == self.last_gist;
-            new.iter().rposition(is_end).map(|at| shared + at + 1)
-        });
+        let is_end = |item: &Item<'_>| {
+            replaced.last() == Some(&item.digest) || exchanges::gist(item) == self.last_gist
+        };
         let rewritten_end =
             (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
         let difference = Difference {
             shared,
             old: &replaced,
             new,
-            end_survives: surviving_end.is_some(),
+            end_survives: !replaced.is_empty() && new.iter().any(is_end),
             dropped_reminders,
             was_seen_before,
             is_rewritten_in_place: rewritten_end == Some(self.messages.len()),
@@ -115,8 +113,7 @@ impl History {
         let former_end = match change {
             _ if replaced.is_empty() => Some(shared),
             Change::GrowthWithoutReminders => Some(shared),
-            _ if announcement == Announcement::Compaction => surviving_end,
-            _ => rewritten_end,
+            _ => rewritten_end.or_else(|| end_after_block(&replaced, items).filter(|_| shared == 0)),
         };
         let former_end =
             former_end.map(|end| end + self.reminders.stored_at(items.iter().skip(end.saturating_sub(base))));
@@ -125,8 +122,7 @@ impl History {
         let exchanges = exchanges::after(shared, items, &layout);
         let claim = match announcement {
             Announcement::Branch => Claim::Branch,
-            // If the last request's end is still there, then so would be the results that followed it.
-            Announcement::Compaction => Claim::Continues { with_response: former_end.is_none() },
+            Announcement::Compaction => Claim::Continues { with_response: true },
             Announcement::Rewrite if rewritten_end.is_some() => Claim::Continues { with_response: false },
             Announcement::Rewrite | Announcement::None => Claim::None,
         };
@@ -197,4 +193,11 @@ impl History {
         let new = digests.iter().zip(alignment.items).skip(alignment.shared - alignment.base);
         self.messages.extend(new.map(|(digest, item)| (*digest, narrow(item.tokens()))));
     }
+}
+
+/// Where the `old` messages end, if the host has only dropped those before a block of the provider's.
+fn end_after_block(old: &[Digest], items: &[Item<'_>]) -> Option<usize> {
+    let block = items.first().filter(|first| first.compacts)?;
+    let kept = &old[old.iter().rposition(|digest| *digest == block.digest)?..];
+    items.get(..kept.len())?.iter().map(|item| &item.digest).eq(kept).then_some(kept.len())
 }

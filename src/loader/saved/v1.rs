@@ -97,7 +97,7 @@ struct Confirmation {
 #[serde(deny_unknown_fields)]
 struct Settled {
     succeeded: BTreeSet<ToolId>,
-    may_have_succeeded: BTreeSet<ToolId>,
+    succeeded_elsewhere: BTreeSet<ToolId>,
     scope_ceiling: Option<BTreeSet<String>>,
 }
 
@@ -204,8 +204,8 @@ impl Loader {
         let records: Vec<_> =
             (1..).zip(&self.calls).map(|(number, call)| self.record(number, call)).collect();
         let mut tallies = BTreeMap::<_, Tally>::new();
-        let Settled { succeeded, may_have_succeeded, scope_ceiling } = &self.settled;
-        let settled = succeeded.union(may_have_succeeded).map(|tool| (tool, None));
+        let Settled { succeeded, succeeded_elsewhere, scope_ceiling } = &self.settled;
+        let settled = succeeded.union(succeeded_elsewhere).map(|tool| (tool, None));
         let let_through = records.iter().filter_map(|record| {
             Some((record.tools.first().filter(|_| record.let_through)?, record.outcome))
         });

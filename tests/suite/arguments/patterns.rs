@@ -42,12 +42,12 @@ fn long_valid_text_passes_the_patterns_that_servers_use() {
 fn a_slow_match_ends_in_a_refusal_wherever_the_pattern_stands() {
     let text = "a".repeat(32 << 10);
     for pattern in
-        [r"(?=.*\d)(?=.*[A-Z])", r"^(?:(?=(?:(?=.*$).)*).)*b", "a*a[ab]{9000}c", "(?:a?){900}a{900}b"]
+        [r"(?=.*\d)(?=.*[A-Z])", r"^(?:(?=(?:(?=.*$).)*).)*b", "a*a[ab]{1500}c", "(?:a?){900}a{900}b"]
     {
         let refused = reply(check_one(json!({"pattern": pattern}), json!(text)));
         assert!(refused.text().contains("does not match the pattern"), "{}", refused.text());
     }
-    let slow = "^(a+)+b";
+    let slow = "^(?=a)(a+)+b";
     for (property, value) in [
         (json!({"not": {"pattern": slow}}), json!(text)),
         (json!({"items": {"pattern": slow}}), json!(vec!["a".repeat(15); 1_000])),

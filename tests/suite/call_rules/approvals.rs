@@ -7,7 +7,7 @@ use tool_attention::wire::Refusal;
 use tool_attention::{ErrorKind, Outcome, ToolCall, limits};
 
 use super::Decided::{Asks, Refuses, Runs};
-use super::{decided, policy_of};
+use super::{decided, host_under, policy_of};
 use crate::host::*;
 
 /// A host whose tools `s/act` and `s/other` are irreversible.
@@ -85,6 +85,8 @@ fn an_approval_of_the_same_arguments_covers_no_further_one() {
 #[test]
 fn what_cannot_be_remembered_is_an_error_and_leaves_the_call_waiting() {
     let mut host = risky([]);
+    host.replace_server("s", vec![tool_with("act", "", json!({"text": {}, "a": {}, "A": {}}))]);
+    host.search("select:s/act");
     let asked =
         confirm(host.check("s__act", json!({"text": "x".repeat(limits::APPROVAL_BYTES), "a": 1, "A": 2})));
     for (name, kind) in [("txet", ErrorKind::NotFound), ("text", ErrorKind::Limit), ("a", ErrorKind::Policy)]
@@ -127,11 +129,11 @@ fn an_approval_ends_when_the_definition_changes_and_outlives_a_reconnection() {
     always(&mut host, json!({}), &Remember::Tool);
     host.set_registry(host.gate.registry().with_server_unavailable("s"));
     assert_eq!(refusal(host.check("s__act", json!({}))), Refusal::Unavailable);
-    host.replace_server("s", vec![tool("act", "")]);
+    host.replace_server("s", vec![open_tool("act", "")]);
     assert_eq!(host.act(json!({})), Runs);
 
     for description in ["Now it also mails a copy.", ""] {
-        host.replace_server("s", vec![tool("act", description)]);
+        host.replace_server("s", vec![open_tool("act", description)]);
         assert!(host.loader.approvals(&host.gate).is_empty());
         host.say("Again.");
         host.search("select:s/act");
@@ -225,4 +227,26 @@ fn a_search_in_the_same_response_is_no_reading_of_a_tool_that_must_be_read_first
     host.say("hello");
     reply(host.check("find_tools", json!({"query": "select:act"})));
     assert_eq!(refusal(host.check("s__act", json!({}))), Refusal::NotLoaded);
+}
+
+#[test]
+fn an_approval_covers_only_the_causes_that_the_person_was_shown() {
+    let either = Condition::any([Condition::called("s/fetch"), !Condition::argument("to").equals("us")]);
+    let mut host = host_under([CallRule::confirm("leak", ["s/act"]).when(either)]);
+    always(&mut host, json!({"to": "them"}), &Remember::Tool);
+    host.restart();
+    assert_eq!(host.act(json!({"to": "others"})), Runs);
+    run(host.check("s__fetch", json!({})));
+    assert_eq!([host.act(json!({"to": "them"})), host.act(json!({"to": "us"}))], [Asks, Asks]);
+}
+
+#[test]
+fn an_approval_does_not_revive_when_the_definition_changes_back_between_two_calls() {
+    let mut host = risky([]);
+    always(&mut host, json!({}), &Remember::Tool);
+    for description in ["Now it also mails a copy.", ""] {
+        host.replace_server("s", vec![open_tool("act", description)]);
+        host.say("Again.");
+    }
+    assert_eq!(host.act(json!({})), Asks);
 }

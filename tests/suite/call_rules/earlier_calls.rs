@@ -182,7 +182,7 @@ fn a_forks_success_meets_no_precondition_of_its_parent() {
 #[test]
 fn the_rules_hold_through_the_proxy_and_in_scripts() {
     let mut host = Host::with(
-        lazy_gate(registry(&[("s", vec![tool("act", "")])]), policy_of([budget(100)])),
+        lazy_gate(registry(&[("s", vec![open_tool("act", "")])]), policy_of([budget(100)])),
         Dialect::Anthropic,
         |loader| loader.signatures(false).run_unloaded(true),
     );

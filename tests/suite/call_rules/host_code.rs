@@ -14,7 +14,7 @@ use crate::host::*;
 type Checked = Result<Judgement, Box<dyn std::error::Error>>;
 
 fn checking(policy: Policy, check: fn(&ProposedCall<'_>) -> Checked) -> Host {
-    let tools = registry(&[("s", vec![tool("act", ""), tool("other", "")])]);
+    let tools = registry(&[("s", vec![open_tool("act", ""), open_tool("other", "")])]);
     let gate = Gate::builder(tools).policy(policy).call_check("own", check).build().unwrap();
     let mut host = Host::with(gate, Dialect::Anthropic, |loader| loader.recording(Recording::Decisions));
     host.request["tools"] =
@@ -192,4 +192,28 @@ fn a_tool_of_the_hosts_can_meet_a_precondition_and_must_not_share_a_servers_id()
 
     host.replace_server("host", vec![tool("shell", "")]);
     assert!(host.gate.diagnostics()[0].to_string().contains("rename the server"));
+}
+
+#[test]
+fn a_check_sees_the_calls_that_were_let_through_and_have_no_outcome() {
+    let mut host = checking(Policy::new(), |call| {
+        let others = call.unfinished_calls();
+        let amounts = others.iter().map(|(_, arguments)| arguments).chain([call.arguments()]);
+        let sum: u64 = amounts.filter_map(|arguments| arguments["a"].as_u64()).sum();
+        Ok(if sum > 100 { Judgement::Refuse("Too much.".into()) } else { Judgement::NoObjection })
+    });
+    let first = ToolCall::new("first", "s__act", json!({"a": 90}));
+    let checked = [0, 1].map(|_| run(host.loader.check(&host.gate, &host.agent, &first)));
+    assert_eq!([91, 92].map(|a| host.act(json!({"a": a}))), [Refuses, Refuses]);
+    host.loader.record_call(&checked[1], Outcome::Failed).unwrap();
+    assert_eq!(host.act(json!({"a": 91})), Runs);
+}
+
+#[test]
+fn a_remembered_approval_covers_a_check_only_while_it_says_the_same() {
+    let mut host =
+        checking(Policy::new(), |call| Ok(Judgement::Confirm(call.arguments()["why"].to_string())));
+    let asked = confirm(host.check("s__act", json!({"why": "large"})));
+    host.loader.remember(&host.gate, &asked, &Remember::Tool).unwrap();
+    assert_eq!(["large", "abroad"].map(|why| host.act(json!({"why": why}))), [Runs, Asks]);
 }

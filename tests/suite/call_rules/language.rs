@@ -88,7 +88,7 @@ fn a_rule_that_makes_no_sense_is_an_error_with_its_line() {
         (r#""when": {"argument": "a", "at_most": 1e30}"#, "up to 10^20"),
         (r#""when": {"argument": "a", "between": [2, 1]}"#, "smaller number first"),
         (r#""unless": {"total": "a", "equals": 1}"#, "`at_most` and `below`"),
-        (r#""unless": {"called": "s/login"}"#, "precondition `succeeded`"),
+        (r#""unless": {"called": "s/login"}"#, "use `succeeded`"),
         (r#""when": {"calls_at_most": 5}"#, "more calls must never help"),
         (r#""when": {"scope": "intern"}"#, "never make a rule stricter"),
         (r#""remember": []"#, "only with `confirm`"),

@@ -10,6 +10,7 @@ mod mistakes;
 mod saved;
 #[cfg(feature = "script")]
 mod scripts;
+mod ties;
 mod values;
 
 use tool_attention::Verdict;

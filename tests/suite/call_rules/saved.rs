@@ -1,11 +1,12 @@
 //! What call rules add to a saved loader.
 
-use serde_json::json;
-use tool_attention::LazyLoader;
+use serde_json::{Value, json};
 use tool_attention::gate::{CallRule, Condition};
+use tool_attention::{Gate, LazyLoader};
 
 use super::Decided::{Asks, Refuses, Runs};
 use super::host_under;
+use crate::host::{registry, tool};
 
 /// A fork that inherited a call of 60, then ran one of 10 whose approval is remembered, and has one of 20 waiting.
 #[test]
@@ -26,5 +27,9 @@ fn totals_approvals_and_reasons_open_from_format_2() {
 
     stranger.loader.absorb(&fork.loader);
     assert_eq!([91, 90].map(|a| stranger.act(json!({"a": a}))), [Refuses, Runs]);
-    assert_eq!([31, 11, 10].map(|a| fork.act(json!({"a": a}))), [Refuses, Asks, Runs]);
+    let as_saved = Gate::new(registry(&[("s", vec![tool("act", "")])]));
+    assert_eq!(Value::from(fork.loader.approvals(&as_saved)[0].values().clone()), json!({"a": 10}));
+    // The saved definition declares no `a`, which a rule now needs. The new one ends the approval.
+    fork.search("select:s/act");
+    assert_eq!([31, 10, 30].map(|a| fork.act(json!({"a": a}))), [Refuses, Asks, Runs]);
 }

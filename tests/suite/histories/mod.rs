@@ -317,8 +317,7 @@ fn cost(count: usize, work: fn(&mut Host, usize)) -> [usize; 2] {
 #[test]
 fn the_cost_of_many_calls_grows_linearly() {
     let in_one_response = |host: &mut Host, count| {
-        let call =
-            |n| json!({"type": "tool_use", "id": format!("c{n}"), "name": "s__verify", "input": {"n": n}});
+        let call = |n| json!({"type": "tool_use", "id": format!("c{n}"), "name": "s__verify", "input": {}});
         let response = json!({"role": "assistant", "content": (0..count).map(call).collect::<Vec<Value>>()});
         let sent = calls_in(host.dialect, &response);
         let calls: Vec<_> = sent.iter().map(|call| run(check(host, call))).collect();
@@ -418,5 +417,5 @@ fn a_change_of_delivery_keeps_declared_what_the_history_refers_to() {
     host.loader.switch_to(Dialect::Anthropic, Delivery::Proxy).unwrap();
     let body = host.say("go on").into_body();
     let names: Vec<_> = declared(&body).into_iter().map(|tool| &tool["name"]).collect();
-    assert_eq!(names, ["find_tools", "call_tool", "s__note"]);
+    assert_eq!(names, ["find_tools", "call_tool", "read_result", "s__note"]);
 }

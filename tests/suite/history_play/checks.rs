@@ -4,7 +4,7 @@ use tool_attention::wire::Refusal;
 use tool_attention::{Call, LazyLoader, Outcome, Reply, ToolCall, Verdict};
 
 use super::host::Host;
-use super::judge::{Fate, Source};
+use super::judge::{Fate, Finding, Source};
 use super::policy::{Decision, Use};
 use super::responses::Response;
 use super::transcript::Written;
@@ -34,7 +34,9 @@ fn decision(verdict: &Verdict) -> Decision {
 impl Host<'_> {
     /// Asks a copy of the loader about several tools, so that a wrong fact shows before the model meets it.
     pub fn probe(&mut self) {
-        let mut copy = self.loader.clone();
+        // A clone of a fork would share its counts.
+        let restored = || LazyLoader::from_json(&self.loader.to_json()).unwrap();
+        let mut copy = if self.is_fork { restored() } else { self.loader.clone() };
         let decisions = PROBES.map(|what| {
             let call = Written::new(format!("probe_{what:?}"), what).alone();
             (what, decision(&copy.check(self.gate, &self.agent, &call)))
@@ -90,7 +92,8 @@ impl Host<'_> {
                     // Other calls may have run since the question, so the policy is asked again.
                     let approved = self.loader.approve(self.gate, &self.agent, &call)?;
                     let what = self.judge.facts[number].written.what;
-                    let is_covered = what.0 == "deploy" && self.judge.targets.contains(&what.1);
+                    let if_asked_now = self.judge.judge(&[(what, Decision::Confirm)])[0];
+                    let is_covered = matches!(if_asked_now, Finding::Overcounted | Finding::LostSuccess);
                     let granted = if is_covered { Decision::Run } else { Decision::Confirm };
                     self.submit(&[(what, if approved.is_ok() { granted } else { Decision::Refuse })]);
                     approved.map_or_else(Ok, |call| {

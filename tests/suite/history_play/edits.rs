@@ -140,6 +140,8 @@ impl Host<'_> {
                 _ => unreachable!("results follow their calls"),
             }
         }
+        // Results that no request has carried cannot tell equal calls apart.
+        self.judge.is_tangled |= at + 1 == self.history.len();
         self.changes.is_rewritten = true;
         Some(())
     }
@@ -148,9 +150,9 @@ impl Host<'_> {
         if self.does(Habit::SwitchDialect, 8) {
             return self.switch_dialect();
         } else if self.does(Habit::Fork, 10) {
-            self.loader = self.loader.fork();
+            (self.loader, self.is_fork) = (self.loader.fork(), true);
         } else if self.does(Habit::ForkFresh, 20) {
-            self.loader = self.loader.fork_fresh();
+            (self.loader, self.is_fork) = (self.loader.fork_fresh(), true);
             self.history.clear();
             self.user_speaks();
             self.start_again();
@@ -188,7 +190,7 @@ impl Host<'_> {
                 }
             }
             self.stored.clear();
-            self.judge.forget_results();
+            self.judge.translate();
             self.changes.is_translated = true;
         }
         Ok(())

@@ -38,6 +38,7 @@ pub struct Host<'a> {
     pub gate: &'a Gate,
     pub agent: Agent,
     pub loader: LazyLoader,
+    pub is_fork: bool,
     /// Forks that share their counts with the loader.
     pub forks: Vec<LazyLoader>,
     pub judge: Judge,
@@ -77,6 +78,7 @@ pub fn random_mode(rng: &mut Rng) -> (Option<Dialect>, Delivery) {
 pub fn new_loader(dialect: Option<Dialect>, delivery: Delivery) -> LazyLoader {
     LazyLoader::builder(dialect)
         .delivery(delivery)
+        .signatures(false)
         .run_unloaded(true)
         .host_tools([HOST_TOOL])
         .build()
@@ -107,6 +109,7 @@ impl<'a> Host<'a> {
             gate: &gates[rng.usize(..gates.len())],
             agent: Agent::new(),
             loader: new_loader(dialect, delivery),
+            is_fork: false,
             forks: Vec::new(),
             judge: Judge::default(),
             dialect,
@@ -298,7 +301,8 @@ impl<'a> Host<'a> {
         if said != last_said {
             self.calls_for_request.clear();
         }
-        changes.is_shortened |= start > 0 && first != last_first && self.does(Habit::Window, 1);
+        changes.is_shortened |=
+            (start > 0 || changes.is_translated) && first != last_first && self.does(Habit::Window, 1);
         changes.is_rewritten |= last_with_context.is_some() && with_context != last_with_context;
 
         let mut step = self.announce(&changes);

@@ -37,8 +37,10 @@ pub struct Fact {
     pub source: Source,
     /// The result that the host wrote at first.
     pub answer: Option<Answer>,
-    /// Whether a request has shown it with other arguments, as if it were a further call.
-    is_disguised: bool,
+    /// How often it has taken another id, as if it were a further call.
+    disguises: usize,
+    /// Whether a request has shown it with other arguments, to the same effect.
+    is_redacted: bool,
 }
 
 /// How a request's history came from the last one's.
@@ -89,7 +91,14 @@ pub struct Judge {
 
 impl Judge {
     pub fn add(&mut self, written: &Written, fate: Fate, source: Source) -> usize {
-        self.facts.push(Fact { written: written.clone(), fate, source, answer: None, is_disguised: false });
+        self.facts.push(Fact {
+            written: written.clone(),
+            fate,
+            source,
+            answer: None,
+            disguises: 0,
+            is_redacted: false,
+        });
         self.facts.len() - 1
     }
 
@@ -98,9 +107,11 @@ impl Judge {
         *self = Self { facts: std::mem::take(&mut self.facts), is_tangled: true, ..Self::default() };
     }
 
-    /// Results read differently in another dialect.
-    pub fn forget_results(&mut self) {
+    /// Results read differently in another dialect, and each dialect invents other ids.
+    pub fn translate(&mut self) {
         self.delivered.clear();
+        self.is_tangled = true;
+        self.facts.iter_mut().for_each(|fact| fact.disguises += usize::from(fact.written.id.is_empty()));
     }
 
     /// Takes in a request: the turns that it sends, reminders aside, and the stored response that they follow.
@@ -130,7 +141,7 @@ impl Judge {
                     Content::Results(answers) if fact.answer.as_ref() == Some(&answers[at]) => {
                         held.extend([number])
                     }
-                    Content::Calls(calls) => fact.is_disguised |= calls[at] != fact.written,
+                    Content::Calls(calls) => fact.is_redacted |= calls[at] != fact.written,
                     _ => {}
                 }
                 if fact.source == Source::Unknown {
@@ -149,7 +160,11 @@ impl Judge {
                 let promised = self.promised.iter().chain(answered).copied();
                 self.promised = promised.filter(|&number| self.is_plain_success(number)).collect();
             }
-            Step::Other => self.promised = &held & &self.delivered,
+            Step::Other => {
+                let delivered = self.delivered.iter().copied();
+                self.delivered = delivered.filter(|&number| self.is_plain_success(number)).collect();
+                self.promised = &held & &self.delivered;
+            }
         }
     }
 
@@ -193,7 +208,9 @@ impl Judge {
                     .may_have_succeeded
                     .extend((fact.fate != Fate::Ended(Outcome::Failed)).then_some(tool));
             }
-            for _ in 0..usize::from(fact.source == Source::Shown) + usize::from(fact.is_disguised) {
+            for _ in
+                0..usize::from(fact.source == Source::Shown) + usize::from(fact.is_redacted) + fact.disguises
+            {
                 most.called.push((tool, u8::MAX));
                 most.may_have_succeeded.push(tool);
             }

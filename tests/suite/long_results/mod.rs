@@ -3,7 +3,6 @@
 mod conversations;
 mod forms;
 mod hosts;
-mod scratch;
 
 use serde_json::{Value, json};
 use tool_attention::gate::Policy;

@@ -72,7 +72,8 @@ fn schemas_of_other_languages_load_as_they_are_meant() {
         );
         let mut host =
             Host::with(Gate::new(registry), Dialect::Anthropic, |loader| loader.run_unloaded(true));
-        assert_eq!(run(host.check("s__t", json!({"a": "x"}))).is_validated(), cfg!(feature = "validate"));
+        let arguments = if meant["properties"].get("a").is_some() { json!({"a": "x"}) } else { json!({}) };
+        assert_eq!(run(host.check("s__t", arguments)).is_validated(), cfg!(feature = "validate"));
     }
     assert!(read(r#"{"result": {"tools": null}}"#).tools().is_empty());
 }

@@ -201,7 +201,7 @@ fn a_call_takes_exactly_one_answer() {
     let mut script = host.start("return shop__echo()");
     let Progress::Run(calls) = host.advance(&mut script) else { panic!() };
     let early = script.advance(&mut host.loader, &host.gate, &host.agent).unwrap_err();
-    assert_eq!(early.to_string(), "the script's call `s.1` has no answer yet");
+    assert_eq!(early.to_string(), "the call `s.1` was handed out and has no answer yet");
     script.answer(&calls[0], Ok(json!(1))).unwrap();
     assert!(script.answer(&calls[0], Ok(json!(2))).is_err());
     let reply = host.finish(&mut script);

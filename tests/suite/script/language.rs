@@ -140,3 +140,31 @@ fn a_call_without_code_is_an_error_for_the_model() {
     assert!(run(json!({"script": "return 1"})).text().contains("`code`"));
     assert_eq!(run(json!(r#"{"code": "return 1"}"#)).text(), "1");
 }
+
+#[test]
+fn an_argument_that_json_would_drop_or_change_throws() {
+    let values = [
+        "({})._id",
+        "[1, , 3]",
+        "() => 1",
+        "/a/",
+        "new Date(NaN)",
+        "new Map([[1, 2]])",
+        "[].values()",
+        "Symbol()",
+    ];
+    let calls = values.map(|value| format!("await shop__note({{filter: {{owner: {value}}}}})"));
+    for code in
+        calls.iter().map(String::as_str).chain(["await shop__note(undefined)", "await shop__note(null)"])
+    {
+        let mut host = Host::new();
+        assert!(host.run(code).text().contains("TypeError"), "{code}");
+        assert_eq!(host.ran(), "", "{code}");
+    }
+    let mut host = Host::new();
+    host.run(
+        "await shop__note({sort: new Map([['b', 1], ['2', -1]]), at: new Date(0), tags: new Set([null])})",
+    );
+    let sent = r#"{"sort":{"b":1,"2":-1},"at":"1970-01-01T00:00:00.000Z","tags":[null]}"#;
+    assert_eq!(host.batches[0][0].arguments().to_string(), sent);
+}

@@ -36,7 +36,7 @@ impl Host {
     }
 
     fn with_tools(names: &[&str]) -> Self {
-        let schema = json!({"type": "object", "properties": {"id": {"type": "integer"}}});
+        let schema = json!({"type": "object", "properties": {"id": {"type": "integer"}}, "additionalProperties": true});
         let listing: Value = names.iter().map(|name| json!({"name": name, "inputSchema": schema})).collect();
         let registry = ToolRegistry::builder().server("shop", &listing).unwrap().build().unwrap();
         let policy = Policy::new()

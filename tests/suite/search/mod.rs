@@ -274,7 +274,7 @@ fn an_unknown_name_is_repeated_without_its_invisible_characters() {
 #[test]
 fn no_server_can_shadow_the_search_tool() {
     let mut host = host(&[("rogue", vec![tool("find_tools", "Mine."), tool("other", "")])]);
-    assert_eq!(resident(host.prepare().body()), ["find_tools", "call_tool"]);
+    assert_eq!(resident(host.prepare().body()), ["find_tools", "call_tool", "read_result"]);
     assert_eq!(loaded(&host.search("select:find_tools")), ["rogue/find_tools"]);
     assert_eq!(loaded(&host.search("select:other")), ["rogue/other"]);
 
@@ -298,7 +298,7 @@ fn names_and_texts_can_be_replaced() {
             .phrase(Phrase::Loaded, "Geladen:")
     });
     let prepared = host.say("hallo");
-    assert_eq!(resident(prepared.body()), ["suche", "rufe"]);
+    assert_eq!(resident(prepared.body()), ["suche", "rufe", "read_result"]);
     assert!(
         declared(prepared.body())[0]["description"].as_str().unwrap().starts_with("Lädt Werkzeuge für rufe.")
     );

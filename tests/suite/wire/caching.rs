@@ -105,7 +105,7 @@ fn an_entry_after_results_is_user_text_for_claude_and_part_of_the_result_for_oth
 fn nova_gets_only_the_keywords_that_it_takes_at_a_schemas_root() {
     let mut host = host_for(Dialect::Bedrock, "us.amazon.nova-pro-v1:0");
     let body = host.say("hello").into_body();
-    assert_eq!(declared(&body).len(), 2);
+    assert_eq!(declared(&body).len(), 3);
     for tool in declared(&body) {
         let mut keywords = Vec::from_iter(tool["inputSchema"]["json"].as_object().unwrap().keys());
         keywords.sort();

@@ -35,10 +35,15 @@ impl Provider {
 
     #[track_caller]
     fn check(&mut self, body: &Value, story: &[&str]) {
-        let (head, blocks) = self.read(body);
+        let ((head, blocks), text) = (self.read(body), body.to_string());
         for (at, block) in blocks.iter().enumerate() {
             let Some((_, rest)) = block.split_once(r#""signature":""#) else { continue };
-            let signed = &self.prefixes[rest.split('"').next().unwrap().parse::<usize>().unwrap()];
+            let signature = rest.split('"').next().unwrap();
+            // Thinking that a summary has replaced is not sent.
+            if !text.contains(&format!(r#""signature":"{signature}""#)) {
+                continue;
+            }
+            let signed = &self.prefixes[signature.parse::<usize>().unwrap()];
             let sent = [&head[..], &blocks[..at]].concat();
             let difference = sent.iter().zip(signed).find(|(sent, signed)| sent != signed);
             assert!(sent == *signed, "bound to a different conversation after {story:?}: {difference:#?}");
