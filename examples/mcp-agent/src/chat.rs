@@ -60,7 +60,9 @@ impl Chat {
                 }
                 Batch::Confirm(call) if user_agrees(&call) => batches.approve(call.ticket())?,
                 Batch::Confirm(call) => batches.deny(call.ticket(), "The user said no.")?,
-                Batch::Pass(call) => batches.answer(call.fail("This agent has no tools of its own."), Outcome::Failed)?,
+                Batch::Pass(call) => {
+                    batches.answer(call.fail("This agent has no tools of its own."), Outcome::Failed)?
+                }
                 Batch::Done(round) => return Ok(round),
             }
         }

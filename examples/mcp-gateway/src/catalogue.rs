@@ -56,7 +56,9 @@ impl PolicyOptions {
         let fits = |agent: Agent| Session::new().tools(&gate, &agent).map(|_| agent);
         let agent = match &self.role {
             Some(role) => fits(Agent::new().role(role)),
-            None => fits(Agent::new()).or_else(|error| fits(Agent::new().role(DEFAULT_ROLE)).map_err(|_| error)),
+            None => {
+                fits(Agent::new()).or_else(|error| fits(Agent::new().role(DEFAULT_ROLE)).map_err(|_| error))
+            }
         };
         let agent = agent.context("--role must name one of the policy's roles")?;
         Ok(Catalogue { gate, agent, policy, offers: BTreeMap::new(), confirmed: BTreeMap::new() })
@@ -93,7 +95,8 @@ impl Catalogue {
             self.confirmed.insert(name.to_owned(), confirmed);
             let tools: Vec<_> = self.confirmed.values().flatten().collect();
             let rule = (!tools.is_empty()).then(|| {
-                CallRule::confirm(CLIENT_RULE, tools).message("Your client's settings ask before this tool runs.")
+                CallRule::confirm(CLIENT_RULE, tools)
+                    .message("Your client's settings ask before this tool runs.")
             });
             gate = gate.with_policy(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
         }
@@ -131,7 +134,8 @@ impl Catalogue {
 
     /// The servers whose instructions, prompts and resources may be used: all but those that the policy hides.
     pub fn open_offers(&self) -> Vec<(&String, &Offer)> {
-        let with_tools: BTreeSet<_> = self.gate.registry().tools().iter().map(|tool| tool.id().server()).collect();
+        let with_tools: BTreeSet<_> =
+            self.gate.registry().tools().iter().map(|tool| tool.id().server()).collect();
         let open: BTreeSet<_> = self.open_tools().iter().map(|tool| tool.id().server()).collect();
         // A role lists what it allows, and cannot list a server without tools.
         let has_roles = !json!(self.policy)["roles"].is_null();

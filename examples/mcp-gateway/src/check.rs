@@ -91,7 +91,8 @@ pub fn definitions(catalogue: &Catalogue) -> Value {
 
 async fn visit(name: &str, server: Result<Server>, patience: Duration) -> Result<(Server, Offer)> {
     let server = server?;
-    let (connection, tools) = Connection::open(name, &server, Arc::new(Unattended), patience, log::line).await?;
+    let (connection, tools) =
+        Connection::open(name, &server, Arc::new(Unattended), patience, log::line).await?;
     let offer = Offer::of(&server, &connection, tools);
     offer.remember(&server);
     connection.close().await;
@@ -108,7 +109,8 @@ fn comparison(catalogue: &Catalogue, client: Option<Client>, style: Option<Style
     };
     let before: usize = catalogue.offers().iter().map(direct).sum();
     // The gateway's tools go through a registry too, so that both sides have the same estimate.
-    let own = ToolRegistry::default().with_server("gateway", &style.tools(&mut Session::new(), catalogue)?.into())?;
+    let own = ToolRegistry::default()
+        .with_server("gateway", &style.tools(&mut Session::new(), catalogue)?.into())?;
     let after = cost(client, "gateway", &instructions::write(catalogue, style, ""), own.tools(), style);
 
     let verdict = match client {
@@ -120,7 +122,9 @@ fn comparison(catalogue: &Catalogue, client: Option<Client>, style: Option<Style
     };
     let subject = match client {
         Some(client) => format!("In each request of {client}:"),
-        None => "In each request of a client without a tool search of its own (name yours with --client):".into(),
+        None => {
+            "In each request of a client without a tool search of its own (name yours with --client):".into()
+        }
     };
     let (before, after) = (size(registry.tools().len(), before), size(own.tools().len(), after));
     Ok(format!("\n{verdict}{subject}\nBefore: {before}\nAfter:  {after}\n"))
@@ -139,7 +143,9 @@ fn cost<'a>(
     let tools = tools.into_iter();
     match client.filter(|client| client.has_search()) {
         // It shows one line for each server. The others show each tool's name.
-        Some(Client::Codex) => text(&format!("- mcp__{server}: {}\n", instructions.lines().next().unwrap_or_default())),
+        Some(Client::Codex) => {
+            text(&format!("- mcp__{server}: {}\n", instructions.lines().next().unwrap_or_default()))
+        }
         Some(_) if style == Style::Real => {
             let names = tools.map(|tool| name(format!("mcp__{server}__{}\n", tool.id().name())));
             text(instructions) + names.sum::<f64>() as usize

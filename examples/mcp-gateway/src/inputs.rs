@@ -9,8 +9,8 @@ use clap::{Args, ValueEnum};
 use mcp_servers::config::Origin;
 use mcp_servers::{Config, Server};
 
-use crate::clients::{Client, Rules};
 use crate::clients::stored;
+use crate::clients::{Client, Rules};
 use crate::log;
 
 /// Passed down to servers. It lists the configs of the gateways above them, one a line.
@@ -44,13 +44,16 @@ impl Sources {
         match (&self.config, self.client) {
             (Some(path), _) => inputs.add_file(path)?,
             (None, Some(client)) => inputs.add_client(client)?,
-            (None, None) => bail!("give --config FILE or --client NAME, or start with `mcp-gateway setup CLIENT`"),
+            (None, None) => {
+                bail!("give --config FILE or --client NAME, or start with `mcp-gateway setup CLIENT`")
+            }
         }
         let entries = &inputs.entries;
         ensure!(!entries.is_empty(), "there is no enabled server");
         if entries.values().all(Result::is_err) {
-            let mistakes =
-                entries.iter().filter_map(|(name, server)| Some(format!("\n{name}: {:#}", server.as_ref().err()?)));
+            let mistakes = entries
+                .iter()
+                .filter_map(|(name, server)| Some(format!("\n{name}: {:#}", server.as_ref().err()?)));
             bail!("no server can be used:{}", mistakes.collect::<String>());
         }
         Ok(inputs)
@@ -89,7 +92,8 @@ impl Inputs {
             let name = name.replace('/', "_");
             let server = match name.trim() {
                 "" => Err(anyhow!("its name is empty")),
-                _ => server.map(|server| server.default_env(ANCESTORS_VARIABLE, &format!("{ancestors}\n{path}"))),
+                _ => server
+                    .map(|server| server.default_env(ANCESTORS_VARIABLE, &format!("{ancestors}\n{path}"))),
             };
             let is_new = self.entries.insert(name.clone(), server).is_none();
             ensure!(is_new, "two servers are named {name}; `/` is read as `_`");
@@ -106,7 +110,8 @@ impl Inputs {
                 self.add_file(&path)?;
             }
             place.entries.retain(|_, entry| !stored::is_gateway(entry));
-            let config = Config::from_entries(&place.entries, Origin { syntax: client.syntax(), file: &place.file });
+            let config =
+                Config::from_entries(&place.entries, Origin { syntax: client.syntax(), file: &place.file });
             direct.extend(config.servers.into_iter().map(|(name, server)| (name.replace('/', "_"), server)));
         }
         self.entries.extend(direct);
@@ -127,9 +132,17 @@ impl Inputs {
             }
         };
         self.entries.retain(|name, _| {
-            let own_entry = settings.places.iter().find(|place| self.were_moved && place.entries.contains_key(name));
-            let cause = settings.rules.server_off(name, self.are_clients).or(own_entry.map(|place| place.file.as_path()));
-            cause.inspect(|file| log::line(format!("{name} is switched off or replaced by {}", file.display()))).is_none()
+            let own_entry =
+                settings.places.iter().find(|place| self.were_moved && place.entries.contains_key(name));
+            let cause = settings
+                .rules
+                .server_off(name, self.are_clients)
+                .or(own_entry.map(|place| place.file.as_path()));
+            cause
+                .inspect(|file| {
+                    log::line(format!("{name} is switched off or replaced by {}", file.display()))
+                })
+                .is_none()
         });
         (self.entries, settings.rules)
     }

@@ -45,13 +45,15 @@ fn one_line(text: &str) -> String {
 fn topics(tools: &[&Tool], server: &str) -> String {
     let mut counts = BTreeMap::<String, usize>::new();
     for tool in tools.iter().filter(|tool| tool.id().server() == server) {
-        let words: Vec<_> = tool.id().name().split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
+        let words: Vec<_> =
+            tool.id().name().split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
         let skipped = usize::from(words.len() > 1);
         for word in words.into_iter().skip(skipped).filter(|word| word.len() > 3 && word != server) {
             *counts.entry(word).or_default() += 1;
         }
     }
-    let mut words: Vec<_> = counts.iter().filter(|(word, _)| !counts.contains_key(&format!("{word}s"))).collect();
+    let mut words: Vec<_> =
+        counts.iter().filter(|(word, _)| !counts.contains_key(&format!("{word}s"))).collect();
     words.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
     words.iter().take(TOPICS).map(|(word, _)| word.as_str()).collect::<Vec<_>>().join(", ")
 }

@@ -107,7 +107,8 @@ impl Connection {
             let mut answers = InputResponses::new();
             for (key, question) in input_requests.into_iter().flatten() {
                 let answer = caller.answer(as_request(question)?).await;
-                let unanswered = |error| CallError::Lost(format!("the server's question got no answer: {error}"));
+                let unanswered =
+                    |error| CallError::Lost(format!("the server's question got no answer: {error}"));
                 answers.insert(key, answer.map_err(unanswered)?);
             }
             if answers.is_empty() {
@@ -115,9 +116,15 @@ impl Connection {
                 pause = LONGEST_PAUSE.min(2 * pause);
             }
             let (responses, state) = match &mut request {
-                ClientRequest::CallToolRequest(it) => (&mut it.params.input_responses, &mut it.params.request_state),
-                ClientRequest::GetPromptRequest(it) => (&mut it.params.input_responses, &mut it.params.request_state),
-                ClientRequest::ReadResourceRequest(it) => (&mut it.params.input_responses, &mut it.params.request_state),
+                ClientRequest::CallToolRequest(it) => {
+                    (&mut it.params.input_responses, &mut it.params.request_state)
+                }
+                ClientRequest::GetPromptRequest(it) => {
+                    (&mut it.params.input_responses, &mut it.params.request_state)
+                }
+                ClientRequest::ReadResourceRequest(it) => {
+                    (&mut it.params.input_responses, &mut it.params.request_state)
+                }
                 _ => return Err(CallError::Lost("the server asked for input where MCP allows none".into())),
             };
             (*responses, *state) = (Some(answers).filter(|answers| !answers.is_empty()), request_state);
@@ -132,10 +139,15 @@ impl Connection {
         patience: Duration,
         caller: &dyn Caller,
     ) -> Result<ServerResult, CallError> {
-        let request = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options().with_meta(meta));
+        let request =
+            self.peer.send_cancellable_request(request, PeerRequestOptions::no_options().with_meta(meta));
         let request = request.await.map_err(|error| self.call_error(error))?;
-        let (token, (sender, mut progress)) = (request.progress_token.clone(), mpsc::channel(QUEUED_PROGRESS));
-        self.listener.calls.lock().insert(token.clone(), OpenCall { started: Instant::now(), progress: sender });
+        let (token, (sender, mut progress)) =
+            (request.progress_token.clone(), mpsc::channel(QUEUED_PROGRESS));
+        self.listener
+            .calls
+            .lock()
+            .insert(token.clone(), OpenCall { started: Instant::now(), progress: sender });
         let mut running = RunningCall { connection: self, request: None, token };
         let request = running.request.insert(request);
         let response = loop {

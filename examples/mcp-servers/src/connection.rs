@@ -73,7 +73,8 @@ impl Listener {
 impl Service<RoleClient> for Listener {
     fn get_info(&self) -> ClientConfig {
         let name = Implementation::new("tool-attention", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(self.host.capabilities(), name).with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+        ClientConfig::new(self.host.capabilities(), name)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn handle_request(
@@ -147,7 +148,8 @@ impl Connection {
         // `initialize` comes first, since some older servers exit on any other first request, or never answer it.
         let (client, process) = match handshake(ClientLifecycleMode::Initialize).await {
             Err(error) if may_need_newest_revision(&error) && oauth::challenge_in(&error).is_none() => {
-                let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+                let newest =
+                    ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
                 let more_telling = |later| if oauth::challenge_in(&later).is_some() { later } else { error };
                 handshake(newest).await.map_err(more_telling)?
             }
@@ -273,7 +275,8 @@ async fn handshake(
             let (http, config) = (HttpClient::new()?, config.custom_headers(remote.headers.clone()));
             let client = match oauth::signed_in(remote, &server.secrets).await? {
                 Some(tokens) => {
-                    let transport = StreamableHttpClientTransport::with_client(AuthClient::new(http, tokens), config);
+                    let transport =
+                        StreamableHttpClientTransport::with_client(AuthClient::new(http, tokens), config);
                     listener.serve_with_lifecycle(transport, lifecycle).await
                 }
                 None => {

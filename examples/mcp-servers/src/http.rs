@@ -33,7 +33,8 @@ impl HttpClient {
         install_tls();
         // A redirect could carry the headers to another host.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::custom(|attempt| {
-            let is_home = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+            let is_home =
+                attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
             if is_home && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
         }));
         // Reusing a connection whose response was left unread stalls a call for 40 ms.
@@ -57,7 +58,9 @@ impl StreamableHttpClient for HttpClient {
             _ => None,
         };
         match self.0.post_message(uri, message, session, token, headers).await? {
-            StreamableHttpPostResponse::Json(JsonRpcMessage::Error(answer), _) if id.is_some() && answer.id != id => {
+            StreamableHttpPostResponse::Json(JsonRpcMessage::Error(answer), _)
+                if id.is_some() && answer.id != id =>
+            {
                 Err(HttpError::UnexpectedServerResponse(answer.error.message))
             }
             response => Ok(response),

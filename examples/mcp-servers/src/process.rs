@@ -1,9 +1,9 @@
 //! A local server's process, and all that it starts.
 
-use std::{env, io};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, DuplexStream};

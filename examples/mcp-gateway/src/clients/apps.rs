@@ -23,7 +23,12 @@ fn add_file(settings: &mut Settings, file: &Path, key: &str, scope: Scope) -> Re
 }
 
 pub(super) fn read_claude_desktop(folders: &Folders, settings: &mut Settings) -> Result<()> {
-    add_file(settings, &app_folder(folders).join("Claude/claude_desktop_config.json"), "mcpServers", Scope::User)
+    add_file(
+        settings,
+        &app_folder(folders).join("Claude/claude_desktop_config.json"),
+        "mcpServers",
+        Scope::User,
+    )
 }
 
 pub(super) fn read_cursor(folders: &Folders, settings: &mut Settings) -> Result<()> {
@@ -37,7 +42,9 @@ pub(super) fn read_cursor(folders: &Folders, settings: &mut Settings) -> Result<
         let root = read_settings(&file)?;
         for (key, effect) in [("deny", Effect::Deny), ("allow", Effect::Grant)] {
             for rule in strings(&file, &root, &["permissions", key])? {
-                let Some(named) = rule.strip_prefix("Mcp(").and_then(|rest| rest.strip_suffix(')')) else { continue };
+                let Some(named) = rule.strip_prefix("Mcp(").and_then(|rest| rest.strip_suffix(')')) else {
+                    continue;
+                };
                 let (server, tool) = named.split_once(':').unwrap_or((named, "*"));
                 if (server, tool) != ("*", "*") {
                     settings.rules.add(format!("mcp__{}__{}", server.trim(), tool.trim()), effect, &file);
@@ -54,7 +61,9 @@ pub(super) fn read_vscode(folders: &Folders, settings: &mut Settings) -> Result<
         add_file(settings, &folder.join("mcp.json"), "servers", scope)?;
         let file = folder.join("settings.json");
         let root = read_settings(&file)?;
-        for (tool, is_eligible) in root["chat.tools.eligibleForAutoApproval"].as_object().into_iter().flatten() {
+        for (tool, is_eligible) in
+            root["chat.tools.eligibleForAutoApproval"].as_object().into_iter().flatten()
+        {
             if *is_eligible == false {
                 let (server, tool) = tool.split_once('/').unwrap_or(("*", tool));
                 settings.rules.add(format!("mcp__{server}__{tool}"), Effect::Ask, &file);

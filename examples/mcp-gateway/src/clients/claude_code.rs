@@ -23,7 +23,8 @@ const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
 pub(super) fn has_search() -> bool {
     match env::var("ENABLE_TOOL_SEARCH").ok().filter(|value| !value.is_empty()) {
         Some(value) => !["false", "0", "no", "off"].contains(&value.to_lowercase().as_str()),
-        None => env::var("ANTHROPIC_BASE_URL").map_or(true, |url| url.is_empty() || url.contains("//api.anthropic.com")),
+        None => env::var("ANTHROPIC_BASE_URL")
+            .map_or(true, |url| url.is_empty() || url.contains("//api.anthropic.com")),
     }
 }
 
@@ -45,7 +46,8 @@ pub(super) fn read(folders: &Folders, settings: &mut Settings) -> Result<()> {
     let mut approved = Approved::default();
     // A project is known by its repository's root, or else by the folder itself.
     let root = folders.current.ancestors().find(|folder| folder.join(".git").exists());
-    for folder in [root.filter(|root| *root != folders.current), Some(&folders.current)].into_iter().flatten() {
+    for folder in [root.filter(|root| *root != folders.current), Some(&folders.current)].into_iter().flatten()
+    {
         let project = ["projects", &folder.display().to_string().replace('\\', "/")];
         settings.add_place(&state_file, &state, &[project[0], project[1], "mcpServers"], Scope::Local)?;
         approved.read(settings, &state_file, &state, &project)?;
@@ -58,14 +60,19 @@ pub(super) fn read(folders: &Folders, settings: &mut Settings) -> Result<()> {
             settings.add_list(&file, &root, &["permissions", "allow"], Holds::ClaudeCodeRules)?;
             read_restrictions(&mut settings.rules, &file, &root)?;
         }
-        files_in(&folder.join("agents"), "md")?.iter().try_for_each(|file| read_agent(&mut settings.rules, file))?;
+        files_in(&folder.join("agents"), "md")?
+            .iter()
+            .try_for_each(|file| read_agent(&mut settings.rules, file))?;
     }
     read_managed(&mut settings.rules)?;
 
     // Anyone who can commit can add to `.mcp.json`, so Claude Code starts only what the user has approved.
     for place in settings.places.iter().filter(|place| place.scope == Scope::Project && !approved.all) {
         let is_users = |name: &String| {
-            settings.places.iter().any(|other| other.scope != Scope::Project && other.entries.contains_key(name))
+            settings
+                .places
+                .iter()
+                .any(|other| other.scope != Scope::Project && other.entries.contains_key(name))
         };
         for name in place.entries.keys().filter(|name| !approved.names.contains(name) && !is_users(name)) {
             settings.rules.switch_off(name, &state_file);
@@ -87,7 +94,9 @@ impl Approved {
         self.all |= *super::at(root, &under("enableAllProjectMcpServers")) == true;
         self.names.extend(settings.add_list(file, root, &under("enabledMcpjsonServers"), Holds::Servers)?);
         for key in ["disabledMcpServers", "disabledMcpjsonServers"] {
-            strings(file, root, &under(key))?.into_iter().for_each(|name| settings.rules.switch_off(name, file));
+            strings(file, root, &under(key))?
+                .into_iter()
+                .for_each(|name| settings.rules.switch_off(name, file));
         }
         Ok(())
     }
@@ -95,7 +104,9 @@ impl Approved {
 
 fn read_restrictions(rules: &mut Rules, file: &Path, root: &Value) -> Result<()> {
     for (key, effect) in [("ask", Effect::Ask), ("deny", Effect::Deny)] {
-        strings(file, root, &["permissions", key])?.iter().for_each(|rule| add_rule(rules, rule, effect, file));
+        strings(file, root, &["permissions", key])?
+            .iter()
+            .for_each(|rule| add_rule(rules, rule, effect, file));
     }
     for event in ["PreToolUse", "PermissionRequest"] {
         rules.add_hooks(&root["hooks"][event], file);
@@ -142,7 +153,9 @@ fn read_agent(rules: &mut Rules, file: &Path) -> Result<()> {
             };
         }
         let words = line.split(|c: char| !c.is_alphanumeric() && !"_-*".contains(c));
-        for (word, effect) in words.filter(|word| word.starts_with("mcp__")).filter_map(|word| Some((word, effect?))) {
+        for (word, effect) in
+            words.filter(|word| word.starts_with("mcp__")).filter_map(|word| Some((word, effect?)))
+        {
             add_rule(rules, word, effect, file);
         }
     }
@@ -155,7 +168,9 @@ fn add_rule(rules: &mut Rules, rule: &str, effect: Effect, file: &Path) {
         None => (rule, effect),
     };
     // The client itself applies a rule for all tools to the gateway's.
-    if ["*", "mcp__*", "mcp__*__*"].contains(&pattern) || !(pattern.starts_with("mcp__") || pattern.contains('*')) {
+    if ["*", "mcp__*", "mcp__*__*"].contains(&pattern)
+        || !(pattern.starts_with("mcp__") || pattern.contains('*'))
+    {
         return;
     }
     // A server's name alone stands for all of its tools.

@@ -22,7 +22,8 @@ pub(super) fn read(folders: &Folders, settings: &mut Settings) -> Result<()> {
     let user = path_from("GEMINI_CLI_HOME").unwrap_or_else(|| folders.home.clone()).join(".gemini");
     let project = folders.current.join(".gemini");
     let system = PathBuf::from(SYSTEM_FOLDER);
-    let system_file = path_from("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or_else(|| system.join("settings.json"));
+    let system_file =
+        path_from("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or_else(|| system.join("settings.json"));
     let mut policies: Vec<_> = [&user, &project, &system].map(|folder| folder.join("policies")).into();
 
     for (file, scope) in [
@@ -110,7 +111,8 @@ fn read_policy_rule(rules: &mut Rules, file: &Path, rule: &Value) -> Result<()> 
             None => continue,
         };
         // The client sees other arguments and annotations behind the gateway, so only then is a rule for all tools lost.
-        let is_lost = effect != Effect::Grant && !(rule["argsPattern"].is_null() && rule["toolAnnotations"].is_null());
+        let is_lost =
+            effect != Effect::Grant && !(rule["argsPattern"].is_null() && rule["toolAnnotations"].is_null());
         if is_lost || !is_for_all(&pattern) {
             rules.add(pattern, effect, file);
         }

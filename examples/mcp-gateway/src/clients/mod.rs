@@ -140,7 +140,11 @@ impl Settings {
         let entries = match at(root, keys) {
             Value::Null => return Ok(()),
             Value::Object(entries) => entries.clone(),
-            _ => bail!("`{}` in {} must be an object, with a key for each server", keys.join("."), file.display()),
+            _ => bail!(
+                "`{}` in {} must be an object, with a key for each server",
+                keys.join("."),
+                file.display()
+            ),
         };
         let keys = owned(keys);
         // In the home folder, a project's file may be the user's.

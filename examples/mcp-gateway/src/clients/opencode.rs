@@ -13,7 +13,8 @@ const FILE_NAMES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 
 pub(super) fn read(folders: &Folders, settings: &mut Settings) -> Result<()> {
     let user = path_from("XDG_CONFIG_HOME").unwrap_or_else(|| folders.home.join(".config")).join("opencode");
-    let mut own_folders: Vec<_> = folders.in_repository().iter().map(|folder| folder.join(".opencode")).collect();
+    let mut own_folders: Vec<_> =
+        folders.in_repository().iter().map(|folder| folder.join(".opencode")).collect();
     own_folders.extend(path_from("OPENCODE_CONFIG_DIR"));
 
     let mut files = vec![(user.join("config.json"), Scope::User)];
@@ -30,7 +31,8 @@ pub(super) fn read(folders: &Folders, settings: &mut Settings) -> Result<()> {
     }
     for (variable, key) in [("OPENCODE_CONFIG_CONTENT", None), ("OPENCODE_PERMISSION", Some("permission"))] {
         if let Ok(text) = env::var(variable) {
-            let value = parse_settings(Path::new(variable), &text).with_context(|| format!("cannot read {variable}"))?;
+            let value = parse_settings(Path::new(variable), &text)
+                .with_context(|| format!("cannot read {variable}"))?;
             roots.push((variable.into(), key.map_or(value.clone(), |key| Value::from_iter([(key, value)]))));
         }
     }
@@ -74,19 +76,26 @@ pub(super) fn read(folders: &Folders, settings: &mut Settings) -> Result<()> {
         }
     }
     for folder in own_folders.iter().chain([&user]) {
-        for file in [files_in(&folder.join("agent"), "md")?, files_in(&folder.join("agents"), "md")?].concat() {
+        for file in [files_in(&folder.join("agent"), "md")?, files_in(&folder.join("agents"), "md")?].concat()
+        {
             for line in front_matter(&file)? {
                 let unquoted = |text: &str| text.trim().trim_matches(['"', '\'']).to_owned();
-                let Some((pattern, value)) = line.strip_prefix(' ').and_then(|line| line.rsplit_once(':')) else { continue };
+                let Some((pattern, value)) = line.strip_prefix(' ').and_then(|line| line.rsplit_once(':'))
+                else {
+                    continue;
+                };
                 let value = unquoted(value.split('#').next().expect("a split has a first part"));
                 add_agents_rule(&unquoted(pattern), effect_of(&value), &file);
             }
         }
     }
     for (file, root) in &roots {
-        let switched_off = root["mcp"].as_object().into_iter().flatten().filter(|(_, entry)| entry["enabled"] == false);
+        let switched_off =
+            root["mcp"].as_object().into_iter().flatten().filter(|(_, entry)| entry["enabled"] == false);
         // An entry in a file is found as a place. One in a variable is not.
-        switched_off.filter(|_| !file.exists()).for_each(|(server, _)| settings.rules.switch_off(server, file));
+        switched_off
+            .filter(|_| !file.exists())
+            .for_each(|(server, _)| settings.rules.switch_off(server, file));
     }
     Ok(())
 }
@@ -95,12 +104,16 @@ fn rules_in(rules: &Value) -> Vec<(String, Effect)> {
     let effect = |value: &Value| match value {
         Value::String(word) => effect_of(word),
         // An MCP tool's call is matched as `*`, so an object of patterns decides by that key.
-        Value::Object(patterns) => patterns.get("*").and_then(Value::as_str).map_or(Effect::Unclear, effect_of),
+        Value::Object(patterns) => {
+            patterns.get("*").and_then(Value::as_str).map_or(Effect::Unclear, effect_of)
+        }
         other => effect_of(&other.to_string()),
     };
     match rules {
         Value::Null => Vec::new(),
-        Value::Object(rules) => rules.iter().map(|(pattern, value)| (pattern.clone(), effect(value))).collect(),
+        Value::Object(rules) => {
+            rules.iter().map(|(pattern, value)| (pattern.clone(), effect(value))).collect()
+        }
         all => vec![("*".into(), effect(all))],
     }
 }

@@ -58,7 +58,8 @@ impl Rules {
         let matchers = hooks.as_array().into_iter().flatten().filter_map(|hook| hook["matcher"].as_str());
         // These also match the gateway's tools, so the hook still runs.
         let is_for_all = |matcher: &str| matcher.trim_matches(['^', '$', '.', '*', '+', '_']) == "mcp";
-        for matcher in matchers.flat_map(|matcher| matcher.split('|')).filter(|matcher| !is_for_all(matcher)) {
+        for matcher in matchers.flat_map(|matcher| matcher.split('|')).filter(|matcher| !is_for_all(matcher))
+        {
             let Some(start) = matcher.find("mcp_") else { continue };
             let pattern = matcher[start..].replace(".*", "*").replace(".+", "*");
             let plain = pattern.split(|c: char| !c.is_alphanumeric() && !"_-*".contains(c)).next();
@@ -97,7 +98,8 @@ impl Rules {
 
     /// The rule that decides on a tool: opencode's last, or any other client's strictest.
     pub fn deciding(&self, server: &str, tool: &str) -> Option<&Rule> {
-        let mut names: Vec<_> = self.prefixes(server).into_iter().map(|prefix| prefix + &spelt(tool)).collect();
+        let mut names: Vec<_> =
+            self.prefixes(server).into_iter().map(|prefix| prefix + &spelt(tool)).collect();
         if self.client == Some(Client::Gemini) {
             names.push(spelt(tool));
         }
@@ -105,10 +107,12 @@ impl Rules {
             names.iter().any(|name| matches_pattern(&self.spelt_pattern(rule), &self.folded(name)))
         };
         // A tool that is denied under its new name must not be reached through the index.
-        let renamed = |gateway: &String| format!("{}{}__{}", self.prefixes(gateway)[0], spelt(server), spelt(tool));
+        let renamed =
+            |gateway: &String| format!("{}{}__{}", self.prefixes(gateway)[0], spelt(server), spelt(tool));
         let renamed: Vec<_> = self.gateways.iter().map(renamed).collect();
         let own = format!("{}__", spelt(server));
-        let by_new_name = self.tools.iter().rfind(|rule| rule.pattern.contains(&own) && matches(rule, &renamed));
+        let by_new_name =
+            self.tools.iter().rfind(|rule| rule.pattern.contains(&own) && matches(rule, &renamed));
         if let Some(denial) = by_new_name.filter(|rule| rule.effect == Effect::Deny) {
             return Some(denial);
         }
@@ -126,8 +130,10 @@ impl Rules {
         self.tools.iter().find(|rule| {
             let pattern = self.spelt_pattern(rule);
             let mut beginnings = (1..=pattern.len()).filter_map(|end| pattern.get(..end));
-            (matches!(rule.effect, Effect::Grant | Effect::Unclear) || (rule.effect == Effect::Ask && !can_ask))
-                && beginnings.any(|start| prefixes.iter().any(|prefix| matches_pattern(start, &self.folded(prefix))))
+            (matches!(rule.effect, Effect::Grant | Effect::Unclear)
+                || (rule.effect == Effect::Ask && !can_ask))
+                && beginnings
+                    .any(|start| prefixes.iter().any(|prefix| matches_pattern(start, &self.folded(prefix))))
         })
     }
 
@@ -135,7 +141,10 @@ impl Rules {
     fn prefixes(&self, server: &str) -> Vec<String> {
         let server = spelt(server);
         match self.client {
-            Some(Client::Gemini) => vec![format!("mcp_{}_", server.strip_prefix("mcp_").unwrap_or(&server)), format!("{server}__")],
+            Some(Client::Gemini) => vec![
+                format!("mcp_{}_", server.strip_prefix("mcp_").unwrap_or(&server)),
+                format!("{server}__"),
+            ],
             Some(Client::Opencode) => vec![format!("{server}_")],
             _ => vec![format!("mcp__{server}__")],
         }
@@ -143,7 +152,9 @@ impl Rules {
 
     fn spelt_pattern(&self, rule: &Rule) -> String {
         // Gemini CLI shortens a long name with three dots.
-        self.folded(&rule.pattern.replace("...", "*").replace(|c| !is_kept_in_names(c) && !"*?".contains(c), "_"))
+        self.folded(
+            &rule.pattern.replace("...", "*").replace(|c| !is_kept_in_names(c) && !"*?".contains(c), "_"),
+        )
     }
 
     /// Codex also writes `_` for `-`.

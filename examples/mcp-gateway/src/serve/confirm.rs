@@ -33,7 +33,8 @@ fn how_to_allow(call: &Call) -> String {
         Some(CLIENT_RULE) => "change the client's setting that asks before this tool runs".into(),
         Some(rule) => format!("remove or narrow the policy's rule {rule:?}"),
         None => {
-            let rule = json!({"name": format!("allow {}", call.tool()), "tools": [call.tool()], "then": "waive"});
+            let rule =
+                json!({"name": format!("allow {}", call.tool()), "tools": [call.tool()], "then": "waive"});
             format!("add {} to the policy", json!({"call_rules": [rule]}))
         }
     };

@@ -96,7 +96,8 @@ pub async fn ask_by_request(client: &Peer<RoleServer>, request: ServerRequest) -
             }
         }
     }
-    let sent = client.send_cancellable_request(request, PeerRequestOptions::no_options()).await.map_err(internal)?;
+    let sent =
+        client.send_cancellable_request(request, PeerRequestOptions::no_options()).await.map_err(internal)?;
     let mut withdrawal = Withdrawal(None);
     let response = (&mut withdrawal.0.insert(sent).rx).await;
     withdrawal.0 = None;
@@ -177,7 +178,8 @@ impl Exchanges {
     /// An answer counts once, and only for the very request that it was asked about.
     fn resume(&self, asked: &Asked) -> Option<Running> {
         let (state, mut parked) = (asked.state.as_ref()?, lock(&self.parked));
-        let position = parked.iter().position(|parked| parked.state == *state && parked.request == asked.request)?;
+        let position =
+            parked.iter().position(|parked| parked.state == *state && parked.request == asked.request)?;
         let Parked { reply, running, .. } = parked.remove(position)?;
         if let Some(answer) = asked.responses.as_ref().and_then(|responses| responses.get(QUESTION)) {
             let _ = reply.send(Ok(answer.clone()));

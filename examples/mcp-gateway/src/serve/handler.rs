@@ -10,10 +10,10 @@ use mcp_servers::List;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, DiscoverResult,
     GetPromptRequestParams, GetPromptResponse, Implementation, InitializeRequestParams, InitializeResult,
-    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
-    ReadResourceRequestParams, ReadResourceResponse, ServerConfig, ServerNotification, ServerResult,
-    SetLevelRequest, SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter,
-    ToolListChangedNotification, UnsubscribeRequestParams,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ServerConfig,
+    ServerNotification, ServerResult, SetLevelRequest, SetLevelRequestParams, SubscribeRequestParams,
+    SubscriptionFilter, ToolListChangedNotification, UnsubscribeRequestParams,
 };
 use rmcp::service::{NotificationContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -120,7 +120,11 @@ impl Started {
     }
 
     fn notices(&self) -> Notices<'_> {
-        Notices { started: self, changes: self.servers.changes(), heard: self.servers.client.notices.subscribe() }
+        Notices {
+            started: self,
+            changes: self.servers.changes(),
+            heard: self.servers.client.notices.subscribe(),
+        }
     }
 }
 
@@ -148,9 +152,13 @@ impl Notices<'_> {
                 ServerNotification::ResourceUpdatedNotification(updated) => {
                     servers.client.addresses.publish(&server, &mut updated.params.uri);
                 }
-                ServerNotification::LoggingMessageNotification(logged) => drop(logged.params.logger.get_or_insert(server)),
-                ServerNotification::CustomNotification(custom) if custom.method == "notifications/elicitation/complete" => {}
-                ServerNotification::PromptListChangedNotification(_) | ServerNotification::ResourceListChangedNotification(_) => {}
+                ServerNotification::LoggingMessageNotification(logged) => {
+                    drop(logged.params.logger.get_or_insert(server))
+                }
+                ServerNotification::CustomNotification(custom)
+                    if custom.method == "notifications/elicitation/complete" => {}
+                ServerNotification::PromptListChangedNotification(_)
+                | ServerNotification::ResourceListChangedNotification(_) => {}
                 _ => continue,
             }
             return notice;
@@ -164,7 +172,8 @@ impl ServerHandler for Handler {
         let mut capabilities = json!({"tools": {"listChanged": true}});
         if let Some(started) = self.started.get() {
             let state = started.servers.state();
-            let offers: Vec<_> = state.catalogue.offers().values().map(|offer| json!(offer.capabilities)).collect();
+            let offers: Vec<_> =
+                state.catalogue.offers().values().map(|offer| json!(offer.capabilities)).collect();
             for (name, capability) in [
                 ("prompts", json!({"listChanged": true})),
                 ("resources", json!({"listChanged": true, "subscribe": true})),
@@ -180,7 +189,11 @@ impl ServerHandler for Handler {
             .with_server_info(Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")))
     }
 
-    async fn initialize(&self, request: InitializeRequestParams, context: Context) -> Response<InitializeResult> {
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: Context,
+    ) -> Response<InitializeResult> {
         let mut info = self.info(&context).await;
         info.protocol_version = self.negotiate_initialize(&request)?.protocol_version;
         Ok(info)
@@ -191,26 +204,45 @@ impl ServerHandler for Handler {
         Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Response<ListToolsResult> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Response<ListToolsResult> {
         Ok(ListToolsResult::with_all_items(self.started(&context).ready().await.tools.list()?))
     }
 
-    async fn call_tool(&self, mut request: CallToolRequestParams, context: Context) -> Response<CallToolResponse> {
+    async fn call_tool(
+        &self,
+        mut request: CallToolRequestParams,
+        context: Context,
+    ) -> Response<CallToolResponse> {
         let tools = self.started(&context).tools.clone();
         let (state, responses) = (request.request_state.take(), request.input_responses.take());
         let asked = Asked { request: json!(["call", request.name, request.arguments]), state, responses };
-        let work = |exchange| async move { tools.call(request, &exchange).await.map(ServerResult::CallToolResult) };
+        let work =
+            |exchange| async move { tools.call(request, &exchange).await.map(ServerResult::CallToolResult) };
         match self.exchanges.serve(asked, context, work).await? {
             ServerResult::CallToolResult(result) => Ok(result.into()),
             other => question_in(other),
         }
     }
 
-    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> Response<ListPromptsResult> {
-        Ok(ListPromptsResult::with_all_items(prompts::list(&self.started(&context).ready().await.servers).await))
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Response<ListPromptsResult> {
+        Ok(ListPromptsResult::with_all_items(
+            prompts::list(&self.started(&context).ready().await.servers).await,
+        ))
     }
 
-    async fn get_prompt(&self, mut request: GetPromptRequestParams, context: Context) -> Response<GetPromptResponse> {
+    async fn get_prompt(
+        &self,
+        mut request: GetPromptRequestParams,
+        context: Context,
+    ) -> Response<GetPromptResponse> {
         let servers = self.started(&context).ready().await.servers.clone();
         let (state, responses) = (request.request_state.take(), request.input_responses.take());
         let asked = Asked { request: json!(["prompt", request.name, request.arguments]), state, responses };
@@ -226,7 +258,11 @@ impl ServerHandler for Handler {
         prompts::complete(&self.started(&context).ready().await.servers, request).await
     }
 
-    async fn list_resources(&self, _: Option<PaginatedRequestParams>, context: Context) -> Response<ListResourcesResult> {
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Response<ListResourcesResult> {
         let servers = &self.started(&context).ready().await.servers;
         Ok(ListResourcesResult::with_all_items(resources::list(servers, List::Resources).await))
     }
@@ -237,10 +273,16 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Response<ListResourceTemplatesResult> {
         let servers = &self.started(&context).ready().await.servers;
-        Ok(ListResourceTemplatesResult::with_all_items(resources::list(servers, List::ResourceTemplates).await))
+        Ok(ListResourceTemplatesResult::with_all_items(
+            resources::list(servers, List::ResourceTemplates).await,
+        ))
     }
 
-    async fn read_resource(&self, request: ReadResourceRequestParams, context: Context) -> Response<ReadResourceResponse> {
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: Context,
+    ) -> Response<ReadResourceResponse> {
         let servers = self.started(&context).ready().await.servers.clone();
         let ReadResourceRequestParams { uri, request_state: state, input_responses: responses, .. } = request;
         let asked = Asked { request: json!(["resource", uri]), state, responses };
@@ -253,7 +295,8 @@ impl ServerHandler for Handler {
 
     async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Response<()> {
         if !lock(&self.subscriptions).contains_key(&request.uri) {
-            let subscription = resources::subscribe(&self.started(&context).ready().await.servers, &request.uri).await?;
+            let subscription =
+                resources::subscribe(&self.started(&context).ready().await.servers, &request.uri).await?;
             lock(&self.subscriptions).insert(request.uri, subscription);
         }
         Ok(())

@@ -47,7 +47,10 @@ pub async fn get(
     Ok(result)
 }
 
-pub async fn complete(servers: &Servers, mut request: CompleteRequestParams) -> Result<CompleteResult, ErrorData> {
+pub async fn complete(
+    servers: &Servers,
+    mut request: CompleteRequestParams,
+) -> Result<CompleteResult, ErrorData> {
     let link = match &mut request.r#ref {
         Reference::Prompt(prompt) => locate(servers, &mut prompt.name)?.1,
         Reference::Resource(template) => {

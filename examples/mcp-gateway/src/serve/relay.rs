@@ -75,7 +75,13 @@ pub struct Relay {
 impl Relay {
     pub fn new(server: &str, client: Arc<ClientLink>) -> Self {
         let (questions, waiting) = mpsc::unbounded_channel();
-        Self { server: server.to_owned(), client, roots: Roots::default(), questions, waiting: waiting.into() }
+        Self {
+            server: server.to_owned(),
+            client,
+            roots: Roots::default(),
+            questions,
+            waiting: waiting.into(),
+        }
     }
 
     /// The server's side of one request of the client.
@@ -99,7 +105,8 @@ impl Relay {
             }
             _ => false,
         };
-        let refusal = || ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "the client takes no such request", None);
+        let refusal =
+            || ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "the client takes no such request", None);
         is_offered.then_some(request).ok_or_else(refusal)
     }
 }
@@ -144,7 +151,10 @@ impl Forwarding<'_> {
     }
 
     /// Waits for `request`, and carries the server's questions to the client meanwhile.
-    pub async fn carry<T>(&self, request: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+    pub async fn carry<T>(
+        &self,
+        request: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
         let mut request = std::pin::pin!(request);
         loop {
             let Question { request: question, mut reply } = tokio::select! {

@@ -32,7 +32,10 @@ pub async fn list<T: DeserializeOwned>(servers: &Servers, list: List) -> Vec<T> 
 pub async fn locate(servers: &Servers, uri: &str) -> Vec<(String, Link, String)> {
     let addresses = &servers.client.addresses;
     if addresses.owner(uri).is_none() {
-        tokio::join!(list::<Value>(servers, List::Resources), list::<Value>(servers, List::ResourceTemplates));
+        tokio::join!(
+            list::<Value>(servers, List::Resources),
+            list::<Value>(servers, List::ResourceTemplates)
+        );
     }
     let (likely, uri) = match addresses.owner(uri) {
         Some((server, uri)) => (vec![server], uri),
@@ -53,7 +56,9 @@ pub fn not_found(uri: &str) -> ErrorData {
 pub async fn read(servers: &Servers, uri: String, exchange: &Exchange) -> Result<ServerResult, ErrorData> {
     let mut result = Err(not_found(&uri));
     for (_, link, own_uri) in locate(servers, &uri).await {
-        result = link.forward(ReadResourceRequest::new(ReadResourceRequestParams::new(own_uri)).into(), exchange).await;
+        result = link
+            .forward(ReadResourceRequest::new(ReadResourceRequestParams::new(own_uri)).into(), exchange)
+            .await;
         if result.is_ok() {
             break;
         }

@@ -76,7 +76,8 @@ impl Roots {
             }
         }
         loop {
-            let state = *self.state.subscribe().wait_for(|state| state.open == 0).await.expect("the sender is ours");
+            let state =
+                *self.state.subscribe().wait_for(|state| state.open == 0).await.expect("the sender is ours");
             if state.settled == state.changes {
                 return Ok(());
             }

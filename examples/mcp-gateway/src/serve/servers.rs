@@ -54,7 +54,11 @@ pub struct Link {
 
 impl Link {
     /// Passes on a request other than a call.
-    pub async fn forward(&self, request: ClientRequest, exchange: &Exchange) -> Result<ServerResult, ErrorData> {
+    pub async fn forward(
+        &self,
+        request: ClientRequest,
+        exchange: &Exchange,
+    ) -> Result<ServerResult, ErrorData> {
         let forwarding = self.relay.on_behalf_of(exchange);
         forwarding.settle_roots(&self.connection).await?;
         let request = self.connection.request(request, exchange.meta(), forwarding.patience(), &forwarding);
@@ -70,7 +74,8 @@ impl Servers {
     pub fn start(entries: Entries, catalogue: Catalogue, rules: Rules, client: ClientLink) -> Self {
         let statuses = entries.keys().map(|name| (name.clone(), Status::Starting)).collect();
         let state = watch::Sender::new(State { catalogue, statuses, seen: BTreeSet::new() });
-        let servers = Self { state, rules: rules.into(), client: client.into(), stopping: watch::Sender::default() };
+        let servers =
+            Self { state, rules: rules.into(), client: client.into(), stopping: watch::Sender::default() };
         for (name, server) in entries {
             match server {
                 Ok(server) => {
@@ -127,7 +132,15 @@ impl Servers {
             Some((name, listed.ok()?.ok()?))
         };
         let links = self.state().open_links(has_list);
-        links.into_iter().map(listing).collect::<JoinSet<_>>().join_all().await.into_iter().flatten().collect()
+        links
+            .into_iter()
+            .map(listing)
+            .collect::<JoinSet<_>>()
+            .join_all()
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn set_offer(&self, name: &str, server: &Server, offer: Offer) -> Result<()> {
@@ -166,7 +179,11 @@ impl Servers {
     /// Until all servers have started, most of the policy's patterns match no tool.
     async fn report_policy(self) {
         if let Ok(state) = self.changes().wait_for(State::has_started).await {
-            state.catalogue.policy_warnings().iter().for_each(|warning| log::line(format!("policy: {warning}")));
+            state
+                .catalogue
+                .policy_warnings()
+                .iter()
+                .for_each(|warning| log::line(format!("policy: {warning}")));
         }
     }
 }
@@ -185,7 +202,8 @@ impl State {
 
     /// The connected servers that the policy leaves open, and that offer what is wanted.
     pub fn open_links(&self, is_wanted: impl Fn(&ServerCapabilities) -> bool) -> Vec<(String, Link)> {
-        let offers = self.catalogue.open_offers().into_iter().filter(|(_, offer)| is_wanted(&offer.capabilities));
+        let offers =
+            self.catalogue.open_offers().into_iter().filter(|(_, offer)| is_wanted(&offer.capabilities));
         offers.filter_map(|(name, _)| Some((name.clone(), self.link(name)?))).collect()
     }
 
@@ -201,15 +219,21 @@ impl State {
 
     /// Whether some server is starting of which nothing is known yet.
     pub fn awaits_offer(&self) -> bool {
-        self.statuses.iter().any(|(name, status)| matches!(status, Status::Starting) && !self.catalogue.has(name))
+        self.statuses
+            .iter()
+            .any(|(name, status)| matches!(status, Status::Starting) && !self.catalogue.has(name))
     }
 
     /// Tells the model why a tool may be missing, so that it can wait or tell the user.
     pub fn absences(&self) -> String {
         let absence = |(name, status): (&String, &Status)| match status {
-            Status::Starting if !self.catalogue.has(name) => Some(format!("\nThe server {name:?} is still starting.")),
+            Status::Starting if !self.catalogue.has(name) => {
+                Some(format!("\nThe server {name:?} is still starting."))
+            }
             Status::Starting | Status::Connected(_) => None,
-            Status::Down { cause } => Some(format!("\nThe server {name:?} is down: {:?}", format!("{cause:.300}"))),
+            Status::Down { cause } => {
+                Some(format!("\nThe server {name:?} is down: {:?}", format!("{cause:.300}")))
+            }
         };
         self.statuses.iter().filter_map(absence).collect()
     }

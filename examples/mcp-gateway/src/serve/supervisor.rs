@@ -52,7 +52,8 @@ impl Supervisor {
     async fn keep_running(&self, latest: &mut Option<Arc<Connection>>) -> Infallible {
         let Self { name, server, servers } = self;
         // What the catalogue holds of this server, with its tools available.
-        let mut current = Offer::remembered(server).filter(|offer| servers.set_offer(name, server, offer.clone()).is_ok());
+        let mut current =
+            Offer::remembered(server).filter(|offer| servers.set_offer(name, server, offer.clone()).is_ok());
         let mut backoff = FIRST_BACKOFF;
         loop {
             let relay = Arc::new(Relay::new(name, servers.client.clone()));

@@ -113,7 +113,8 @@ impl Tools {
     /// The instructions as far as the client takes them.
     pub fn instructions(&self) -> String {
         let whole = self.whole_instructions();
-        let room = if self.client == Some(Client::ClaudeCode) { CLAUDE_INSTRUCTION_CHARACTERS } else { usize::MAX };
+        let room =
+            if self.client == Some(Client::ClaudeCode) { CLAUDE_INSTRUCTION_CHARACTERS } else { usize::MAX };
         let mut text: String = whole.chars().take(room).collect();
         let is_partial = text.len() < whole.len() || self.servers.state().awaits_offer();
         if is_partial {
@@ -143,7 +144,11 @@ impl Tools {
             Ok(tools)
         });
         // A definition that MCP's schema does not allow costs only its tool.
-        Ok(tools.map_err(internal)?.into_iter().filter_map(|tool| serde_json::from_value(tool).ok()).collect())
+        Ok(tools
+            .map_err(internal)?
+            .into_iter()
+            .filter_map(|tool| serde_json::from_value(tool).ok())
+            .collect())
     }
 
     /// Waits until the client's list of tools is out of date. A server that only restarts does not outdate it.
@@ -160,7 +165,11 @@ impl Tools {
         }
     }
 
-    pub async fn call(&self, request: CallToolRequestParams, exchange: &Exchange) -> Result<CallToolResult, ErrorData> {
+    pub async fn call(
+        &self,
+        request: CallToolRequestParams,
+        exchange: &Exchange,
+    ) -> Result<CallToolResult, ErrorData> {
         if request.name == STATUS_TOOL {
             return Ok(CallToolResult::success(vec![ContentBlock::text(self.whole_instructions())]));
         }
@@ -214,7 +223,8 @@ impl Tools {
                 && tool.wire_name() != name
                 && menu::needs_own_name(tool)
             {
-                let reason = format!("Call {} as a tool of its own, so that the user is asked.", tool.wire_name());
+                let reason =
+                    format!("Call {} as a tool of its own, so that the user is asked.", tool.wire_name());
                 let refusal = session.withdraw(call, "the tool needs a person", &reason);
                 return Verdict::Reply(refusal.expect("the call was just checked"));
             }
@@ -231,7 +241,10 @@ impl Tools {
                 if let Ok((other, any_arguments)) = approvals.recv().await
                     && other.tool() == call.tool()
                     && (any_arguments || other.arguments() == call.arguments())
-                    && call.reasons().iter().all(|reason| other.reasons().iter().any(|told| told.rule() == reason.rule()))
+                    && call
+                        .reasons()
+                        .iter()
+                        .all(|reason| other.reasons().iter().any(|told| told.rule() == reason.rule()))
                 {
                     break;
                 }
@@ -248,7 +261,9 @@ impl Tools {
             Some(Decision::No(reason)) => Ok(Some(Err(session.deny(call, &reason)?))),
             Some(Decision::Yes(remember)) => {
                 // Arguments that are too large to remember are approved this once.
-                if let Some(remember) = remember.filter(|remember| session.remember(gate, call, remember).is_ok()) {
+                if let Some(remember) =
+                    remember.filter(|remember| session.remember(gate, call, remember).is_ok())
+                {
                     let _ = self.approvals.send((call.clone(), matches!(remember, Remember::Tool)));
                 }
                 Ok(Some(session.approve(gate, agent, call)?))
@@ -260,7 +275,10 @@ impl Tools {
         let mut open = OpenCall { tools: self, call, outcome: Some(Outcome::Failed) };
         let Some(link) = self.servers.link(call.tool().server()).await else {
             let absences = self.servers.state().absences();
-            return Ok(failure(format!("{} did not run: its server is not connected.{absences}", call.tool())));
+            return Ok(failure(format!(
+                "{} did not run: its server is not connected.{absences}",
+                call.tool()
+            )));
         };
         let forwarding = link.relay.on_behalf_of(exchange);
         forwarding.settle_roots(&link.connection).await?;
@@ -272,14 +290,16 @@ impl Tools {
         let running = link.connection.call(request, exchange.meta(), forwarding.patience(), &forwarding);
         match forwarding.carry(running).await {
             Ok(mut result) => {
-                open.outcome = Some(if result.is_error == Some(true) { Outcome::Failed } else { Outcome::Succeeded });
+                open.outcome =
+                    Some(if result.is_error == Some(true) { Outcome::Failed } else { Outcome::Succeeded });
                 self.servers.client.addresses.publish_links(call.tool().server(), &mut result.content);
                 Ok(result)
             }
             Err(CallError::Rejected(error)) => Err(error),
-            Err(CallError::Lost(cause)) => {
-                Ok(failure(format!("{} gave no result: {cause}. The call may still have taken effect.", call.tool())))
-            }
+            Err(CallError::Lost(cause)) => Ok(failure(format!(
+                "{} gave no result: {cause}. The call may still have taken effect.",
+                call.tool()
+            ))),
         }
     }
 
@@ -295,7 +315,8 @@ impl Tools {
 
 /// Clients show a server's tools to the person too, and hide its log.
 fn status_tool(missing: &[&str]) -> Value {
-    let mut description = "Says which servers are down and why, and gives all servers' instructions.".to_owned();
+    let mut description =
+        "Says which servers are down and why, and gives all servers' instructions.".to_owned();
     let mut title = "Server status".to_owned();
     if !missing.is_empty() {
         title = format!("Not connected: {}", missing.join(", "));

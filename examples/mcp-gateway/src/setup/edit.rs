@@ -15,9 +15,19 @@ use toml_edit::{DocumentMut, Item, Table, TableLike};
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
     /// `None` stands for no such key.
-    Replace { keys: Vec<String>, old: Option<Value>, new: Option<Value> },
-    Append { keys: Vec<String>, item: String },
-    Remove { keys: Vec<String>, item: String },
+    Replace {
+        keys: Vec<String>,
+        old: Option<Value>,
+        new: Option<Value>,
+    },
+    Append {
+        keys: Vec<String>,
+        item: String,
+    },
+    Remove {
+        keys: Vec<String>,
+        item: String,
+    },
 }
 
 impl Edit {
@@ -48,21 +58,29 @@ fn apply_to_json(text: &str, edits: &[Edit]) -> Result<String> {
         let (key, parents) = edit.keys().split_last().context("an edit has no key")?;
         let mut object = root.object_value_or_create().context("it is not an object")?;
         for key in parents {
-            object = object.object_value_or_create(key).with_context(|| format!("`{key}` is not an object"))?;
+            object =
+                object.object_value_or_create(key).with_context(|| format!("`{key}` is not an object"))?;
         }
         // Readers take the last of two equal keys, and the editor the first.
-        let named = object.properties().into_iter().filter(|property| property.decoded_name().as_ref() == Some(key));
+        let named =
+            object.properties().into_iter().filter(|property| property.decoded_name().as_ref() == Some(key));
         ensure!(named.count() <= 1, "it has `{key}` twice; remove one");
         match (edit, object.get(key)) {
             (Edit::Replace { new: Some(new), .. }, Some(property)) => property.set_value(json_input(new)),
             (Edit::Replace { new: Some(new), .. }, None) => drop(object.append(key, json_input(new))),
-            (Edit::Replace { new: None, .. }, property) => property.into_iter().for_each(|property| property.remove()),
+            (Edit::Replace { new: None, .. }, property) => {
+                property.into_iter().for_each(|property| property.remove())
+            }
             (Edit::Append { item, .. }, _) => {
-                object.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"))?.append(item.into());
+                object
+                    .array_value_or_create(key)
+                    .with_context(|| format!("`{key}` is not a list"))?
+                    .append(item.into());
             }
             (Edit::Remove { item, .. }, _) => {
                 let elements = object.array_value(key).into_iter().flat_map(|list| list.elements());
-                let equal = elements.filter(|element| element.to_serde_value().is_some_and(|value| value == *item));
+                let equal =
+                    elements.filter(|element| element.to_serde_value().is_some_and(|value| value == *item));
                 equal.for_each(|element| element.remove());
             }
         }
@@ -77,9 +95,9 @@ fn json_input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(json_input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), json_input(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields.iter().map(|(key, value)| (key.clone(), json_input(value))).collect(),
+        ),
     }
 }
 
@@ -87,7 +105,9 @@ fn apply_to_toml(text: &str, edits: &[Edit]) -> Result<String> {
     // The parser's own message quotes the line, which may hold a secret.
     let mut document: DocumentMut = text.parse().ok().context("it is not TOML")?;
     for edit in edits {
-        let Edit::Replace { keys, new, .. } = edit else { unreachable!("no client keeps a list of names in TOML") };
+        let Edit::Replace { keys, new, .. } = edit else {
+            unreachable!("no client keeps a list of names in TOML")
+        };
         let (key, parents) = keys.split_last().context("an edit has no key")?;
         let mut table: &mut dyn TableLike = document.as_table_mut();
         for key in parents {

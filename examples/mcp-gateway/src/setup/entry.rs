@@ -25,9 +25,12 @@ pub fn approval(client: Client, entry: &Value) -> Option<&Value> {
 pub fn new(client: Client, config: &Path, approval: Option<&Value>) -> Result<Value> {
     let program = std::env::current_exe()?;
     let [program, config] = [&*program, config].map(|path| path.to_str().context("a path is not UTF-8"));
-    let (program, args) = (program?, ["--config", config?, "--client", &client.to_string()].map(str::to_owned));
+    let (program, args) =
+        (program?, ["--config", config?, "--client", &client.to_string()].map(str::to_owned));
     let mut entry = match client {
-        Client::Opencode => json!({"type": "local", "command": ([&[program.to_owned()][..], &args].concat())}),
+        Client::Opencode => {
+            json!({"type": "local", "command": ([&[program.to_owned()][..], &args].concat())})
+        }
         Client::VsCode => json!({"type": "stdio", "command": program, "args": args}),
         _ => json!({"command": program, "args": args}),
     };
@@ -50,7 +53,9 @@ pub fn pass_variables(client: Client, gateway: &mut Value, needs: &Needs) {
             }
             gateway["env_vars"] = names.into();
         }
-        Client::Gemini => needs.variables.iter().for_each(|name| gateway["env"][name] = format!("${name}").into()),
+        Client::Gemini => {
+            needs.variables.iter().for_each(|name| gateway["env"][name] = format!("${name}").into())
+        }
         Client::Cursor | Client::VsCode => {
             needs.variables.iter().for_each(|name| gateway["env"][name] = format!("${{env:{name}}}").into());
             for reference in &needs.editor_values {

@@ -33,7 +33,11 @@ impl Change {
     /// Fails if the file is no longer as it was read, since a running client may write to it.
     pub fn make(&self) -> Result<()> {
         let Self { file, before, after, .. } = self;
-        ensure!(text_of(file)? == *before, "{} has just changed; close the client and try again", file.display());
+        ensure!(
+            text_of(file)? == *before,
+            "{} has just changed; close the client and try again",
+            file.display()
+        );
         match after {
             Some(text) => write_file(file, text),
             None => fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display())),
@@ -48,7 +52,9 @@ impl Change {
         }
         let Some(now) = now else { return Ok(None) };
         if is_ours {
-            notes.push(format!("{file} was edited, so it is kept. The client gets its entries back without those edits."));
+            notes.push(format!(
+                "{file} was edited, so it is kept. The client gets its entries back without those edits."
+            ));
             return Ok(Some(now.to_owned()));
         }
         let root = parse_settings(&self.file, now.trim_start_matches(BYTE_ORDER_MARK));
@@ -86,7 +92,8 @@ impl Journal {
             return Ok(Self { version: FORMAT, changes: Vec::new() });
         }
         // serde's error could quote a secret.
-        let journal: Self = read_file(&path, |text| serde_json::from_str(text).map_err(|_| anyhow!("it is damaged")))?;
+        let journal: Self =
+            read_file(&path, |text| serde_json::from_str(text).map_err(|_| anyhow!("it is damaged")))?;
         ensure!(journal.version == FORMAT, "a newer mcp-gateway wrote {}", path.display());
         Ok(journal)
     }
@@ -104,7 +111,12 @@ impl Journal {
         for change in self.changes.iter().rev() {
             if !undoing.iter().any(|known| known.file == change.file) {
                 let now = text_of(&change.file)?;
-                undoing.push(Change { file: change.file.clone(), before: now.clone(), after: now, edits: Vec::new() });
+                undoing.push(Change {
+                    file: change.file.clone(),
+                    before: now.clone(),
+                    after: now,
+                    edits: Vec::new(),
+                });
             }
             let undo = undoing.iter_mut().find(|known| known.file == change.file).expect("it was just added");
             undo.after = change.undone(undo.after.as_deref(), change.file.starts_with(&ours), notes)?;

@@ -103,7 +103,8 @@ fn caution(client: Client) -> Option<&'static str> {
 
 /// Unchanged lines are left out, since they may hold secrets that are no server's.
 fn difference(change: &Change, secrets: &Secrets) -> String {
-    let [before, after] = [&change.before, &change.after].map(|text| text.as_deref().unwrap_or("").replace('\r', ""));
+    let [before, after] =
+        [&change.before, &change.after].map(|text| text.as_deref().unwrap_or("").replace('\r', ""));
     let lines = TextDiff::from_lines(&before, &after).unified_diff().context_radius(0).to_string();
     format!("--- {}\n{}\n", change.file.display(), secrets.hide(&lines))
 }

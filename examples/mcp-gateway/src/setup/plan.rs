@@ -10,8 +10,8 @@ use mcp_servers::files::read_settings;
 use serde_json::{Map, Value, json};
 
 use super::edit::Edit;
-use super::journal::Change;
 use super::entry;
+use super::journal::Change;
 use crate::clients::stored;
 use crate::clients::{Client, Holds, Place, Scope, Settings, carried_allowance};
 
@@ -66,12 +66,15 @@ impl<'a> Plan<'a> {
                         None => groups.push(vec![moving]),
                     }
                 }
-                Err(cause) => self.notes.push(format!("{name} stays in {}: {cause:#}.", place.file.display())),
+                Err(cause) => {
+                    self.notes.push(format!("{name} stays in {}: {cause:#}.", place.file.display()))
+                }
             }
         }
         if place.scope == Scope::Project && !groups.is_empty() {
             let file = place.file.display();
-            self.notes.push(format!("{file} names paths on this computer after the change. Do not commit it."));
+            self.notes
+                .push(format!("{file} names paths on this computer after the change. Do not commit it."));
         }
         groups.iter().try_for_each(|group| self.add_group(place, group))
     }
@@ -80,13 +83,16 @@ impl<'a> Plan<'a> {
     fn needs(&self, place: &Place, name: &str, entry: &Value, kept: &[String]) -> Result<Needs> {
         let Settings { places, rules, .. } = self.settings;
         // Read first, so that the secrets of an entry that stays are hidden too.
-        let needs = config::needs(entry, Origin { syntax: self.client.syntax(), file: &place.file }, &self.secrets);
+        let needs =
+            config::needs(entry, Origin { syntax: self.client.syntax(), file: &place.file }, &self.secrets);
         ensure!(!kept.iter().any(|kept| kept == name), "--keep names it");
         ensure!(config::is_enabled(entry), "it is switched off");
         if let Some(file) = rules.server_off(name, true) {
             bail!("it is switched off, or not approved, in {}", file.display());
         }
-        if let Some(other) = places.iter().find(|other| !std::ptr::eq(*other, place) && other.entries.contains_key(name)) {
+        if let Some(other) =
+            places.iter().find(|other| !std::ptr::eq(*other, place) && other.entries.contains_key(name))
+        {
             bail!("{} has an entry of that name too", other.file.display());
         }
         if let Some(rule) = rules.obstacle(name) {
@@ -94,7 +100,10 @@ impl<'a> Plan<'a> {
         }
         // Some clients fall back to the retired transport by themselves.
         let url = entry["url"].as_str().and_then(|url| url.split('?').next());
-        ensure!(!url.is_some_and(|url| url.ends_with("/sse")), "its URL is that of the retired HTTP+SSE transport");
+        ensure!(
+            !url.is_some_and(|url| url.ends_with("/sse")),
+            "its URL is that of the retired HTTP+SSE transport"
+        );
         needs
     }
 
@@ -136,11 +145,15 @@ impl<'a> Plan<'a> {
             let old = stored["mcpServers"].get(server);
             self.replace(&config, vec!["mcpServers".into(), (*server).clone()], old, Some(&moved.into()));
             if needs.may_sign_in {
-                self.notes.push(format!("If you have signed in to {server}, do so again: mcp-gateway login {server}"));
+                self.notes.push(format!(
+                    "If you have signed in to {server}, do so again: mcp-gateway login {server}"
+                ));
             }
         }
         self.replace(&place.file, keys(&name), existing.map(|(.., entry)| entry), Some(&gateway));
-        group.iter().for_each(|moving| self.replace(&place.file, keys(moving.name), Some(moving.entry), None));
+        group
+            .iter()
+            .for_each(|moving| self.replace(&place.file, keys(moving.name), Some(moving.entry), None));
 
         let servers: Vec<_> = group.iter().map(|moving| moving.name.clone()).collect();
         self.notes.push(format!("Behind `{name}`, in {}: {}.", config.display(), servers.join(", ")));
@@ -168,12 +181,15 @@ impl<'a> Plan<'a> {
         let mut appended = Vec::new();
         for list in &self.settings.lists {
             for (gateway, servers) in &self.gateways {
-                for (item, server) in list.items.iter().flat_map(|item| servers.iter().map(move |server| (item, server))) {
+                for (item, server) in
+                    list.items.iter().flat_map(|item| servers.iter().map(move |server| (item, server)))
+                {
                     let new = match list.holds {
                         Holds::Servers => (item == server).then(|| gateway.clone()),
                         Holds::ClaudeCodeRules => carried_allowance(item, server, gateway),
                     };
-                    let new = new.filter(|new| !list.items.contains(new)).map(|new| (&list.file, &list.keys, new));
+                    let new =
+                        new.filter(|new| !list.items.contains(new)).map(|new| (&list.file, &list.keys, new));
                     appended.extend(new.filter(|new| !appended.contains(new)));
                 }
             }

@@ -25,7 +25,8 @@ const RESTRICTING_WORDS: [&str; 10] =
     ["allow", "approv", "block", "deny", "disab", "enab", "exclu", "inclu", "permi", "sandbox"];
 
 pub(super) fn unknown_keys(entry: &Value) -> impl Iterator<Item = &String> {
-    let is_known = |key: &str| KNOWN_KEYS.split(' ').chain(INCLUDING).chain(EXCLUDING).any(|known| known == key);
+    let is_known =
+        |key: &str| KNOWN_KEYS.split(' ').chain(INCLUDING).chain(EXCLUDING).any(|known| known == key);
     let is_off = |key: &str| key == "sandboxEnabled" && entry[key] == false;
     entry.as_object().into_iter().flat_map(Map::keys).filter(move |key| !is_known(key) && !is_off(key))
 }
@@ -57,7 +58,8 @@ impl<'a> EntryReader<'a> {
         for key in ["disabled", "enabled"] {
             ensure!(matches!(entry[key], Value::Null | Value::Bool(_)), "`{key}` must be true or false");
         }
-        let restricts = |key: &&String| RESTRICTING_WORDS.iter().any(|word| key.to_lowercase().contains(word));
+        let restricts =
+            |key: &&String| RESTRICTING_WORDS.iter().any(|word| key.to_lowercase().contains(word));
         if let Some(key) = unknown_keys(entry).find(restricts) {
             bail!("the gateway cannot honour its `{key}`");
         }
@@ -65,7 +67,8 @@ impl<'a> EntryReader<'a> {
             Value::Array(_) => self.list(entry, "command")?,
             _ => self.optional(entry, &["command"])?.into_iter().collect(),
         };
-        let transport = match (command.split_first(), self.optional(entry, &["httpUrl", "serverUrl", "url"])?) {
+        let transport = match (command.split_first(), self.optional(entry, &["httpUrl", "serverUrl", "url"])?)
+        {
             (Some((command, args)), None) => Transport::Stdio(self.launch(command, args)?),
             (None, Some(url)) => Transport::Http(self.remote(url)?),
             (Some(_), Some(_)) => bail!("it has both `command` and `url`; keep one"),
@@ -89,7 +92,9 @@ impl<'a> EntryReader<'a> {
         for name in self.list(entry, "env_vars")? {
             env.extend(self.variables.optional(&name).map(|value| (name, value)));
         }
-        if let Some(path) = self.optional(entry, &["envFile"])?.filter(|_| self.variables.environment.is_some()) {
+        if let Some(path) =
+            self.optional(entry, &["envFile"])?.filter(|_| self.variables.environment.is_some())
+        {
             env.extend(read_file(Path::new(&self.with_home(&path)?), parse_env_file)?);
         }
         env.iter().for_each(|(name, value)| self.secrets.add_setting(name, value));
@@ -126,7 +131,8 @@ impl<'a> EntryReader<'a> {
             "`type` is `sse`, the retired HTTP transport; use its Streamable HTTP `url`, or run it through mcp-remote"
         );
         let oauth = &self.entry["oauth"];
-        let uses_oauth = *oauth != false && oauth["enabled"] != false && !headers.contains_key(&AUTHORIZATION);
+        let uses_oauth =
+            *oauth != false && oauth["enabled"] != false && !headers.contains_key(&AUTHORIZATION);
         Ok(Remote { url, headers, oauth: uses_oauth.then(|| self.oauth()).transpose()? })
     }
 
@@ -144,7 +150,8 @@ impl<'a> EntryReader<'a> {
         for (name, value) in written {
             self.secrets.add_setting(&name, &value);
             // The name is not repeated, since the likeliest mistake is a whole header in its place.
-            let name = HeaderName::try_from(name).ok().context("a key in `headers` is not a header's name")?;
+            let name =
+                HeaderName::try_from(name).ok().context("a key in `headers` is not a header's name")?;
             let mut value = HeaderValue::try_from(value.trim())
                 .with_context(|| format!("`headers.{name}` has a character that a header cannot hold"))?;
             value.set_sensitive(true);

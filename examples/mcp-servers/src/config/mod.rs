@@ -150,7 +150,9 @@ pub fn needs(entry: &Value, origin: Origin<'_>, secrets: &Arc<Secrets>) -> Resul
 
 fn environment() -> Environment {
     let variables = env::vars_os();
-    variables.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect()
+    variables
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 fn find_entries(root: &Value, path: &Path) -> Result<(Map<String, Value>, Syntax)> {
@@ -163,18 +165,21 @@ fn find_entries(root: &Value, path: &Path) -> Result<(Map<String, Value>, Syntax
         ("/mcp", Syntax::Opencode),
     ];
     // `~/.claude.json` has further servers for each project.
-    let project = env::current_dir().ok().and_then(|folder| {
-        folder.ancestors().find_map(|folder| root["projects"].get(folder.to_str()?))
-    });
-    let (mut entries, syntax) = match places.iter().find_map(|(key, syntax)| Some((key, root.pointer(key)?, syntax))) {
-        Some((_, Value::Object(entries), syntax)) => (entries.clone(), *syntax),
-        Some((key, ..)) => bail!("`{}` must be an object, with a key for each server", &key[1..]),
-        None if project.is_some_and(|project| project["mcpServers"].is_object()) => (Map::new(), Syntax::ClaudeCode),
-        None if root["projects"].is_object() && !files::is_toml(path) => {
-            bail!("it has no servers for this folder; start the gateway in one of its `projects`")
-        }
-        None => bail!("it has no `mcpServers`, `servers`, `mcp_servers` or `mcp` at the top"),
-    };
+    let project = env::current_dir()
+        .ok()
+        .and_then(|folder| folder.ancestors().find_map(|folder| root["projects"].get(folder.to_str()?)));
+    let (mut entries, syntax) =
+        match places.iter().find_map(|(key, syntax)| Some((key, root.pointer(key)?, syntax))) {
+            Some((_, Value::Object(entries), syntax)) => (entries.clone(), *syntax),
+            Some((key, ..)) => bail!("`{}` must be an object, with a key for each server", &key[1..]),
+            None if project.is_some_and(|project| project["mcpServers"].is_object()) => {
+                (Map::new(), Syntax::ClaudeCode)
+            }
+            None if root["projects"].is_object() && !files::is_toml(path) => {
+                bail!("it has no servers for this folder; start the gateway in one of its `projects`")
+            }
+            None => bail!("it has no `mcpServers`, `servers`, `mcp_servers` or `mcp` at the top"),
+        };
     let project = project.unwrap_or(&Value::Null);
     entries.extend(project["mcpServers"].as_object().cloned().into_iter().flatten());
     let lists = |list: &Value, name: &str| list.as_array().map(|list| list.iter().any(|item| item == name));

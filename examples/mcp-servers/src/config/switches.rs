@@ -62,7 +62,8 @@ impl ToolSwitches {
 }
 
 fn has_only_known_settings(tool: &Value) -> bool {
-    tool.as_object().is_some_and(|tool| tool.keys().all(|key| key == "approval_mode" || key == "output_token_limit"))
+    tool.as_object()
+        .is_some_and(|tool| tool.keys().all(|key| key == "approval_mode" || key == "output_token_limit"))
 }
 
 /// `*` stands for any text, and `?` for any one character.
@@ -74,7 +75,9 @@ pub fn matches_pattern(pattern: &str, text: &str) -> bool {
         if wanted == '*' {
             (1..=text.len()).for_each(|n| matched[n] |= matched[n - 1]);
         } else {
-            (1..=text.len()).rev().for_each(|n| matched[n] = matched[n - 1] && [text[n - 1], '?'].contains(&wanted));
+            (1..=text.len())
+                .rev()
+                .for_each(|n| matched[n] = matched[n - 1] && [text[n - 1], '?'].contains(&wanted));
             matched[0] = false;
         }
     }

@@ -27,7 +27,8 @@ fn fills_in_variables_and_leaves_other_text() {
         ("${OWN} $OWN", "${OWN} $OWN"),
         ("pa$word $0 $$ ${1} ${f%.txt} {\"é\": 1} ${", "pa$word $0 $$ ${1} ${f%.txt} {\"é\": 1} ${"),
     ] {
-        let entry = json!({"command": "run", "url": "", "args": [written, 80, true], "env": {"OWN": 1}, "icon": 1});
+        let entry =
+            json!({"command": "run", "url": "", "args": [written, 80, true], "env": {"OWN": 1}, "icon": 1});
         assert_eq!(launch(server(entry)).args, [read, "80", "true"]);
     }
 }
@@ -74,7 +75,10 @@ fn reads_each_clients_file_as_that_client_does() {
 fn reads_the_servers_of_the_current_project() {
     let project = json!({"mcpServers": {"local": {}}, "disabledMcpServers": ["off"]});
     let projects = json!({env!("CARGO_MANIFEST_DIR"): project, "/elsewhere": {"mcpServers": {"other": {}}}});
-    let config = parse(".claude.json", &json!({"mcpServers": {"user": {}, "off": {}}, "projects": projects}).to_string());
+    let config = parse(
+        ".claude.json",
+        &json!({"mcpServers": {"user": {}, "off": {}}, "projects": projects}).to_string(),
+    );
     assert_eq!(config.servers.keys().collect::<Vec<_>>(), ["local", "user"]);
 }
 

@@ -74,7 +74,8 @@ impl Variables<'_> {
     fn reference_at(&mut self, text: &str, whole: &str) -> Result<(usize, Option<String>)> {
         use Syntax::{Any, ClaudeCode, Editor, Gemini, Opencode};
         let syntax = self.origin.syntax;
-        let braced = |opening| text.strip_prefix(opening).and_then(|rest: &str| Some(rest.split_once('}')?.0));
+        let braced =
+            |opening| text.strip_prefix(opening).and_then(|rest: &str| Some(rest.split_once('}')?.0));
         if let (Some(inner), Any | ClaudeCode | Editor | Gemini) = (braced("${"), syntax) {
             return Ok((inner.len() + "${}".len(), self.braced(inner)?));
         }
@@ -120,7 +121,8 @@ impl Variables<'_> {
         self.needs.variables.insert(name.to_owned());
         let value = self.environment?.get(name)?;
         // For a variable that they lack, clients pass on the reference itself, or else an empty text.
-        let is_reference = [format!("${name}"), format!("${{{name}}}"), format!("${{env:{name}}}")].contains(value);
+        let is_reference =
+            [format!("${name}"), format!("${{{name}}}"), format!("${{env:{name}}}")].contains(value);
         let is_blank = value.is_empty() && matches!(self.origin.syntax, Syntax::Gemini | Syntax::Editor);
         (!is_reference && !is_blank).then(|| value.clone())
     }
@@ -141,15 +143,21 @@ impl Variables<'_> {
     fn editor_value(&mut self, reference: &str) -> Result<Option<String>> {
         self.needs.editor_values.insert(reference.to_owned());
         let Some(environment) = self.environment else { return Ok(None) };
-        if let Some(value) = environment.get(&variable_for(reference)).filter(|value| !value.starts_with("${")) {
+        if let Some(value) =
+            environment.get(&variable_for(reference)).filter(|value| !value.starts_with("${"))
+        {
             return Ok(Some(value.clone()));
         }
         let path = match reference {
             "userHome" => files::home()?,
             "workspaceFolder" | "workspaceRoot" | "cwd" => self.workspace()?,
-            "workspaceFolderBasename" => self.workspace()?.file_name().context("the workspace has no name")?.into(),
+            "workspaceFolderBasename" => {
+                self.workspace()?.file_name().context("the workspace has no name")?.into()
+            }
             "pathSeparator" | "/" => MAIN_SEPARATOR_STR.into(),
-            _ => bail!("only the editor knows ${{{reference}}}; `mcp-gateway setup` has the editor pass it on"),
+            _ => {
+                bail!("only the editor knows ${{{reference}}}; `mcp-gateway setup` has the editor pass it on")
+            }
         };
         Ok(Some(path.display().to_string()))
     }
@@ -157,7 +165,8 @@ impl Variables<'_> {
     /// The project whose `.vscode` or `.cursor` holds the file, or else the folder in which the client started the gateway.
     fn workspace(&self) -> Result<PathBuf> {
         let file = std::path::absolute(self.origin.file)?;
-        let settings = file.parent().filter(|folder| folder.ends_with(".vscode") || folder.ends_with(".cursor"));
+        let settings =
+            file.parent().filter(|folder| folder.ends_with(".vscode") || folder.ends_with(".cursor"));
         match settings.and_then(Path::parent) {
             Some(project) if files::home().ok().as_deref() != Some(project) => Ok(project.to_owned()),
             _ => Ok(env::current_dir()?),
@@ -203,8 +212,10 @@ pub(super) fn parse_env_file(text: &str) -> Result<Environment> {
             // A quoted value may span lines.
             Some(quote @ ('"' | '\'' | '`')) => {
                 let quoted = &rest[line.len() - value.trim_start().len() + 1..];
-                let end = quoted.match_indices(quote).map(|(at, _)| at).find(|at| !quoted[..*at].ends_with('\\'));
-                let (value, after) = quoted.split_at(end.with_context(|| format!("{name} lacks its closing quote"))?);
+                let end =
+                    quoted.match_indices(quote).map(|(at, _)| at).find(|at| !quoted[..*at].ends_with('\\'));
+                let (value, after) =
+                    quoted.split_at(end.with_context(|| format!("{name} lacks its closing quote"))?);
                 rest = after.split_once('\n').map_or("", |(_, following)| following);
                 if quote == '"' { value.replace("\\n", "\n").replace("\\\"", "\"") } else { value.to_owned() }
             }

@@ -41,7 +41,8 @@ pub async fn sign_in(name: &str, server: &Server, again: bool, open: impl FnOnce
     };
     let signing_in = async {
         let file = TokenFile::of(&remote.url, &server.secrets)?;
-        let challenge = timeout(SERVER_TIMEOUT, challenge(name, server)).await.context("it does not answer")??;
+        let challenge =
+            timeout(SERVER_TIMEOUT, challenge(name, server)).await.context("it does not answer")??;
         if challenge.is_none() && !again && file.read()?.missing_scopes.is_empty() {
             return Ok(false);
         }
@@ -90,7 +91,8 @@ async fn authorize(
     let mut manager = manager(url, file.clone()).await?;
     let metadata = manager.resolve_metadata_from_challenge(challenge).await?.metadata;
     let takes_metadata_url = metadata.additional_fields.get("client_id_metadata_document_supported");
-    let metadata_url = settings.client_metadata_url.clone().filter(|_| takes_metadata_url == Some(&true.into()));
+    let metadata_url =
+        settings.client_metadata_url.clone().filter(|_| takes_metadata_url == Some(&true.into()));
     manager.set_metadata(metadata);
 
     // Scopes in the entry are a limit that the user has set.
@@ -148,8 +150,13 @@ async fn manager(url: &str, file: TokenFile) -> Result<AuthorizationManager> {
 }
 
 /// What supplies and refreshes the tokens, if the person has signed in.
-pub(crate) async fn signed_in(remote: &Remote, secrets: &Arc<Secrets>) -> Result<Option<AuthorizationManager>> {
-    let (Some(settings), Ok(file)) = (&remote.oauth, TokenFile::of(&remote.url, secrets)) else { return Ok(None) };
+pub(crate) async fn signed_in(
+    remote: &Remote,
+    secrets: &Arc<Secrets>,
+) -> Result<Option<AuthorizationManager>> {
+    let (Some(settings), Ok(file)) = (&remote.oauth, TokenFile::of(&remote.url, secrets)) else {
+        return Ok(None);
+    };
     let stored = file.read()?;
     let Some(credentials) = stored.credentials else { return Ok(None) };
     let mut manager = manager(&remote.url, file).await?;
@@ -166,12 +173,22 @@ pub(crate) async fn signed_in(remote: &Remote, secrets: &Arc<Secrets>) -> Result
 /// Says what the person must do, if `error` is a server's demand for authorization.
 ///
 /// A demand for further scopes is kept for the next sign-in.
-pub(crate) fn advice(name: &str, url: Option<&str>, secrets: &Arc<Secrets>, error: &anyhow::Error) -> Option<String> {
+pub(crate) fn advice(
+    name: &str,
+    url: Option<&str>,
+    secrets: &Arc<Secrets>,
+    error: &anyhow::Error,
+) -> Option<String> {
     challenge_in(error)?;
-    let Some(url) = url else { return Some("it asks for authorization, and refuses the entry's `headers`".into()) };
-    let lacking = error.chain().find_map(|cause| cause.downcast_ref::<InsufficientScopeError>()?.required_scope.as_ref());
+    let Some(url) = url else {
+        return Some("it asks for authorization, and refuses the entry's `headers`".into());
+    };
+    let lacking = error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<InsufficientScopeError>()?.required_scope.as_ref());
     if let (Some(scopes), Ok(file)) = (lacking, TokenFile::of(url, secrets)) {
-        let _ = file.change(|tokens| tokens.missing_scopes.extend(scopes.split_whitespace().map(str::to_owned)));
+        let _ =
+            file.change(|tokens| tokens.missing_scopes.extend(scopes.split_whitespace().map(str::to_owned)));
     }
     Some(format!("it asks for authorization; the user must run `mcp-gateway login {name}`"))
 }

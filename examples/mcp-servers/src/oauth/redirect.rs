@@ -20,7 +20,8 @@ pub(super) struct Redirect {
 impl Redirect {
     /// Listens at the entry's own redirect URI, or else on a free port.
     pub async fn listen(uri: Option<&str>) -> Result<Self> {
-        let mut uri = Url::parse(uri.unwrap_or("http://127.0.0.1:0/callback")).context("`redirectUri` is not a URL")?;
+        let mut uri =
+            Url::parse(uri.unwrap_or("http://127.0.0.1:0/callback")).context("`redirectUri` is not a URL")?;
         let is_local = uri.scheme() == "http" && matches!(uri.host_str(), Some("localhost" | "127.0.0.1"));
         ensure!(is_local, "`redirectUri` must start with http://localhost or http://127.0.0.1");
         let port = uri.port().unwrap_or(80);

@@ -33,7 +33,10 @@ pub(super) struct TokenFile {
 
 impl TokenFile {
     pub fn of(url: &str, secrets: &Arc<Secrets>) -> Result<Self> {
-        Ok(Self { path: files::own_folder()?.join("tokens").join(files::hashed_name(url)), secrets: secrets.clone() })
+        Ok(Self {
+            path: files::own_folder()?.join("tokens").join(files::hashed_name(url)),
+            secrets: secrets.clone(),
+        })
     }
 
     pub fn read(&self) -> Result<Tokens> {
@@ -41,7 +44,8 @@ impl TokenFile {
             return Ok(Tokens::default());
         }
         // serde's error could quote a token.
-        let parse = |text: &str| serde_json::from_str(text).map_err(|_| anyhow::anyhow!("it is damaged; delete it"));
+        let parse =
+            |text: &str| serde_json::from_str(text).map_err(|_| anyhow::anyhow!("it is damaged; delete it"));
         let tokens: Tokens = read_file(&self.path, parse)?;
         ensure!(tokens.version == FORMAT, "a newer mcp-gateway wrote {}", self.path.display());
         self.hide(&tokens);
