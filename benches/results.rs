@@ -38,10 +38,12 @@ struct Message {
     /// Each later message that is the first to copy a value of this result, and where that value stands.
     #[serde(default)]
     uses: Vec<(usize, usize)>,
-    /// The short form's tokens, and the tokens that it leaves out.
     #[serde(skip)]
-    short: Option<(usize, Range<usize>)>,
+    short: Option<Short>,
 }
+
+/// A short form's tokens, and the tokens that it leaves out.
+type Short = (usize, Range<usize>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Sent {
@@ -83,7 +85,7 @@ fn request(results: &[String]) -> Value {
 }
 
 /// Has `prepare` shorten a text of this many tokens.
-fn short_form(gate: &Gate, tokens: usize) -> Result<Option<(usize, Range<usize>)>, Box<dyn Error>> {
+fn short_form(gate: &Gate, tokens: usize) -> Result<Option<Short>, Box<dyn Error>> {
     let whole: String = format!("{:79}\n", "text").chars().cycle().take(tokens * BYTES_PER_TOKEN).collect();
     let prepared = LazyLoader::builder(Dialect::Anthropic).cache_markers(false).build()?.prepare(
         gate,

@@ -99,8 +99,8 @@ pub fn conversation(gate: &Gate, turns: usize) -> Conversation {
         say(&mut request, "user", texts[turn % TOOLS_IN_USE].as_str().into());
         loader.prefetch(gate, tool.id()).unwrap();
         loader.prepare(gate, &agent, &request).unwrap();
-        assert!(matches!(loader.check(gate, &agent, &call), Verdict::Run(_)));
-        loader.record_call(&call, Outcome::Succeeded).unwrap();
+        let Verdict::Run(checked) = loader.check(gate, &agent, &call) else { panic!("the tool is loaded") };
+        loader.record_call(&checked, Outcome::Succeeded).unwrap();
 
         let rows: Vec<_> = (0..175).map(|id| json!({"id": id, "text": words(&mut rng, 14)})).collect();
         let result = Value::from(rows).to_string();

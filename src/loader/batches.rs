@@ -36,6 +36,10 @@ pub struct Batches {
 /// What the host should do next with a response's calls. The variants are fixed, as those of a [`Verdict`] are.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a host matches each at once, and a box would only be in its way"
+)]
 pub enum Batch {
     /// Run these, at the same time if you like, and [`answer`](Batches::answer) each.
     Run(Vec<Call>),
@@ -140,10 +144,9 @@ impl Batches {
                 break;
             }
             // A check lets a call through, so one that must wait for these reads is not checked yet.
-            if !reads.is_empty()
-                && !(loader.may_join(&reads, gate, agent, sent)
-                    && loader.handed_out(sent, response).is_none())
-            {
+            let may_join =
+                || loader.may_join(&reads, gate, agent, sent) && loader.handed_out(sent, response).is_none();
+            if !reads.is_empty() && !may_join() {
                 break;
             }
             match slot.rule(loader, gate, agent, sent, response)? {

@@ -15,7 +15,8 @@ const WORDS: &str = "type object array string integer number boolean null proper
     tool_use tool_result tool_use_id tool_reference tool_name compaction caller cache_control cachePoint tool_choice call_id \
     previous_response_id find_tools call_tool query select: + max_results shop__buy shop__browse shop/buy vault__open 3 1e999 [1] \
     </tool-update> index delta usage status error output output_index finish_reason stop_reason finishReason stopReason stop length \
-    incomplete thinking signature tool_calls function all any argument optional equals one_of between below when unless confirm waive";
+    incomplete thinking signature tool_calls function all any argument optional equals one_of between below when unless confirm waive \
+    succeeded same earlier read_result path match fields from to offset ^(?=a)(a+)+\\1$ (?<!b){2,9} C:\\ \\\\a\\b";
 
 /// The marker is in nothing but the tool that no agent here may use.
 pub const SECRET: &str = "zq7forbidden";
@@ -127,6 +128,7 @@ impl<'a> Input<'a> {
         ];
         let builder = LazyLoader::builder(dialect).cache_markers(true).recording(Recording::WithContent);
         let builder = builder.signatures(self.below(2) == 1);
+        let builder = if self.below(8) == 7 { builder.small_model(2_048) } else { builder };
         let chosen = builder.clone().delivery(deliveries[self.below(5)]).join_entries(self.below(4) == 3);
         let chosen = chosen.index_outside_tools(self.below(4) == 3);
         (dialect, if chosen.clone().build().is_ok() { chosen } else { builder }, request(dialect))

@@ -205,7 +205,7 @@ impl Host {
         let verdict = self.loader.check(&self.gate, &self.agent, &call);
         let reply = match &verdict {
             Verdict::Run(call) => {
-                self.loader.record_call(&call, Outcome::Succeeded).unwrap();
+                self.loader.record_call(call, Outcome::Succeeded).unwrap();
                 call.reply("ok")
             }
             Verdict::Confirm(call) => self.loader.deny(call, "").unwrap(),

@@ -34,10 +34,8 @@ impl Meter {
                 self.segment(digest(&text), || bill::count(&text).saturating_sub(bill::count(SYSTEM_TEXT))),
             );
         }
-        let history_of = |request| {
-            messages::list(&Value::get(request, messages::history_key(dialect)).unwrap_or(&Value::Null))
-                .iter()
-                .flat_map(blocks)
+        let history_of = |request: &Value| {
+            messages::list(&request[messages::history_key(dialect)]).iter().flat_map(blocks)
         };
         let read: Vec<_> = history_of(sent).collect();
         let unchanged: HashSet<_> = read.iter().map(|(digest, _)| *digest).collect();

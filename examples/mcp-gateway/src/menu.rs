@@ -36,10 +36,9 @@ impl Style {
         if self == Self::Real {
             return Ok(session.real_tools(gate, agent, |_| true)?);
         }
-        let limit = |tool: &Tool| tool.definition()["_meta"][RESULT_LIMIT].as_u64();
         // A client with a search of its own would otherwise hide the index behind it.
         let mut meta = json!({"anthropic/alwaysLoad": true});
-        if let Some(longest) = gate.registry().tools().iter().filter_map(limit).max() {
+        if let Some(longest) = gate.registry().tools().iter().filter_map(result_limit).max() {
             meta[RESULT_LIMIT] = longest.into();
         }
         let mut tools = session.tools(gate, agent)?;
@@ -52,4 +51,9 @@ impl Style {
 /// Whether the client must see which tool is called, since it asks a person each time.
 pub fn needs_own_name(tool: &Tool) -> bool {
     tool.definition()["_meta"][NEEDS_PERSON] == true
+}
+
+/// The characters up to which the tool's server asks for results to be passed on whole.
+pub fn result_limit(tool: &Tool) -> Option<u64> {
+    tool.definition()["_meta"][RESULT_LIMIT].as_u64()
 }

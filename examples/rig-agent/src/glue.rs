@@ -1,9 +1,10 @@
 use anyhow::{Context, Result, bail};
 use rig_agent::agent::{InvalidToolCallAction as Recovery, *};
 use rig_agent::tool::{DynamicTool, ToolExecutionError, ToolResult, server::ToolServerHandle};
+use rig_core::message::{AssistantContent, Message, ToolResultContent, UserContent};
 use rig_core::transcript::assistant_text_from_choice as text_of;
-use rig_core::{effect::*, error::ErrorKind, message::Message, message::UserContent};
-use tool_attention::{Agent, Gate, LazyLoader, Outcome::*, ToolCall, Verdict, loader::Call, wire};
+use rig_core::{effect::*, error::ErrorKind};
+use tool_attention::{Agent, Call, Gate, LazyLoader, Outcome::*, ToolCall, Verdict, loader::Step, wire};
 
 const STAND_IN: &str = "only the gate's hook can run this tool";
 const UNDECLARED: &str = "Nothing ran. Call only declared tools, and a loaded one through call_tool.";
@@ -30,16 +31,33 @@ impl AgentHook for GateHook {
             let run = |_| Box::pin(async { Err(ToolExecutionError::other(STAND_IN)) }) as _;
             self.agent_tools.add_dynamic_tool(DynamicTool::new(name, tool.description(), schema, run));
         }
-        let additions = step.additions().map(|(at, text)| (history.len() - at, Message::user(text)));
-        cx.scratchpad().insert::<Vec<(usize, Message)>>(additions.collect());
+        cx.scratchpad().insert((history.len(), step));
         CompletionCallAction::Continue
     }
 
     async fn on_dispatch(&self, cx: &HookContext, e: DispatchEvent<'_>) -> DispatchAction {
         let mut kind = e.kind.clone();
         let EffectKind::Completion { request, .. } = &mut kind else { return DispatchAction::Proceed };
-        for (from_end, addition) in cx.scratchpad().get::<Vec<(usize, Message)>>().unwrap_or_default() {
-            request.chat_history.insert(request.chat_history.len().saturating_sub(from_end), addition);
+        let Some((length, step)) = cx.scratchpad().get::<(usize, Step)>() else {
+            return DispatchAction::Proceed;
+        };
+        // rig may have put its preamble before the history.
+        let start = request.chat_history.len().saturating_sub(length);
+        for (at, message) in request.chat_history.iter_mut().skip(start).enumerate() {
+            let Message::User { content } = message else { continue };
+            let results = content.iter_mut().filter_map(|part| match part {
+                UserContent::ToolResult(result) => Some(result),
+                _ => None,
+            });
+            for (result, short) in
+                results.enumerate().filter_map(|(nth, result)| Some((result, step.result(at, nth)?)))
+            {
+                result.content.retain(|part| part.as_text().is_none());
+                result.content.insert(0, ToolResultContent::text(short));
+            }
+        }
+        for (at, text) in step.additions().rev() {
+            request.chat_history.insert(start + at, Message::user(text));
         }
         DispatchAction::Patch(kind)
     }
@@ -89,7 +107,16 @@ async fn answer(hook: &GateHook, cx: &HookContext, e: OutcomeEvent<'_>) -> Resul
 fn neutral(message: &Message) -> wire::Message<'_> {
     let parts = match message {
         Message::System { content } => return wire::Message::system(content),
-        Message::Assistant(said) => return wire::Message::assistant(text_of(&said.content)),
+        Message::Assistant(said) => {
+            return said.content.iter().fold(
+                wire::Message::assistant(text_of(&said.content)),
+                |said, part| {
+                    let AssistantContent::ToolCall(call) = part else { return said };
+                    let arguments = call.function.arguments.clone().into();
+                    said.call(&ToolCall::new(call.id.wire(), call.function.name.to_string(), arguments))
+                },
+            );
+        }
         Message::User { content } => content.iter(),
     };
     parts.fold(wire::Message::user(message.rag_text().unwrap_or_default()), |user, part| {

@@ -84,8 +84,9 @@ impl Prompt {
     ) {
         // With a tool still to come, the search tool is declared now, since adding it later would cost the cache.
         // It would also invalidate signed thinking, so there even a tool that may come is reason enough.
+        let must_not_grow = binds_thinking && options.can().placement != Placement::ToolList;
         let is_complete = listed.small
-            && !(binds_thinking && options.can().placement != Placement::ToolList)
+            && !must_not_grow
             && !listed.tools.is_empty()
             && !access.gate.registry().has_unavailable_server()
             && listed.iter().all(|(tool, _)| access.allows(tool));

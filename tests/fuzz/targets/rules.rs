@@ -40,7 +40,9 @@ const PIECES: [&str; 28] = [
     "e",
 ];
 /// Each tool, with the argument that a rule reads and a value that passes.
-const TOOLS: [(&str, &str, &str); 4] = [
+const TOOLS: [(&str, &str, &str); 6] = [
+    ("write", "path", "C:\\App\\a"),
+    ("tied", "url", "https://acme.example/a"),
     ("write", "path", "/srv/app/a"),
     ("fetch", "url", "https://acme.example/a"),
     ("send", "to", "ann@acme.example"),
@@ -51,13 +53,14 @@ fn rules() -> Vec<Value> {
     let refuse =
         |name, tool, unless| json!({"name": name, "tools": [tool], "then": "refuse", "unless": unless});
     vec![
-        refuse("folder", "app/write", json!({"argument": "path", "under": ["/srv/app"]})),
+        refuse("folder", "app/write", json!({"argument": "path", "under": ["/srv/app", "C:\\App"]})),
         refuse("hosts", "app/fetch", json!({"argument": "url", "url_hosts": ["acme.example"]})),
         refuse("domain", "app/send", json!({"argument": "to", "mail_domains": ["acme.example"]})),
         refuse("count", "app/send", json!({"calls_at_most": 2})),
         refuse("budget", "app/refund", json!({"total": "amount", "at_most": 250})),
         json!({"name": "large", "tools": ["app/refund"], "then": "confirm", "unless": {"argument": "amount", "at_most": 100}}),
         json!({"name": "web", "tools": ["app/send"], "then": "confirm", "when": {"called": "app/fetch"}}),
+        json!({"name": "tied", "tools": ["app/tied"], "then": "refuse", "unless": {"succeeded": "app/fetch", "same": ["url"]}}),
         json!({"name": "lenient", "tools": ["app/*"], "then": "waive"}),
     ]
 }
@@ -66,7 +69,11 @@ fn rules() -> Vec<Value> {
 static OPEN: LazyLock<Gate> = LazyLock::new(|| {
     let tool = |(name, key, _): &(&str, &str, &str)| json!({"name": name, "inputSchema": {"properties": {*key: {}}}});
     Gate::new(
-        ToolRegistry::builder().server("app", &TOOLS.iter().map(tool).collect()).unwrap().build().unwrap(),
+        ToolRegistry::builder()
+            .server("app", &TOOLS.iter().skip(1).map(tool).collect())
+            .unwrap()
+            .build()
+            .unwrap(),
     )
 });
 
@@ -106,7 +113,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         calls.iter().for_each(|call| drop(run(&mut new_loader(), &gate, call)));
     }
     assert!(
-        run(&mut new_loader(), &GATES[0], &ToolCall::new("a", "app__send", json!({"to": TOOLS[2].2})))
+        run(&mut new_loader(), &GATES[0], &ToolCall::new("a", "app__send", json!({"to": TOOLS[4].2})))
             .is_some()
     );
 });
@@ -148,7 +155,8 @@ fn call(input: &mut Input<'_>, number: usize) -> ToolCall {
 /// The rules again, in the plainest form.
 #[derive(Default)]
 struct History {
-    has_fetched: bool,
+    /// The URLs of each fetch, whatever its outcome.
+    fetched: Vec<Vec<Value>>,
     sent: usize,
     refunded: f64,
 }
@@ -166,12 +174,13 @@ impl History {
         let holds = match tool {
             "write" => all(is_in_folder),
             "fetch" => {
-                self.has_fetched = true;
+                self.fetched.push(values.iter().copied().cloned().collect());
                 all(is_on_host)
             }
+            "tied" => self.fetched.iter().any(|urls| urls.iter().eq(values.iter().copied())),
             "send" => {
                 self.sent += 1;
-                all(is_at_domain) && self.sent <= 2 && was_confirmed == self.has_fetched
+                all(is_at_domain) && self.sent <= 2 && was_confirmed != self.fetched.is_empty()
             }
             _ => {
                 let amounts = values.iter().map(|value| value.as_f64().unwrap_or(f64::NAN));
@@ -194,7 +203,12 @@ fn is_in_folder(path: &str) -> bool {
             _ => resolved.push(part),
         }
     }
-    path.starts_with('/') && resolved.starts_with(&["srv", "app"])
+    let on_drive = matches!(resolved[..], [drive, folder, ..] if format!("{drive}{folder}").eq_ignore_ascii_case("c:app"));
+    if path.starts_with('/') {
+        resolved.starts_with(&["srv", "app"])
+    } else {
+        on_drive && path[1..].starts_with(':')
+    }
 }
 
 fn is_on_host(url: &str) -> bool {

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             !matches!(loader.approve(&GATE, &agent, &call), Ok(Ok(call)) if call.tool().server() == "vault")
         );
     }
-    drop(loader.record("shop__browse", Outcome::Succeeded));
+    loader.unfinished().iter().for_each(|call| drop(loader.record_call(call, Outcome::Succeeded)));
     drop(loader.prepare(&GATE, &agent, &input.mutated(request)));
     for call in &calls {
         assert!(

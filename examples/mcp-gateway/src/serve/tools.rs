@@ -190,7 +190,8 @@ impl Tools {
                 },
             };
             return match cleared {
-                Ok(call) => self.run(&call, exchange).await,
+                Ok(call) if request.name.contains("__") => self.run(&call, exchange).await,
+                Ok(call) => self.run(&call, exchange).await.map(|result| self.shortened(&call, result)),
                 Err(reply) => Ok(self.result_of(&reply)),
             };
         }
@@ -301,6 +302,21 @@ impl Tools {
                 call.tool()
             ))),
         }
+    }
+
+    /// Only for a client that has the index, and with it `read_result`.
+    fn shortened(&self, call: &Call, mut result: CallToolResult) -> CallToolResult {
+        let is_text = result.content.iter().all(|block| block.as_text().is_some());
+        let short = self.with_session(|session, State { catalogue: Catalogue { gate, .. }, .. }| {
+            let tool = gate.registry().get(call.tool()).filter(|_| is_text)?;
+            let (whole, _) =
+                call.mcp_reply(&json!(result)).ok().filter(|_| menu::result_limit(tool).is_none())?;
+            session.shorten(gate, call, whole.text())
+        });
+        if let Some(short) = short {
+            (result.content, result.structured_content) = (vec![ContentBlock::text(short)], None);
+        }
+        result
     }
 
     fn result_of(&self, reply: &Reply) -> CallToolResult {
