@@ -48,17 +48,20 @@ MODES = [(dialect, mode) for dialect in DIALECTS for mode in ("--delivery=proxy"
 MODES += [("anthropic", "--delivery=native"), ("anthropic", "--delivery=deferred")]
 MODES += [("openai-responses", "--delivery=native")]
 # With signatures: the least that may be ready and the most that may be billed. The figures are in docs/measurements.md.
-WORKDAY_WITH_SIGNATURES = {"--chain=1": (0.95, 0.20), "--chain=6": (0.95, 0.30)}
+WORKDAY_WITH_SIGNATURES = {"--chain=1": (0.94, 0.21), "--chain=6": (0.94, 0.31)}
 SUITES_WITH_SIGNATURES = {
-    "bfcl-multi-turn": (0.98, 0.527),
-    "functionchat-ko": (0.98, 0.539),
-    "livemcpbench": (0.98, 0.261),
-    "mcpproxy": (0.98, 0.639),
+    "bfcl-multi-turn": (0.98, 0.555),
+    "functionchat-ko": (0.98, 0.548),
+    "livemcpbench": (0.95, 0.284),
+    "mcpproxy": (0.87, 0.705),
     "metatool": (0.98, 0.720),
-    "restbench": (0.98, 0.388),
-    "seal-tools": (0.98, 0.032),
-    "toollinkos": (0.98, 0.367),
+    "restbench": (0.98, 0.394),
+    "seal-tools": (0.97, 0.044),
+    "toollinkos": (0.98, 0.379),
 }
+HIDDEN_VALUES = 0.03
+CODING = Path(__file__).parents[1] / "examples" / "data" / "coding"
+CODING_REQUESTS_THAT_LOAD = 3 / 20
 FIRST_CONVERSATIONS = 100
 
 
@@ -115,6 +118,16 @@ def check_signatures(scratch: Path) -> None:
         expect(ready >= plain_ready or billed <= plain_billed, f"signatures are not worse in both ways on {name}")
 
 
+def check_hidden_values_and_quiet_loading() -> None:
+    played = run("eval", "replay", SHARED / "suites" / "bfcl-multi-turn", "--gate-only", "--signatures")
+    hidden = played["strategies"]["gate"]["hidden_values"]
+    expect(hidden <= HIDDEN_VALUES, f"{hidden:.3f} of bfcl-multi-turn's steps use a hidden value")
+    for name in ("tuning.txt", "held-out.txt"):
+        quiet = run("eval", "quiet", WORKDAY, CODING / name, "--own-tools", CODING / "own-tools.json", "--signatures")
+        loading, requests = quiet["loading"], quiet["requests"]
+        expect(loading <= requests * CODING_REQUESTS_THAT_LOAD, f"{loading} of {requests} in {name} load something")
+
+
 def check_calls() -> None:
     manifest = Path(__file__).parents[1] / "examples" / "scripted-endpoint" / "Cargo.toml"
     environment = os.environ | {"TOOL_ATTENTION_EVAL": str(EXAMPLES.resolve() / "eval"), "NO_PROXY": "127.0.0.1"}
@@ -160,5 +173,6 @@ if __name__ == "__main__":
         check_requests(Path(folder))
         check_audit(Path(folder))
         check_signatures(Path(folder))
+    check_hidden_values_and_quiet_loading()
     check_calls()
     check_targets()

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fits the default weights in src/score/weights, and writes the figures of docs/measurements.md to OUT.
+# Fits the default weights in src/score/weights, and writes held-out figures, ablations and a chart to OUT.
 # Usage, from the repository's root, with ORT_DYLIB_PATH set:
 #   examples/eval/fit.sh SUITES MODEL OUT [SCORER...]
 # EVAL may name a built `eval` to run in place of cargo.
@@ -29,4 +29,4 @@ for scorer; do
 done
 scorer=tfidf
 run replay "$suites/workday" >"$out/baselines.json"
-run chart "$out/tfidf.json" "$out/embedding.json" "$out/hybrid.json" --baselines "$out/baselines.json" >docs/readiness.svg
+run chart "$out/tfidf.json" "$out/embedding.json" "$out/hybrid.json" --baselines "$out/baselines.json" >"$out/readiness.svg"

@@ -34,9 +34,7 @@ impl Meter {
                 self.segment(digest(&text), || bill::count(&text).saturating_sub(bill::count(SYSTEM_TEXT))),
             );
         }
-        let history_of = |request: &Value| {
-            messages::list(&request[messages::history_key(dialect)]).iter().flat_map(blocks)
-        };
+        let history_of = |request| history(request, dialect).iter().flat_map(blocks);
         let read: Vec<_> = history_of(sent).collect();
         let unchanged: HashSet<_> = read.iter().map(|(digest, _)| *digest).collect();
         let mut hosts = history_of(own).peekable();
@@ -88,4 +86,8 @@ fn unmarked(value: &Value) -> Value {
         }
         other => other.clone(),
     }
+}
+
+fn history(request: &Value, dialect: Dialect) -> &[Value] {
+    messages::list(&request[messages::history_key(dialect)])
 }

@@ -74,7 +74,7 @@ fn reads_a_real_file_after_a_search_and_keeps_the_prefix() {
     let options = ["--policy", POLICY, "--role", "editor"];
     let (mut model, agent) = space.chat(&space.real_servers(), &options, "Hello\nAnything uncommitted?\n");
 
-    assert_eq!(model.declared(), ["find_tools", "call_tool"]);
+    assert_eq!(model.declared(), ["find_tools", "call_tool", "read_result"]);
     assert_has(model.search("read a text file"), "files__read_text_file");
     let read = |name| json!({"path": space.path(name)});
     assert_eq!(model.call_by_proxy("files__read_text_file", read("note.txt")), "The gate code is 4711.");
@@ -171,8 +171,8 @@ fn follows_pages_a_changed_list_and_a_crash_during_a_call() {
     let servers = json!({"lab": {"command": "node", "args": [CHANGING_SERVER]}});
     let (mut model, agent) = space.chat(&servers, &[], "Hello\ny\ny\ny\n");
 
-    assert_eq!(model.declared(), ["lab__crash", "lab__upgrade"]);
-    assert_eq!(model.call("lab__upgrade", json!({})), "upgrade ran");
+    assert_eq!(model.declared(), ["lab__crash", "lab__upgrade", "read_result"]);
+    assert_has(model.call("lab__upgrade", json!({})), "upgrade ran\n\n<tool-update>");
     model.search("teleport");
     assert_eq!(model.call_by_proxy("lab__teleport", json!({})), "teleport ran");
     assert_has(model.call("lab__crash", json!({})), "Error: ");

@@ -119,7 +119,7 @@ impl Conversation {
 fn a_proxied_call_escapes_neither_the_policy_nor_the_hosts_approvals() {
     let mut chat = Conversation::gated(&["Hello"]);
     let model = &mut chat.model;
-    assert_eq!(model.declared(), ["run_shell", "take_note", "find_tools", "call_tool"]);
+    assert_eq!(model.declared(), ["run_shell", "take_note", "find_tools", "call_tool", "read_result"]);
     assert!(!model.request().to_string().contains("close_account"));
     model.search("select:list_invoices,refund_invoice,export_ledger,close_account");
 

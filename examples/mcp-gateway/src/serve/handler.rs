@@ -153,7 +153,7 @@ impl Notices<'_> {
                     servers.client.addresses.publish(&server, &mut updated.params.uri);
                 }
                 ServerNotification::LoggingMessageNotification(logged) => {
-                    drop(logged.params.logger.get_or_insert(server))
+                    logged.params.logger.get_or_insert(server);
                 }
                 ServerNotification::CustomNotification(custom)
                     if custom.method == "notifications/elicitation/complete" => {}
