@@ -44,7 +44,8 @@ READY = {"tfidf": 0.64, "hybrid": 0.68}
 BILLED = 0.25
 DIALECTS = ["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock"]
 # Append delivery puts the adapted schemas before the validators too.
-MODES = [(dialect, mode) for dialect in DIALECTS for mode in ("--delivery=proxy", "--delivery=append", "--signatures")]
+NO_SIGNATURES = "--signatures=false"
+MODES = [(dialect, mode) for dialect in DIALECTS for mode in ("--delivery=proxy", "--delivery=append", NO_SIGNATURES)]
 MODES += [("anthropic", "--delivery=native"), ("anthropic", "--delivery=deferred")]
 MODES += [("openai-responses", "--delivery=native")]
 # With signatures: the least that may be ready and the most that may be billed. The figures are in docs/measurements.md.
@@ -98,32 +99,32 @@ def check_targets() -> None:
         learned = [run("eval", "rank", SHARED / "suites" / suite, "--learn", *options) for suite in LEARNED_SUITES]
         gain = fmean(row["recall_at_10"] - row["unlearned_recall_at_10"] for row in learned)
         expect(gain >= LEARNED_GAIN[scorer], f"{scorer}: learning gains {gain:.3f}")
-        gate = run("eval", "replay", WORKDAY, *options)["strategies"]["gate"]
+        gate = run("eval", "replay", WORKDAY, NO_SIGNATURES, *options)["strategies"]["gate"]
         claim = f"{scorer}: {gate['ready']:.3f} ready at a billed ratio of {gate['billed_ratio']:.3f}"
         expect(gate["ready"] >= READY[scorer] and gate["billed_ratio"] <= BILLED, claim)
 
 
 def check_signatures(scratch: Path) -> None:
     for chain, (least, most) in WORKDAY_WITH_SIGNATURES.items():
-        ready, billed = replay(WORKDAY, "--signatures", chain)
+        ready, billed = replay(WORKDAY, chain)
         expect(ready >= least and billed <= most, f"signatures: {ready:.3f} at {billed:.3f} on workday with {chain}")
     for name, (least, most) in SUITES_WITH_SIGNATURES.items():
         suite = shutil.copytree(SHARED / "suites" / name, scratch / name, ignore=shutil.ignore_patterns("*.jsonl"))
         suite.chmod(0o700)
         tasks = read_lines(SHARED / "suites" / name / "tasks.jsonl")[:FIRST_CONVERSATIONS]
         (suite / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in tasks), encoding="utf-8")
-        ready, billed = replay(suite, "--signatures")
+        ready, billed = replay(suite)
         expect(ready >= least and billed <= most, f"signatures: {ready:.3f} at {billed:.3f} on {name}")
-        plain_ready, plain_billed = replay(suite)
+        plain_ready, plain_billed = replay(suite, NO_SIGNATURES)
         expect(ready >= plain_ready or billed <= plain_billed, f"signatures are not worse in both ways on {name}")
 
 
 def check_hidden_values_and_quiet_loading() -> None:
-    played = run("eval", "replay", SHARED / "suites" / "bfcl-multi-turn", "--gate-only", "--signatures")
+    played = run("eval", "replay", SHARED / "suites" / "bfcl-multi-turn", "--gate-only")
     hidden = played["strategies"]["gate"]["hidden_values"]
     expect(hidden <= HIDDEN_VALUES, f"{hidden:.3f} of bfcl-multi-turn's steps use a hidden value")
     for name in ("tuning.txt", "held-out.txt"):
-        quiet = run("eval", "quiet", WORKDAY, CODING / name, "--own-tools", CODING / "own-tools.json", "--signatures")
+        quiet = run("eval", "quiet", WORKDAY, CODING / name, "--own-tools", CODING / "own-tools.json")
         loading, requests = quiet["loading"], quiet["requests"]
         expect(loading <= requests * CODING_REQUESTS_THAT_LOAD, f"{loading} of {requests} in {name} load something")
 

@@ -46,9 +46,8 @@ pub struct Suites {
     /// How much each suite counts, whatever its size. Those past the end of this list count 1.
     #[arg(long, value_delimiter = ',', value_name = "WEIGHT,…")]
     weights: Vec<f32>,
-    /// Measure with signatures.
-    #[arg(long)]
-    signatures: bool,
+    #[command(flatten)]
+    signatures: crate::Signatures,
 }
 
 /// The suite to measure on, its gate, and a calibrator that holds every suite.
@@ -74,7 +73,7 @@ impl Bench {
             let other = Suite::open(path)?;
             calibrator = calibrator.suite(&other, &make_gate(other.registry())?, weight())?;
         }
-        let loader = LazyLoader::builder(Dialect::Anthropic).signatures(args.signatures).build()?;
+        let loader = LazyLoader::builder(Dialect::Anthropic).signatures(args.signatures.are_on).build()?;
         Ok(Self { suite, gate, calibrator, loader })
     }
 

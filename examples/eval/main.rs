@@ -87,3 +87,11 @@ fn gate(scorer: &scorer::Args, registry: &ToolRegistry) -> Result<Gate, Box<dyn 
     }
     Ok(scorer.gate(registry)?.build()?)
 }
+
+#[derive(clap::Args, Clone)]
+struct Signatures {
+    /// With `=false`, the model must load every tool before it calls.
+    #[arg(long = "signatures", value_name = "BOOL", default_value_t = true, default_missing_value = "true")]
+    #[arg(num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set)]
+    are_on: bool,
+}

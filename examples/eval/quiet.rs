@@ -17,14 +17,13 @@ pub struct Args {
     /// A JSON list of the host's own tools, as Anthropic declares them.
     #[arg(long, value_name = "FILE")]
     own_tools: Option<PathBuf>,
-    /// Let the model call from signatures.
-    #[arg(long)]
-    signatures: bool,
+    #[command(flatten)]
+    signatures: crate::Signatures,
 }
 
 pub fn run(args: &Args, gate: &Gate, as_json: bool) -> Result<()> {
     let own_tools = args.own_tools.as_deref().map(read_json).transpose()?.unwrap_or(json!([]));
-    let loader = LazyLoader::builder(Dialect::Anthropic).signatures(args.signatures).build()?;
+    let loader = LazyLoader::builder(Dialect::Anthropic).signatures(args.signatures.are_on).build()?;
     let text = read(&args.requests)?;
     let requests: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let mut loading = Vec::new();

@@ -31,9 +31,8 @@ pub struct Args {
     /// proxy, native, append or deferred.
     #[arg(long, default_value = "proxy")]
     delivery: Delivery,
-    /// Let the gate's model call from signatures.
-    #[arg(long)]
-    signatures: bool,
+    #[command(flatten)]
+    signatures: crate::Signatures,
     /// Join this many conversations into one.
     #[arg(long, default_value = "1")]
     chain: std::num::NonZeroUsize,
@@ -117,7 +116,7 @@ fn replay_gate(args: &Args, suite: &Suite, gate: &Gate) -> Result<Measures> {
     }
     let gate = gate.with_policy(companions(suite))?.with_settings(settings)?;
     let (mut requests, mut events) = (String::new(), String::new());
-    let mut loader = LazyLoader::builder(args.dialect).delivery(args.delivery).signatures(args.signatures);
+    let mut loader = LazyLoader::builder(args.dialect).delivery(args.delivery).signatures(args.signatures.are_on);
     let mut replay = args.replay(suite);
     replay.own_tools = args.own_tools.as_deref().map(crate::quiet::read_json).transpose()?;
     if args.requests.is_some() {

@@ -25,8 +25,8 @@ struct Names {
 }
 
 fn six_rules(names: &Names) -> Policy {
-    let section = GUIDE.split("\n### ").find(|section| section.starts_with("Six common rules")).unwrap();
-    let blocks: Vec<Value> = json_blocks(section).map(|block| block.parse().unwrap()).collect();
+    let section = GUIDE.split("\n### ").find(|section| section.starts_with("Common rules")).unwrap();
+    let blocks: Vec<Value> = json_blocks(section).take(6).map(|block| block.parse().unwrap()).collect();
     assert_eq!(blocks.len(), 6);
     let rules: Vec<_> = blocks.iter().flat_map(|block| block["call_rules"].as_array().unwrap()).collect();
     let policy =
