@@ -116,7 +116,8 @@ fn replay_gate(args: &Args, suite: &Suite, gate: &Gate) -> Result<Measures> {
     }
     let gate = gate.with_policy(companions(suite))?.with_settings(settings)?;
     let (mut requests, mut events) = (String::new(), String::new());
-    let mut loader = LazyLoader::builder(args.dialect).delivery(args.delivery).signatures(args.signatures.are_on);
+    let mut loader =
+        LazyLoader::builder(args.dialect).delivery(args.delivery).signatures(args.signatures.are_on);
     let mut replay = args.replay(suite);
     replay.own_tools = args.own_tools.as_deref().map(crate::quiet::read_json).transpose()?;
     if args.requests.is_some() {

@@ -70,10 +70,10 @@ struct Conversation {
 
 impl Conversation {
     fn gated(prompts: &'static [&str]) -> Self {
-        Self::start(Settings::new().whole_catalogue_budget(0), prompts)
+        Self::start(Settings::new().whole_catalogue_budget(0), true, prompts)
     }
 
-    fn start(settings: Settings, prompts: &'static [&str]) -> Self {
+    fn start(settings: Settings, signatures: bool, prompts: &'static [&str]) -> Self {
         let (model, runs) = (Endpoint::start(), Runs::default());
         let gated_tools = ToolServer::new().dynamic_tools(GATED.map(|name| tool(name, &runs)).into()).run();
         let agent_tools = ToolServer::new()
@@ -85,7 +85,7 @@ impl Conversation {
         let hook = GateHook {
             gate: gate.settings(settings).build().unwrap(),
             agent: Agent::new().role("support"),
-            loader: LazyLoader::new(None).into(),
+            loader: LazyLoader::builder(None).signatures(signatures).build().unwrap().into(),
             gated_tools,
             agent_tools: agent_tools.clone(),
             approvals: HookStack::with(Approvals),
@@ -165,7 +165,7 @@ fn only_a_success_meets_a_precondition() {
 #[test]
 fn tools_loaded_ahead_keep_their_place_after_parallel_calls() {
     let settings = Settings::new().whole_catalogue_budget(0).threshold(0.1).top_k(1);
-    let mut chat = Conversation::start(settings, &["Hello", "List the invoices"]);
+    let mut chat = Conversation::start(settings, false, &["Hello", "List the invoices"]);
     let model = &mut chat.model;
     let search = |query| ("find_tools", json!({"query": query}));
     model.send_calls(&[search("select:export_ledger"), search("select:refund_invoice")]);
@@ -180,7 +180,7 @@ fn tools_loaded_ahead_keep_their_place_after_parallel_calls() {
 
 #[test]
 fn a_small_catalogue_is_called_directly_under_the_same_checks() {
-    let mut chat = Conversation::start(Settings::new(), &["Hello"]);
+    let mut chat = Conversation::start(Settings::new(), true, &["Hello"]);
     assert_has(chat.model.call("billing__export_ledger", customer("ada")), "The host says no.");
     assert_has(chat.model.call("billing__refund_invoice", customer("bob")), "not approved");
     chat.model.call("billing__list_invoices", customer("ada"));

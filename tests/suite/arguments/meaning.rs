@@ -121,7 +121,7 @@ fn the_usable_part_of_a_schema_is_checked_and_the_gate_names_the_tool() {
 fn calls_of_real_tools_that_would_change_their_meaning_are_refused() {
     let gate = Gate::new(super::unchanged::real_catalogues());
     assert_eq!(gate.diagnostics(), []);
-    let host = Host::with(gate, Dialect::Anthropic, |loader| loader.run_unloaded(true));
+    let host = Host::with(gate, Dialect::Anthropic, |loader| loader.signatures(false).run_unloaded(true));
     let repository = json!({"owner": "acme", "repo": "app"});
     let collection = json!({"connectionId": "c", "database": "d", "collection": "c"});
     for (name, base, more, advice) in [

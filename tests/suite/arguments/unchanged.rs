@@ -123,7 +123,8 @@ fn through_each_path(random: &mut Rng, gate: &Gate, name: &str, meant: &Value) -
         let mut accumulator = Accumulator::new(dialect);
         stream(random, dialect, name, &sent).iter().for_each(|event| drop(accumulator.push(event).unwrap()));
         let streamed = dialect.tool_calls(&accumulator.finish().unwrap()).unwrap().remove(0);
-        let mut host = Host::with(gate.clone(), dialect, |loader| loader.run_unloaded(true));
+        let mut host =
+            Host::with(gate.clone(), dialect, |loader| loader.signatures(false).run_unloaded(true));
         for call in [host.model_calls(name, sent), streamed] {
             let mut host = host.clone();
             let asked = confirm(host.loader.check(gate, &host.agent, &call));
@@ -145,7 +146,7 @@ fn through_a_script(gate: &Gate, name: &str, meant: &Value) -> Value {
     use tool_attention::stub::Language;
 
     let mut host = Host::with(gate.clone(), Dialect::Anthropic, |loader| {
-        loader.scripts(Language::TypeScript).run_unloaded(true)
+        loader.scripts(Language::TypeScript).signatures(false).run_unloaded(true)
     });
     let mut limits = Limits::default();
     limits.time *= 30;

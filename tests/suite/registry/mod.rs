@@ -272,7 +272,7 @@ fn real_servers_load_with_no_tool_lost() {
         let mut host = crate::host::Host::with(
             tool_attention::Gate::new(registry.clone()),
             tool_attention::Dialect::Gemini,
-            |loader| loader.search(false),
+            |loader| loader.search(false).long_results(None),
         );
         assert_eq!(crate::host::resident(host.say("hello").body()).len(), registry.tools().len());
         #[cfg(feature = "validate")]

@@ -17,7 +17,7 @@ async def main(stubs: list[Callable[..., Awaitable[object]]]) -> None:
     results = []
     for stub in stubs:
         try:
-            results.append(await stub(from__0=2**64 - 1, from_=None, x_y_3=3, x_y=4))
+            results.append(await stub(from__0=2**64 - 1, from_=None, x_y_2=3, x_y=4))
         except RuntimeError:
             results.append("refused")
     print(json.dumps(results))
