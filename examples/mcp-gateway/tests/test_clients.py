@@ -41,7 +41,9 @@ class Clients(HomeTest):
         tools, carriers = client.tools(), ["call_read_tool", "call_write_tool", "call_tool"]
         self.assertEqual([tools[name]["annotations"]["readOnlyHint"] for name in carriers], [True, False, False])
         for tool, risk in [("peek", 0), ("edit", 1), ("wipe", 2), ("send", 2)]:
-            self.assertIn(f"lab__{tool}", tools[carriers[risk]]["description"])
+            pages = [page["description"] for name, page in tools.items() if name.startswith("tool_index_")]
+            continued = [page for page in pages if page.startswith(f"More tools to call through {carriers[risk]}:")]
+            self.assertIn(f"lab__{tool}", "".join([tools[carriers[risk]]["description"], *continued]))
             for at, carrier in enumerate(carriers):
                 told = client.call_through(carrier, f"lab__{tool}")
                 self.assertIn(f"ran {tool}" if at >= risk else f"through {carriers[risk]}", told)

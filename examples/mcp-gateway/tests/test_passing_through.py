@@ -29,10 +29,19 @@ class PassingThrough(GatewayTest):
                     self.assertEqual((error.code, error.message, error.data), (-32050, "Out of reagent.", {"left": 0}))
                 self.assertEqual(text(await call(client, "old__half_emoji")), "\ufffd")
 
-                request = {"name": "old__echo", "arguments": {"note": "é" * 1_000_000}}
+                request = {"name": "old__echo", "arguments": {"note": "é" * 1_000}}
                 echoed = json.loads(text(await client.call_tool("call_tool", request, meta={"traceparent": "00-1"})))
                 self.assertEqual(echoed["arguments"], request["arguments"])
                 self.assertEqual(sorted(echoed["_meta"]), ["progressToken", "traceparent"])
+
+    async def test_a_long_result_is_shortened_and_can_be_read_to_its_end(self) -> None:
+        async with self.gateway({"lab": lab()}) as client:
+            request = {"name": "lab__echo", "arguments": {"note": "é" * 1_000_000 + " the end"}}
+            short = text(await client.call_tool("call_tool", request))
+            self.assertIn("Partial result", short)
+            self.assertLess(len(short), 20_000)
+            read = {"result": short.split('"')[-2], "path": "/arguments/note", "offset": 1_999_000}
+            self.assertIn("éé the end", text(await client.call_tool("read_result", read)))
 
     async def test_progress_and_cancellation(self) -> None:
         reports: asyncio.Queue[tuple[Any, ...]] = asyncio.Queue()
@@ -87,7 +96,7 @@ class PassingThrough(GatewayTest):
             shown = await index(client)
             self.assertEqual([name for name in names if f"lab__{name}(größe?:int)" not in shown], [])
             self.assertLess(len(client.instructions.encode()), 2000)
-            page = (await client.list_tools()).tools[-1]
+            page = [tool for tool in (await client.list_tools()).tools if tool.name.startswith("tool_index_")][-1]
             self.assertIn("lab__measure_sample_99(", text(await client.call_tool(page.name, {})))
 
     async def test_a_role_hides_tools(self) -> None:
