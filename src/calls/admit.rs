@@ -1,11 +1,13 @@
-//! Applying the policy to a call of a registered tool, and checking its arguments.
+//! Applying the policy to a call, and checking its arguments.
 
-use super::case::{Case, Refused};
-use super::{CheckedCall, Shown};
+use serde_json::{Value, json};
+
+use super::case::{Case, Refused, denied, invalid};
+use super::{CheckedCall, Shown, host_tool};
 use crate::gate::arguments::Sent;
 use crate::gate::{Access, Denial};
 use crate::registry::Presence;
-use crate::wire::{Digest, Refusal};
+use crate::wire::{Digest, Refusal, ToolCall};
 
 /// The most of a definition that a refusal of arguments repeats.
 const DEFINITION_IN_REFUSAL_BYTES: usize = 4_000;
@@ -20,10 +22,10 @@ pub(super) fn admit(
 ) -> Result<(CheckedCall, usize), Refused> {
     let registry = access.gate.registry();
     let position = registry.wire_position(name).or_else(|| registry.position(name));
-    let position = position.or_else(|| shown.other_spelling(registry, name));
-    let Some((position, tool)) = position.and_then(|at| Some((at, registry.tools().get(at)?))) else {
+    let Some(position) = position.or_else(|| shown.other_spelling(registry, name)) else {
         return Err(refuse_absent(shown, access, case, name));
     };
+    let tool = &registry.tools()[position];
     case.tool = Some(tool.id().clone());
     let has_signature = shown.has_signature(access, tool);
     // The model wrote this call before it could read the reply to a search in the same response.
@@ -67,18 +69,13 @@ pub(super) fn admit(
     let accepted =
         arguments.and_then(|sent| access.gate.checker(position).check(sent, risk, case.from_signature));
     let accepted = accepted.map_err(|faults| {
-        let reminder = if case.from_signature {
-            Some(format!("\n{}", shown.offer_definition(case.sent, tool)))
-        } else {
-            let definition = tool.compact_definition();
-            (definition.len() <= DEFINITION_IN_REFUSAL_BYTES)
-                .then(|| format!("\nIts definition: {definition}"))
-        };
-        let reminder = reminder.unwrap_or_default();
-        (
-            Refusal::InvalidArguments,
-            format!("Invalid arguments for {wire_name}, so nothing ran:\n{faults}{reminder}"),
-        )
+        let mut text = format!("Invalid arguments for {wire_name}, so nothing ran:\n{faults}");
+        if case.from_signature {
+            text += &format!("\n{}", shown.offer_definition(case.sent, tool));
+        } else if tool.compact_definition().len() <= DEFINITION_IN_REFUSAL_BYTES {
+            text += &format!("\nIts definition: {}", tool.compact_definition());
+        }
+        (Refusal::InvalidArguments, text)
     })?;
     let checked = CheckedCall {
         revision,
@@ -107,4 +104,40 @@ fn refuse_absent(shown: &dyn Shown, access: &Access<'_>, case: &mut Case<'_>, na
 
 fn unavailable(wire_name: &str) -> Refused {
     (Refusal::Unavailable, format!("{wire_name} is temporarily unavailable: its server is not connected."))
+}
+
+pub(super) fn admit_host_tool(access: &Access<'_>, case: &mut Case<'_>) -> Result<CheckedCall, Refused> {
+    let sent = case.sent.call;
+    let tool = host_tool(sent.name());
+    (case.tool, case.ready) = (Some(tool.clone()), true);
+    if case.asked.as_ref().is_some_and(|asked| *asked.tool() != tool) {
+        return Err(denied("The tool has changed."));
+    }
+    access.check_host_tool(&tool).map_err(|(denial, text)| match denial {
+        Denial::PreconditionUnmet => (Refusal::PreconditionUnmet, text),
+        _ => (Refusal::OutOfScope, text),
+    })?;
+    // Arguments that the policy does not read are the host's business.
+    let must_be_read = access.reads_arguments(&tool) || access.gate.policy().host_tools.contains(sent.name());
+    let arguments = match read_arguments(sent) {
+        Ok(arguments) => arguments,
+        Err(fault) if must_be_read => return Err(invalid(&fault)),
+        Err(_) => sent.arguments().clone(),
+    };
+    Ok(CheckedCall { arguments, risk: access.gate.risk(&tool), ..CheckedCall::as_sent(sent, tool) })
+}
+
+/// The host runs its own tool with what was sent, so the rules must not judge a mended form.
+fn read_arguments(call: &ToolCall) -> Result<Value, String> {
+    // OpenAI's custom tools take free text.
+    let takes_text = call.0.address.kind.as_ref().is_some_and(|kind| kind.starts_with("custom"));
+    let read = match call.arguments().as_str().filter(|_| takes_text) {
+        Some(text) => Sent::read(&json!({"input": text}))?,
+        None => Sent::read(call.arguments())?,
+    };
+    if read.was_mended {
+        Err("the arguments must be one plain JSON object".into())
+    } else {
+        Ok(read.object.into())
+    }
 }

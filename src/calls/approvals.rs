@@ -62,24 +62,16 @@ impl Approval {
             Remember::Values(names) => names.iter().collect(),
             Remember::SameArguments => call.arguments.as_object().into_iter().flat_map(Map::keys).collect(),
         };
-        let value = |name: &String| {
-            let value = value_of(&call.arguments, name).ok_or_else(|| {
-                Error::new(
-                    ErrorKind::Policy,
-                    format!("the call has a second key that could be taken for `{name}`"),
-                )
-            })?;
-            json::ensure_bounded("a value to remember", value, limits::APPROVAL_BYTES)?;
-            Ok((name.clone(), value.clone()))
-        };
-        let mut values: Map<_, _> = arguments.iter().copied().map(value).collect::<Result<_>>()?;
+        let mut values = Map::new();
+        for &name in &arguments {
+            let message = || format!("the call has a second key that could be taken for `{name}`");
+            let value =
+                value_of(&call.arguments, name).ok_or_else(|| Error::new(ErrorKind::Policy, message()))?;
+            values.insert(name.clone(), value.clone());
+        }
         values.sort_keys();
-        limits::ensure(
-            "the approval to remember",
-            json::size(&values),
-            limits::APPROVAL_BYTES,
-            "bytes of values",
-        )?;
+        let bytes = json::size(&values);
+        limits::ensure("the approval to remember", bytes, limits::APPROVAL_BYTES, "bytes of values")?;
         let tool = gate.registry().get(&call.tool);
         // The person approved the definition that the call was made against, and no later one.
         let seen = tool.filter(|tool| tool.revision() == call.revision.0);
@@ -149,11 +141,9 @@ impl Approval {
                     .remember
                     .is_some_and(|names| names.iter().all(|name| self.values.contains_key(name)))
         };
+        let mut given = arguments.as_object().into_iter().flat_map(Map::keys);
         self.values.iter().all(|(name, value)| value_of(arguments, name) == Some(value))
-            && (!self.is_exact
-                || arguments
-                    .as_object()
-                    .is_some_and(|given| given.keys().all(|name| self.values.contains_key(name))))
+            && (!self.is_exact || given.all(|name| self.values.contains_key(name)))
             && (self.made_by.is_none() || questions.iter().any(asks_alike))
     }
 }

@@ -63,3 +63,7 @@ pub(super) fn withdrawn(reason: &str) -> Refused {
 pub(super) fn denied(reason: &str) -> Refused {
     (Refusal::Denied, format!("This call was not approved. {reason}").trim_end().to_owned())
 }
+
+pub(super) fn invalid(fault: &str) -> Refused {
+    (Refusal::InvalidArguments, format!("Invalid call: {fault}."))
+}

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::admit::admit;
-use super::case::{Case, Grounds, Refused, denied, withdrawn};
+use super::admit::{admit, admit_host_tool};
+use super::case::{Case, Grounds, Refused, denied, invalid, withdrawn};
 use super::clearance::{Cleared, clear};
-use super::host_tool::admit_host_tool;
 use super::{
     Call, CallKind, Calls, CheckedCall, NumberedCall, Record, Route, Shown, Verdict, host_tool, ticket,
 };
@@ -137,7 +136,6 @@ impl Check<'_> {
             tallies: &self.calls.ledger.tallies_without(number),
             unfinished: &|| others().map(|other| (other.tool().clone(), other.arguments().clone())).collect(),
         };
-        let invalid = |fault| (Refusal::InvalidArguments, format!("Invalid call: {fault}."));
         let route = match route {
             Route::Script if gate.policy().host_tools.contains(call.name()) => Route::Host,
             route => route,
@@ -156,33 +154,20 @@ impl Check<'_> {
             (_, _, Err(_)) => Err((Refusal::OutOfScope, "No tool can be used at present.".into())),
             (_, Route::Script, _) => {
                 let (number, _) = self.keep_record(&case, CallKind::Passed, Vec::new());
-                let script = CheckedCall::as_sent(call, host_tool(call.name()));
-                return self.hand_out(
-                    number,
-                    CheckedCall { arguments: call.arguments().clone(), ..script },
-                    Ruling::Run,
-                );
+                let mut script = CheckedCall::as_sent(call, host_tool(call.name()));
+                script.arguments = call.arguments().clone();
+                return self.hand_out(number, script, Ruling::Run);
             }
             (_, Route::Host, Ok(access)) => admit_host_tool(&access, &mut case)
                 .and_then(|call| clear(&access, earlier, approvals, &mut case, (call, None))),
-            (_, Route::Malformed(fault), _) => Err(invalid(fault)),
+            (_, Route::Malformed(fault), _) => return self.answer(&case, Err(fault)),
             (_, Route::Search(arguments), Ok(access)) => {
-                match self.shown.search(&access, case.sent, &arguments, self.events) {
-                    Ok(reply) => {
-                        self.keep_record(&case, CallKind::Search, reply.loaded.clone());
-                        return Verdict::Reply(reply);
-                    }
-                    Err(fault) => Err(invalid(fault)),
-                }
+                let reply = self.shown.search(&access, case.sent, &arguments, self.events);
+                return self.answer(&case, reply);
             }
             (_, Route::Read(arguments), _) => {
-                match self.results.answer(call, case.sent.is_new, &arguments, self.events) {
-                    Ok(reply) => {
-                        self.keep_record(&case, CallKind::Search, Vec::new());
-                        return Verdict::Reply(reply);
-                    }
-                    Err(fault) => Err(invalid(fault)),
-                }
+                let reply = self.results.answer(call, case.sent.is_new, &arguments, self.events);
+                return self.answer(&case, reply);
             }
             (_, Route::Tool { name, arguments }, Ok(access)) => {
                 admit(self.shown, &access, &mut case, &name, arguments).and_then(|(call, position)| {
@@ -192,6 +177,12 @@ impl Check<'_> {
         };
         let verdict = ruled.and_then(|cleared| self.let_run_or_hold(&case, cleared));
         verdict.unwrap_or_else(|refused| Verdict::Reply(self.refuse(&case, refused)))
+    }
+
+    /// Records a call of one of the gate's own tools, with its reply or what the model should change.
+    fn answer(&mut self, case: &Case<'_>, reply: Result<Reply, String>) -> Verdict {
+        let reply = reply.inspect(|reply| _ = self.keep_record(case, CallKind::Search, reply.loaded.clone()));
+        Verdict::Reply(reply.unwrap_or_else(|fault| self.refuse(case, invalid(&fault))))
     }
 
     /// Lets a call run, or holds it for confirmation.

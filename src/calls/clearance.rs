@@ -23,8 +23,7 @@ pub(super) fn clear(
     case: &mut Case<'_>,
     (mut call, position): (CheckedCall, Option<usize>),
 ) -> Result<Cleared, Refused> {
-    let name =
-        position.and_then(|at| access.tools().get(at)).map_or(call.tool.name(), |tool| tool.wire_name());
+    let name = position.map_or(call.tool.name(), |at| access.tools()[at].wire_name());
     let subject = Subject { tool: &call.tool, position, name, arguments: &call.arguments };
     let Clearance { questions, waivers } = access.judge(&subject, earlier).map_err(|objection| {
         case.grounds =

@@ -44,6 +44,12 @@ pub(super) struct Shared {
     forks: u64,
 }
 
+impl Shared {
+    fn new(counts: &Counts) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self { counts: counts.clone(), forks: 0 }))
+    }
+}
+
 /// A loader's place among its forks.
 #[derive(Debug, Default)]
 pub(crate) struct Family {
@@ -61,10 +67,6 @@ pub(crate) struct Family {
 pub(crate) struct Membership(OnceLock<Arc<Mutex<Shared>>>);
 
 impl Membership {
-    fn to(counts: Counts) -> Self {
-        Self(Arc::new(Mutex::new(Shared { counts, forks: 0 })).into())
-    }
-
     /// The counts are only ever replaced or added to, so they are sound even after a panic in a host's callback.
     pub(super) fn lock(&self) -> Option<MutexGuard<'_, Shared>> {
         Some(self.0.get()?.lock().unwrap_or_else(PoisonError::into_inner))
@@ -74,7 +76,7 @@ impl Membership {
 impl Family {
     /// The place of a new fork. The same save always gives its forks the same names, and so their calls the same tickets.
     pub(super) fn child(&self, counts: &Counts, revision: u64, inherited_calls: u64) -> Self {
-        self.shared.0.get_or_init(|| Arc::new(Mutex::new(Shared { counts: counts.clone(), forks: 0 })));
+        self.shared.0.get_or_init(|| Shared::new(counts));
         let nth = self.shared.lock().map_or(0, |mut shared| {
             shared.forks += 1;
             shared.forks
@@ -88,7 +90,7 @@ impl Family {
 impl Clone for Family {
     fn clone(&self) -> Self {
         let shared = match self.shared.lock() {
-            Some(shared) if self.fork.is_none() => Membership::to(shared.counts.clone()),
+            Some(shared) if self.fork.is_none() => Membership(Shared::new(&shared.counts).into()),
             _ => self.shared.clone(),
         };
         Self { shared, ..*self }

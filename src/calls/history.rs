@@ -4,40 +4,43 @@ use super::{CallKind, Receipt, Record, Standing};
 use crate::wire::{Digest, ToolCall};
 
 /// A request's history, as it stands to the last request's.
-pub(crate) struct NewHistory<'a> {
+pub(crate) struct NewHistory {
     pub is_retry: bool,
     /// The chained digest of all messages.
     pub digest: Digest,
     pub messages: usize,
-    /// How many messages at the start are certainly the last request's.
+    /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,
     /// The last request's other messages were reminders, which the host did not store.
     pub dropped_reminders: bool,
     /// The exchanges after the shared messages.
-    pub exchanges: &'a [Exchange],
+    pub exchanges: Vec<Exchange>,
     /// The provider's blocks of compaction, each with the position just after it.
     pub blocks: Vec<(usize, Digest)>,
     /// The last block is known to summarise the last request.
     pub block_is_summary: bool,
-    pub claim: Claim,
+    /// A rewrite counts only if it has kept the user's words and the number of results.
+    pub announcement: Announcement,
 }
 
-impl NewHistory<'_> {
+impl NewHistory {
     /// Whether the host has announced a compaction or a rewrite.
     pub fn continues(&self) -> bool {
-        matches!(self.claim, Claim::Continues { .. })
+        matches!(self.announcement, Announcement::Compaction | Announcement::Rewrite)
     }
 }
 
-/// What the host has said of a history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Claim {
+/// What the host has said about a request. Where it says several things, the last variant stands, since a
+/// history that is called both a compaction and a branch could be either, and a branch is the safe reading.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Announcement {
+    #[default]
     None,
+    /// It is the last request with some messages rewritten, or in another dialect.
+    Rewrite,
+    /// It stands for the last request, the response to it, and that response's results.
+    Compaction,
     Branch,
-    /// It stands for the last request, and perhaps for the response to it and that response's results.
-    Continues {
-        with_response: bool,
-    },
 }
 
 /// A call and its result in a history.

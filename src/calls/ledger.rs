@@ -8,9 +8,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::carry::Carrying;
 use super::receipts::Pairing;
-use super::{CallKind, Counts, Exchange, Family, NewHistory, Origin, Record, Standing, UncheckedCall};
+use super::{CallKind, Counts, Exchange, Family, NewHistory, Origin, Record, Standing, UncheckedCall, carry};
 use crate::bounds;
 use crate::event::{Outcome, Ruling};
 use crate::gate::Facts;
@@ -91,7 +90,7 @@ impl Ledger {
     }
 
     pub fn get(&self, number: u64) -> Option<&Record> {
-        self.records.get(self.offset(number)?)
+        Some(&self.records[self.offset(number)?])
     }
 
     fn offset(&self, number: u64) -> Option<usize> {
@@ -253,8 +252,8 @@ impl Ledger {
 // Requests and responses.
 impl Ledger {
     /// Takes in the history of a new request. Returns the calls in it that have no record.
-    pub(super) fn follow<'a>(&mut self, history: &NewHistory<'a>) -> Vec<UncheckedCall<'a>> {
-        let carrying = Carrying::before(&self.records, history);
+    pub(super) fn follow<'a>(&mut self, history: &'a NewHistory) -> Vec<UncheckedCall<'a>> {
+        let before: Vec<_> = self.records.iter().map(|record| record.standing).collect();
         let mut unchecked = Vec::new();
         if !history.is_retry {
             unchecked = Pairing::new(self, history).settle();
@@ -262,7 +261,9 @@ impl Ledger {
             self.origin = Origin { request: history.digest, response_id: None };
             self.received.clear();
         }
-        carrying.apply(&mut self.records);
+        for (record, before) in self.records.iter_mut().zip(before).filter(|(record, _)| record.let_through) {
+            record.carry = carry::next(record, before, history);
+        }
         if !history.is_retry {
             self.trim(bounds::LEDGER_CALLS);
         }

@@ -9,7 +9,6 @@ mod clearance;
 mod counts;
 mod held;
 mod history;
-mod host_tool;
 mod ledger;
 mod receipts;
 mod record;
@@ -22,7 +21,7 @@ pub use approvals::{Approval, Remember};
 pub(crate) use check::{Check, already_ran};
 pub(crate) use counts::{Counts, Family};
 pub(crate) use held::HeldCalls;
-pub(crate) use history::{Claim, Exchange, NewHistory, UncheckedCall};
+pub(crate) use history::{Announcement, Exchange, NewHistory, UncheckedCall};
 pub(crate) use ledger::Ledger;
 pub(crate) use record::{CallKind, Carry, Origin, Receipt, Record, Standing};
 pub(crate) use route::{GateTools, Route, host_tool};
@@ -52,7 +51,7 @@ pub(crate) struct Calls {
 
 impl Calls {
     /// Takes in the history of a new request. Returns the calls in it that have no record.
-    pub fn follow<'a>(&mut self, history: &NewHistory<'a>) -> Vec<UncheckedCall<'a>> {
+    pub fn follow<'a>(&mut self, history: &'a NewHistory) -> Vec<UncheckedCall<'a>> {
         if !history.is_retry {
             self.pending = HeldCalls::default();
             self.unfinished.keep_latest(UNFINISHED_CALLS);
@@ -114,11 +113,8 @@ impl Calls {
     /// Makes this draft take the place of `original` among its forks.
     pub fn commit(&mut self, original: &Self) {
         self.ledger.family.shared = original.ledger.family.shared.clone();
-        let own = self
-            .ledger
-            .family
-            .share
-            .and_then(|own| Some((own, self.ledger.counts.shares.get(&own)?.clone())));
+        let Ledger { family, counts, .. } = &self.ledger;
+        let own = family.share.and_then(|own| Some((own, counts.shares.get(&own)?.clone())));
         self.with_shared_counts(|calls| calls.ledger.merge_counts(own));
     }
 

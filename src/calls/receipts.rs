@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use super::{Claim, Exchange, Ledger, NewHistory, Record, Standing, UncheckedCall};
+use super::{Announcement, Exchange, Ledger, NewHistory, Record, Standing, UncheckedCall};
 use crate::bounds;
 
 /// Why an exchange was paired with a record, strongest first.
@@ -22,9 +22,9 @@ enum Basis {
     Likeness,
 }
 
-pub(super) struct Pairing<'l, 'h, 'a> {
+pub(super) struct Pairing<'l, 'a> {
     ledger: &'l mut Ledger,
-    history: &'h NewHistory<'a>,
+    history: &'a NewHistory,
     /// The offsets of the records that a history can show and that are not among the shared messages.
     candidates: Vec<usize>,
     /// For the offset of each paired record, the offset of its exchange.
@@ -33,8 +33,8 @@ pub(super) struct Pairing<'l, 'h, 'a> {
     unpaired: Vec<usize>,
 }
 
-impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
-    pub fn new(ledger: &'l mut Ledger, history: &'h NewHistory<'a>) -> Self {
+impl<'l, 'a> Pairing<'l, 'a> {
+    pub fn new(ledger: &'l mut Ledger, history: &'a NewHistory) -> Self {
         let can_move = |(_, record): &(usize, &Record)| record.script.is_none() && !stays(record, history);
         let candidates = ledger.records.iter().enumerate().filter(can_move).map(|(at, _)| at).collect();
         let unpaired = (0..history.exchanges.len()).collect();
@@ -154,15 +154,11 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
             };
         }
         // A call inside a script has only the script's result.
-        let standings: HashMap<_, _> = scripts(records)
-            .into_iter()
-            .map(|number| {
+        for at in 0..records.len() {
+            if let Some(number) = records[at].script {
                 let script = records.binary_search_by_key(&number, |record| record.number);
-                (number, script.map_or(Standing::Absent, |at| records[at].standing))
-            })
-            .collect();
-        for record in records {
-            record.standing = record.script.map_or(record.standing, |script| standings[&script]);
+                records[at].standing = script.map_or(Standing::Absent, |script| records[script].standing);
+            }
         }
         unchecked
     }
@@ -170,7 +166,7 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
     /// The offsets of the records whose exchanges are certainly their own.
     fn proven(&self) -> HashSet<usize> {
         let records = &self.ledger.records;
-        let scripts = scripts(records);
+        let scripts: HashSet<_> = records.iter().filter_map(|record| record.script).collect();
         let is_plain_success = |at: usize| records[at].succeeded() && !scripts.contains(&records[at].number);
         let look = |at: usize| (records[at].id, records[at].fingerprint.unwrap_or(records[at].call));
         // The equal calls whose own exchanges were not found in place. Plain successes can stand in for each other.
@@ -205,7 +201,7 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
         };
         let has_same_text = record.receipt.text == text;
         let is_own_reply = has_same_text && record.receipt.is_from_reply;
-        let is_branch = self.history.claim == Claim::Branch;
+        let is_branch = self.history.announcement == Announcement::Branch;
         let is_due = is_latest(record, first_similar) && !is_branch;
 
         if record.receipt.place == Some(seen.place) {
@@ -249,16 +245,11 @@ impl<'l, 'h, 'a> Pairing<'l, 'h, 'a> {
 }
 
 /// Whether the call's result is among the messages that the history shares with the last request's.
-fn stays(record: &Record, history: &NewHistory<'_>) -> bool {
+fn stays(record: &Record, history: &NewHistory) -> bool {
     record.position().is_some_and(|position| position <= history.shared)
 }
 
 /// Whether the call belongs to a response that the host may be answering now.
 fn is_latest(record: &Record, first_similar_response: u64) -> bool {
     record.awaits_result() && record.response >= first_similar_response
-}
-
-/// The numbers of the calls that ran scripts.
-fn scripts(records: &[Record]) -> HashSet<u64> {
-    records.iter().filter_map(|record| record.script).collect()
 }

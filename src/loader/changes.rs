@@ -1,9 +1,8 @@
 //! What a host can tell the loader about its conversation: compactions, branches, a new provider, sub-agents, labels and usage.
 
 use super::LazyLoader;
-use super::history::Announcement;
 use super::prompt::narrow;
-use crate::calls::Calls;
+use crate::calls::{Announcement, Calls};
 use crate::error::Result;
 use crate::wire::{Delivery, Dialect, TokenUsage};
 

@@ -177,7 +177,7 @@ fn is_own_tool(options: &Options, prompt: &Prompt, name: &str, declaration: &Val
 
 /// The registered tools that a model would take `name` for.
 fn namesakes<'a>(registry: &'a ToolRegistry, name: &str) -> impl Iterator<Item = &'a Tool> + use<'a> {
-    names::resolve(registry, name, |_| true).into_iter().filter_map(|tool| registry.tools().get(tool))
+    names::resolve(registry, name, |_| true).into_iter().map(|tool| &registry.tools()[tool])
 }
 
 /// The registry's tools among `names`. Fails if the agent cannot use one.

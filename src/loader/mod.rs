@@ -132,9 +132,8 @@ impl LazyLoader {
     /// # Errors
     /// If no tool, or more than one, has that name.
     pub fn prefetch(&mut self, gate: &Gate, name: impl AsRef<str>) -> Result<()> {
-        if let Some(tool) = gate.registry().tools().get(names::find(gate.registry(), name.as_ref())?) {
-            self.edit().prompt.enqueue(tool.id(), Reason::Prefetched);
-        }
+        let tool = &gate.registry().tools()[names::find(gate.registry(), name.as_ref())?];
+        self.edit().prompt.enqueue(tool.id(), Reason::Prefetched);
         Ok(())
     }
 

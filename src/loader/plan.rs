@@ -83,7 +83,7 @@ impl Planner<'_> {
         let mut selection = access.select(&conversation, &holdings);
 
         let is_undeclared = |tool: &&Tool| !self.prompt.is_resident(tool.wire_name());
-        let undeclared = forced.iter().filter_map(|&tool| access.tools().get(tool)).filter(is_undeclared);
+        let undeclared = forced.iter().map(|&tool| &access.tools()[tool]).filter(is_undeclared);
         let forces = self
             .prompt
             .make_resident(self.options, &undeclared.map(|tool| (tool, Reason::Forced)).collect::<Vec<_>>());
@@ -106,7 +106,7 @@ impl Planner<'_> {
         let mut signatures = Vec::new();
         if let Some(position) = position {
             signatures = self.new_signatures(access, &holdings, &mut selection);
-            let tools: Vec<_> = signatures.iter().filter_map(|&tool| access.tools().get(tool)).collect();
+            let tools: Vec<_> = signatures.iter().map(|&tool| &access.tools()[tool]).collect();
             delivered.lines.extend(entry.add_signatures(self.options, &tools));
             let notices = self.prompt.catalogue_notices(self.options, access, &listed, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.prompt.notes);
@@ -166,9 +166,7 @@ impl Planner<'_> {
         let Some(seen) = &holdings.signatures else { return Vec::new() };
         let queued = self.prompt.queue.iter().filter(|(_, reason)| *reason == Reason::Signature);
         for position in queued.filter_map(|(tool, _)| access.gate.registry().position(tool.as_str())) {
-            let is_callable =
-                access.tools().get(position).is_some_and(|tool| access.may_call_from_signature(tool));
-            if is_callable
+            if access.may_call_from_signature(&access.tools()[position])
                 && access.allows(position)
                 && !seen.contains(&position)
                 && !selection.signatures.contains(&position)
@@ -177,7 +175,7 @@ impl Planner<'_> {
             }
         }
         // A tool may have been chosen as a companion after its signature was.
-        let is_signature = |tool: &&usize| selection.reasons().get(**tool) == Some(&Reason::Signature);
+        let is_signature = |tool: &&usize| selection.reasons()[**tool] == Reason::Signature;
         selection.signatures.iter().filter(is_signature).copied().collect()
     }
 
@@ -193,7 +191,7 @@ impl Planner<'_> {
         let registry = access.gate.registry();
         let shown = self.prompt.held().into_values().filter_map(|loaded| {
             let position = registry.position(loaded.tool.as_str())?;
-            loaded.shows(access.tools().get(position)?).then_some((position, loaded.reason))
+            loaded.shows(&access.tools()[position]).then_some((position, loaded.reason))
         });
         let queued = self
             .prompt
@@ -251,11 +249,7 @@ impl Planner<'_> {
             .map(|loaded| (&loaded.tool, loaded))
             .collect();
         for position in selection.chosen.clone() {
-            let (Some(tool), Some(&reason)) =
-                (access.tools().get(position), selection.reasons().get(position))
-            else {
-                continue;
-            };
+            let (tool, reason) = (&access.tools()[position], selection.reasons()[position]);
             let (record, earlier) = (self.options.record(tool, reason), held.get(tool.id()));
             let opens = first
                 && (matches!(reason, Reason::Pinned | Reason::WholeCatalogue)

@@ -226,7 +226,7 @@ impl LazyLoader {
         let alignment = self.history.advance(items, link);
         let called = self.prompt.tools_called(&self.calls.ledger);
         self.host_tools.follow(&alignment);
-        for unchecked in self.calls.follow(&alignment.for_ledger()) {
+        for unchecked in self.calls.follow(&alignment.for_ledger) {
             let tool = access.and_then(|access| self.tool_that_ran(access, unchecked.call));
             self.calls.ledger.add_unchecked(unchecked, tool);
         }
@@ -244,13 +244,8 @@ impl LazyLoader {
             Route::Tool { name, arguments } => {
                 // Without the gate, the host may have declared a registered tool under its short name.
                 let position = names::find(registry, &name).ok();
-                let tool = position.and_then(|at| registry.tools().get(at));
-                let arguments = arguments.map_or(Value::Null, |sent| sent.object.into());
-                (
-                    tool.map_or_else(|| host_tool(&name), |tool| tool.id().clone()),
-                    position,
-                    Cow::Owned(arguments),
-                )
+                let tool = position.map_or_else(|| host_tool(&name), |at| registry.tools()[at].id().clone());
+                (tool, position, Cow::Owned(arguments.map_or(Value::Null, |sent| sent.object.into())))
             }
             Route::Script | Route::Search(_) | Route::Read(_) | Route::Malformed(_) => return None,
         };

@@ -196,7 +196,7 @@ impl LazyLoader {
         }));
         let new_results = alignment.new_items().flat_map(|(_, item)| &item.results);
         found.extend(new_results.filter_map(|(id, text)| self.large_result(id, text)));
-        if alignment.follows_unknown_response() {
+        if alignment.for_ledger.shared < alignment.shared {
             let problem = "continues a stored response that this loader has not seen, so no earlier success counts; pass each response to `receive`";
             found.push(Diagnostic::new("the request", problem));
         }

@@ -73,7 +73,7 @@ impl CallOrigins<'_> {
             Route::Host => Some(host_tool(call.name())),
             // A reply that ends with the gate's frame holds a definition.
             Route::Tool { name, .. } if !result.ends_with(FRAME_CLOSE) => {
-                Some(registry.tools().get(names::find(registry, &name).ok()?)?.id().clone())
+                Some(registry.tools()[names::find(registry, &name).ok()?].id().clone())
             }
             _ => None,
         }

@@ -9,7 +9,7 @@ use rquickjs::promise::PromiseState;
 use rquickjs::{Ctx, Exception, FromJs, Function, Object, Promise, Value};
 
 use super::Limits;
-use super::session::Session;
+use super::runtime::RunState;
 use super::source::{self, KEEP_LAST, Shape};
 use super::turn::{Answer, Fault, Host};
 use crate::text;
@@ -28,48 +28,48 @@ pub(super) fn spawn(
 ) -> io::Result<thread::JoinHandle<()>> {
     let thread = thread::Builder::new().name("tool-script".into());
     thread.stack_size(limits.stack_bytes + STACK_MARGIN_BYTES).spawn(move || {
-        Session::run(limits, Box::new(host), |ctx, session| {
-            Engine::new(ctx, session).map_err(|_| Fault::Memory)?.run(&code)
+        RunState::run(limits, Box::new(host), |ctx, state| {
+            Engine::new(ctx, state).map_err(|_| Fault::Memory)?.run(&code)
         });
     })
 }
 
 struct Engine<'a, 'js> {
     ctx: &'a Ctx<'js>,
-    session: &'a Session,
+    state: &'a RunState,
     /// The functions that prelude.js returns.
     prelude: Object<'js>,
 }
 
 impl<'a, 'js> Engine<'a, 'js> {
-    fn new(ctx: &'a Ctx<'js>, session: &'a Rc<Session>) -> rquickjs::Result<Self> {
-        let (caller, writer) = (Rc::clone(session), Rc::clone(session));
+    fn new(ctx: &'a Ctx<'js>, state: &'a Rc<RunState>) -> rquickjs::Result<Self> {
+        let (caller, writer) = (Rc::clone(state), Rc::clone(state));
         let enqueue =
             move |ctx: Ctx<'_>, name: String, arguments: String| caller.enqueue(&ctx, name, arguments);
         let enqueue = Function::new(ctx.clone(), enqueue)?;
         let write = Function::new(ctx.clone(), move |line: String| writer.write(&line))?;
         let prelude = ctx.eval::<Function<'_>, _>(include_str!("prelude.js"))?.call((enqueue, write))?;
-        Ok(Self { ctx, session, prelude })
+        Ok(Self { ctx, state, prelude })
     }
 
     fn run(&self, code: &str) -> Result<(), Fault> {
-        let Some(_first_turn) = self.session.host.next_turn() else { return Ok(()) };
+        let Some(_first_turn) = self.state.host.next_turn() else { return Ok(()) };
         let (script, shape) = self.compile(code)?;
         for (identifier, wire_name) in source::tool_names(&shape.code) {
             self.call::<()>("bind", (identifier, wire_name))?;
         }
         let had_effects = self.complete(&self.call("start", (script, shape.ends_with_answer))?)?;
         let finished =
-            self.call("finish", (self.session.has_called(), self.session.has_printed(), had_effects))?;
+            self.call("finish", (self.state.has_called(), self.state.has_printed(), had_effects))?;
         self.complete(&finished)?;
 
         let has_answered = finished.result::<bool>().is_some_and(|result| result.unwrap_or(false));
         match shape.uncalled {
-            Some(name) if !has_answered && !self.session.has_called() => Err(Fault::Other(format!(
+            Some(name) if !has_answered && !self.state.has_called() => Err(Fault::Other(format!(
                 "it defines {name} but never calls it. End with: return await {name}(…)"
             ))),
             Some(name) if !has_answered => {
-                self.session.write(&format!("Note: the script defines {name} but never calls it."));
+                self.state.write(&format!("Note: the script defines {name} but never calls it."));
                 Ok(())
             }
             _ => Ok(()),
@@ -87,16 +87,16 @@ impl<'a, 'js> Engine<'a, 'js> {
                 return self.caught(main.finish());
             }
             // The host has its verdict by now, and hears no other.
-            if self.session.is_stopped() {
+            if self.state.is_stopped() {
                 return Err(Fault::Time);
             }
             // Calls that nothing awaits still run, as they would in any JavaScript program.
-            let requests = self.session.take_requests();
+            let requests = self.state.take_requests();
             if requests.is_empty() {
                 return self.conclude(main).map(|()| had_effects);
             }
-            self.session.host.end_turn(Ok(requests));
-            let resume = self.session.host.next_turn().ok_or(Fault::Time)?;
+            self.state.host.end_turn(Ok(requests));
+            let resume = self.state.host.next_turn().ok_or(Fault::Time)?;
             had_effects = resume.had_effects;
             resume.answers.into_iter().try_for_each(|answer| self.settle(answer))?;
         }
@@ -154,7 +154,7 @@ impl<'a, 'js> Engine<'a, 'js> {
 
     /// The outcome of a script that has nothing left to run.
     fn conclude(&self, main: &Promise<'js>) -> Result<(), Fault> {
-        match self.session.take_unhandled() {
+        match self.state.take_unhandled() {
             Some(reason) => Err(self.fault(self.caught(reason.restore(self.ctx))?)),
             // On a full heap QuickJS drops a promise's continuation without a word.
             None if main.state() == PromiseState::Pending => Err(Fault::Other(

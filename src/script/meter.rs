@@ -8,14 +8,14 @@ const OBJECT_BYTES: usize = 640;
 const VALUE_BYTES: usize = 64;
 
 /// The engine keeps one meter. The host keeps another for a worker, whose word it does not take.
-pub(super) struct Meter {
+pub(super) struct ScriptMeter {
     limits: Limits,
     calls: usize,
     argument_bytes: usize,
     output_bytes: usize,
 }
 
-impl Meter {
+impl ScriptMeter {
     pub fn new(limits: Limits) -> Self {
         Self { limits, calls: 0, argument_bytes: 0, output_bytes: 0 }
     }

@@ -8,8 +8,8 @@ mod engine;
 mod limits;
 mod meter;
 mod report;
+mod runtime;
 mod sandbox;
-mod session;
 mod source;
 mod turn;
 mod worker;
@@ -78,7 +78,7 @@ pub struct Script {
     /// The script gets these only once all its calls have ended, so their timing says nothing about the catalogue.
     answers: Vec<Answer>,
     answer_bytes: usize,
-    calls: report::Calls,
+    calls: report::CallLog,
     reply: Option<Reply>,
 }
 
@@ -111,7 +111,7 @@ impl Script {
             batches: Batches::new([]),
             answers: Vec::new(),
             answer_bytes: 0,
-            calls: report::Calls::default(),
+            calls: report::CallLog::default(),
             reply: None,
         }
     }

@@ -27,7 +27,7 @@ struct Ran {
 
 /// What became of a script's calls.
 #[derive(Debug, Default)]
-pub(super) struct Calls {
+pub(super) struct CallLog {
     ran: Vec<Ran>,
     pub had_effects: bool,
     /// Refusals that carry a stub. The model must see them even if the script catches them.
@@ -36,7 +36,7 @@ pub(super) struct Calls {
     first_refusal: Option<String>,
 }
 
-impl Calls {
+impl CallLog {
     pub fn note_run(&mut self, call: &Call, outcome: Outcome) {
         let arguments = || text::excerpt(&call.arguments().to_string(), ARGUMENT_BYTES).into_owned();
         let name = typescript::identifier(&call.tool().wire_name());
@@ -65,7 +65,7 @@ impl Calls {
 }
 
 /// The reply to a script that ran to its end. It is an error if the script can only have been a mistake.
-pub(super) fn completion(mut output: String, code: &str, calls: &Calls) -> Result<String, String> {
+pub(super) fn completion(mut output: String, code: &str, calls: &CallLog) -> Result<String, String> {
     if output.pop().is_some() {
         return Ok(output);
     }
@@ -80,7 +80,7 @@ pub(super) fn completion(mut output: String, code: &str, calls: &Calls) -> Resul
     if is_hidden || calls.ran.is_empty() { Err(text) } else { Ok(text) }
 }
 
-pub(super) fn failure(output: &str, fault: &Fault, limits: &Limits, calls: &Calls) -> String {
+pub(super) fn failure(output: &str, fault: &Fault, limits: &Limits, calls: &CallLog) -> String {
     let cause = match fault {
         Fault::Time => format!("it passed the time limit of {:?}.{}", limits.time, calls.refusals()),
         Fault::Memory => format!("it passed the memory limit of {} bytes.", limits.memory_bytes),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::compare::Change;
 use super::reminders;
-use crate::calls::{CallKind, Claim, Exchange, Ledger, NewHistory, Record};
+use crate::calls::{CallKind, Ledger, NewHistory, Record};
 use crate::event::Outcome;
 use crate::score::{Conversation, Move};
 use crate::wire::{Digest, Item, Speaker};
@@ -21,8 +21,6 @@ pub(crate) struct Alignment<'a> {
     /// How many messages this history and the last request's have in common at their start.
     pub shared: usize,
     pub change: Change,
-    /// The host announced a compaction or a branch.
-    pub is_announced: bool,
     /// The digests of the last request's messages after the shared ones.
     pub replaced: Vec<Digest>,
     /// The digests of the last request's reminders.
@@ -30,13 +28,7 @@ pub(crate) struct Alignment<'a> {
     /// The chained digest of the first 0, 1, 2… messages, in this history and in the last request's.
     pub chain: Vec<Digest>,
     pub old_chain: Vec<Digest>,
-    /// How many of the shared messages the ledger may rely on. After a link that is not known, none.
-    pub(super) proven: usize,
-    pub(super) dropped_reminders: bool,
-    pub(super) block_is_summary: bool,
-    pub(super) claim: Claim,
-    /// Those after the proven messages.
-    pub(super) exchanges: Vec<Exchange>,
+    pub for_ledger: NewHistory,
 }
 
 impl<'a> Alignment<'a> {
@@ -66,7 +58,7 @@ impl<'a> Alignment<'a> {
     /// Where an entry can go: after the user's last words or the last results, unless the model has already answered those.
     pub fn free_position(&self) -> Option<usize> {
         let last = self.items.iter().rposition(|item| item.speaker == Speaker::User)?;
-        let (answered, trailing) = self.items.split_at_checked(last + 1)?;
+        let (answered, trailing) = self.items.split_at(last + 1);
         let results = answered.iter().rev().take_while(|item| !item.results.is_empty());
         let calls = answered
             .iter()
@@ -84,27 +76,6 @@ impl<'a> Alignment<'a> {
     /// Where the entry at `position` goes among the request's messages, if it is in this request at all.
     pub fn place(&self, position: usize) -> Option<usize> {
         (position > self.base).then(|| position - self.base + self.system.len())
-    }
-
-    /// Whether the request continues a stored response that the loader has not received.
-    pub fn follows_unknown_response(&self) -> bool {
-        self.proven < self.shared
-    }
-
-    /// What the ledger needs to know.
-    pub fn for_ledger(&self) -> NewHistory<'_> {
-        let blocks = (self.base + 1..).zip(self.items).filter(|(_, item)| item.compacts);
-        NewHistory {
-            is_retry: self.change == Change::Retry,
-            digest: self.chain.last().copied().unwrap_or_default(),
-            messages: self.len(),
-            shared: self.proven,
-            dropped_reminders: self.dropped_reminders,
-            exchanges: &self.exchanges,
-            blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
-            block_is_summary: self.block_is_summary,
-            claim: self.claim,
-        }
     }
 
     /// What was said and done, without the gate's own exchanges and the host's reminders.

@@ -2,6 +2,7 @@
 //!
 //! A wrong guess here costs tokens and grants nothing, since the ledger does not read it.
 
+use crate::calls::Announcement;
 use crate::wire::{Digest, Item, Speaker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,18 +15,6 @@ pub(crate) enum Change {
     Edit,
     Branch,
     Compaction,
-}
-
-/// What the host has said about the next request. Where it says several things, the last variant stands, since a
-/// history that is called both a compaction and a branch could be either, and a branch is the safe reading.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Announcement {
-    #[default]
-    None,
-    /// It is the same conversation with some messages rewritten, or in another dialect.
-    Rewrite,
-    Compaction,
-    Branch,
 }
 
 /// Two histories after the messages that they share at their start.

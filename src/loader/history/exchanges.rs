@@ -19,11 +19,11 @@ fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Round<
     let mut end = base;
     let is_same_round =
         |a: &Item<'_>, b: &Item<'_>| a.speaker == Speaker::Assistant || b.speaker != Speaker::Assistant;
-    items.chunk_by(is_same_round).filter_map(move |round| {
+    items.chunk_by(is_same_round).map(move |round| {
         let length = round.iter().take_while(|item| item.speaker == Speaker::Assistant).count();
-        let (response, answers) = round.split_at_checked(length)?;
+        let (response, answers) = round.split_at(length);
         end += round.len();
-        Some(Round { start: end - answers.len(), response, answers })
+        Round { start: end - answers.len(), response, answers }
     })
 }
 
@@ -35,12 +35,8 @@ impl<'a> Round<'a> {
         let mut calls: BTreeMap<Digest, VecDeque<ToolCall>> = BTreeMap::new();
         for (position, item) in (self.start - self.response.len() + 1..).zip(self.response) {
             for (id, name) in &item.provider_calls {
-                found.push((
-                    position,
-                    Digest::of_text(id),
-                    Some(ToolCall::run_by_provider(id, name)),
-                    Some(""),
-                ));
+                let call = ToolCall::run_by_provider(id, name);
+                found.push((position, Digest::of_text(id), Some(call), Some("")));
             }
             for call in item.tool_calls() {
                 calls.entry(Digest::of_text(call.id())).or_default().push_back(call);
@@ -58,12 +54,10 @@ impl<'a> Round<'a> {
         for (_, id, _, text) in &mut found {
             text.take_if(|_| calls.get(id).is_some_and(|waiting| !waiting.is_empty()));
         }
-        let passed_over = calls.into_iter().filter(|_| !self.answers.is_empty());
         let end = self.start + self.answers.len();
-        found.extend(
-            passed_over
-                .flat_map(|(id, calls)| calls.into_iter().map(move |call| (end, id, Some(call), None))),
-        );
+        for (id, calls) in calls.into_iter().filter(|_| !self.answers.is_empty()) {
+            found.extend(calls.into_iter().map(|call| (end, id, Some(call), None)));
+        }
         found
     }
 }

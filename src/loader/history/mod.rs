@@ -9,15 +9,15 @@ mod reminders;
 use std::collections::HashSet;
 
 pub(crate) use alignment::Alignment;
+pub(crate) use compare::Change;
 use compare::Difference;
-pub(crate) use compare::{Announcement, Change};
 pub(crate) use exchanges::in_round;
 use exchanges::{Layout, chained};
 pub(crate) use links::{KnownLink, Links};
 pub(crate) use reminders::Reminders;
 
 use super::prompt::narrow;
-use crate::calls::Claim;
+use crate::calls::{Announcement, NewHistory};
 use crate::wire::{Digest, Item, Link, Speaker};
 
 const LANDMARKS: usize = 64;
@@ -117,14 +117,21 @@ impl History {
         };
         let former_end =
             former_end.map(|end| end + self.reminders.stored_at(items.iter().skip(end.saturating_sub(base))));
-        let proven = if start.is_proven { shared } else { 0 };
         let layout = Layout { start, chain: &chain, former_end: former_end.filter(|_| start.is_proven) };
-        let exchanges = exchanges::after(shared, items, &layout);
-        let claim = match announcement {
-            Announcement::Branch => Claim::Branch,
-            Announcement::Compaction => Claim::Continues { with_response: true },
-            Announcement::Rewrite if rewritten_end.is_some() => Claim::Continues { with_response: false },
-            Announcement::Rewrite | Announcement::None => Claim::None,
+        let blocks = (base + 1..).zip(items).filter(|(_, item)| item.compacts);
+        let for_ledger = NewHistory {
+            is_retry: change == Change::Retry,
+            digest: chain[chain.len() - 1],
+            messages: base + items.len(),
+            shared: if start.is_proven { shared } else { 0 },
+            dropped_reminders: change == Change::GrowthWithoutReminders,
+            exchanges: exchanges::after(shared, items, &layout),
+            blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
+            block_is_summary: announcement != Announcement::Branch && self.is_summarised_by_block(items),
+            announcement: match announcement {
+                Announcement::Rewrite if rewritten_end.is_none() => Announcement::None,
+                _ => announcement,
+            },
         };
         let alignment = Alignment {
             system,
@@ -133,16 +140,11 @@ impl History {
             base,
             shared,
             change,
-            is_announced: announcement >= Announcement::Compaction,
             replaced,
             last_reminders: std::mem::take(&mut self.reminders.last),
             chain,
             old_chain,
-            proven,
-            dropped_reminders: change == Change::GrowthWithoutReminders,
-            block_is_summary: announcement != Announcement::Branch && self.is_summarised_by_block(items),
-            claim,
-            exchanges,
+            for_ledger,
         };
         self.keep(&alignment, &digests);
         alignment
@@ -179,8 +181,7 @@ impl History {
         }
         self.blocks.drain(..self.blocks.len().saturating_sub(KNOWN_BLOCKS));
 
-        let dropped =
-            if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };
+        let dropped = if alignment.for_ledger.dropped_reminders { alignment.replaced.len() } else { 0 };
         self.reminders.update(alignment.items, alignment.reminders, dropped);
         self.last_gist = alignment.items.last().map(exchanges::gist).unwrap_or_default();
         // Outlines that a save lacks are worked out as far as the request has the messages.

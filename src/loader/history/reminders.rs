@@ -24,8 +24,7 @@ impl Reminders {
     /// How many of the messages at the end are reminders.
     pub fn count(&self, items: &[Item<'_>]) -> usize {
         let possible = possible(items);
-        let before = items.get(..items.len() - possible.len()).unwrap_or_default();
-        let tags_are_telling = !user_writes_in_tags(before);
+        let tags_are_telling = !user_writes_in_tags(&items[..items.len() - possible.len()]);
         let is_reminder = |&(from_end, item): &(usize, &Item<'_>)| {
             from_end < self.announced as usize
                 || self.known_openings.contains(&opening(item))
@@ -55,13 +54,13 @@ impl Reminders {
 
 /// The final messages of plain text that follow the user's own message or the last results.
 fn possible<'a>(items: &'a [Item<'a>]) -> &'a [Item<'a>] {
-    let turn = items.iter().rposition(|item| item.speaker == Speaker::Assistant).map_or(0, |at| at + 1);
-    let turn = items.get(turn..).unwrap_or_default();
+    let turn =
+        &items[items.iter().rposition(|item| item.speaker == Speaker::Assistant).map_or(0, |at| at + 1)..];
     let is_plain =
         |item: &Item<'_>| item.results.is_empty() && item.declares.is_empty() && !item.text.is_empty();
     let own = turn.iter().position(|item| item.speaker == Speaker::User);
     let own = own.map(|own| turn.iter().rposition(|item| !is_plain(item)).map_or(own, |last| last.max(own)));
-    own.and_then(|own| turn.get(own + 1..)).unwrap_or_default()
+    own.map_or(&[], |own| &turn[own + 1..])
 }
 
 /// Some hosts wrap the user's own words in tags too, and then a tag marks no reminder.

@@ -150,7 +150,7 @@ impl Prompt {
             let permitted = registry
                 .wire_position(name)
                 .filter(|&tool| access.lists(tool))
-                .and_then(|tool| access.tools().get(tool));
+                .map(|tool| &access.tools()[tool]);
             let frozen = self.deferred.get(name).cloned().or_else(|| permitted.map(afresh));
             deferred.insert(name.to_owned(), frozen.unwrap_or_else(|| tombstone(name)));
         }

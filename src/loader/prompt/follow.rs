@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Entry, Loaded, Prompt, Standing};
-use crate::calls::{Ledger, Record};
+use crate::calls::{Announcement, Ledger, Record};
 use crate::event::PrefixBreak;
 use crate::gate::Reason;
 use crate::loader::history::{Alignment, Change};
@@ -64,7 +64,8 @@ impl Prompt {
                 let shrank = alignment.chain.len() < alignment.old_chain.len();
                 let must_start_afresh = shrank && options.can().placement == Placement::ToolList;
                 let kept = self.take_entries_of_kept_turns(alignment).filter(|_| !must_start_afresh);
-                if kept.is_none() && (alignment.is_announced || must_start_afresh || shared == 0) {
+                let is_announced = alignment.for_ledger.announcement == Announcement::Compaction;
+                if kept.is_none() && (is_announced || must_start_afresh || shared == 0) {
                     self.start_afresh();
                 }
                 self.shelve_after(shared, alignment);

@@ -47,7 +47,7 @@ impl Prompt {
     /// The entries that the model still reads.
     pub fn live_entries(&self) -> &[Entry] {
         let start = self.entries.iter().rposition(|entry| entry.resets).unwrap_or(0);
-        self.entries.get(start..).unwrap_or_default()
+        &self.entries[start..]
     }
 
     /// Every record of a tool, oldest first. In shadow mode these are what the gate would have sent,

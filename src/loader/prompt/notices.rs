@@ -43,10 +43,10 @@ impl Prompt {
         {
             let position = registry.position(loaded.tool.as_str());
             let is_current = registry.get(&loaded.tool).is_some_and(|tool| loaded.shows(tool));
+            let presence = registry.presence(loaded.tool.server());
             let standing = match position.map(|tool| access.check(tool)) {
                 // A server that is still connecting has taken nothing away.
-                None if registry.presence(loaded.tool.server()) == Presence::Pending => continue,
-                None if registry.presence(loaded.tool.server()) == Presence::Unavailable => continue,
+                None if matches!(presence, Presence::Pending | Presence::Unavailable) => continue,
                 None | Some(Err(Denial::HeldBack)) => {
                     gone.extend(access.reaches(&loaded.tool).then(|| loaded.tool.wire_name()));
                     Standing::Withdrawn

@@ -50,8 +50,7 @@ impl<'a> Listed<'a> {
     pub fn new(options: &Options, access: &Access<'a>) -> Self {
         let (positions, tools): (Vec<_>, Vec<_>) =
             (0..).zip(access.tools()).filter(|(tool, _)| access.lists(*tool)).unzip();
-        let briefs: Vec<_> =
-            positions.iter().filter_map(|&tool| access.gate.registry().briefs().get(tool)).copied().collect();
+        let briefs: Vec<_> = positions.iter().map(|&tool| access.gate.registry().briefs()[tool]).collect();
         let tokens = briefs.iter().map(|brief| brief.tokens).sum();
         let small = tools.len() <= WHOLE_CATALOGUE_TOOLS
             && tokens < access.gate.settings.whole_catalogue_budget.min(options.tools_share());
@@ -189,13 +188,13 @@ impl Prompt {
             (0..).zip(&opening.tools).map(|(at, declared)| (declared.name.clone(), at)).collect();
         let mut declared = Vec::new();
         for &(tool, reason) in tools {
-            match records.get(tool.id()).and_then(|&at: &usize| opening.loaded.get_mut(at)) {
+            match records.get(tool.id()).map(|&at: &usize| &mut opening.loaded[at]) {
                 Some(record) if record.shows(tool) => continue,
                 Some(record) => *record = Loaded::new(tool, reason),
                 None => opening.loaded.push(Loaded::new(tool, reason)),
             }
             let declaration = options.declaration(tool, Purpose::Function);
-            match places.get(tool.wire_name()).and_then(|&at: &usize| opening.tools.get_mut(at)) {
+            match places.get(tool.wire_name()).map(|&at: &usize| &mut opening.tools[at]) {
                 Some(outdated) => *outdated = declaration,
                 None => opening.tools.push(declaration),
             }

@@ -46,7 +46,7 @@ impl Prompt {
         let latest: BTreeMap<_, _> = self.signatures().flatten().collect();
         let current = latest.into_iter().filter_map(|(id, seen)| {
             let position = access.gate.registry().position(id.as_str())?;
-            let tool = access.tools().get(position)?;
+            let tool = &access.tools()[position];
             (tool.has_signature(seen.0) && access.may_call_from_signature(tool)).then_some(position)
         });
         current.collect()

@@ -61,8 +61,8 @@ fn by_words(access: &Access<'_>, ranking: &Ranking<'_>, query: &str, scores: &[f
     // Words that most tools have earn little, yet a tool that is about all of them fits.
     let asked = words::content_stems(query);
     let has_every_word = |&(tool, _): &(usize, f32)| {
-        let own = access.tools().get(tool).map(|tool| purpose(access.gate.registry(), tool));
-        own.is_some_and(|own| asked.iter().all(|stem| own.contains(stem)))
+        let own = purpose(access.gate.registry(), &access.tools()[tool]);
+        asked.iter().all(|stem| own.contains(stem))
     };
     (best(access, scores) >= GOOD && knows_subject(access, ranking, query))
         || score::top(scores, COMPARED, |tool| access.lists(tool)).iter().any(has_every_word)

@@ -74,7 +74,7 @@ impl Search<'_> {
         let mut tokens = 0;
         for (position, reason) in matches.tools.iter().map(|&tool| (tool, Reason::Searched)).chain(companions)
         {
-            let Some(tool) = access.tools().get(position) else { continue };
+            let tool = &access.tools()[position];
             match access.check(position) {
                 Err(Denial::PreconditionUnmet) => {
                     waiting.push(format!("{} {}", tool.wire_name(), access.obstacle(position).clause))
@@ -190,11 +190,8 @@ impl Search<'_> {
 /// The lines on what a query asked for and did not find.
 fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<String> {
     let mut unknown = matches.unknown.iter();
-    let mut lines: Vec<_> = unknown
-        .by_ref()
-        .take(NAMES_WITH_SUGGESTIONS)
-        .map(|name| unknown_tool(wording, access, name))
-        .collect();
+    let with_suggestions = unknown.by_ref().take(NAMES_WITH_SUGGESTIONS);
+    let mut lines: Vec<_> = with_suggestions.map(|name| unknown_tool(wording, access, name)).collect();
     lines.extend(wording.list(Phrase::Unknown, unknown.map(|name| quoted(name))));
     lines.extend(wording.list(Phrase::HostTools, matches.hosts_own.iter().map(|name| text::inline(name))));
     for (name, tools) in &matches.ambiguous {
@@ -232,7 +229,7 @@ pub(crate) fn unknown_tool(wording: &Wording, access: &Access<'_>, name: &str) -
 }
 
 fn wire_names<'a>(access: &Access<'a>, tools: &[usize]) -> impl Iterator<Item = &'a str> {
-    tools.iter().take(LISTED_NAMES).filter_map(|&tool| access.tools().get(tool)).map(Tool::wire_name)
+    tools.iter().take(LISTED_NAMES).map(|&tool| access.tools()[tool].wire_name())
 }
 
 fn quoted(name: &str) -> String {

@@ -21,12 +21,7 @@ pub(super) fn similar<'a>(access: &Access<'a>, name: &str) -> Vec<&'a str> {
             found = search(access, names::without_prefix(name).unwrap_or(name));
         }
     }
-    found
-        .into_iter()
-        .take(SUGGESTIONS)
-        .filter_map(|tool| access.tools().get(tool))
-        .map(Tool::wire_name)
-        .collect()
+    found.into_iter().take(SUGGESTIONS).map(|tool| access.tools()[tool].wire_name()).collect()
 }
 
 fn spelt_alike(access: &Access<'_>, name: &str) -> Vec<usize> {
@@ -75,8 +70,5 @@ fn worded_alike(access: &Access<'_>, name: &str) -> Vec<usize> {
     };
     let listed = |tool| access.lists(tool);
     let best = score::top(&access.ranking().lexical_scores(&text), COMPARED, listed);
-    best.into_iter()
-        .map(|(tool, _)| tool)
-        .filter(|&tool| access.tools().get(tool).is_some_and(is_alike))
-        .collect()
+    best.into_iter().map(|(tool, _)| tool).filter(|&tool| is_alike(&access.tools()[tool])).collect()
 }

@@ -44,7 +44,7 @@ const WORKER_FLAG: &str = "--tool-attention-script-worker";
 /// ```
 #[derive(Clone, Debug)]
 pub struct Workers {
-    entry: Entry,
+    start: StartPoint,
     environment: Vec<(OsString, OsString)>,
     /// For warm workers, the one that waits for the next script. Clones share it.
     spare: Option<Arc<Mutex<Option<Process>>>>,
@@ -52,7 +52,7 @@ pub struct Workers {
 
 /// Where a worker process starts.
 #[derive(Clone, Debug)]
-enum Entry {
+enum StartPoint {
     Main,
     Test(String),
     Program(PathBuf),
@@ -65,7 +65,7 @@ impl Workers {
     /// # Errors
     /// [`ErrorKind::Configuration`] on any thread but the main one, since that cannot be the start of `main`.
     pub fn first_in_main() -> Result<Self> {
-        let workers = Self::new(Entry::Main);
+        let workers = Self::new(StartPoint::Main);
         if thread::current().name() != Some("main") {
             let message = "Workers::first_in_main belongs on the first line of main. \
                 In a test use Workers::in_test, and in a library for another language Workers::program";
@@ -90,23 +90,23 @@ impl Workers {
     /// }
     /// ```
     pub fn in_test(name: impl Into<String>) -> Self {
-        Self::new(Entry::Test(name.into()))
+        Self::new(StartPoint::Test(name.into()))
     }
 
     /// Workers that run another program, whose `main` begins with [`first_in_main`](Self::first_in_main) from
     /// the same release of this crate. This suits a host that is a library inside Python or Node.
     pub fn program(path: impl Into<PathBuf>) -> Self {
-        Self::new(Entry::Program(path.into()))
+        Self::new(StartPoint::Program(path.into()))
     }
 
-    fn new(entry: Entry) -> Self {
+    fn new(start: StartPoint) -> Self {
         if env::args_os().next_back().is_some_and(|argument| argument == WORKER_FLAG) {
             serve::serve_and_exit();
         }
         // Windows' own libraries may fail to load without this one.
         let system_root = env::var_os("SystemRoot").filter(|_| cfg!(windows));
         let environment = system_root.map(|root| ("SystemRoot".into(), root)).into_iter().collect();
-        Self { entry, environment, spare: None }
+        Self { start, environment, spare: None }
     }
 
     /// Gives workers an environment variable that the program needs in order to start, such as `LD_LIBRARY_PATH`.
@@ -138,10 +138,14 @@ impl Workers {
             .map_or_else(|| self.spawn(), Ok)
             .and_then(|process| process.assign(code, limits, end));
         process.map(|process| sandbox.owning(process)).map_err(|cause| {
-            let advice = match &self.entry {
-                Entry::Main => "main must begin with Workers::first_in_main".to_owned(),
-                Entry::Test(name) => format!("the test `{name}` must exist and begin with Workers::in_test"),
-                Entry::Program(path) => format!("{} must begin with Workers::first_in_main", path.display()),
+            let advice = match &self.start {
+                StartPoint::Main => "main must begin with Workers::first_in_main".to_owned(),
+                StartPoint::Test(name) => {
+                    format!("the test `{name}` must exist and begin with Workers::in_test")
+                }
+                StartPoint::Program(path) => {
+                    format!("{} must begin with Workers::first_in_main", path.display())
+                }
             };
             let message = format!(
                 "a script's worker did not start: {cause}. Note that {advice}, \
@@ -159,13 +163,13 @@ impl Workers {
     }
 
     fn spawn(&self) -> io::Result<Process> {
-        let mut command = Command::new(match &self.entry {
-            Entry::Program(path) => path.clone(),
+        let mut command = Command::new(match &self.start {
+            StartPoint::Program(path) => path.clone(),
             // This stays the running program even after an upgrade has replaced its file.
             _ if cfg!(target_os = "linux") => "/proc/self/exe".into(),
             _ => env::current_exe()?,
         });
-        if let Entry::Test(name) = &self.entry {
+        if let StartPoint::Test(name) = &self.start {
             // The test harness accepts the flag as the value of `--skip`.
             command.args([name, "--exact", "--include-ignored", "--test-threads=1", "--skip"]);
         }

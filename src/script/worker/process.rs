@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::messages::{self, FromHost, FromWorker, GREETING, Job, VERSION};
 use crate::script::Limits;
-use crate::script::meter::Meter;
+use crate::script::meter::ScriptMeter;
 use crate::script::sandbox::EngineEnd;
 use crate::script::turn::{Fault, Host, Resume, Turn};
 use crate::text;
@@ -97,7 +97,7 @@ fn read_greeting(output: &mut impl BufRead) -> io::Result<()> {
 
 /// Stands in for the engine: passes each turn to the worker, and brings back how the turn ended.
 fn relay(input: &mut impl Write, output: &mut impl BufRead, limits: Limits, host: &impl Host) {
-    let mut meter = Meter::new(limits);
+    let mut meter = ScriptMeter::new(limits);
     // JSON's escapes make arguments twice as long at most, and other text six times.
     let text_bytes = limits.output_bytes.saturating_add(FAULT_BYTES).saturating_mul(6);
     let max_bytes = limits.memory_bytes.saturating_mul(2).saturating_add(text_bytes) as u64;
@@ -109,7 +109,7 @@ fn relay(input: &mut impl Write, output: &mut impl BufRead, limits: Limits, host
     }
 }
 
-fn read_turn(output: &mut impl BufRead, max_bytes: u64, meter: &mut Meter, host: &impl Host) -> Turn {
+fn read_turn(output: &mut impl BufRead, max_bytes: u64, meter: &mut ScriptMeter, host: &impl Host) -> Turn {
     let mut requests = Vec::new();
     meter.release();
     loop {
@@ -137,7 +137,7 @@ mod tests {
 
     fn fault_after(lines: &str) -> String {
         let limits = Limits { calls: 2, output_bytes: 10, memory_bytes: 2_000, ..Limits::default() };
-        let turn = read_turn(&mut lines.as_bytes(), 5_000, &mut Meter::new(limits), &Sandbox::pair().1);
+        let turn = read_turn(&mut lines.as_bytes(), 5_000, &mut ScriptMeter::new(limits), &Sandbox::pair().1);
         format!("{:?}", turn.unwrap_err())
     }
 

@@ -30,7 +30,7 @@ convert!(v3::Links => history::Links { known, is_in_use, conversation, trusts_ne
 convert!(v3::KnownLink => history::KnownLink { id, start, is_left, is_proven });
 convert!(v2::Reminders => history::Reminders { announced, known_openings, possible_openings, last });
 convert!(v2::PrefixDigests => history::PrefixDigests { host, system, tool_choice });
-convert!(enum v3::Announcement => history::Announcement { None, Rewrite, Compaction, Branch });
+convert!(enum v3::Announcement => crate::calls::Announcement { None, Rewrite, Compaction, Branch });
 
 convert!(v2::prompt::Prompt => prompt::Prompt {
     opening, entries, shelf, deferred, offers, queue, notes, traces, results_expire, has_switched

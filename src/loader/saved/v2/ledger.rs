@@ -136,22 +136,11 @@ impl Record {
 fn carried_success(number: u64, tool: ToolId, carry: v3::Carry) -> v3::Record {
     v3::Record {
         number,
-        response: 0,
-        origin: v3::Origin::default(),
-        id: Digest::default(),
-        call: Digest::default(),
-        fingerprint: None,
-        script: None,
         tools: vec![tool],
         kind: v3::CallKind::Ruled(Ruling::Run),
         let_through: true,
-        amounts: BTreeMap::new(),
-        tied_values: Vec::new(),
-        from_signature: false,
-        repeats: 0,
         outcome: Some(Outcome::Succeeded),
-        standing: v3::Standing::Absent,
-        receipt: v3::Receipt::default(),
         carry: Some(carry),
+        ..v3::Record::default()
     }
 }

@@ -50,7 +50,7 @@ pub struct Family {
     pub inherited_calls: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Record {
     pub number: u64,
@@ -90,22 +90,24 @@ pub struct Origin {
     pub response_id: Option<Digest>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallKind {
     Search,
     Passed,
+    #[default]
     Unchecked,
     Ruled(Ruling),
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Current,
     Awaited,
     Present(usize),
     Unproven(usize),
+    #[default]
     Absent,
 }
 

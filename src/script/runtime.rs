@@ -8,7 +8,7 @@ use std::thread;
 use rquickjs::{Context, Ctx, Exception, Persistent, Runtime, Value};
 
 use super::Limits;
-use super::meter::Meter;
+use super::meter::ScriptMeter;
 use super::turn::{Fault, Host, Request};
 
 /// A promise's executor can swallow an interrupt. A script that does so this often never will stop.
@@ -17,9 +17,9 @@ const RESERVE_BYTES: usize = 16 << 10;
 
 type Held = Persistent<Value<'static>>;
 
-pub(super) struct Session {
+pub(super) struct RunState {
     pub host: Box<dyn Host>,
-    meter: RefCell<Meter>,
+    meter: RefCell<ScriptMeter>,
     has_ended: Cell<bool>,
     requests: RefCell<Vec<Request>>,
     /// Rejected promises that nothing handles yet, each with its place in time and its reason.
@@ -30,31 +30,31 @@ pub(super) struct Session {
     reserve: Cell<Option<Held>>,
 }
 
-impl Session {
+impl RunState {
     /// Runs `script` in a new runtime, and tells `host` how it ended.
     pub fn run(
         limits: Limits,
         host: Box<dyn Host>,
         script: impl for<'js> FnOnce(&Ctx<'js>, &Rc<Self>) -> Result<(), Fault>,
     ) {
-        let session = Rc::new(Self {
+        let state = Rc::new(Self {
             host,
-            meter: RefCell::new(Meter::new(limits)),
+            meter: RefCell::new(ScriptMeter::new(limits)),
             has_ended: Cell::default(),
             requests: RefCell::default(),
             unhandled: RefCell::default(),
             rejections: Cell::default(),
             reserve: Cell::default(),
         });
-        let Ok(context) = session.new_context(limits) else { return session.end(Err(Fault::Memory)) };
+        let Ok(context) = state.new_context(limits) else { return state.end(Err(Fault::Memory)) };
         context.with(|ctx| {
-            let reserved = session.set_reserve_aside(&ctx).map_err(|_| Fault::Memory);
-            session.end(reserved.and_then(|()| script(&ctx, &session)));
+            let reserved = state.set_reserve_aside(&ctx).map_err(|_| Fault::Memory);
+            state.end(reserved.and_then(|()| script(&ctx, &state)));
         });
         // Held values must go before their runtime does.
         context.runtime().set_host_promise_rejection_tracker(None);
-        session.unhandled.take();
-        session.reserve.take();
+        state.unhandled.take();
+        state.reserve.take();
     }
 
     fn new_context(self: &Rc<Self>, limits: Limits) -> rquickjs::Result<Context> {
