@@ -2,37 +2,39 @@
 
 use std::collections::BTreeSet;
 
-use super::tally::{Activity, Period, Strays, Tally};
-use super::{Advice, Counts, Report, RoleReport, Shadow, ToolReport, Window};
-use crate::gate::reach::Reach;
+use super::counting::{Activity, Calendar, Period, Strays};
+use super::{Advice, Counts, Report, RoleReport, Shadow, ToolReport, Window, reach};
+use crate::gate::policy::CompiledPolicy;
 use crate::gate::{Policy, Risk, pattern};
 use crate::registry::ToolRegistry;
 
-pub(super) fn report(reach: &Reach, tally: &Tally, reading_warnings: &[String]) -> Report {
-    let (total, window, idle) = (tally.total(), tally.window(), Activity::default());
+pub(super) fn report(policy: &CompiledPolicy, calendar: &Calendar, reading_warnings: &[String]) -> Report {
+    let (total, window, idle) = (calendar.total(), calendar.window(), Activity::default());
     let roles: Vec<_> = (0..)
-        .zip(&tally.roles)
-        .map(|(role, name)| role_report(reach, name, total.roles.get(&Some(role)).unwrap_or(&idle)))
+        .zip(&calendar.roles)
+        .map(|(role, name)| role_report(policy, name, total.roles.get(&Some(role)).unwrap_or(&idle)))
         .collect();
-    let diagnostics = reach.registry.diagnostics().iter().chain(reach.diagnostics()).map(ToString::to_string);
-    let doubts = window.iter().flat_map(|window| doubts(tally, &total, window));
+    let diagnostics = policy.registry.diagnostics().iter().cloned().chain(policy.diagnostics());
+    let diagnostics = diagnostics.map(|diagnostic| diagnostic.to_string());
+    let doubts = window.iter().flat_map(|window| doubts(calendar, &total, window));
     Report {
         window,
-        tools: sums(reach, &total, &roles),
-        smaller_policy: smaller_policy(reach, &roles),
+        tools: sums(policy, &total, &roles),
+        smaller_policy: smaller_policy(policy, &roles),
         warnings: reading_warnings.iter().cloned().chain(doubts).chain(diagnostics).collect(),
         roles,
     }
 }
 
-fn role_report(reach: &Reach, name: &str, activity: &Activity) -> RoleReport {
+fn role_report(policy: &CompiledPolicy, name: &str, activity: &Activity) -> RoleReport {
     let wanted = activity.tools.iter().filter(|(_, counts)| counts.calls + counts.blocked > 0);
-    let kept = reach.with_needs(name, wanted.map(|(tool, _)| *tool));
+    let granted = reach::granted(policy, name);
+    let kept = reach::with_needs(policy, &granted, wanted.map(|(tool, _)| *tool).collect());
     let mut tools = Vec::new();
-    for (position, (tool, kept)) in reach.registry.tools().iter().zip(kept).enumerate() {
+    for (position, (tool, kept)) in policy.registry.tools().iter().zip(kept).enumerate() {
         let (counts, risk) =
-            (activity.tools.get(&position).copied().unwrap_or_default(), reach.risk(position));
-        let advice = match reach.grants(name, position) {
+            (activity.tools.get(&position).copied().unwrap_or_default(), policy.terms(position).risk);
+        let advice = match granted[position] {
             false if counts == Counts::default() => continue,
             false => Advice::NotGranted,
             true if counts.calls > 0 => for_used(risk),
@@ -66,54 +68,51 @@ fn for_used(risk: Risk) -> Advice {
 }
 
 /// Events of unknown roles count here too, so that a tool that anyone calls is not listed for removal.
-fn sums(reach: &Reach, total: &Period, roles: &[RoleReport]) -> Vec<ToolReport> {
+fn sums(policy: &CompiledPolicy, total: &Period, roles: &[RoleReport]) -> Vec<ToolReport> {
     let mut all = Activity::default();
     total.roles.values().for_each(|activity| all.add(activity));
     let mut tools: Vec<_> = (0..)
-        .zip(reach.registry.tools())
+        .zip(policy.registry.tools())
         .map(|(position, tool)| ToolReport {
             id: tool.id().clone(),
             advice: Advice::NotGranted,
-            risk: reach.risk(position),
+            risk: policy.terms(position).risk,
             counts: all.tools.get(&position).copied().unwrap_or_default(),
         })
         .collect();
     for in_role in roles.iter().flat_map(|role| &role.tools).filter(|tool| tool.advice != Advice::NotGranted)
     {
-        if let Some(sum) = reach.registry.position(in_role.id.as_str()).and_then(|at| tools.get_mut(at)) {
-            sum.advice =
-                if sum.counts.calls > 0 { for_used(sum.risk) } else { sum.advice.min(in_role.advice) };
-        }
+        let sum = &mut tools[policy.registry.position(in_role.id.as_str()).expect("it is from the registry")];
+        sum.advice = if sum.counts.calls > 0 { for_used(sum.risk) } else { sum.advice.min(in_role.advice) };
     }
     tools
 }
 
-fn smaller_policy(reach: &Reach, roles: &[RoleReport]) -> Policy {
-    let mut policy = reach.policy().clone();
+fn smaller_policy(policy: &CompiledPolicy, roles: &[RoleReport]) -> Policy {
+    let mut smaller = Policy::clone(&policy.source);
     for role in roles {
         let is_unknown = |tool: &ToolReport| tool.advice == Advice::Confirm && tool.risk == Risk::Unknown;
-        policy.confirm_unknown_risk |= role.tools.iter().any(is_unknown);
+        smaller.confirm_unknown_risk |= role.tools.iter().any(is_unknown);
         if !role.tools.iter().any(|tool| tool.advice.is_removal()) {
             continue;
         }
         let stays =
             |tool: &&ToolReport| matches!(tool.advice, Advice::Allow | Advice::Confirm | Advice::Keep);
         let kept = role.tools.iter().filter(stays).map(|tool| tool.id.as_str()).collect();
-        let grant = policy.roles.get_or_insert_default().entry(role.name.clone()).or_default();
-        grant.deny.extend(also_matched(&kept, &reach.registry).into_iter().map(String::from));
+        let grant = smaller.roles.get_or_insert_default().entry(role.name.clone()).or_default();
+        grant.deny.extend(also_matched(&kept, &policy.registry).into_iter().map(String::from));
         grant.allow = kept.into_iter().map(String::from).collect();
     }
-    policy
+    smaller
 }
 
 /// An id with a `*` in it reads as a pattern. These are the other tools that such ids would let in.
 fn also_matched<'a>(kept: &BTreeSet<&'a str>, registry: &'a ToolRegistry) -> BTreeSet<&'a str> {
     let matched = kept.iter().filter(|id| id.contains('*')).flat_map(|id| pattern::positions(id, registry));
-    let ids = matched.filter_map(|at| registry.tools().get(at)).map(|tool| tool.id().as_str());
-    ids.filter(|id| !kept.contains(id)).collect()
+    matched.map(|at| registry.tools()[at].id().as_str()).filter(|id| !kept.contains(id)).collect()
 }
 
-fn doubts(tally: &Tally, total: &Period, window: &Window) -> Vec<String> {
+fn doubts(calendar: &Calendar, total: &Period, window: &Window) -> Vec<String> {
     let Window { days, covered_days, events, events_outside, .. } = *window;
     if events == 0 {
         return vec![format!("none of the log's {events_outside} events is in the window")];
@@ -128,14 +127,14 @@ fn doubts(tally: &Tally, total: &Period, window: &Window) -> Vec<String> {
             "the log is shorter than the window: it covers {}, so a tool that is needed rarely may look unused", share(covered_days)
         ));
     }
-    let active = tally.active_days();
+    let active = calendar.active_days();
     if events_outside > events && active < covered_days as usize / 4 {
         doubts.push(format!(
             "only {active} of the window's {days} days have events, and {events_outside} events lie outside it; after a pause or a wrong clock, set the window's end"
         ));
     }
-    for (role, name) in tally.roles.iter().enumerate() {
-        let covered = tally.covered_days(role, window);
+    for (role, name) in calendar.roles.iter().enumerate() {
+        let covered = calendar.covered_days(role, window);
         if !total.roles.contains_key(&Some(role)) {
             doubts.push(format!("the role `{name}` has no event in the window, and keeps its tools"));
         } else if covered_days == days && covered < days / 2 {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{DEFAULT_ROLE, Suite, Task, Turn};
+use super::{DEFAULT_ROLE, Suite, Task, Turn, reach};
 use crate::error::Result;
-use crate::gate::reach::Reach;
+use crate::gate::policy::CompiledPolicy;
 use crate::gate::{Access, Agent, Facts, Gate, Policy};
 use crate::registry::ToolId;
 
@@ -86,12 +86,11 @@ pub fn try_removal(suite: &Suite, before: &Policy, after: &Policy) -> Vec<Remova
         roles.insert(DEFAULT_ROLE);
     }
     let registry = suite.registry();
-    let (before, after) = (Reach::new(registry, before), Reach::new(registry, after));
+    let [before, after] = [before, after].map(|policy| CompiledPolicy::new(policy.clone(), registry));
     let removal = |role: &str| {
-        let (before, after) = (before.runnable(role), after.runnable(role));
+        let (before, after) = (reach::runnable(&before, role), reach::runnable(&after, role));
         let lacks = |runnable: &[bool], task: &Task| -> Vec<ToolId> {
-            let can_run =
-                |id: &ToolId| registry.position(id.as_str()).and_then(|at| runnable.get(at)) == Some(&true);
+            let can_run = |id: &ToolId| registry.position(id.as_str()).is_some_and(|at| runnable[at]);
             let needed: BTreeSet<_> = task.turns().iter().flat_map(needs).collect();
             needed.into_iter().filter(|id| !can_run(id)).cloned().collect()
         };

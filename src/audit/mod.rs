@@ -10,25 +10,26 @@
 
 mod advice;
 mod bill;
+mod counting;
 mod experiment;
 mod lint;
 mod log;
+mod reach;
 mod report;
-mod tally;
 
 use std::fmt;
 use std::io::BufRead;
 
 pub use bill::{Bill, Cost, LabelBill, ModelPrices, PriceList, Spend};
+use counting::Calendar;
 pub use experiment::{Addition, BrokenTask, Displaced, Removal, try_addition, try_removal};
 pub use lint::{Finding, Lint, Overlap, lint};
 pub use report::{Advice, Counts, Report, RoleReport, RuleCounts, Shadow, ToolReport, Window};
-use tally::Tally;
 
 use crate::error::Result;
 use crate::event::Event;
 use crate::gate::Policy;
-use crate::gate::reach::Reach;
+use crate::gate::policy::CompiledPolicy;
 use crate::registry::ToolRegistry;
 pub use crate::suite::{ExpectedCall, Suite, Task, Turn};
 
@@ -60,8 +61,8 @@ pub const DEFAULT_ROLE: &str = "default";
 /// # Ok::<(), tool_attention::Error>(())
 /// ```
 pub struct Audit {
-    reach: Reach,
-    tally: Tally,
+    policy: CompiledPolicy,
+    calendar: Calendar,
     warnings: Vec<String>,
 }
 
@@ -75,11 +76,8 @@ impl Audit {
     ///
     /// Without an `end` the window ends with the newest event, and reaches back to a midnight UTC.
     pub fn with_window(registry: &ToolRegistry, policy: &Policy, days: u32, end: Option<u64>) -> Self {
-        Self {
-            reach: Reach::new(registry, policy),
-            tally: Tally::new(policy, days, end),
-            warnings: Vec::new(),
-        }
+        let calendar = Calendar::new(policy, days, end);
+        Self { policy: CompiledPolicy::new(policy.clone(), registry), calendar, warnings: Vec::new() }
     }
 
     /// Counts one event.
@@ -87,7 +85,7 @@ impl Audit {
     /// # Errors
     /// If its time cannot be in seconds, since one such event would move the window past all others.
     pub fn observe(&mut self, event: &Event) -> Result<()> {
-        self.tally.observe(&self.reach.registry, event)
+        self.calendar.observe(&self.policy.registry, event)
     }
 
     /// Counts the events in a log of JSON Lines, which messages call `name`. Call it once for each file.
@@ -104,17 +102,17 @@ impl Audit {
 
     /// The report on the events so far.
     pub fn report(&self) -> Report {
-        advice::report(&self.reach, &self.tally, &self.warnings)
+        advice::report(&self.policy, &self.calendar, &self.warnings)
     }
 
     /// The tokens and the cost of the responses so far, by day and by label.
     pub fn bill(&self, prices: &PriceList) -> Bill {
-        bill::bill(&self.tally.usage_by_day(), prices)
+        bill::bill(&self.calendar.usage_by_day(), prices)
     }
 }
 
 impl fmt::Debug for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Audit").field("registry", &self.reach.registry).finish_non_exhaustive()
+        f.debug_struct("Audit").field("registry", &self.policy.registry).finish_non_exhaustive()
     }
 }

@@ -130,11 +130,6 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// The share of calls with invalid arguments, if there were calls.
-    pub fn malformed_share(&self) -> Option<f64> {
-        (self.calls > 0).then(|| self.malformed as f64 / self.calls as f64)
-    }
-
     pub(super) fn add(&mut self, other: &Self) {
         self.calls += other.calls;
         self.malformed += other.malformed;

@@ -1,5 +1,4 @@
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::ops::Range;
 
 use serde_json::Value;

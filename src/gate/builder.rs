@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Callbacks, Gate, Judgement, Policy, ProposedCall, Settings, Situation};
-use crate::error::Result;
+use super::{CompiledPolicy, Gate, Judgement, Policy, ProposedCall, Rule, Settings, Situation, call_rules};
+use crate::error::{Error, ErrorKind, Result};
 use crate::registry::ToolRegistry;
 use crate::score::{Calibration, IntentScorer, Ranker};
 
@@ -60,7 +61,7 @@ impl GateBuilder {
         name: impl Into<String>,
         predicate: impl Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync + 'static,
     ) -> Self {
-        self.callbacks.predicates.insert(name.into(), Arc::new(predicate));
+        self.callbacks.predicates.insert(name.into(), Box::new(predicate));
         self
     }
 
@@ -84,7 +85,7 @@ impl GateBuilder {
         name: impl Into<String>,
         check: impl Fn(&ProposedCall<'_>) -> Result<Judgement, Box<dyn std::error::Error>> + Send + Sync + 'static,
     ) -> Self {
-        self.callbacks.call_checks.insert(name.into(), Arc::new(check));
+        self.callbacks.call_checks.insert(name.into(), Box::new(check));
         self
     }
 
@@ -113,5 +114,36 @@ impl GateBuilder {
 impl fmt::Debug for GateBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GateBuilder").field("registry", &self.registry).finish_non_exhaustive()
+    }
+}
+
+type Predicate = dyn Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
+type CallCheck = dyn Fn(&ProposedCall<'_>) -> Result<Judgement, Box<dyn std::error::Error>> + Send + Sync;
+
+/// The host's own code in a gate, by name.
+#[derive(Default)]
+pub(super) struct Callbacks {
+    pub predicates: BTreeMap<String, Box<Predicate>>,
+    pub call_checks: BTreeMap<String, Box<CallCheck>>,
+}
+
+impl Callbacks {
+    /// Fails if the policy is not whole in itself, or does not fit these callbacks or the registry.
+    pub fn compile(&self, policy: Policy, registry: &ToolRegistry) -> Result<CompiledPolicy> {
+        let invalid = |problem| Err(Error::new(ErrorKind::Policy, problem));
+        if let Err(problem) = call_rules::validate(&policy.call_rules) {
+            return invalid(problem);
+        }
+        if let Some(rule) = policy.call_rules.iter().find(|rule| self.call_checks.contains_key(&rule.name)) {
+            return invalid(format!("`{}` is the name of both a call rule and a call check", rule.name));
+        }
+        let is_undefined = |name: &&String| !self.predicates.contains_key(*name);
+        if let Some(name) = policy.rules.iter().flat_map(Rule::predicates).find(is_undefined) {
+            return invalid(format!(
+                "the policy names the predicate `{name}`; define it with `GateBuilder::predicate`"
+            ));
+        }
+        let policy = CompiledPolicy::new(policy, registry);
+        policy.misspelt_restriction().map_or(Ok(policy), invalid)
     }
 }

@@ -5,45 +5,30 @@ mod agent;
 pub(crate) mod arguments;
 mod builder;
 pub(crate) mod call_rules;
-mod callbacks;
-mod compiled;
-mod decision;
-mod diagnostics;
-mod host_tools;
 mod memo;
-mod misspelling;
-mod obstacle;
 pub(crate) mod pattern;
-mod policy;
-mod precondition;
-#[cfg(feature = "audit")]
-pub(crate) mod reach;
+pub(crate) mod policy;
 mod selection;
-mod signatures;
-mod situation;
-mod tenant;
+mod waiting;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use access::{Access, Denial, Facts};
 pub use agent::Agent;
+use builder::Callbacks;
 pub use builder::GateBuilder;
 pub use call_rules::{CallRule, Condition, Judgement, ProposedCall};
-use callbacks::Callbacks;
-use compiled::CompiledPolicy;
-pub use decision::{Decision, Explanation, Reason};
-pub use policy::{Policy, Risk, Role, Rule};
-pub use precondition::Precondition;
+use policy::CompiledPolicy;
+pub use policy::{Policy, Precondition, Risk, Role, Rule};
 pub(crate) use selection::Holdings;
-pub use selection::{CostModel, Selection, Settings};
-pub use situation::Situation;
+pub use selection::{CostModel, Decision, Explanation, Reason, Selection, Settings};
+pub use waiting::Situation;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::predict::Predictor;
 use crate::registry::{Diagnostic, PerServer, Tool, ToolId, ToolRegistry};
 use crate::score::{Calibration, Conversation, Move, Ranker, Usage, Vectors};
-use crate::text;
 
 /// A registry, a scorer and a policy. Immutable, cheap to clone, and shared by all conversations.
 ///
@@ -125,6 +110,45 @@ impl Gate {
         })
     }
 
+    /// A gate for one tenant: the named servers of this gate, and the tenant's `private` servers on top of them.
+    ///
+    /// It shares this gate's definitions, index, vectors, learned usage and policy, and indexes only `private`.
+    /// No other server exists in it, so two tenants can use the same server name. The policy applies to private tools by their
+    /// ids, as to any other. When this gate changes, call this again on the new one. A name that no shared server
+    /// has is among the [diagnostics](Self::diagnostics).
+    ///
+    /// A tenant without private servers needs no gate of its own: see [`Agent::servers`].
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tool_attention::{Gate, ToolRegistry};
+    ///
+    /// let shared = ToolRegistry::builder()
+    ///     .server("mail", &json!([{"name": "send"}]))?
+    ///     .server("payroll", &json!([{"name": "pay"}]))?;
+    /// let shared = Gate::new(shared.build()?);
+    ///
+    /// let private = ToolRegistry::builder().server("crm", &json!([{"name": "find_lead"}]))?.build()?;
+    /// let gate = shared.for_tenant(["mail"], &private)?;
+    /// let ids: Vec<_> = gate.registry().tools().iter().map(|tool| tool.id().as_str()).collect();
+    /// assert_eq!(ids, ["crm/find_lead", "mail/send"]);
+    /// # Ok::<(), tool_attention::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a private server has the name of a shared one, the tools together pass a [limit](crate::limits),
+    /// or the scorer cannot index the private tools.
+    pub fn for_tenant(
+        &self,
+        shared_servers: impl IntoIterator<Item = impl Into<String>>,
+        private: &ToolRegistry,
+    ) -> Result<Self> {
+        let names = shared_servers.into_iter().map(Into::into).collect();
+        let gate = self.with_registry(self.registry.for_tenant(&names, private)?)?;
+        let unknown = names.into_iter().filter(|name| !self.registry.knows_server(name));
+        Ok(Self { unknown_servers: unknown.collect(), ..gate })
+    }
+
     /// This gate under another policy, without indexing again.
     ///
     /// # Errors
@@ -174,26 +198,48 @@ impl Gate {
     /// tools that are held back, and schemas that can be checked only in part. The first call works them out, and
     /// compiles the schema of each tool that does more than read.
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        self.policy.diagnostics.get_or_init(|| diagnostics::of_gate(self))
+        self.policy.gate_diagnostics.get_or_init(|| {
+            let unknown = self.unknown_servers.iter().filter(|name| !self.registry.knows_server(name));
+            let unknown = unknown
+                .map(|name| Diagnostic::new(name, "is named for this tenant, but is no shared server"));
+            let partly_checked = self.registry.tools().iter().enumerate().filter_map(|(position, tool)| {
+                let parts =
+                    self.lazy_checker(position).unchecked_parts(tool, self.policy.terms(position).risk)?;
+                Some(Diagnostic::new(
+                    tool.id().as_str(),
+                    format!("is validated only in part: it has {parts}"),
+                ))
+            });
+            unknown.chain(self.policy.diagnostics()).chain(partly_checked).collect()
+        })
     }
 
     /// The risk of the tool with this id, from the policy or from its server's annotations.
     /// One of the host's own tools has the id `host/NAME`.
     pub fn risk(&self, id: impl AsRef<str>) -> Risk {
         let id = id.as_ref();
-        match self.registry.position(id).and_then(|tool| self.policy.terms_of(tool)) {
-            Some(terms) => terms.risk,
-            None if host_tools::host_name(id).is_some() => self.host_terms(id).risk,
+        match self.registry.position(id) {
+            Some(tool) => self.policy.terms(tool).risk,
+            None if policy::host_name(id).is_some() => self.policy.host_terms(id).risk,
             None => Risk::Unknown,
         }
     }
 
     /// Whether a rule says that the results of a tool, which need not be in the registry, are never shortened.
     pub(crate) fn keeps_results_whole(&self, id: &ToolId) -> bool {
-        self.policy()
-            .rules
-            .iter()
-            .any(|rule| rule.whole_results && pattern::any_matches(&rule.tools, id.as_str()))
+        self.policy().rules.iter().any(|rule| rule.whole_results && rule.covers(id.as_str()))
+    }
+
+    /// Whether a call rule makes `tool` wait for the success of one of `others`.
+    pub(crate) fn is_tied_to<'a>(
+        &self,
+        tool: &ToolId,
+        others: impl Iterator<Item = &'a ToolId> + Clone,
+    ) -> bool {
+        let rules = self.policy.call_rules();
+        let own = rules.filter(|(rule, compiled)| !compiled.ties.is_empty() && rule.covers(tool.as_str()));
+        let mut ties = own.flat_map(|(_, compiled)| &compiled.ties);
+        ties.any(|tie| others.clone().any(|other| self.policy.permits_by(&tie.succeeded, other)))
     }
 
     /// Decides which tools to offer next for a conversation. It keeps no state, so keep offering the tools that it chose before.
@@ -214,11 +260,8 @@ impl Gate {
         conversation: &Conversation<'_>,
         id: impl AsRef<str>,
     ) -> Result<Explanation> {
-        Access::new(self, agent, &facts(conversation))?.explain(
-            conversation,
-            &Holdings::default(),
-            id.as_ref(),
-        )
+        let facts = facts(conversation);
+        Access::new(self, agent, &facts)?.explain(conversation, &Holdings::default(), id.as_ref())
     }
 
     /// The `k` tools that best fit `text`, with their scores, among those that the agent may know of.
@@ -228,7 +271,7 @@ impl Gate {
         let Ok(access) = Access::new(self, agent, &facts) else { return Vec::new() };
         let ranking = access.ranking();
         let best = ranking.lexical.visibility().top(&ranking.score(text).values, k, |_| true);
-        best.into_iter().filter_map(|(tool, score)| Some((self.registry.tools().get(tool)?, score))).collect()
+        best.into_iter().map(|(tool, score)| (&self.registry.tools()[tool], score)).collect()
     }
 
     /// The texts that [`select`](Self::select) needs [vectors](Self::with_vectors) for.
@@ -238,18 +281,21 @@ impl Gate {
 
     /// What checks the arguments of the tool at `position`.
     pub(crate) fn checker(&self, position: usize) -> &arguments::Checker {
-        let (checker, tool) = self.lazy_checker(position);
-        checker.get(tool)
+        self.lazy_checker(position).get(&self.registry.tools()[position])
     }
 
-    fn lazy_checker(&self, position: usize) -> (&arguments::LazyChecker, &Tool) {
+    fn lazy_checker(&self, position: usize) -> &arguments::LazyChecker {
         let (checkers, place) = self.checkers.of_tool(position).expect("each tool has a checker");
-        (&checkers[place], &self.registry.tools()[position])
+        &checkers[place]
     }
 
     #[cfg(any(feature = "audit", feature = "eval"))]
     pub(crate) fn position(&self, id: &str) -> Result<usize> {
-        self.registry.position(id).ok_or_else(|| unknown_tool(id))
+        self.registry.position(id).ok_or_else(|| {
+            let id = crate::text::excerpt(id, 200);
+            let message = format!("the registry has no tool `{id}`; ids are `server/tool`");
+            crate::Error::new(crate::ErrorKind::NotFound, message)
+        })
     }
 }
 
@@ -276,11 +322,4 @@ fn facts(conversation: &Conversation<'_>) -> Facts {
         _ => None,
     });
     Facts { succeeded: successes.collect(), ..Facts::default() }
-}
-
-fn unknown_tool(id: &str) -> Error {
-    Error::new(
-        ErrorKind::NotFound,
-        format!("the registry has no tool `{}`; ids are `server/tool`", text::excerpt(id, 200)),
-    )
 }

@@ -15,12 +15,10 @@ struct Pieces<'a> {
 
 impl<'a> Pieces<'a> {
     fn new(pattern: &'a str) -> Self {
-        match pattern.split_once('*') {
-            None => Self { start: pattern, after_star: None },
-            Some((start, rest)) => {
-                Self { start, after_star: Some(rest.rsplit_once('*').unwrap_or(("", rest))) }
-            }
-        }
+        let Some((start, rest)) = pattern.split_once('*') else {
+            return Self { start: pattern, after_star: None };
+        };
+        Self { start, after_star: Some(rest.rsplit_once('*').unwrap_or(("", rest))) }
     }
 
     fn matches(self, id: &str) -> bool {
@@ -56,17 +54,17 @@ pub(crate) fn any_matches(patterns: &[String], id: &str) -> bool {
 }
 
 /// The positions of the tools that match. Ids are sorted, so only those with the pattern's start are tried.
-pub(crate) fn positions<'a>(
-    pattern: &'a str,
-    registry: &'a ToolRegistry,
-) -> impl Iterator<Item = usize> + 'a {
+pub(crate) fn positions(pattern: &str, registry: &ToolRegistry) -> impl Iterator<Item = usize> {
     let (pieces, tools) = (Pieces::new(pattern), registry.tools());
     let first = tools.partition_point(|tool| tool.id().as_str() < pieces.start);
-    let rest = tools.get(first..).unwrap_or_default();
-    let count = rest.partition_point(|tool| pieces.is_in_range(tool.id().as_str()));
+    let count = tools[first..].partition_point(|tool| pieces.is_in_range(tool.id().as_str()));
     let matches_range = pieces.after_star == Some(("", ""));
-    let candidates = (first..).zip(rest).take(count);
-    candidates.filter(move |(_, tool)| matches_range || pieces.matches(tool.id().as_str())).map(|(at, _)| at)
+    (first..first + count).filter(move |&tool| matches_range || pieces.matches(tools[tool].id().as_str()))
+}
+
+/// The positions of the tools that match each pattern in turn.
+pub(crate) fn positions_of_any(patterns: &[String], registry: &ToolRegistry) -> impl Iterator<Item = usize> {
+    patterns.iter().flat_map(move |pattern| positions(pattern, registry))
 }
 
 /// The ids in the set that match.
@@ -93,16 +91,6 @@ mod tests {
     use super::matches;
 
     #[test]
-    fn a_star_stands_for_any_text_and_nothing_else_is_special() {
-        for pattern in ["git/log", "git/*", "*", "*/log", "g*/l*g", "git/log*", "**"] {
-            assert!(matches(pattern, "git/log"), "{pattern}");
-        }
-        for pattern in ["git", "git/lo", "github/*", "git/l.g", "git/log*g", "*/lo", ""] {
-            assert!(!matches(pattern, "git/log"), "{pattern}");
-        }
-    }
-
-    #[test]
     fn matching_agrees_with_a_plain_recursion() {
         fn plain(pattern: &[u8], id: &[u8]) -> bool {
             match pattern.split_first() {
@@ -116,7 +104,7 @@ mod tests {
             (0..rng.usize(..7)).map(|_| letters[rng.usize(..letters.len())]).collect()
         };
         for _ in 0..5_000 {
-            let (pattern, id) = (text(&['a', 'b', '*']), text(&['a', 'b']));
+            let (pattern, id) = (text(&['a', '.', '*']), text(&['a', '.']));
             assert_eq!(matches(&pattern, &id), plain(pattern.as_bytes(), id.as_bytes()), "{pattern} {id}");
         }
     }

@@ -99,7 +99,7 @@ impl PriceList {
     /// As [`new`](Self::new), and on invalid JSON, a missing or unknown key, or a newer format.
     pub fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Header {
+        struct Versioned {
             version: Option<u32>,
         }
         #[derive(Deserialize)]
@@ -115,7 +115,7 @@ impl PriceList {
         };
         // serde would read an array as the fields in order.
         json::parse::<BTreeMap<String, IgnoredAny>>(json).map_err(invalid)?;
-        let Header { version } = json::parse(json).map_err(invalid)?;
+        let Versioned { version } = json::parse(json).map_err(invalid)?;
         json::ensure_version(WHAT, version.unwrap_or(FORMAT), FORMAT)?;
         Self::new(json::parse::<File>(json).map_err(invalid)?.prices)
     }

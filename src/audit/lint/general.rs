@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::vocabulary::{is_among, mentions};
+use super::lexicon::{is_among, mentions};
 use crate::json::{self, Fields};
 use crate::registry::Tool;
 use crate::text;

@@ -1,9 +1,9 @@
 //! Faults that show in the catalogue alone.
 
 mod general;
+mod lexicon;
 mod overlap;
 mod purpose;
-mod vocabulary;
 
 use serde::Serialize;
 

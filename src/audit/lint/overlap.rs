@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Overlap;
+use super::lexicon::WordId;
 use super::purpose::{ToolPurpose, has};
-use super::vocabulary::Term;
 use crate::text::verbs::Action;
 
 /// How many tools are taken from each group of candidates, on either side of a tool's own place in it.
@@ -26,8 +26,8 @@ const FEWEST_TERMS: usize = 3;
 pub(super) fn find(purposes: &[ToolPurpose<'_>]) -> Vec<Overlap> {
     let weights = Weights::new(purposes);
     let rare: Vec<_> = purposes.iter().map(|purpose| weights.rarest(purpose)).collect();
-    let mut by_subject = HashMap::<(Option<Action>, Vec<Term>), Vec<usize>>::new();
-    let mut by_term = HashMap::<Term, Vec<usize>>::new();
+    let mut by_subject = HashMap::<(Option<Action>, Vec<WordId>), Vec<usize>>::new();
+    let mut by_term = HashMap::<WordId, Vec<usize>>::new();
     for (at, (purpose, rare)) in purposes.iter().zip(&rare).enumerate() {
         by_subject.entry((family(purpose), purpose.subject.clone())).or_default().push(at);
         rare.iter().for_each(|term| by_term.entry(*term).or_default().push(at));
@@ -36,7 +36,7 @@ pub(super) fn find(purposes: &[ToolPurpose<'_>]) -> Vec<Overlap> {
     let mut found = BTreeMap::new();
     for (at, (purpose, rare)) in purposes.iter().zip(&rare).enumerate() {
         let subject = &purpose.subject;
-        let less = |word: &Term| subject.iter().copied().filter(|term| term != word).collect::<Vec<_>>();
+        let less = |word: &WordId| subject.iter().copied().filter(|term| term != word).collect::<Vec<_>>();
         let subjects = subject.iter().map(less).chain([subject.clone()]);
         let groups = subjects
             .filter_map(|subject| by_subject.get(&(family(purpose), subject)))
@@ -45,14 +45,12 @@ pub(super) fn find(purposes: &[ToolPurpose<'_>]) -> Vec<Overlap> {
         candidates.sort_unstable_by_key(|&other| (other.abs_diff(at), other));
         candidates.dedup();
         let judged = candidates.into_iter().filter_map(|other| {
-            Some(((at.min(other), at.max(other)), judge(purpose, purposes.get(other)?, &weights)?))
+            Some(([at.min(other), at.max(other)], judge(purpose, &purposes[other], &weights)?))
         });
         found.extend(judged.take(PAIRS_PER_TOOL));
     }
-    let id = |at: usize| purposes.get(at).map(|purpose| purpose.tool.id().clone());
-    let overlap =
-        |((a, b), reason): (_, &str)| Some(Overlap { tools: [id(a)?, id(b)?], reason: reason.into() });
-    found.into_iter().filter_map(overlap).collect()
+    let id = |at: usize| purposes[at].tool.id().clone();
+    found.into_iter().map(|(pair, reason)| Overlap { tools: pair.map(id), reason: reason.into() }).collect()
 }
 
 /// Only tools of one family can cover each other's action.
@@ -131,26 +129,24 @@ impl Weights {
     fn new(purposes: &[ToolPurpose<'_>]) -> Self {
         let terms = || purposes.iter().flat_map(|purpose| &purpose.opening);
         let mut counts = vec![0; terms().max().map_or(0, |last| last + 1)];
-        terms().for_each(|&term| counts.get_mut(term).into_iter().for_each(|count| *count += 1));
+        terms().for_each(|&term| counts[term] += 1);
         // The added tools keep shared words from weighing nothing in a catalogue of two.
         let square = |&count: &usize| ((purposes.len() + 50) as f64 / (count + 1) as f64).ln_1p().powi(2);
         Self { squares: counts.iter().map(square).collect(), counts }
     }
 
     /// The rarest terms that some other tool has too.
-    fn rarest(&self, purpose: &ToolPurpose<'_>) -> Vec<Term> {
-        let count = |term: &Term| self.counts.get(*term).copied().unwrap_or_default();
+    fn rarest(&self, purpose: &ToolPurpose<'_>) -> Vec<WordId> {
+        let count = |&term: &WordId| self.counts[term];
         let mut shared: Vec<_> = purpose.opening.iter().copied().filter(|term| count(term) > 1).collect();
         shared.sort_by_key(count);
         shared.truncate(RARE_TERMS);
         shared
     }
 
-    fn cosine(&self, a: &[Term], b: &[Term]) -> f64 {
-        let sum = |terms: &mut dyn Iterator<Item = &Term>| -> f64 {
-            terms.filter_map(|&term| self.squares.get(term)).sum()
-        };
-        let shared = sum(&mut a.iter().filter(|&&term| has(b, term)));
-        if shared > 0.0 { shared / (sum(&mut a.iter()) * sum(&mut b.iter())).sqrt() } else { 0.0 }
+    fn cosine(&self, a: &[WordId], b: &[WordId]) -> f64 {
+        let sum = |terms: &[WordId]| terms.iter().map(|&term| self.squares[term]).sum::<f64>();
+        let shared: f64 = a.iter().filter(|&&term| has(b, term)).map(|&term| self.squares[term]).sum();
+        if shared > 0.0 { shared / (sum(a) * sum(b)).sqrt() } else { 0.0 }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::general;
-use super::vocabulary::{Term, Vocabulary, action_of, mentions};
+use super::lexicon::{Lexicon, WordId, action_of, mentions};
 use crate::json::Fields;
 use crate::registry::{Tool, ToolRegistry};
 use crate::text;
@@ -23,19 +23,19 @@ pub(super) struct ToolPurpose<'a> {
     pub tool: &'a Tool,
     pub action: Option<Action>,
     /// The name, less its action and the server's prefix.
-    pub subject: Vec<Term>,
+    pub subject: Vec<WordId>,
     pub is_plural: bool,
     /// The subject in its order, if the name has a `to`: `miles_to_km` is not `km_to_miles`.
-    pub direction: Option<Vec<Term>>,
+    pub direction: Option<Vec<WordId>>,
     /// The name has a `with`, as a richer variant's does.
     pub is_variant: bool,
     pub is_deprecated: bool,
     /// The description's opening, less what all of the server's tools say.
-    pub opening: Vec<Term>,
+    pub opening: Vec<WordId>,
     /// The terms of each optional parameter's name.
-    pub options: Vec<Vec<Term>>,
+    pub options: Vec<Vec<WordId>>,
     /// The terms in the names of the required parameters.
-    pub required: Vec<Term>,
+    pub required: Vec<WordId>,
     /// The server stands for one product, as its tools' names or descriptions show.
     pub is_branded: bool,
     /// The description has no word beyond the name's and the server's.
@@ -46,31 +46,29 @@ pub(super) struct ToolPurpose<'a> {
 
 /// What one server's tools have in common.
 struct Habits {
-    prefix: Vec<Term>,
-    boilerplate: Vec<Term>,
-    server: Vec<Term>,
+    prefix: Vec<WordId>,
+    boilerplate: Vec<WordId>,
+    server: Vec<WordId>,
     is_branded: bool,
 }
 
 pub(super) fn all(registry: &ToolRegistry) -> Vec<ToolPurpose<'_>> {
-    let mut vocabulary = Vocabulary::new();
+    let mut lexicon = Lexicon::new();
     let mut purposes = Vec::new();
     for tools in registry.by_server() {
-        let names: Vec<_> = tools.iter().map(|tool| vocabulary.identifier(tool.id().name())).collect();
-        let openings: Vec<_> = tools
-            .iter()
-            .map(|tool| vocabulary.prose(text::head(tool.description(), OPENING_BYTES)))
-            .collect();
-        let server = tools.first().map(|tool| tool.id().server()).unwrap_or_default();
+        let names: Vec<_> = tools.iter().map(|tool| lexicon.identifier(tool.id().name())).collect();
+        let openings: Vec<_> =
+            tools.iter().map(|tool| lexicon.prose(text::head(tool.description(), OPENING_BYTES))).collect();
+        let server = tools.first().map_or("", |tool| tool.id().server());
         let boilerplate = habitual(openings.iter().cloned());
-        let server_terms = set(vocabulary.identifier(server));
+        let server_terms = set(lexicon.identifier(server));
         let prefix = habitual(names.iter().map(|name| name.iter().copied().take(1).collect()));
         let is_branded = !prefix.is_empty()
             || server_terms.iter().any(|term| has(&boilerplate, *term))
             || tools.iter().any(|tool| names_product(tool, server));
         let habits = Habits { prefix, boilerplate, server: server_terms, is_branded };
         for ((tool, name), opening) in tools.iter().zip(names).zip(openings) {
-            purposes.push(ToolPurpose::new(tool, name, opening, &habits, &mut vocabulary));
+            purposes.push(ToolPurpose::new(tool, name, opening, &habits, &mut lexicon));
         }
     }
     purposes
@@ -79,24 +77,24 @@ pub(super) fn all(registry: &ToolRegistry) -> Vec<ToolPurpose<'_>> {
 impl<'a> ToolPurpose<'a> {
     fn new(
         tool: &'a Tool,
-        mut name: Vec<Term>,
-        mut opening: Vec<Term>,
+        mut name: Vec<WordId>,
+        mut opening: Vec<WordId>,
         habits: &Habits,
-        vocabulary: &mut Vocabulary,
+        lexicon: &mut Lexicon,
     ) -> Self {
         opening.retain(|term| !has(&habits.boilerplate, *term) || name.contains(term));
         let is_news =
-            |term: &Term| !name.contains(term) && !has(&habits.server, *term) && action_of(*term).is_none();
+            |term: &WordId| !name.contains(term) && !has(&habits.server, *term) && action_of(*term).is_none();
         let restates_name = tool.description().len() < OPENING_BYTES && !opening.iter().any(is_news);
 
-        let is_brand = |term: &Term| habits.is_branded && has(&habits.server, *term);
+        let is_brand = |term: &WordId| habits.is_branded && has(&habits.server, *term);
         if name.len() > 1 && name.first().is_some_and(|first| has(&habits.prefix, *first) || is_brand(first))
         {
             name.remove(0);
         }
         opening.retain(|term| !is_brand(term));
         // A small word such as `off` counts in the description too, where the name has it.
-        opening.extend(vocabulary.identifier(tool.summary()).into_iter().filter(|term| name.contains(term)));
+        opening.extend(lexicon.identifier(tool.summary()).into_iter().filter(|term| name.contains(term)));
         // The verb opens or closes a name. In `cancel_search_job` it is neither.
         let ends = [0, name.len().saturating_sub(1)];
         let verb = ends.into_iter().find(|&at| name.get(at).copied().and_then(action_of).is_some());
@@ -119,8 +117,8 @@ impl<'a> ToolPurpose<'a> {
             subject: set(name),
             is_plural: is_plural(tool.id().name()),
             opening: set(opening),
-            options: options.into_iter().map(|key| set(vocabulary.identifier(key))).collect(),
-            required: set(required.into_iter().flat_map(|key| vocabulary.identifier(key)).collect()),
+            options: options.into_iter().map(|key| set(lexicon.identifier(key))).collect(),
+            required: set(required.into_iter().flat_map(|key| lexicon.identifier(key)).collect()),
             is_branded: habits.is_branded,
             restates_name,
             general: general::reason(tool, &schema),
@@ -147,9 +145,9 @@ impl<'a> ToolPurpose<'a> {
 }
 
 /// The terms, other than actions, that at least nine in ten of the lists have.
-fn habitual(lists: impl ExactSizeIterator<Item = Vec<Term>>) -> Vec<Term> {
+fn habitual(lists: impl ExactSizeIterator<Item = Vec<WordId>>) -> Vec<WordId> {
     let needed = (lists.len() * 9).div_ceil(10).max(FEWEST_FOR_A_HABIT);
-    let mut counts = HashMap::<Term, usize>::new();
+    let mut counts = HashMap::<WordId, usize>::new();
     lists.flat_map(set).for_each(|term| *counts.entry(term).or_default() += 1);
     let common = counts.into_iter().filter(|&(term, count)| count >= needed && action_of(term).is_none());
     set(common.map(|(term, _)| term).collect())
@@ -178,11 +176,11 @@ fn is_plural(name: &str) -> bool {
     found
 }
 
-pub(super) fn has(terms: &[Term], term: Term) -> bool {
+pub(super) fn has(terms: &[WordId], term: WordId) -> bool {
     terms.binary_search(&term).is_ok()
 }
 
-fn set(mut terms: Vec<Term>) -> Vec<Term> {
+fn set(mut terms: Vec<WordId>) -> Vec<WordId> {
     terms.sort_unstable();
     terms.dedup();
     terms

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::sent::{WRAPPER_KEYS, quoted};
-use super::shape::{OtherKeys, Shape};
+use super::shape::{OtherKeys, SchemaShape};
 use crate::json::Fields;
 use crate::text;
 
@@ -17,7 +17,7 @@ const LISTED_KEYS: usize = 40;
 /// Fails on a key that looks meant for a parameter that was left out, and without `passes_others` on any that
 /// the schema does not invite.
 pub(super) fn respell<'a>(
-    shape: &Shape<'a>,
+    shape: &SchemaShape<'a>,
     object: &mut Map<String, Value>,
     passes_others: bool,
 ) -> Result<Vec<&'a str>, String> {
@@ -72,7 +72,7 @@ fn rename(object: &mut Map<String, Value>, key: &str, name: &str) {
 }
 
 /// The named keys that differ from `key` only in case, and in the separators between words.
-pub(super) fn spelt_like<'a>(shape: &Shape<'a>, key: &str) -> impl Iterator<Item = &'a str> {
+pub(super) fn spelt_like<'a>(shape: &SchemaShape<'a>, key: &str) -> impl Iterator<Item = &'a str> {
     // A leading `-` or `_` can carry a meaning, and so can the case of a single letter.
     fn folded(key: &str) -> impl Iterator<Item = char> {
         let mut chars = key.trim().chars();
@@ -104,12 +104,12 @@ fn overlaps(key: &str, name: &str) -> bool {
     opening >= 4 || (key.len().min(name.len()) >= 3 && (key.contains(&name) || name.contains(&key)))
 }
 
-pub(super) fn refusal(shape: &Shape<'_>, key: &str, meant: Option<&str>) -> String {
+pub(super) fn refusal(shape: &SchemaShape<'_>, key: &str, meant: Option<&str>) -> String {
     let advice = meant.map(|name| format!(" If you mean {}, give it once, spelt so.", quoted(name)));
     format!("{} is not a parameter.{} {}", quoted(key), advice.unwrap_or_default(), parameters(shape))
 }
 
-fn parameters(shape: &Shape<'_>) -> String {
+fn parameters(shape: &SchemaShape<'_>) -> String {
     let names: Vec<_> = shape.keys.iter().take(LISTED_KEYS).map(|name| quoted(name)).collect();
     match names.len() {
         0 => "There are no parameters here.".into(),

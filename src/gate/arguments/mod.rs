@@ -17,15 +17,15 @@ mod validate;
 mod work;
 mod wrappers;
 
-use std::collections::BTreeMap;
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use self::repair::{Latitude, Repairer};
+use self::repair::Repairer;
 pub(crate) use self::sent::Sent;
 pub(super) use self::shape::Shapes;
 use super::Risk;
+use super::memo::Memo;
 use crate::error::Result;
 use crate::json::Fields;
 use crate::registry::Tool;
@@ -49,7 +49,7 @@ pub(crate) struct Checker {
     /// The server has listed the tool's parameters, if only as an empty list.
     has_parameter_list: bool,
     /// The answers of [`declares`](Self::declares) so far.
-    declared: RwLock<BTreeMap<Vec<String>, bool>>,
+    declared: Memo<Vec<String>, bool>,
     #[cfg(feature = "validate")]
     validator: Option<validate::Validator>,
 }
@@ -86,7 +86,7 @@ impl Checker {
             tool: tool.clone(),
             claims_to_read: reading::claims_to_read(tool),
             has_parameter_list: tool.has_schema() && schema.field("properties").is_some(),
-            declared: RwLock::default(),
+            declared: Memo::default(),
             #[cfg(feature = "validate")]
             validator: validate::Validator::new(&schema),
             schema,
@@ -97,9 +97,7 @@ impl Checker {
     pub fn check(&self, sent: Sent, risk: Risk, from_signature: bool) -> Result<Accepted, String> {
         let Sent { mut object, was_mended, second_reading } = sent;
         let only_reads = reading::only_reads(risk, self.claims_to_read);
-        // A model that has seen only a signature can only have guessed a key that is not in it.
-        let latitude = Latitude { only_reads, passes_other_keys: only_reads && !from_signature };
-        let mut repairer = Repairer::new(&self.tool, &self.schema, latitude);
+        let mut repairer = Repairer::new(&self.tool, &self.schema, only_reads, from_signature);
         let top_level = repairer.shapes.of(vec![&self.schema]);
         if let Some(fault) = second_reading.filter(|_| !only_reads && !top_level.keys.is_empty()) {
             return Err(fault);
@@ -131,12 +129,7 @@ impl Checker {
 
     /// As [`Shapes::declares`], and remembers the answer, since each call asks again for each rule.
     pub fn declares(&self, path: &[String]) -> bool {
-        let known = self.declared.read().unwrap_or_else(PoisonError::into_inner).get(path).copied();
-        known.unwrap_or_else(|| {
-            let is_declared = Shapes::new(&self.schema).declares(path);
-            self.declared.write().unwrap_or_else(PoisonError::into_inner).insert(path.to_vec(), is_declared);
-            is_declared
-        })
+        self.declared.get(path, || Shapes::new(&self.schema).declares(path))
     }
 
     /// Returns whether the whole schema was applied.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::sent::quoted;
-use super::shape::{OtherKeys, Shape, Shapes};
+use super::shape::{OtherKeys, SchemaShape, Shapes};
 use super::{keys, types};
 use crate::json::Fields;
 use crate::registry::Tool;
@@ -16,20 +16,14 @@ const STEPS: usize = 4_000_000;
 /// What comparing the spellings of two keys costs.
 const STEPS_PER_COMPARISON: usize = 20;
 
-/// How much doubt a call may leave.
-#[derive(Clone, Copy)]
-pub(super) struct Latitude {
-    /// Repairs with a second reading are made too.
-    pub only_reads: bool,
-    /// A key that the schema neither names nor invites passes, unless it looks meant for a parameter.
-    pub passes_other_keys: bool,
-}
-
 pub(super) struct Repairer<'a> {
     tool: &'a Tool,
     root: &'a Value,
     pub shapes: Shapes<'a>,
-    latitude: Latitude,
+    /// Repairs with a second reading are made too.
+    only_reads: bool,
+    /// A key that the schema neither names nor invites passes, unless it looks meant for a parameter.
+    passes_other_keys: bool,
     converts: bool,
     path: String,
     /// JSON pointers to what was changed.
@@ -37,12 +31,14 @@ pub(super) struct Repairer<'a> {
 }
 
 impl<'a> Repairer<'a> {
-    pub fn new(tool: &'a Tool, root: &'a Value, latitude: Latitude) -> Self {
+    pub fn new(tool: &'a Tool, root: &'a Value, only_reads: bool, from_signature: bool) -> Self {
         Self {
             tool,
             root,
             shapes: Shapes::new(root),
-            latitude,
+            only_reads,
+            // A model that has seen only a signature can only have guessed a key that is not in it.
+            passes_other_keys: only_reads && !from_signature,
             converts: false,
             path: String::new(),
             repairs: Vec::new(),
@@ -71,12 +67,12 @@ impl<'a> Repairer<'a> {
             // A list is made of a lone item only once, though a schema may ask for lists within lists.
             let is_listed_already =
                 |converted: &Value| converted.get(0) == Some(value) && self.path.ends_with("/0");
-            let converted = types::convert(&mut self.shapes, &shape, value, self.latitude.only_reads);
+            let converted = types::convert(&mut self.shapes, &shape, value, self.only_reads);
             if let Some(converted) = converted.filter(|converted| !is_listed_already(converted)) {
                 // Values from many strings must not add up past the limits before the whole is measured.
                 self.charge(2 * crate::json::weight(&converted))?;
                 *value = converted;
-                self.repairs.push(self.path.clone());
+                self.note();
             }
         }
         match value {
@@ -99,7 +95,7 @@ impl<'a> Repairer<'a> {
 
     fn visit_object(
         &mut self,
-        shape: &Shape<'a>,
+        shape: &SchemaShape<'a>,
         object: &mut Map<String, Value>,
         depth: usize,
     ) -> Result<(), String> {
@@ -108,7 +104,7 @@ impl<'a> Repairer<'a> {
             self.charge(
                 unnamed.min(keys::COMPARED + shape.keys.len()) * shape.keys.len() * STEPS_PER_COMPARISON,
             )?;
-            let respelt = keys::respell(shape, object, self.latitude.passes_other_keys);
+            let respelt = keys::respell(shape, object, self.passes_other_keys);
             let respelt = respelt.map_err(|fault| self.locate(&fault))?;
             respelt.into_iter().for_each(|key| self.within(key, Self::note));
         }
@@ -142,7 +138,7 @@ impl<'a> Repairer<'a> {
         self.charge(
             (self.tool.description().len() + descriptions.clone().map(str::len).sum::<usize>()) / 16,
         )?;
-        if self.latitude.only_reads && !descriptions.any(types::gives_null_a_meaning) {
+        if self.only_reads && !descriptions.any(types::gives_null_a_meaning) {
             return Ok(());
         }
         let advice = "Give it a value, or leave it out if the call is meant to run without it";

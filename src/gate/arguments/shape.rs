@@ -10,15 +10,15 @@ use crate::limits;
 use crate::registry::schema;
 
 /// A set of JSON types.
-pub(super) type Types = u8;
-pub(super) const STRING: Types = 1;
-const INTEGER: Types = 2;
-const FRACTION: Types = 4;
-const BOOLEAN: Types = 8;
-pub(super) const ARRAY: Types = 16;
-const OBJECT: Types = 32;
-const NULL: Types = 64;
-const ANY: Types = Types::MAX;
+pub(super) type TypeSet = u8;
+pub(super) const STRING: TypeSet = 1;
+const INTEGER: TypeSet = 2;
+const FRACTION: TypeSet = 4;
+const BOOLEAN: TypeSet = 8;
+pub(super) const ARRAY: TypeSet = 16;
+const OBJECT: TypeSet = 32;
+const NULL: TypeSet = 64;
+const ANY: TypeSet = TypeSet::MAX;
 
 /// What a schema says of keys that it does not name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,8 +32,8 @@ pub(super) enum OtherKeys {
 }
 
 /// All the schemas that may describe one value, taken together.
-pub(super) struct Shape<'a> {
-    pub types: Types,
+pub(super) struct SchemaShape<'a> {
+    pub types: TypeSet,
     /// The keys that it names.
     pub keys: BTreeSet<&'a str>,
     pub other_keys: OtherKeys,
@@ -43,7 +43,7 @@ pub(super) struct Shape<'a> {
     pub branches: Vec<&'a Value>,
 }
 
-impl<'a> Shape<'a> {
+impl<'a> SchemaShape<'a> {
     pub fn admits(&self, value: &Value) -> bool {
         self.types & type_of(value) != 0
     }
@@ -89,8 +89,8 @@ impl<'a> Shape<'a> {
 /// Works out the shapes in one schema, each once.
 pub(in crate::gate) struct Shapes<'a> {
     root: &'a Value,
-    types: HashMap<*const Value, Types>,
-    known: HashMap<Vec<*const Value>, Rc<Shape<'a>>>,
+    types: HashMap<*const Value, TypeSet>,
+    known: HashMap<Vec<*const Value>, Rc<SchemaShape<'a>>>,
     /// Schemas and properties that were read so far.
     pub(super) steps: usize,
 }
@@ -100,7 +100,7 @@ impl<'a> Shapes<'a> {
         Self { root, types: HashMap::new(), known: HashMap::new(), steps: 0 }
     }
 
-    pub(super) fn of(&mut self, schemas: Vec<&'a Value>) -> Rc<Shape<'a>> {
+    pub(super) fn of(&mut self, schemas: Vec<&'a Value>) -> Rc<SchemaShape<'a>> {
         let addresses: Vec<_> = schemas.iter().map(|schema| std::ptr::from_ref(*schema)).collect();
         if let Some(known) = self.known.get(&addresses) {
             return known.clone();
@@ -118,14 +118,15 @@ impl<'a> Shapes<'a> {
         for (depth, key) in path.iter().enumerate() {
             let outer = self.of(schemas);
             let shapes = [self.of(outer.of_item(0)), outer];
-            let is_free_form = |shape: &Rc<Shape<'a>>| {
+            let is_free_form = |shape: &Rc<SchemaShape<'a>>| {
                 !shape.branches.is_empty()
                     && shape.types & OBJECT != 0
                     && shape.other_keys == OtherKeys::Expected
             };
             if !shapes.iter().any(|shape| shape.names(key)) {
-                let is_only_map =
-                    |shape: &Shape<'a>| shape.keys.is_empty() && shape.branches.iter().copied().any(is_map);
+                let is_only_map = |shape: &SchemaShape<'a>| {
+                    shape.keys.is_empty() && shape.branches.iter().copied().any(is_map)
+                };
                 return shapes.iter().any(|shape| is_free_form(shape) && (depth > 0 || is_only_map(shape)));
             }
             schemas = shapes.iter().flat_map(|shape| shape.of_property(key)).collect();
@@ -133,7 +134,7 @@ impl<'a> Shapes<'a> {
         true
     }
 
-    fn combine(&mut self, schemas: Vec<&'a Value>) -> Shape<'a> {
+    fn combine(&mut self, schemas: Vec<&'a Value>) -> SchemaShape<'a> {
         let types = schemas.iter().fold(0, |types, schema| types | self.admitted(schema, limits::DEPTH));
         let branches = schema::branches(self.root, schemas);
         let mut keys = BTreeSet::new();
@@ -163,10 +164,10 @@ impl<'a> Shapes<'a> {
         {
             other_keys = OtherKeys::Expected;
         }
-        Shape { types, keys, other_keys, choices, branches: with_conditional }
+        SchemaShape { types, keys, other_keys, choices, branches: with_conditional }
     }
 
-    fn admitted(&mut self, schema: &'a Value, depth: usize) -> Types {
+    fn admitted(&mut self, schema: &'a Value, depth: usize) -> TypeSet {
         let address = std::ptr::from_ref(schema);
         if let Some(&known) = self.types.get(&address) {
             return known;
@@ -233,7 +234,7 @@ fn other_keys_of(schema: &Value, is_leaf: bool) -> OtherKeys {
     }
 }
 
-fn named(name: &Value) -> Types {
+fn named(name: &Value) -> TypeSet {
     match name.as_str() {
         Some("string") => STRING,
         Some("integer") => INTEGER,
@@ -246,7 +247,7 @@ fn named(name: &Value) -> Types {
     }
 }
 
-fn type_of(value: &Value) -> Types {
+fn type_of(value: &Value) -> TypeSet {
     match value {
         Value::Null => NULL,
         Value::Bool(_) => BOOLEAN,

@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 use super::sent;
-use super::shape::{ARRAY, OtherKeys, STRING, Shape, Shapes};
+use super::shape::{ARRAY, OtherKeys, STRING, SchemaShape, Shapes};
 use crate::json;
 
 /// An `f64` holds every decimal of this many digits.
 const EXACT_DIGITS: usize = 15;
 
 /// Whether `value` says "no value" where the schema admits neither it nor a null.
-pub(super) fn is_unwanted_null(shape: &Shape<'_>, value: &Value) -> bool {
+pub(super) fn is_unwanted_null(shape: &SchemaShape<'_>, value: &Value) -> bool {
     !shape.admits(&Value::Null) && (value.is_null() || (shape.types & STRING == 0 && is_null_in_words(value)))
 }
 
@@ -32,7 +32,7 @@ pub(super) fn gives_null_a_meaning(description: &str) -> bool {
 /// What `value` must mean, if the schema does not admit it as it is. With `only_reads`, what it most likely means.
 pub(super) fn convert<'a>(
     shapes: &mut Shapes<'a>,
-    shape: &Shape<'a>,
+    shape: &SchemaShape<'a>,
     value: &Value,
     only_reads: bool,
 ) -> Option<Value> {
@@ -73,7 +73,7 @@ pub(super) fn convert<'a>(
 }
 
 /// The one choice that differs from `text` only in case. In a unit such as `m`, `Mb` or `MBps`, case has a meaning.
-fn choice(shape: &Shape<'_>, text: &str) -> Option<Value> {
+fn choice(shape: &SchemaShape<'_>, text: &str) -> Option<Value> {
     let mut alike = shape.choices.iter().filter(|choice| choice.eq_ignore_ascii_case(text));
     let first = *alike.next()?;
     let has_both_cases = |word: &str| word.contains(char::is_uppercase) && word.contains(char::is_lowercase);

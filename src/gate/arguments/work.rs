@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::pattern::{self, Patterns};
 use super::shape;
@@ -20,10 +20,6 @@ const DEPTH: usize = 400;
 /// The schemas that apply to the same value as `schema`.
 fn in_place<'a>(root: &'a Value, schema: &'a Value) -> impl Iterator<Item = &'a Value> {
     shape::same_value(schema).into_iter().chain(schema.get("not")).chain(schema::target(root, schema))
-}
-
-fn values<'a>(schema: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    schema.get(key).and_then(Value::as_object).into_iter().flat_map(|named| named.values())
 }
 
 /// The schemas in `root` from which `$ref`s lead in a circle without entering the value, so that checking would never end.
@@ -96,11 +92,8 @@ impl<'a> Walk<'a> {
         let comparing = schema.list("required").len() + schema.list("enum").len() / 16;
         self.steps = self.steps.checked_sub(reading + comparing).filter(|_| depth < DEPTH)?;
         // To learn what was evaluated, a validator goes through the branches again.
-        let passes = if schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some() {
-            2
-        } else {
-            1
-        };
+        let unevaluated = schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems"));
+        let passes = if unevaluated.is_some() { 2 } else { 1 };
         for _ in 0..passes {
             in_place(self.root, schema).try_for_each(|inner| self.visit(inner, value, depth + 1))?;
         }
@@ -110,9 +103,8 @@ impl<'a> Walk<'a> {
         match value {
             Value::String(text) => schema.text("pattern").map_or(Some(()), |pattern| self.run(pattern, text)),
             Value::Object(map) => map.iter().try_for_each(|(key, item)| {
-                for (pattern, _) in
-                    schema.get("patternProperties").and_then(Value::as_object).into_iter().flatten()
-                {
+                let by_pattern = schema.get("patternProperties").and_then(Value::as_object);
+                for pattern in by_pattern.into_iter().flat_map(Map::keys) {
                     // The validator's own engine matches keys, and may take quadratic time.
                     self.steps = self.steps.checked_sub(key.len().saturating_mul(key.len()) / 64)?;
                     self.run(pattern, key)?;
@@ -120,11 +112,8 @@ impl<'a> Walk<'a> {
                 let named = schema.get("properties").and_then(|properties| properties.get(key));
                 let others =
                     any_of(&["additionalProperties", "unevaluatedProperties"]).filter(|_| named.is_none());
-                self.apply(
-                    named.into_iter().chain(others).chain(values(schema, "patternProperties")),
-                    item,
-                    depth,
-                )?;
+                let by_pattern = by_pattern.into_iter().flat_map(Map::values);
+                self.apply(named.into_iter().chain(others).chain(by_pattern), item, depth)?;
                 any_of(&["propertyNames"])
                     .try_for_each(|inner| self.visit(inner, &key.as_str().into(), depth + 1))
             }),

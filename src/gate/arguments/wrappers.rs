@@ -4,14 +4,14 @@ use serde_json::{Map, Value};
 
 use super::keys;
 use super::sent::{self, MAX_LAYERS, NAME_KEYS, Sent, WRAPPER_KEYS, quoted};
-use super::shape::{OtherKeys, Shape};
+use super::shape::{OtherKeys, SchemaShape};
 use crate::registry::Tool;
 use crate::text;
 
 /// Returns whether anything was taken off. Fails if a wrapper could also be one of the arguments.
 pub(super) fn unwrap(
     tool: &Tool,
-    shape: &Shape<'_>,
+    shape: &SchemaShape<'_>,
     object: &mut Map<String, Value>,
 ) -> Result<bool, String> {
     for layer in 0..MAX_LAYERS {
@@ -22,7 +22,11 @@ pub(super) fn unwrap(
     Err("the arguments are wrapped many times over; send the tool's parameters directly".into())
 }
 
-fn unwrap_once(tool: &Tool, shape: &Shape<'_>, object: &mut Map<String, Value>) -> Result<bool, String> {
+fn unwrap_once(
+    tool: &Tool,
+    shape: &SchemaShape<'_>,
+    object: &mut Map<String, Value>,
+) -> Result<bool, String> {
     let is_wrapper = |key: &str| WRAPPER_KEYS.contains(&key) || is_name_of(tool, key);
     let wrappers = object.iter().filter(|(key, value)| is_wrapper(key) && sent::holds_object(value));
     // A key that the tool does not have is the likelier wrapper.
@@ -49,11 +53,11 @@ fn unwrap_once(tool: &Tool, shape: &Shape<'_>, object: &mut Map<String, Value>) 
             if shape.names(&wrapper) || !object.iter().all(is_envelope) {
                 return Err(ambiguous(&wrapper));
             }
-            *object = Sent::read(object.get(&wrapper).unwrap_or(&Value::Null))?.object;
+            *object = Sent::read(&object[&wrapper])?.object;
         }
         (Some(name), None) if is_stray(name) => drop(object.shift_remove(name)),
         (None, Some(wrapper)) if is_stray(&wrapper) => {
-            let inner = Sent::read(object.get(&wrapper).unwrap_or(&Value::Null))?.object;
+            let inner = Sent::read(&object[&wrapper])?.object;
             let belongs_outside =
                 |key: &String| is_wrapper(key) || keys::spelt_like(shape, key).next().is_some();
             if !inner.is_empty() && !inner.keys().take(keys::COMPARED).any(belongs_outside) {

@@ -10,7 +10,7 @@ use crate::{json, text};
 #[derive(Clone, Debug)]
 pub(crate) struct ArgumentPath {
     written: String,
-    steps: Vec<String>,
+    pub(super) steps: Vec<String>,
 }
 
 /// Why a value cannot be judged. It follows the argument's name in a sentence.
@@ -31,26 +31,14 @@ impl ArgumentPath {
         &self.written
     }
 
-    pub(super) fn steps(&self) -> &[String] {
-        &self.steps
-    }
-
     pub fn is_declared_in(&self, schema: &Value) -> bool {
         Shapes::new(schema).declares(&self.steps)
     }
-
-    /// Visits each value at the path, stepping into lists. Returns whether a value is absent anywhere:
-    /// a missing key, null or an empty list.
-    pub(super) fn visit(
-        &self,
-        arguments: &Value,
-        visitor: &mut impl FnMut(&Value) -> Result<(), Doubt>,
-    ) -> Result<bool, Doubt> {
-        visit(arguments, &self.steps, visitor)
-    }
 }
 
-fn visit(
+/// Visits each value at the end of `steps`, stepping into lists. Returns whether a value is absent anywhere:
+/// a missing key, null or an empty list.
+pub(super) fn visit(
     value: &Value,
     steps: &[String],
     visitor: &mut impl FnMut(&Value) -> Result<(), Doubt>,

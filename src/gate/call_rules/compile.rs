@@ -17,54 +17,44 @@ use super::value_test::{Ceiling, ValueTest};
 use super::{CallRule, Condition, Match};
 use crate::{json, limits};
 
-pub(in crate::gate) struct CompiledRule {
+/// A call rule's requirement, with lists of what it reads.
+pub(crate) struct CompiledRule {
     pub(super) requirement: Requirement,
-    /// The arguments whose totals the rule reads.
-    pub(super) totals: Vec<ArgumentPath>,
-    pub(super) ties: Vec<Tie>,
-    /// The arguments by whose values an approval is remembered.
-    remembered: Vec<ArgumentPath>,
+    /// The arguments that the rule reads of the call that it judges, and whether each is optional.
+    pub arguments: Vec<(ArgumentPath, bool)>,
+    /// The arguments whose totals it reads.
+    pub totals: Vec<ArgumentPath>,
+    pub ties: Vec<Tie>,
+    /// The patterns of the tools whose earlier calls it reads.
+    pub earlier_tools: Vec<String>,
 }
 
 impl CompiledRule {
     /// A gate takes only rules that are [valid](validate). Any other is never lenient.
     pub fn new(rule: &CallRule) -> Self {
         let requirement = compile(rule).unwrap_or(Requirement::Any(Vec::new()));
-        let totals = requirement.leaves().into_iter().filter_map(|leaf| match leaf {
-            Requirement::Total { path, .. } => Some(path.clone()),
-            _ => None,
-        });
-        let ties = requirement.leaves().into_iter().filter_map(|leaf| match leaf {
-            Requirement::Succeeded(tie) => Some(tie.clone()),
-            _ => None,
-        });
-        let remembered = rule.remember.iter().flatten().map(|name| ArgumentPath::new(name)).collect();
-        Self { totals: totals.collect(), ties: ties.collect(), remembered, requirement }
-    }
-
-    /// The patterns of the tools whose earlier calls the rule reads.
-    pub fn earlier_tools(&self) -> impl Iterator<Item = &str> {
-        self.requirement.leaves().into_iter().filter_map(|leaf| match leaf {
-            Requirement::NotCalled(pattern) => Some(pattern.as_str()),
-            Requirement::Succeeded(tie) => Some(tie.succeeded.as_str()),
-            _ => None,
-        })
-    }
-
-    /// The arguments that the rule reads, and whether each is optional.
-    pub fn arguments(&self) -> impl Iterator<Item = (&ArgumentPath, bool)> {
-        let tested = self.requirement.leaves().into_iter().filter_map(|leaf| match leaf {
-            Requirement::Argument { path, is_optional, .. }
-            | Requirement::Total { path, is_optional, .. } => Some((path, *is_optional)),
-            _ => None,
-        });
-        let required = self.ties.iter().flat_map(|tie| &tie.own).chain(&self.remembered);
-        tested.chain(required.map(|path| (path, false)))
-    }
-
-    /// The arguments that the rule reads of earlier calls, each with the pattern of their tools.
-    pub fn earlier_arguments(&self) -> impl Iterator<Item = (&str, &ArgumentPath)> {
-        self.ties.iter().flat_map(|tie| tie.earlier.iter().map(|path| (tie.succeeded.as_str(), path)))
+        let remembered = rule.remember.iter().flatten();
+        let mut arguments: Vec<_> = remembered.map(|name| (ArgumentPath::new(name), false)).collect();
+        let (mut totals, mut ties, mut earlier_tools) = (Vec::new(), Vec::new(), Vec::new());
+        for leaf in requirement.leaves() {
+            match leaf {
+                Requirement::Argument { path, is_optional, .. } => {
+                    arguments.push((path.clone(), *is_optional))
+                }
+                Requirement::Total { path, is_optional, .. } => {
+                    arguments.push((path.clone(), *is_optional));
+                    totals.push(path.clone());
+                }
+                Requirement::NotCalled(tools) => earlier_tools.push(tools.clone()),
+                Requirement::Succeeded(tie) => {
+                    arguments.extend(tie.own.iter().map(|path| (path.clone(), false)));
+                    earlier_tools.push(tie.succeeded.clone());
+                    ties.push(tie.clone());
+                }
+                _ => {}
+            }
+        }
+        Self { requirement, arguments, totals, ties, earlier_tools }
     }
 }
 
@@ -196,7 +186,7 @@ fn require(condition: &Condition, wanted: bool, depth: usize) -> Result<Requirem
 fn tie(succeeded: String, same: Option<&[Same]>) -> Result<Requirement, String> {
     let paths = |same: &Same| match same {
         Same::Name(name) => Ok((ArgumentPath::new(name), ArgumentPath::new(name))),
-        Same::Renamed(names) => Ok((ArgumentPath::new(&names.argument), ArgumentPath::new(&names.earlier))),
+        Same::Renamed { argument, earlier } => Ok((ArgumentPath::new(argument), ArgumentPath::new(earlier))),
     };
     let (own, earlier) = same.map_or(Ok(Vec::new()), |same| each("same", same, paths))?.into_iter().unzip();
     Ok(Requirement::Succeeded(Tie { succeeded, own, earlier }))
@@ -223,13 +213,10 @@ fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {
         (least, most) if least <= most => Ok(ValueTest::Between(least, most)),
         _ => Err("`between` takes the smaller number first".to_owned()),
     };
+    let one_of = |values: &[Value]| each("one_of", values, scalar).map(|_| ValueTest::one_of(values));
     let tests = [
-        keys.equals
-            .as_ref()
-            .map(|value| scalar(value).map(|()| ValueTest::one_of(std::slice::from_ref(value)))),
-        keys.one_of
-            .as_deref()
-            .map(|values| each("one_of", values, scalar).map(|_| ValueTest::one_of(values))),
+        keys.equals.as_ref().map(|value| one_of(std::slice::from_ref(value))),
+        keys.one_of.as_deref().map(one_of),
         keys.equals_attribute.clone().map(|name| Ok(ValueTest::EqualsAttribute(name))),
         keys.under.as_deref().map(|folders| each("under", folders, folder).map(ValueTest::Under)),
         keys.url_hosts

@@ -93,21 +93,17 @@ pub(super) struct Keys {
 
 /// An argument's name, or its two names if the tools differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "`same` takes names, and objects with the keys `argument` and `earlier`")]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "`same` takes names, and objects with the keys `argument` and `earlier`")]
 #[schemars(inline)]
 pub(super) enum Same {
     Name(String),
-    Renamed(Names),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(inline)]
-pub(super) struct Names {
-    /// The argument of the call that is judged.
-    pub argument: String,
-    /// The argument of the earlier call.
-    pub earlier: String,
+    Renamed {
+        /// The argument of the call that is judged.
+        argument: String,
+        /// The argument of the earlier call.
+        earlier: String,
+    },
 }
 
 /// `None` stands for an infinity or a NaN that was given in code, which is reported with the rule's other faults.
@@ -172,8 +168,8 @@ impl Condition {
 
     /// As [`same`](Self::same), for an argument that the earlier tool calls `earlier`.
     pub fn same_as(mut self, argument: impl Into<String>, earlier: impl Into<String>) -> Self {
-        let names = Names { argument: argument.into(), earlier: earlier.into() };
-        self.0.same.get_or_insert_default().push(Same::Renamed(names));
+        let names = Same::Renamed { argument: argument.into(), earlier: earlier.into() };
+        self.0.same.get_or_insert_default().push(names);
         self
     }
 

@@ -7,11 +7,10 @@
 
 mod amount;
 mod argument;
+mod call;
 mod compile;
 mod condition;
-mod host_check;
 mod judge;
-mod listed;
 mod network;
 mod path;
 mod requirement;
@@ -22,14 +21,15 @@ mod value_test;
 
 pub(crate) use amount::Amount;
 pub(crate) use argument::{ArgumentPath, unambiguous_field};
+pub(crate) use call::Subject;
+pub use call::{Judgement, ProposedCall};
 pub(super) use compile::{CompiledRule, deserialize_list, validate};
 pub use condition::Condition;
-pub use host_check::{Judgement, ProposedCall};
-pub(crate) use judge::{Clearance, Question, Subject};
+pub(crate) use judge::{Clearance, Question};
 pub use rule::CallRule;
 pub(crate) use tally::{Amounts, EarlierCalls, Tallies, Tally, Total};
 
-pub(crate) use super::host_tools::HOST_SERVER;
+pub(crate) use super::policy::HOST_SERVER;
 
 /// How a value compares with what a rule lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -13,7 +13,6 @@ use super::Match;
 use super::argument::Doubt;
 
 /// Where a URL or a mail address leads.
-#[derive(Clone, Debug)]
 pub(super) struct Destination {
     /// A name in lower case, or an IP address in its usual form.
     host: String,
@@ -23,7 +22,6 @@ pub(super) struct Destination {
 }
 
 /// A host that a rule lists.
-#[derive(Clone, Debug)]
 pub(super) struct HostPattern {
     written: String,
     stands_for_subdomains: bool,

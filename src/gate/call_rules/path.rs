@@ -12,7 +12,6 @@ use super::argument::{Doubt, fold_case};
 use crate::text;
 
 /// An absolute path that cannot lead upwards.
-#[derive(Clone, Debug)]
 pub(super) struct AbsolutePath<'a> {
     root: Root,
     written: Cow<'a, str>,

@@ -1,16 +1,15 @@
 //! A rule's conditions in the form that is evaluated.
 
+use serde_json::json;
+
 use super::amount::Amount;
 use super::argument::ArgumentPath;
-use super::tally::EarlierCalls;
 use super::tie::Tie;
 use super::value_test::{Ceiling, ValueTest};
-use super::{CallRule, Match, Subject};
-use crate::gate::Access;
+use super::{CallRule, Match, ProposedCall};
 
 /// What a call must meet for a rule to be lenient: not to refuse, not to ask, or to waive. Negations are
 /// pushed down to the tests. A scope less never helps to meet it, and nor does a call that only may have run.
-#[derive(Clone, Debug)]
 pub(super) enum Requirement {
     All(Vec<Self>),
     Any(Vec<Self>),
@@ -52,14 +51,6 @@ pub(super) enum Remedy {
     EarlierCall,
 }
 
-/// All that a requirement is evaluated against.
-pub(super) struct Context<'a> {
-    pub access: &'a Access<'a>,
-    pub call: &'a Subject<'a>,
-    pub earlier: EarlierCalls<'a>,
-    pub rule: &'a CallRule,
-}
-
 impl Shortfall {
     pub fn new(remedy: Remedy, reason: String) -> Self {
         Self { is_doubt: false, remedy, reasons: vec![reason], causes: Vec::new() }
@@ -90,10 +81,11 @@ impl Shortfall {
 }
 
 impl Requirement {
-    pub fn evaluate(&self, context: &Context<'_>) -> Result<(), Shortfall> {
+    pub fn evaluate(&self, rule: &CallRule, proposed: &ProposedCall<'_>) -> Result<(), Shortfall> {
+        let ProposedCall { access, call, earlier } = *proposed;
         // A rule with a single test has no causes to tell apart, so only the parts of a combination name theirs.
         let shortfall_of = |part: &Self| {
-            let mut shortfall = part.evaluate(context).err()?;
+            let mut shortfall = part.evaluate(rule, proposed).err()?;
             shortfall.causes.extend(part.cause());
             Some(shortfall)
         };
@@ -107,8 +99,8 @@ impl Requirement {
                 None => Ok(()),
             },
             Self::Argument { path, is_optional, test, wanted } => {
-                let (apply, mut all_fit) = (test.for_agent(context.access.agent), true);
-                context.call.visit(context.access.gate, path, *is_optional, |value| {
+                let (apply, mut all_fit) = (test.for_agent(access.agent), true);
+                call.visit(access.gate, path, *is_optional, |value| {
                     let found = apply(value);
                     // Models write "" for an argument that they do not need.
                     let is_left_out = *is_optional && value == "" && found != Ok(Match::Yes);
@@ -116,35 +108,29 @@ impl Requirement {
                     Ok(())
                 })?;
                 let must = if *wanted == Match::Yes { "must be" } else { "must not be" };
-                if all_fit {
-                    Ok(())
-                } else {
-                    Err(Shortfall::mendable(format!("`{}` {must} {test}", path.as_str())))
-                }
+                let reason = || format!("`{}` {must} {test}", path.as_str());
+                if all_fit { Ok(()) } else { Err(Shortfall::mendable(reason())) }
             }
             Self::Total { path, is_optional, ceiling } => {
-                let amount = context.call.sum(context.access.gate, path, *is_optional)?;
-                stays_within(*ceiling, amount, path, context)
+                let amount = call.sum(access.gate, path, *is_optional)?;
+                stays_within(*ceiling, path.as_str(), earlier.total_under(rule, path), amount)
             }
-            Self::CallsAtMost(limit) if context.earlier.calls_under(context.rule) < u64::from(*limit) => {
-                Ok(())
-            }
+            Self::CallsAtMost(limit) if earlier.calls_under(rule) < u64::from(*limit) => Ok(()),
             Self::CallsAtMost(limit) => {
                 let calls = if *limit == 1 { "call" } else { "calls" };
-                Err(Shortfall::lasting(format!(
-                    "this conversation has reached its limit of {limit} such {calls}"
-                )))
+                let reason = format!("this conversation has reached its limit of {limit} such {calls}");
+                Err(Shortfall::lasting(reason))
             }
             Self::NotCalled(tools) => {
-                let mut called = context.earlier.called(tools).map(|(tool, _)| tool).peekable();
+                let mut called = earlier.called(tools).map(|(tool, _)| tool).peekable();
                 if called.peek().is_none() {
                     return Ok(());
                 }
-                let name = context.access.name_of_first(called);
+                let name = access.name_of_first(called);
                 Err(Shortfall::lasting(format!("{name} has been called in this conversation")))
             }
-            Self::Succeeded(tie) => tie.evaluate(context.access, context.call),
-            Self::Scope(scope) if context.access.has_scope(scope) => Ok(()),
+            Self::Succeeded(tie) => tie.evaluate(access, call),
+            Self::Scope(scope) if access.has_scope(scope) => Ok(()),
             Self::Scope(scope) => Err(Shortfall::lasting(format!("the agent needs the scope `{scope}`"))),
         }
     }
@@ -157,7 +143,9 @@ impl Requirement {
             Self::Total { path, ceiling, .. } => format!("total {} {ceiling}", path.as_str()),
             Self::CallsAtMost(limit) => format!("calls_at_most {limit}"),
             Self::NotCalled(tools) => format!("called {tools}"),
-            Self::Succeeded(tie) => format!("succeeded {}", tie.succeeded),
+            Self::Succeeded(tie) => {
+                format!("succeeded {} {}", tie.succeeded, json!(Vec::from_iter(tie.names())))
+            }
             Self::Scope(scope) => format!("scope {scope}"),
         })
     }
@@ -171,14 +159,9 @@ impl Requirement {
     }
 }
 
-fn stays_within(
-    ceiling: Ceiling,
-    amount: Amount,
-    path: &ArgumentPath,
-    context: &Context<'_>,
-) -> Result<(), Shortfall> {
-    let name = path.as_str();
-    let Some(used) = context.earlier.total_under(context.rule, path) else {
+/// `used` is the total of the argument `name` over the earlier calls, if that is known.
+fn stays_within(ceiling: Ceiling, name: &str, used: Option<Amount>, amount: Amount) -> Result<(), Shortfall> {
+    let Some(used) = used else {
         let reason = format!("the total of `{name}` over this conversation's earlier calls is not known");
         return Err(Shortfall { is_doubt: true, ..Shortfall::lasting(reason) });
     };

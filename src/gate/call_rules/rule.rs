@@ -3,7 +3,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Condition;
 use super::condition::not_null;
-use crate::gate::compiled::matching;
 use crate::gate::pattern;
 use crate::registry::ToolRegistry;
 
@@ -149,17 +148,11 @@ impl CallRule {
     }
 
     /// The positions of the rule's tools, which may repeat.
-    pub(in crate::gate) fn positions<'a>(
-        &'a self,
-        registry: &'a ToolRegistry,
-    ) -> impl Iterator<Item = usize> {
-        let is_excepted = |tool: &usize| {
-            registry
-                .tools()
-                .get(*tool)
-                .is_some_and(|tool| pattern::any_matches(&self.except, tool.id().as_str()))
-        };
-        matching(&self.tools, registry).filter(move |tool| self.except.is_empty() || !is_excepted(tool))
+    pub(in crate::gate) fn positions(&self, registry: &ToolRegistry) -> impl Iterator<Item = usize> {
+        let is_excepted =
+            |tool: usize| pattern::any_matches(&self.except, registry.tools()[tool].id().as_str());
+        pattern::positions_of_any(&self.tools, registry)
+            .filter(move |&tool| self.except.is_empty() || !is_excepted(tool))
     }
 }
 

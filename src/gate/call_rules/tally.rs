@@ -84,9 +84,8 @@ impl<'a> EarlierCalls<'a> {
     /// `None` if the amount of some call is not known.
     pub fn total_under(self, rule: &'a CallRule, argument: &ArgumentPath) -> Option<Amount> {
         self.under(rule).try_fold(Amount::ZERO, |sum, tally| {
-            Some(
-                sum.plus(tally.totals.get(argument.as_str()).filter(|total| total.calls == tally.calls)?.sum),
-            )
+            let total = tally.totals.get(argument.as_str())?;
+            (total.calls == tally.calls).then(|| sum.plus(total.sum))
         })
     }
 

@@ -1,24 +1,25 @@
 //! Tests of one value of an argument.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Match;
 use super::amount::Amount;
-use super::argument::{self, Doubt};
-use super::listed::Listed;
+use super::argument::{self, Doubt, fold_case};
 use super::network::{Destination, HostPattern};
 use super::path::AbsolutePath;
 use crate::gate::Agent;
+use crate::{json, text};
 
 /// How many of a rule's values a message lists.
 const LISTED_VALUES: usize = 10;
 
-#[derive(Clone, Debug)]
 pub(super) enum ValueTest {
     /// The values in words, and their index.
-    OneOf(String, Listed),
+    OneOf(String, ValueSet),
     EqualsAttribute(String),
     Under(Vec<AbsolutePath<'static>>),
     UrlHosts(Vec<HostPattern>),
@@ -54,7 +55,7 @@ impl Ceiling {
 
 impl ValueTest {
     pub fn one_of(values: &[Value]) -> Self {
-        Self::OneOf(alternatives(values), Listed::new(values))
+        Self::OneOf(alternatives(values), ValueSet::new(values))
     }
 
     /// The test as a function of one value.
@@ -62,7 +63,7 @@ impl ValueTest {
         let attribute = if let Self::EqualsAttribute(name) = self { agent.get(name) } else { None };
         let attribute = attribute
             .filter(|value| !value.is_null())
-            .map(|value| Listed::new(value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)));
+            .map(|value| ValueSet::new(value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)));
         let best_of = |hosts: &[HostPattern], found| {
             hosts.iter().map(|host| host.matches(&found)).fold(Match::No, Match::max)
         };
@@ -110,11 +111,57 @@ impl Display for Ceiling {
     }
 }
 
+/// The values that a rule or an attribute lists, indexed so that a long list of arguments is quick to test.
+#[derive(Default)]
+pub(super) struct ValueSet {
+    strings: BTreeSet<String>,
+    loose_strings: BTreeSet<String>,
+    numbers: BTreeSet<Amount>,
+    booleans: BTreeSet<bool>,
+    /// The JSON types among the values.
+    types: BTreeSet<&'static str>,
+}
+
+impl ValueSet {
+    fn new(values: &[Value]) -> Self {
+        let mut listed = Self::default();
+        for value in values {
+            listed.types.insert(json::type_name(value));
+            listed.strings.extend(value.as_str().map(str::to_owned));
+            listed.loose_strings.extend(value.as_str().map(loosely));
+            listed.numbers.extend(value.as_number().and_then(Amount::new));
+            listed.booleans.extend(value.as_bool());
+        }
+        listed
+    }
+
+    fn has(&self, value: &Value) -> Result<Match, Doubt> {
+        if let Some(wanted) = self.types.first().filter(|_| !self.types.contains(json::type_name(value))) {
+            return Err(argument::wrong_type(wanted, value));
+        }
+        Ok(match value {
+            Value::String(name) if self.strings.contains(name) => Match::Yes,
+            Value::String(name) if self.loose_strings.contains(&loosely(name)) => Match::Perhaps,
+            Value::String(_) => Match::No,
+            Value::Number(_) => self.numbers.contains(&argument::number(value)?).into(),
+            Value::Bool(flag) => self.booleans.contains(flag).into(),
+            _ => Match::Perhaps,
+        })
+    }
+}
+
+/// As a server might read a name that trims it, normalises Unicode or ignores case.
+fn loosely(name: &str) -> String {
+    if name.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return name.to_ascii_uppercase();
+    }
+    text::visible(name).trim().nfkc().map(fold_case).collect()
+}
+
 fn alternatives(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
     let mut listed: Vec<_> = items.by_ref().take(LISTED_VALUES).map(|item| item.to_string()).collect();
-    listed.extend(
-        Some(items.count()).filter(|others| *others > 0).map(|others| format!("one of {others} others")),
-    );
+    let others = items.count();
+    listed.extend((others > 0).then(|| format!("one of {others} others")));
     listed.join(" or ")
 }

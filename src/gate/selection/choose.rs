@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Selection;
 use super::settings::Cut;
 use crate::error::Result;
-use crate::gate::{Access, Explanation, Reason, unknown_tool};
+use crate::gate::{Access, Explanation, Reason};
 use crate::score::{Conversation, Move};
 use crate::text;
 
@@ -49,16 +49,13 @@ impl Access<'_> {
         let gate = self.gate;
         let checks: Vec<_> = (0..self.tools().len()).map(|tool| self.check(tool)).collect();
         let allowed: Vec<_> = checks.iter().map(Result::is_ok).collect();
-        let prediction = gate.predictor.predict(
-            self.ranking(),
-            gate.calibration.as_deref(),
-            conversation,
-            &allowed,
-            &holdings.own_tools,
-        );
+        let (ranking, calibration) = (self.ranking(), gate.calibration.as_deref());
+        let prediction =
+            gate.predictor.predict(ranking, calibration, conversation, &allowed, &holdings.own_tools);
         let permitted = gate.registry.briefs().iter().zip(&allowed).filter(|(_, allowed)| **allowed);
-        let sizes = permitted.map(|(tool, _)| tool.tokens);
-        let cut = gate.settings.cut(prediction.probabilities.is_some(), sizes, holdings.signatures.is_some());
+        let tokens = permitted.map(|(tool, _)| tool.tokens).sum();
+        let cut =
+            gate.settings.cut(prediction.probabilities.is_some(), tokens, holdings.signatures.is_some());
 
         // A tool's merit is its chance where tools load by expected value, and otherwise its score.
         let chances = prediction.probabilities.as_ref().filter(|_| cut.miss_cost.is_some());
@@ -90,23 +87,17 @@ impl Access<'_> {
         holdings: &Holdings,
         id: &str,
     ) -> Result<Explanation> {
-        let gate = self.gate;
-        let tool = crate::registry::names::find(gate.registry(), id)?;
+        let (predictor, calibration) = (&self.gate.predictor, self.gate.calibration.as_deref());
+        let tool = crate::registry::names::find(self.gate.registry(), id)?;
         let decision =
-            self.select(conversation, holdings).decision_at(tool).ok_or_else(|| unknown_tool(id))?;
+            self.select(conversation, holdings).decision_at(tool).expect("each tool has a decision");
         let allowed: Vec<_> = (0..self.tools().len()).map(|tool| self.allows(tool)).collect();
         let ranking = self.ranking();
         Ok(Explanation {
             decision,
             denial: self.cause(tool),
             terms: ranking.explain(conversation.request(), tool),
-            signals: gate.predictor.explain(
-                ranking,
-                gate.calibration.as_deref(),
-                conversation,
-                &allowed,
-                tool,
-            ),
+            signals: predictor.explain(ranking, calibration, conversation, &allowed, tool),
         })
     }
 

@@ -2,19 +2,19 @@
 
 mod choose;
 mod cost;
+mod decision;
 mod settings;
 
 use std::fmt;
 
 pub(crate) use self::choose::Holdings;
 pub use self::cost::CostModel;
+pub use self::decision::{Decision, Explanation, Reason};
 pub use self::settings::Settings;
-use super::{Decision, Reason};
 use crate::error::Error;
 use crate::predict::Prediction;
 use crate::registry::{Tool, ToolRegistry};
-use crate::score;
-use crate::text;
+use crate::{score, text};
 
 /// The tools to offer, and a reason for every tool in the registry.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Selection {
 
     /// The tools to offer: pins, then the best first, each before its companions.
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.chosen.iter().filter_map(|&tool| self.registry.tools().get(tool))
+        self.chosen.iter().map(|&tool| &self.registry.tools()[tool])
     }
 
     /// The decision on the tool with this id.
@@ -62,13 +62,9 @@ impl Selection {
         let tool = self.registry.tools().get(position)?;
         Some(Decision {
             tool: tool.id().clone(),
-            reason: *self.reasons.get(position)?,
-            score: self.prediction.scores.get(position).copied().unwrap_or_default(),
-            probability: self
-                .prediction
-                .probabilities
-                .as_ref()
-                .and_then(|chances| chances.get(position).copied()),
+            reason: self.reasons[position],
+            score: self.prediction.scores[position],
+            probability: self.prediction.probabilities.as_ref().map(|chances| chances[position]),
             tokens: tool.tokens(),
         })
     }
@@ -84,13 +80,11 @@ impl Selection {
     }
 
     pub(crate) fn set(&mut self, tool: usize, reason: Reason) {
-        if let Some(slot) = self.reasons.get_mut(tool) {
-            *slot = reason;
-        }
+        self.reasons[tool] = reason;
     }
 
     fn is_offered(&self, tool: usize) -> bool {
-        self.reasons.get(tool).is_some_and(|reason| reason.is_offered())
+        self.reasons[tool].is_offered()
     }
 
     /// Gives the reason why a tool's definition is not offered, unless it is.
@@ -111,8 +105,7 @@ impl Selection {
     /// Offers those of `group` that are new, all or none, and takes their tokens from `budget`.
     fn offer(&mut self, mut group: Vec<(usize, Reason)>, budget: &mut usize) {
         group.retain(|&(tool, _)| !self.is_offered(tool));
-        let tokens =
-            group.iter().filter_map(|&(tool, _)| self.registry.tools().get(tool)).map(self.tokens_of).sum();
+        let tokens = group.iter().map(|&(tool, _)| (self.tokens_of)(&self.registry.tools()[tool])).sum();
         let fits = tokens <= *budget;
         for (tool, reason) in group {
             self.set(tool, if fits { reason } else { Reason::OverBudget });

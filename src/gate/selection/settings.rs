@@ -138,7 +138,7 @@ impl Settings {
     /// would cost to load them ahead and to miss some.
     pub(crate) fn index_tokens(&self, catalogue_tokens: usize) -> Budget {
         let costs = &self.cost_model;
-        let miss = self.miss_in_tokens([catalogue_tokens].into_iter(), true);
+        let miss = self.miss_in_tokens(catalogue_tokens, true);
         let per_request = (AHEAD_TOKENS + AHEAD_MISSES * f64::from(miss)) * costs.of_entry_token();
         Budget {
             names: self
@@ -149,13 +149,8 @@ impl Settings {
         }
     }
 
-    /// `permitted` gives the tokens of each tool that the agent may use.
-    pub(super) fn cut(
-        &self,
-        calibrated: bool,
-        permitted: impl Iterator<Item = usize>,
-        signatures: bool,
-    ) -> Cut {
+    /// `permitted` is the tokens of all definitions that the agent may use.
+    pub(super) fn cut(&self, calibrated: bool, permitted: usize, signatures: bool) -> Cut {
         let by_value = calibrated && (self.miss_cost.is_some() || self.threshold.is_none());
         Cut {
             miss_cost: by_value.then(|| self.miss_in_tokens(permitted, signatures)),
@@ -165,11 +160,11 @@ impl Settings {
     }
 
     /// The miss cost counts tokens at the default prices, so it buys fewer of them where they are dearer.
-    fn miss_in_tokens(&self, permitted: impl Iterator<Item = usize>, signatures: bool) -> f32 {
-        let by_default =
-            || default_miss_cost(permitted) * if signatures { MISS_COST_WITH_SIGNATURES } else { 1.0 };
+    fn miss_in_tokens(&self, permitted: usize, signatures: bool) -> f32 {
+        let part = (permitted / MISS_COST_PART).clamp(MISS_COSTS.0, MISS_COSTS.1) as f32;
+        let by_default = if signatures { part * MISS_COST_WITH_SIGNATURES } else { part };
         let exchange = CostModel::new().of_entry_token() / self.cost_model.of_entry_token();
-        self.miss_cost.unwrap_or_else(by_default) * exchange as f32
+        self.miss_cost.unwrap_or(by_default) * exchange as f32
     }
 
     pub(in crate::gate) fn validate(&self, calibrated: bool) -> Result<()> {
@@ -189,11 +184,4 @@ impl Settings {
         };
         Err(Error::new(ErrorKind::Configuration, problem))
     }
-}
-
-fn default_miss_cost(mut permitted: impl Iterator<Item = usize>) -> f32 {
-    let (least, most) = MISS_COSTS;
-    let total =
-        permitted.try_fold(0, |sum, tokens| Some(sum + tokens).filter(|sum| sum / MISS_COST_PART < most));
-    total.map_or(most, |total| (total / MISS_COST_PART).max(least)) as f32
 }

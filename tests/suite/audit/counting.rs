@@ -54,7 +54,7 @@ fn a_call_counts_once_however_many_events_it_has() {
     let report = read(LOG).unwrap();
     let counts = |id| report.tool(id).unwrap().counts;
     let (order, refund) = (counts("orders/get_order"), counts("billing/refund_payment"));
-    assert_eq!((order.calls, order.malformed_share()), (2, Some(0.5)));
+    assert_eq!((order.calls, order.malformed), (2, 1));
     assert_eq!((refund.calls, refund.denied, refund.failed), (2, 1, 1));
     assert_eq!(counts("shipping/create_label").calls, 1);
     let erase = counts("customers/erase_customer");

@@ -53,3 +53,11 @@ fn refusals_and_confirmations_are_counted_by_rule_and_a_withdrawn_call_is_no_use
     let wipe = report.tool("s/wipe").unwrap();
     assert_eq!((wipe.counts.calls, wipe.counts.withdrawn, wipe.advice), (0, 1, Advice::RemoveFirst));
 }
+
+#[test]
+fn a_tool_of_the_hosts_is_not_missed_in_the_catalogue() {
+    let (registry, policy) = super::shop();
+    let events = ["host/bash", "gone/tool"].map(|tool| super::call(super::NOW, "support", tool));
+    let warnings = super::report_on(Audit::new(&registry, &policy), &events).warnings.concat();
+    assert!(warnings.contains("left out of the advice: 1, such as `gone/tool`"), "{warnings}");
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tool_attention::gate::{CallRule, Condition, Policy};
 use tool_attention::{Batch, Batches, Gate, Outcome, ToolCall};
 
-use super::Decided::{self, Refuses, Runs};
+use super::Decided::{self, Asks, Refuses, Runs};
 use super::{decided, policy_of};
 use crate::host::*;
 
@@ -62,6 +62,18 @@ fn only_the_values_of_one_earlier_success_permit() {
 }
 
 #[test]
+fn an_approval_of_one_tie_does_not_answer_another_to_the_same_tool() {
+    let verified = || Condition::succeeded("s/verify");
+    let both = Condition::all([verified().same_as("buyer", "customer"), verified().same(["shop"])]);
+    let mut host =
+        shop(policy_of([CallRule::confirm("verified", ["s/refund"]).unless(both).remember_tool()]));
+    run(host.call("s__verify", json!({"customer": "ann", "shop": 1})).0);
+    let asked = confirm(host.check("s__refund", json!({"buyer": "ann", "shop": 2})));
+    host.loader.approve(&host.gate, &host.agent, &asked).unwrap().unwrap();
+    assert_eq!([refund(&host, json!("ann"), 3), refund(&host, json!("eve"), 1)], [Runs, Asks]);
+}
+
+#[test]
 fn a_read_waits_for_the_read_that_it_is_tied_to() {
     let policy = json!({"trusted_servers": ["s"], "call_rules": [
         {"name": "own", "tools": ["s/orders"], "then": "refuse", "unless": {"succeeded": "s/verify", "same": ["customer"]}},
@@ -88,6 +100,12 @@ fn the_file_says_what_the_code_says_and_a_tie_that_makes_no_sense_is_an_error() 
     assert_eq!(read("unless", json!({"succeeded": "s/verify*", "same": same})).unwrap(), verified());
     for (place, condition, cause) in [
         ("when", json!({"succeeded": "s/verify"}), "use `called`"),
+        ("unless", json!({"succeeded": "s/verify", "same": [["buyer", "shop"]]}), "`same` takes names"),
+        (
+            "unless",
+            json!({"succeeded": "s/verify", "same": [{"argument": "a", "earlier": "b", "c": 1}]}),
+            "takes",
+        ),
         ("unless", json!({"same": ["shop"]}), "needs `succeeded`"),
         ("unless", json!({"succeeded": "s/verify", "same": []}), "`same` is empty"),
         (

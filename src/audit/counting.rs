@@ -7,7 +7,7 @@ use super::{Counts, DEFAULT_ROLE, RuleCounts, Shadow, Window};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{CallEvent, Event, EventKind, Outcome, RequestEvent, Ruling};
 use crate::gate::Policy;
-use crate::gate::call_rules::HOST_SERVER;
+use crate::gate::policy::HOST_SERVER;
 use crate::registry::{ToolId, ToolRegistry};
 use crate::wire::Refusal;
 use crate::{limits, text};
@@ -20,12 +20,11 @@ const STRAY_NAMES: usize = 5;
 const RULES: usize = 10_000;
 const OTHER_RULES: &str = "(other rules)";
 
-pub(super) struct Tally {
+/// What happened on each day of the window.
+pub(super) struct Calendar {
     /// In order. Elsewhere a role is its position here.
     pub roles: Vec<String>,
     has_roles: bool,
-    /// The host's own tools that are under call rules. Their calls have events, and no catalogue has them.
-    host_tools: BTreeSet<ToolId>,
     window_days: u32,
     end: Option<u64>,
     events: u64,
@@ -68,13 +67,12 @@ pub(super) struct Strays {
     pub names: BTreeSet<String>,
 }
 
-impl Tally {
+impl Calendar {
     pub fn new(policy: &Policy, window_days: u32, end: Option<u64>) -> Self {
         let roles = policy.roles.as_ref().map(|roles| roles.keys().cloned().collect());
         Self {
             has_roles: roles.is_some(),
             roles: roles.unwrap_or_else(|| vec![DEFAULT_ROLE.into()]),
-            host_tools: policy.host_tools.iter().map(|name| ToolId::new(HOST_SERVER, name)).collect(),
             window_days,
             end,
             events: 0,
@@ -101,7 +99,7 @@ impl Tally {
             expired.remove();
         }
         if (start..=end).contains(&time) {
-            self.days.entry(time / DAY).or_default().observe(registry, &self.host_tools, role, event);
+            self.days.entry(time / DAY).or_default().observe(registry, role, event);
         }
         Ok(())
     }
@@ -178,49 +176,34 @@ impl Span {
 }
 
 impl Period {
-    fn observe(
-        &mut self,
-        registry: &ToolRegistry,
-        host_tools: &BTreeSet<ToolId>,
-        role: Option<usize>,
-        event: &Event,
-    ) {
+    fn observe(&mut self, registry: &ToolRegistry, role: Option<usize>, event: &Event) {
         if role.is_none() {
             self.unknown_roles.note(event.role.as_deref().unwrap_or("(none)"));
         }
         let activity = self.roles.entry(role).or_default();
         activity.events += 1;
+        let none = Counts::default();
         match &event.kind {
             EventKind::Request(request) => activity.request(registry, request, event.shadow),
             EventKind::Search(_) => activity.searches += 1,
             EventKind::Call(call) => {
                 activity.call(registry, call, event.shadow);
-                if let Some(id) =
-                    call.tool.as_ref().filter(|id| registry.get(id).is_none() && !host_tools.contains(*id))
-                {
+                // No catalogue has the host's own tools.
+                let is_unknown = |id: &&ToolId| registry.get(id).is_none() && id.server() != HOST_SERVER;
+                if let Some(id) = call.tool.as_ref().filter(is_unknown) {
                     self.unknown_tools.note(id.as_str());
                 }
             }
             EventKind::Outcome(ended) => {
                 let failed = u64::from(ended.outcome == Outcome::Failed);
                 let signature_failed = if ended.from_signature { failed } else { 0 };
-                activity.count(
-                    registry,
-                    &ended.tool,
-                    Counts { failed, signature_failed, ..Counts::default() },
-                );
+                activity.count(registry, &ended.tool, Counts { failed, signature_failed, ..none });
             }
             EventKind::Shortened(result) => {
                 let held_back_tokens = result.held_back_tokens as u64;
-                activity.count(
-                    registry,
-                    &result.tool,
-                    Counts { shortened: 1, held_back_tokens, ..Counts::default() },
-                );
+                activity.count(registry, &result.tool, Counts { shortened: 1, held_back_tokens, ..none });
             }
-            EventKind::Read(read) => {
-                activity.count(registry, &read.tool, Counts { reads: 1, ..Counts::default() })
-            }
+            EventKind::Read(read) => activity.count(registry, &read.tool, Counts { reads: 1, ..none }),
             EventKind::Usage(usage) => self.usage.observe(&event.labels, usage),
         }
     }
@@ -268,10 +251,8 @@ impl Activity {
     fn count_rule(&mut self, name: &str, counts: &RuleCounts) {
         let name = text::excerpt(name, limits::NAME_BYTES);
         let has_room = self.rules.len() < RULES || self.rules.contains_key(&*name);
-        self.rules
-            .entry(if has_room { name.into_owned() } else { OTHER_RULES.into() })
-            .or_default()
-            .add(counts);
+        let name = if has_room { name.into_owned() } else { OTHER_RULES.into() };
+        self.rules.entry(name).or_default().add(counts);
     }
 
     fn count(&mut self, registry: &ToolRegistry, id: &ToolId, counts: Counts) {
@@ -316,7 +297,7 @@ mod tests {
     #[test]
     fn what_is_kept_does_not_grow_with_the_log() {
         let registry = ToolRegistry::default();
-        let mut tally = Tally::new(&Policy::new().role("a", Role::new()), 7, None);
+        let mut calendar = Calendar::new(&Policy::new().role("a", Role::new()), 7, None);
         let mut random = fastrand::Rng::with_seed(1);
         for number in 0..5_000 {
             let event = json!({
@@ -324,9 +305,9 @@ mod tests {
                 "call_id": "c", "tool": format!("s/t{number}"), "via": "direct", "ruling": "run",
                 "ready": true, "repeats": 0, "repairs": 0,
             });
-            tally.observe(&registry, &serde_json::from_value(event).unwrap()).unwrap();
-            assert!(tally.days.len() <= 8 && tally.role_spans.is_empty());
-            for day in tally.days.values() {
+            calendar.observe(&registry, &serde_json::from_value(event).unwrap()).unwrap();
+            assert!(calendar.days.len() <= 8 && calendar.role_spans.is_empty());
+            for day in calendar.days.values() {
                 assert!(day.roles.len() == 1 && day.roles[&None].tools.is_empty());
                 assert!(day.unknown_roles.names.len().max(day.unknown_tools.names.len()) <= STRAY_NAMES);
             }

@@ -31,7 +31,7 @@ impl Precondition {
     }
 
     /// The patterns of tools whose success helps this condition to hold, or its negation.
-    pub(super) fn awaited(&self, negated: bool) -> Vec<&str> {
+    pub(crate) fn awaited(&self, negated: bool) -> Vec<&str> {
         match self {
             Self::Succeeded(pattern) if !negated => vec![pattern],
             Self::All(parts) | Self::Any(parts) => {

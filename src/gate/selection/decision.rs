@@ -60,53 +60,40 @@ impl Reason {
         )
     }
 
-    /// The end of a sentence that starts "The tool is offered because" or "The tool is withheld because".
-    fn cause(self) -> &'static str {
+    /// A short label, and the end of a sentence that starts "The tool is offered because" or "The tool is withheld because".
+    fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Pinned => "the policy pins it",
-            Self::Relevant => "the conversation is likely to need it",
-            Self::Companion => "it loads with another tool",
-            Self::Prefetched => "the host asked for it",
-            Self::Forced => "the request's `tool_choice` names it",
-            Self::WholeCatalogue => "every tool is sent",
-            Self::Searched => "the model searched for it",
-            Self::Called => "the model has called it",
-            Self::BelowThreshold => "its score is zero or under the threshold",
-            Self::NotWorthItsTokens => "it is too unlikely to be needed for the tokens that it costs",
-            Self::BeyondTopK => "enough tools rank above it",
-            Self::OverBudget => {
-                "it does not fit the token budget, the conversation's cap or the provider's limit"
+            Self::Pinned => ("pinned", "the policy pins it"),
+            Self::Relevant => ("relevant", "the conversation is likely to need it"),
+            Self::Companion => ("a companion", "it loads with another tool"),
+            Self::Prefetched => ("prefetched", "the host asked for it"),
+            Self::Forced => ("forced", "the request's `tool_choice` names it"),
+            Self::WholeCatalogue => ("part of the whole catalogue", "every tool is sent"),
+            Self::Searched => ("searched for", "the model searched for it"),
+            Self::Called => ("called", "the model has called it"),
+            Self::BelowThreshold => ("below the threshold", "its score is zero or under the threshold"),
+            Self::NotWorthItsTokens => {
+                ("not worth its tokens", "it is too unlikely to be needed for the tokens that it costs")
             }
-            Self::PreconditionUnmet => "a precondition does not hold",
-            Self::Unavailable => "its server is unavailable",
-            Self::HeldBack => "its definition is not the approved one",
-            Self::OutOfScope => "the agent's role, scopes or servers do not reach it",
-            Self::Signature => "the model has its signature, and may call it from that",
+            Self::BeyondTopK => ("beyond the top k", "enough tools rank above it"),
+            Self::OverBudget => (
+                "over budget",
+                "it does not fit the token budget, the conversation's cap or the provider's limit",
+            ),
+            Self::PreconditionUnmet => ("waiting on a precondition", "a precondition does not hold"),
+            Self::Unavailable => ("unavailable", "its server is unavailable"),
+            Self::HeldBack => ("held back", "its definition is not the approved one"),
+            Self::OutOfScope => ("out of scope", "the agent's role, scopes or servers do not reach it"),
+            Self::Signature => {
+                ("shown as a signature", "the model has its signature, and may call it from that")
+            }
         }
     }
 }
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pinned => "pinned",
-            Self::Relevant => "relevant",
-            Self::Companion => "a companion",
-            Self::Prefetched => "prefetched",
-            Self::Forced => "forced",
-            Self::WholeCatalogue => "part of the whole catalogue",
-            Self::Searched => "searched for",
-            Self::Called => "called",
-            Self::BelowThreshold => "below the threshold",
-            Self::NotWorthItsTokens => "not worth its tokens",
-            Self::BeyondTopK => "beyond the top k",
-            Self::OverBudget => "over budget",
-            Self::PreconditionUnmet => "waiting on a precondition",
-            Self::Unavailable => "unavailable",
-            Self::HeldBack => "held back",
-            Self::OutOfScope => "out of scope",
-            Self::Signature => "shown as a signature",
-        })
+        f.pad(self.words().0)
     }
 }
 
@@ -169,7 +156,7 @@ impl fmt::Display for Explanation {
             _ if reason.is_offered() => "offered",
             _ => "withheld",
         };
-        write!(f, "{tool} is {verdict} because {} ", self.denial.as_deref().unwrap_or(reason.cause()))?;
+        write!(f, "{tool} is {verdict} because {} ", self.denial.as_deref().unwrap_or(reason.words().1))?;
         self.decision.write_figures(f)?;
         f.write_str(".")?;
         for (meaning, part) in meanings::strongest(&self.signals).into_iter().take(LEADING_SIGNALS) {
@@ -178,9 +165,9 @@ impl fmt::Display for Explanation {
         if *probability == Some(0.0) && self.signals.is_empty() && self.denial.is_none() {
             f.write_str("\n  The end of the conversation gives too little reason to consider it.")?;
         }
-        match self.terms.iter().take(LEADING_TERMS).map(|(term, _)| term.as_str()).collect::<Vec<_>>() {
-            terms if terms.is_empty() => {}
-            terms => write!(f, "\n  Matches with the user's latest message: {}", terms.join(", "))?,
+        let terms: Vec<_> = self.terms.iter().take(LEADING_TERMS).map(|(term, _)| term.as_str()).collect();
+        if !terms.is_empty() {
+            write!(f, "\n  Matches with the user's latest message: {}", terms.join(", "))?;
         }
         if f.alternate() {
             for (kind, parts) in [("term", &self.terms), ("signal", &self.signals)] {

@@ -1,3 +1,11 @@
+//! The policy as the operator writes it. [`CompiledPolicy`] is the same policy, matched against a registry.
+
+mod compiled;
+mod diagnostics;
+mod host_tools;
+mod misspelling;
+mod precondition;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,10 +14,14 @@ use schemars::JsonSchema;
 use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::call_rules::{self, HOST_SERVER};
-use super::{CallRule, Precondition};
+pub(crate) use self::compiled::CompiledPolicy;
+pub(super) use self::compiled::{Grant, Terms};
+pub(crate) use self::host_tools::{HOST_SERVER, host_name};
+pub use self::precondition::Precondition;
+use super::call_rules::{self, CallRule};
+use super::pattern;
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::{Tool, ToolId};
+use crate::registry::Tool;
 use crate::{json, limits};
 
 const FORMAT: u32 = 1;
@@ -198,10 +210,6 @@ impl Policy {
         self
     }
 
-    pub(super) fn host_tool_ids(&self) -> impl Iterator<Item = ToolId> {
-        self.host_tools.iter().map(|name| ToolId::new(HOST_SERVER, name))
-    }
-
     /// Believes the MCP annotations of the servers that match. Those of others can only raise a tool's risk.
     pub fn trust_server(mut self, pattern: impl Into<String>) -> Self {
         self.trusted_servers.insert(pattern.into());
@@ -313,8 +321,18 @@ impl Rule {
         self
     }
 
+    pub(super) fn covers(&self, id: &str) -> bool {
+        pattern::any_matches(&self.tools, id)
+    }
+
+    /// The names of the host's predicates that its precondition asks.
+    pub(super) fn predicates(&self) -> impl Iterator<Item = &String> {
+        let leaves = self.precondition.iter().flat_map(Precondition::leaves);
+        leaves.filter_map(|leaf| if let Precondition::Custom(name) = leaf { Some(name) } else { None })
+    }
+
     /// Whether its tools would be less guarded without it.
-    pub(super) fn restricts(&self) -> bool {
+    fn restricts(&self) -> bool {
         let is_guard =
             !self.scopes.is_empty() || self.precondition.is_some() || self.require_hash || self.read_first;
         is_guard || self.risk.is_some()

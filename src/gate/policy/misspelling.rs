@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::compiled::CompiledPolicy;
-use super::{Precondition, pattern};
+use super::{CompiledPolicy, Precondition};
+use crate::gate::pattern;
 use crate::registry::{Diagnostic, Tool, ToolRegistry};
 use crate::text;
 
@@ -12,26 +12,45 @@ const COMPARED_IDS: usize = 1_000;
 /// Shorter ids often differ by one letter on purpose.
 const SLIP_BYTES: usize = 8;
 
-/// The first pattern that restricts and is misspelt, and so would guard nothing.
-pub(super) fn in_restrictions(policy: &CompiledPolicy) -> Option<String> {
-    let (mut speller, mut found) = (Speller::new(policy), None);
-    each_pattern(policy, |pattern, place, restricts| {
-        if let Some(advice) = (restricts && found.is_none()).then(|| speller.advice(pattern)).flatten() {
-            found = Some(format!("`{}` in {place} matches no tool: {advice}", text::excerpt(pattern, 200)));
-        }
-    });
-    found
-}
+impl CompiledPolicy {
+    /// The first pattern that restricts and is misspelt, and so would guard nothing.
+    pub fn misspelt_restriction(&self) -> Option<String> {
+        let mut found = None;
+        self.each_idle_pattern(true, |pattern, place, advice| {
+            if let Some(advice) = advice.filter(|_| found.is_none()) {
+                found =
+                    Some(format!("`{}` in {place} matches no tool: {advice}", text::excerpt(pattern, 200)));
+            }
+        });
+        found
+    }
 
-pub(super) fn idle_patterns(policy: &CompiledPolicy) -> Vec<Diagnostic> {
-    let (mut speller, mut found, mut idle) = (Speller::new(policy), Vec::new(), HashMap::new());
-    each_pattern(policy, |pattern, place, _| {
-        if *idle.entry(pattern.to_owned()).or_insert_with(|| is_idle(pattern, policy)) {
-            let advice = speller.advice(pattern).map_or(String::new(), |advice| format!(": {advice}"));
+    pub(super) fn idle_patterns(&self) -> Vec<Diagnostic> {
+        let mut found = Vec::new();
+        self.each_idle_pattern(false, |pattern, place, advice| {
+            let advice = advice.map_or(String::new(), |advice| format!(": {advice}"));
             found.push(Diagnostic::new(pattern, format!("in {place} matches no tool{advice}")));
-        }
-    });
-    found
+        });
+        found
+    }
+
+    /// Visits each pattern that matches no tool, with its place, and with what to write instead if it is misspelt.
+    fn each_idle_pattern(&self, only_restrictions: bool, mut visit: impl FnMut(&str, &str, Option<&str>)) {
+        let (mut known, mut compared) = (HashMap::new(), 0);
+        each_pattern(self, |pattern, place, restricts| {
+            if only_restrictions && !restricts {
+                return;
+            }
+            let idle = known.entry(pattern.to_owned()).or_insert_with(|| {
+                let is_idle = pattern::positions(pattern, &self.registry).next().is_none()
+                    && self.host_tool_named_by(pattern).is_none();
+                is_idle.then(|| advice(pattern, &self.registry, &mut compared))
+            });
+            if let Some(advice) = idle {
+                visit(pattern, place, advice.as_deref());
+            }
+        });
+    }
 }
 
 /// Visits each pattern with its place, and whether it restricts.
@@ -48,66 +67,39 @@ fn each_pattern(policy: &CompiledPolicy, mut visit: impl FnMut(&str, &str, bool)
         }
     }
     source.hashes.keys().for_each(|id| visit(id, "`hashes`", false));
-    source
-        .trusted_servers
-        .iter()
-        .for_each(|server| visit(&format!("{server}/*"), "`trusted_servers`", false));
+    for server in &source.trusted_servers {
+        visit(&format!("{server}/*"), "`trusted_servers`", false);
+    }
     for (name, role) in source.roles.iter().flatten() {
         let place = format!("role `{name}`");
         role.allow.iter().for_each(|pattern| visit(pattern, &place, false));
         role.deny.iter().for_each(|pattern| visit(pattern, &place, true));
     }
-    for (rule, compiled) in source.call_rules.iter().zip(&*policy.call_rules) {
+    for (rule, compiled) in policy.call_rules() {
         let place = format!("call rule `{}`", rule.name);
         rule.tools.iter().for_each(|pattern| visit(pattern, &place, !rule.is_waiver()));
         rule.except.iter().for_each(|pattern| visit(pattern, &place, rule.is_waiver()));
-        compiled.earlier_tools().for_each(|pattern| visit(pattern, &place, true));
+        compiled.earlier_tools.iter().for_each(|pattern| visit(pattern, &place, true));
     }
 }
 
-fn is_idle(pattern: &str, policy: &CompiledPolicy) -> bool {
-    pattern::positions(pattern, &policy.registry).next().is_none()
-        && policy.source.host_tool_named_by(pattern).is_none()
-}
-
-struct Speller<'a> {
-    policy: &'a CompiledPolicy,
-    /// The id that each unmatched id misspells, if any.
-    meant: HashMap<String, Option<&'a Tool>>,
-}
-
-impl<'a> Speller<'a> {
-    fn new(policy: &'a CompiledPolicy) -> Self {
-        Self { policy, meant: HashMap::new() }
+/// What to write in place of a pattern that matches no tool, if it is misspelt. `compared` counts the ids so far.
+fn advice(written: &str, registry: &ToolRegistry, compared: &mut usize) -> Option<String> {
+    let as_id = |id: &str| format!("a policy takes ids, as in `{id}`");
+    if written.contains('*') {
+        let is_meant =
+            |other: &String| other != written && pattern::positions(other, registry).next().is_some();
+        return respellings(written).find(is_meant).map(|id| as_id(&id));
     }
-
-    /// What to write instead, if the pattern matches no tool and is misspelt.
-    fn advice(&mut self, written: &str) -> Option<String> {
-        let (policy, registry) = (self.policy, &self.policy.registry);
-        let as_id = |id: &str| format!("a policy takes ids, as in `{id}`");
-        if written.contains('*') {
-            let is_meant =
-                |other: &String| other != written && pattern::positions(other, registry).next().is_some();
-            return respellings(written)
-                .find(is_meant)
-                .filter(|_| is_idle(written, policy))
-                .map(|id| as_id(&id));
+    *compared += 1;
+    let meant = if *compared <= COMPARED_IDS { meant_by(written, registry).map(Tool::id) } else { None };
+    match (meant, written.contains('/')) {
+        (Some(id), true) => {
+            Some(format!("write `{id}` if you mean that tool, or add a `*` for one that is yet to come"))
         }
-        if !is_idle(written, policy) {
-            return None;
-        }
-        if !self.meant.contains_key(written) && self.meant.len() < COMPARED_IDS {
-            self.meant.insert(written.into(), meant_by(written, registry));
-        }
-        match (self.meant.get(written).copied().flatten(), written.contains('/')) {
-            (Some(tool), true) => Some(format!(
-                "write `{}` if you mean that tool, or add a `*` for one that is yet to come",
-                tool.id()
-            )),
-            (Some(tool), false) => Some(as_id(tool.id().as_str())),
-            (None, true) => None,
-            (None, false) => Some(format!("{}, or `host/NAME` for a tool of your own", as_id("server/tool"))),
-        }
+        (Some(id), false) => Some(as_id(id.as_str())),
+        (None, true) => None,
+        (None, false) => Some(format!("{}, or `host/NAME` for a tool of your own", as_id("server/tool"))),
     }
 }
 

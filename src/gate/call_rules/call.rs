@@ -1,11 +1,71 @@
+//! The call that is judged, as call rules and the host's checks see it.
+
+use std::borrow::Cow;
 use std::fmt;
 
 use serde_json::Value;
 
-use super::Subject;
-use super::tally::EarlierCalls;
-use crate::gate::{Access, Agent, Risk};
+use super::argument::{self, Doubt};
+use super::requirement::{Remedy, Shortfall};
+use super::{Amount, ArgumentPath, EarlierCalls};
+use crate::gate::policy::Terms;
+use crate::gate::{Access, Agent, Gate, Risk};
 use crate::registry::ToolId;
+
+/// A call of a tool that the agent may use.
+pub(crate) struct Subject<'a> {
+    pub tool: &'a ToolId,
+    /// The tool's position in the registry. `None` for one of the host's own.
+    pub position: Option<usize>,
+    /// What the model calls the tool.
+    pub name: &'a str,
+    /// After any repair.
+    pub arguments: &'a Value,
+}
+
+impl Subject<'_> {
+    /// Visits each value of an argument. Fails if one is in doubt, or is absent and not optional.
+    pub(super) fn visit(
+        &self,
+        gate: &Gate,
+        path: &ArgumentPath,
+        is_optional: bool,
+        mut visitor: impl FnMut(&Value) -> Result<(), Doubt>,
+    ) -> Result<(), Shortfall> {
+        // A server ignores a key that it does not declare, so the model could invent one to satisfy a rule.
+        const UNDECLARED: &str = "is not a parameter of this tool";
+        let is_declared = self.position.is_none_or(|tool| gate.checker(tool).declares(&path.steps));
+        if !is_declared && !is_optional {
+            return Err(Shortfall { remedy: Remedy::None, ..Shortfall::doubt(path, UNDECLARED) });
+        }
+        let mut visitor = |value: &Value| if is_declared { visitor(value) } else { Err(UNDECLARED.into()) };
+        match argument::visit(self.arguments, &path.steps, &mut visitor) {
+            Ok(true) if !is_optional => Err(Shortfall::doubt(path, "is missing or empty")),
+            Ok(_) => Ok(()),
+            Err(doubt) => Err(Shortfall::doubt(path, &doubt)),
+        }
+    }
+
+    pub(super) fn sum(
+        &self,
+        gate: &Gate,
+        path: &ArgumentPath,
+        is_optional: bool,
+    ) -> Result<Amount, Shortfall> {
+        let mut sum = Amount::ZERO;
+        self.visit(gate, path, is_optional, |value| {
+            argument::amount(value).map(|amount| sum = sum.plus(amount))
+        })?;
+        Ok(sum)
+    }
+
+    pub(super) fn terms<'g>(&self, gate: &'g Gate) -> Cow<'g, Terms> {
+        match self.position {
+            Some(tool) => Cow::Borrowed(gate.policy.terms(tool)),
+            None => Cow::Owned(gate.policy.host_terms(self.tool.as_str())),
+        }
+    }
+}
 
 /// What a [call check](crate::gate::GateBuilder::call_check) answers. It can only tighten what the policy says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +100,7 @@ impl<'a> ProposedCall<'a> {
 
     /// What the call can do.
     pub fn risk(&self) -> Risk {
-        self.call.risk(self.access)
+        self.call.terms(self.access.gate).risk
     }
 
     /// The agent, for its milestones and attributes.

@@ -3,39 +3,35 @@
 //! A pattern that restricts covers them like any other tool. A pattern that permits, waives or lowers a risk
 //! covers them only if the operator evidently meant that.
 
-use super::compiled::Terms;
-use super::{Access, Denial, Gate, Policy, Risk, pattern};
+use super::{CompiledPolicy, Risk, Terms};
+use crate::gate::pattern;
 use crate::registry::ToolId;
-use crate::text;
 
 /// Stands for the server in the ids of the host's own tools.
 pub(crate) const HOST_SERVER: &str = "host";
 
 /// What follows `host/` in an id or a pattern.
-pub(super) fn host_name(id: &str) -> Option<&str> {
+pub(crate) fn host_name(id: &str) -> Option<&str> {
     id.strip_prefix(HOST_SERVER)?.strip_prefix('/')
 }
 
-impl Policy {
+impl CompiledPolicy {
     /// The name, or the pattern of names, of a host tool that `pattern` is meant for.
-    pub(super) fn host_tool_named_by<'a>(&'a self, pattern: &'a str) -> Option<&'a str> {
+    pub fn host_tool_named_by<'a>(&'a self, pattern: &'a str) -> Option<&'a str> {
         let is_match = |name: &&str| pattern::matches(pattern, &format!("{HOST_SERVER}/{name}"));
-        host_name(pattern).or_else(|| self.host_tools.iter().map(String::as_str).find(is_match))
+        host_name(pattern).or_else(|| self.source.host_tools.iter().map(String::as_str).find(is_match))
     }
-}
 
-impl Gate {
     /// What the policy says of one of the host's own tools.
-    pub(super) fn host_terms(&self, id: &str) -> Terms {
-        let policy = self.policy();
-        let rules = (0..).zip(&policy.rules).filter(|(_, rule)| pattern::any_matches(&rule.tools, id));
+    pub fn host_terms(&self, id: &str) -> Terms {
+        let policy = &self.source;
+        let rules = (0..).zip(&policy.rules).filter(|(_, rule)| rule.covers(id));
         let risk = rules.clone().fold(Risk::Unknown, |so_far, (_, rule)| {
             let is_named = rule.tools.iter().any(|own| host_name(own).is_some() && pattern::matches(own, id));
             rule.risk.filter(|risk| is_named || severity(*risk) > severity(so_far)).unwrap_or(so_far)
         });
         let call_rules = (0..).zip(&policy.call_rules).filter(|(_, rule)| rule.covers(id));
         Terms {
-            number: usize::MAX,
             rules: rules.map(|(number, _)| number).collect(),
             call_rules: call_rules.map(|(number, _)| number).collect(),
             risk,
@@ -47,39 +43,14 @@ impl Gate {
     }
 
     /// Whether a pattern that permits or waives covers the tool.
-    pub(super) fn permits_by(&self, pattern: &str, tool: &ToolId) -> bool {
+    pub fn permits_by(&self, pattern: &str, tool: &ToolId) -> bool {
         let is_meant = || {
             tool.server() != HOST_SERVER
                 || host_name(pattern).is_some()
-                || self.policy().host_tools.contains(tool.name())
+                || self.source.host_tools.contains(tool.name())
                 || self.registry.get(tool).is_some()
         };
         pattern::matches(pattern, tool.as_str()) && is_meant()
-    }
-}
-
-impl Access<'_> {
-    /// Whether one of the host's own tools may run now. Fails with what the model is told.
-    pub fn check_host_tool(&self, id: &ToolId) -> Result<(), (Denial, String)> {
-        let (terms, name) = (self.gate.host_terms(id.as_str()), text::inline(id.name()));
-        let is_denied = self.role.is_some_and(|role| pattern::any_matches(&role.deny, id.as_str()));
-        if is_denied || self.missing_scope(&terms).is_some() {
-            return Err((
-                Denial::OutOfScope,
-                format!("You are not permitted to use {name}. Do not try again."),
-            ));
-        }
-        match self.unmet(id, &terms) {
-            Some(_) => Err((Denial::PreconditionUnmet, self.obstacle_under(id, &terms).sentence(&name))),
-            None => Ok(()),
-        }
-    }
-
-    /// Whether a call rule or a call check looks at the arguments of one of the host's own tools.
-    pub fn reads_arguments(&self, id: &ToolId) -> bool {
-        let mut rules = self.gate.policy().call_rules.iter().zip(&*self.gate.policy.call_rules);
-        !self.gate.callbacks.call_checks.is_empty()
-            || rules.any(|(rule, compiled)| rule.covers(id.as_str()) && compiled.arguments().next().is_some())
     }
 }
 
@@ -97,7 +68,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::gate::{Agent, Facts};
+    use crate::gate::{Access, Agent, Denial, Facts, Gate, Policy};
     use crate::registry::ToolRegistry;
 
     fn gate(policy: Value) -> Gate {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use crate::text::verbs::{self, Action, Sense};
 use crate::text::words::{self, Kind};
 
-pub(super) type Term = usize;
+pub(super) type WordId = usize;
 
 /// An action's term is its position here.
 const ACTIONS: [Action; 10] = {
@@ -16,7 +16,7 @@ const ACTIONS: [Action; 10] = {
 };
 
 /// The first of the subjects. It means something in a name, and nothing in prose.
-const INFORMATION: Term = ACTIONS.len();
+const INFORMATION: WordId = ACTIONS.len();
 
 const SUBJECTS: [&str; 12] = [
     "info information detail",
@@ -41,24 +41,22 @@ const EMPTY: &str = "tool api mcp specific specified given new existing use usin
 const DIRECTIONS: [&str; 12] =
     ["on", "off", "up", "down", "in", "out", "before", "after", "above", "below", "me", "my"];
 
-pub(super) struct Vocabulary {
+pub(super) struct Lexicon {
     /// `None` for an empty word.
-    stems: HashMap<String, Option<Term>>,
-    /// Saves stemming a word twice.
-    words: HashMap<String, Option<Term>>,
+    stems: HashMap<String, Option<WordId>>,
 }
 
-impl Vocabulary {
+impl Lexicon {
     pub fn new() -> Self {
         let groups = SUBJECTS.into_iter().zip((INFORMATION..).map(Some));
         let stems = groups.chain([(EMPTY, None)]).flat_map(|(group, term)| {
             group.split(' ').map(move |word| (words::stem(word).into_owned(), term))
         });
-        Self { stems: stems.collect(), words: HashMap::new() }
+        Self { stems: stems.collect() }
     }
 
     /// The terms of prose, in order.
-    pub fn prose(&mut self, text: &str) -> Vec<Term> {
+    pub fn prose(&mut self, text: &str) -> Vec<WordId> {
         let mut terms =
             self.terms(text, |word, kind| matches!(kind, Kind::Content | Kind::Pair) || is_number(word));
         terms.retain(|&term| term != INFORMATION);
@@ -66,7 +64,7 @@ impl Vocabulary {
     }
 
     /// The terms of an identifier, in order.
-    pub fn identifier(&mut self, name: &str) -> Vec<Term> {
+    pub fn identifier(&mut self, name: &str) -> Vec<WordId> {
         self.terms(name, |word, kind| match kind {
             Kind::Filler => DIRECTIONS.contains(&word) || is_number(word) || (word.len() == 1 && word != "a"),
             Kind::Content | Kind::Pair => true,
@@ -74,7 +72,7 @@ impl Vocabulary {
         })
     }
 
-    fn terms(&mut self, text: &str, counts: impl Fn(&str, Kind) -> bool) -> Vec<Term> {
+    fn terms(&mut self, text: &str, counts: impl Fn(&str, Kind) -> bool) -> Vec<WordId> {
         let mut terms = Vec::new();
         words::each(text, |word, kind| {
             if counts(word, kind) {
@@ -84,17 +82,11 @@ impl Vocabulary {
         terms
     }
 
-    fn term(&mut self, word: &str) -> Option<Term> {
-        if let Some(&term) = self.words.get(word) {
-            return term;
-        }
+    fn term(&mut self, word: &str) -> Option<WordId> {
         let unused = ACTIONS.len() + self.stems.len();
         // `news` and `settings` are subjects, though their stems are not.
         let stem = if matches!(word, "news" | "settings") { word.into() } else { words::stem(word) };
-        let term =
-            action_term(&stem).or_else(|| *self.stems.entry(stem.into_owned()).or_insert(Some(unused)));
-        self.words.insert(word.to_owned(), term);
-        term
+        action_term(&stem).or_else(|| *self.stems.entry(stem.into_owned()).or_insert(Some(unused)))
     }
 }
 
@@ -102,12 +94,12 @@ fn is_number(word: &str) -> bool {
     word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub(super) fn action_of(term: Term) -> Option<Action> {
+pub(super) fn action_of(term: WordId) -> Option<Action> {
     ACTIONS.get(term).copied()
 }
 
 /// The term of the action that `stem` is an exact word for.
-fn action_term(stem: &str) -> Option<Term> {
+fn action_term(stem: &str) -> Option<WordId> {
     let (action, _) = verbs::meaning(stem).filter(|&(_, sense)| sense == Sense::Exact)?;
     ACTIONS.iter().position(|&listed| listed == action)
 }
