@@ -10,6 +10,7 @@ mod counts;
 mod held;
 mod history;
 mod ledger;
+mod mcp;
 mod receipts;
 mod record;
 mod route;

@@ -11,7 +11,7 @@ use crate::gate::call_rules::{HOST_SERVER, Question};
 use crate::gate::{Gate, Risk};
 use crate::json;
 use crate::registry::ToolId;
-use crate::wire::{Digest, Reply, SentCall, ToolCall, from_mcp};
+use crate::wire::{Digest, Reply, SentCall, ToolCall};
 
 /// What the host should do with a call. Owned and `Send`, so calls can run while the loader moves on.
 ///
@@ -191,7 +191,7 @@ impl Call {
     /// # Errors
     /// If `result` has another shape, or is not final, as when the server asks for input or has started a task.
     pub fn mcp_reply(&self, result: &Value) -> Result<(Reply, Outcome)> {
-        from_mcp(self.reply(""), result)
+        super::mcp::from_mcp(self.reply(""), result)
     }
 
     /// Whether the host takes the call back as the model sent it, in a [`Verdict::Pass`].

@@ -26,18 +26,17 @@ pub(crate) fn parse_arguments(json: &str) -> Result<Value, Unparsed> {
         keys += usize::from(token == ":");
         if is_rounded_integer(token) {
             let number = text::excerpt(token, 100);
-            return Err(Unparsed::Refused(format!(
-                "the number {number} would be rounded; send it as a string"
-            )));
+            let problem = format!("the number {number} would be rounded; send it as a string");
+            return Err(Unparsed::Refused(problem));
         }
     }
-    match (keys != count_keys(&value)).then(|| conflicting_key(json.trim())).flatten() {
-        Some(key) => Err(Unparsed::Refused(format!(
-            "`{}` is given twice with different values; give it once",
-            text::inline(&text::excerpt(&key, 100))
-        ))),
-        None => Ok(value),
+    if keys != count_keys(&value)
+        && let Some(key) = conflicting_key(json.trim())
+    {
+        let key = text::inline(&text::excerpt(&key, 100));
+        return Err(Unparsed::Refused(format!("`{key}` is given twice with different values; give it once")));
     }
+    Ok(value)
 }
 
 fn is_rounded_integer(token: &str) -> bool {

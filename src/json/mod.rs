@@ -126,13 +126,14 @@ pub(crate) fn canonical(value: &Value) -> String {
             }
         }
     }
-    serde_json::to_string(&Sorted(value)).unwrap_or_default()
+    serde_json::to_string(&Sorted(value)).expect("a JSON value can be written")
 }
 
-/// Lenient field access: a missing or mistyped field reads as empty.
+/// Lenient field access: a missing or mistyped field reads as empty, as `value[key]` reads it as null.
 pub(crate) trait Fields {
     fn text(&self, key: &str) -> Option<&str>;
     fn list(&self, key: &str) -> &[Value];
+    fn list_mut(&mut self, key: &str) -> Option<&mut Vec<Value>>;
     /// The field, unless it is absent or null.
     fn field(&self, key: &str) -> Option<&Value>;
 }
@@ -143,7 +144,11 @@ impl Fields for Value {
     }
 
     fn list(&self, key: &str) -> &[Value] {
-        self.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        self[key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn list_mut(&mut self, key: &str) -> Option<&mut Vec<Value>> {
+        self.get_mut(key)?.as_array_mut()
     }
 
     fn field(&self, key: &str) -> Option<&Value> {

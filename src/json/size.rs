@@ -13,26 +13,14 @@ use crate::limits;
 const OBJECT_WEIGHT: usize = 20;
 const ARRAY_WEIGHT: usize = 4;
 
-#[derive(Default)]
-struct Size {
-    depth: usize,
-    bytes: usize,
-}
-
-impl Size {
-    fn ensure(&self, what: &str, max_bytes: usize) -> Result<()> {
-        limits::ensure(what, self.depth, limits::DEPTH, "or more levels of nesting")?;
-        limits::ensure(what, self.bytes, max_bytes, "or more bytes")
-    }
+fn ensure_size(what: &str, depth: usize, bytes: usize, max_bytes: usize) -> Result<()> {
+    limits::ensure(what, depth, limits::DEPTH, "or more levels of nesting")?;
+    limits::ensure(what, bytes, max_bytes, "or more bytes")
 }
 
 fn ensure_weight(what: &str, weight: usize) -> Result<()> {
-    limits::ensure(
-        what,
-        weight,
-        limits::JSON_VALUES,
-        "or more values, with an object as 20 and an array as 4",
-    )
+    let unit = "or more values, with an object as 20 and an array as 4";
+    limits::ensure(what, weight, limits::JSON_VALUES, unit)
 }
 
 /// Refuses a value that is past the limits.
@@ -43,17 +31,16 @@ pub(crate) fn ensure_bounded(what: &str, value: &Value, max_bytes: usize) -> Res
 
 /// Refuses a value that is too deep or too long to write out as text, however many values it has.
 pub(crate) fn ensure_writable(what: &str, value: &Value, max_bytes: usize) -> Result<()> {
-    let mut size = Size::default();
+    let mut bytes = 0;
     let mut open = vec![(value, 1)];
     while let Some((value, depth)) = open.pop() {
-        size.depth = depth;
-        size.bytes += match value {
+        bytes += match value {
             Value::String(text) => text.len() + 2,
             Value::Array(items) => items.len() + 1,
             Value::Object(map) => map.keys().map(|key| key.len() + 4).sum::<usize>() + 1,
             _ => 1,
         };
-        size.ensure(what, max_bytes)?;
+        ensure_size(what, depth, bytes, max_bytes)?;
         match value {
             Value::Array(items) => open.extend(items.iter().map(|item| (item, depth + 1))),
             Value::Object(map) => open.extend(map.values().map(|item| (item, depth + 1))),
@@ -74,15 +61,15 @@ pub(crate) fn weight(value: &Value) -> usize {
 
 /// Refuses text whose value [`ensure_bounded`] is sure to refuse. Indentation and escapes do not count against it.
 pub(crate) fn ensure_text_bounded(what: &str, text: &str, max_bytes: usize) -> Result<()> {
-    let (mut size, mut weight) = (Size::default(), 0);
+    let (mut depth, mut bytes, mut weight) = (0_usize, 0, 0);
     for token in tokens(text) {
-        let (bytes, values) = match token {
+        let (length, values) = match token {
             "{" | "[" => {
-                size.depth += 1;
+                depth += 1;
                 (1, if token == "{" { OBJECT_WEIGHT } else { ARRAY_WEIGHT })
             }
             "}" | "]" => {
-                size.depth = size.depth.saturating_sub(1);
+                depth = depth.saturating_sub(1);
                 (0, 0)
             }
             ":" | "," => (1, 0),
@@ -93,9 +80,9 @@ pub(crate) fn ensure_text_bounded(what: &str, text: &str, max_bytes: usize) -> R
             _ if token.starts_with(|c: char| c.is_ascii_whitespace()) => continue,
             _ => (1, 1),
         };
-        size.bytes += bytes;
+        bytes += length;
         weight += values;
-        size.ensure(what, max_bytes)?;
+        ensure_size(what, depth, bytes, max_bytes)?;
         ensure_weight(what, weight)?;
     }
     Ok(())

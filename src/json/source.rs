@@ -60,8 +60,8 @@ impl<'a> Source<'a> {
         };
         let mut found = [None; N];
         for (key, value) in entries(text) {
-            if let Some((slot, _)) = found.iter_mut().zip(keys).find(|(_, wanted)| key == *wanted) {
-                *slot = Some(Self::Text(value));
+            if let Some(at) = keys.iter().position(|wanted| key == *wanted) {
+                found[at] = Some(Self::Text(value));
             }
         }
         found

@@ -28,7 +28,7 @@ pub(crate) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
                 1 + bytes.take_while(continues).count()
             }
         };
-        let (token, rest) = text.split_at_checked(length)?;
+        let (token, rest) = text.split_at(length);
         text = rest;
         Some(token)
     })

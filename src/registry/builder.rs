@@ -123,9 +123,8 @@ impl RegistryBuilder {
 
     /// Adds requests that the tool `id` serves. They are scored and never shown, and outlive a replacement of the server.
     pub fn examples(mut self, id: &str, requests: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Arc::make_mut(self.notes.entry(id.into()).or_default())
-            .examples
-            .extend(requests.into_iter().map(Into::into));
+        let notes = Arc::make_mut(self.notes.entry(id.into()).or_default());
+        notes.examples.extend(requests.into_iter().map(Into::into));
         self
     }
 
@@ -186,7 +185,7 @@ impl RegistryBuilder {
         Arc::make_mut(self.servers.entry(name.to_owned()).or_default())
     }
 
-    /// No server can have an illegal name, so there is nothing to note of one.
+    /// Ignores an illegal name, since no server can have one.
     pub(super) fn set_presence(&mut self, server: &str, presence: Presence) {
         if ensure_server_name(server).is_ok() {
             self.server_mut(server).presence = presence;
@@ -197,10 +196,8 @@ impl RegistryBuilder {
 fn ensure_server_name(name: &str) -> Result<()> {
     import::ensure_name(name).map_err(|cause| server_error(name, &cause))?;
     if name.contains('/') {
-        return Err(server_error(
-            name,
-            "a server's name cannot hold `/`, which ends it in an id; register it under another",
-        ));
+        let cause = "a server's name cannot hold `/`, which ends it in an id; register it under another";
+        return Err(server_error(name, cause));
     }
     Ok(())
 }

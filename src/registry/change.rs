@@ -44,24 +44,12 @@ impl ToolRegistry {
         let is_shared = |name: &&String| self.0.servers.contains_key(*name) || shared_servers.contains(*name);
         if let Some(name) = private.0.servers.keys().find(is_shared) {
             let name = text::excerpt(name, 100);
-            return Err(Error::new(
-                ErrorKind::Catalogue,
-                format!(
-                    "the private server `{name}` has the name of a shared server, whose rules it would inherit; register it under another"
-                ),
-            ));
+            let problem = format!(
+                "the private server `{name}` has the name of a shared server, whose rules it would inherit; register it under another"
+            );
+            return Err(Error::new(ErrorKind::Catalogue, problem));
         }
         self.joined(|server| shared_servers.contains(server), private, Some(self.clone())).within_limits()
-    }
-
-    /// Whether the server was ever registered or announced here, whatever has become of it.
-    pub(crate) fn knows_server(&self, name: &str) -> bool {
-        self.0.servers.contains_key(name)
-    }
-
-    /// Whether this is a tenant's registry, which must stay small beside the shared one.
-    pub(crate) fn is_of_tenant(&self) -> bool {
-        self.0.shared.is_some()
     }
 
     /// A builder with only what the host has said of `server`.
@@ -77,44 +65,39 @@ impl ToolRegistry {
 
     /// The servers that `is_kept` accepts, and those of `added`. No server has tools on both sides.
     fn joined(&self, is_kept: impl Fn(&str) -> bool, added: &Self, shared: Option<Self>) -> Self {
-        let sides = [self, added];
         let servers = self.0.servers.iter().filter(|(name, _)| is_kept(name)).chain(&added.0.servers);
         let servers = servers.map(|(name, server)| (name.clone(), Arc::clone(server))).collect();
         let notes = self.0.notes.iter().filter(|(id, _)| is_kept(id.server())).chain(&added.0.notes);
         let notes = notes.map(|(id, notes)| (id.clone(), Arc::clone(notes))).collect();
 
+        let sides = [self, added];
         let kept = (0..self.server_count()).filter(|&server| is_kept(self.server_name(server)));
-        let mut order: Vec<_> = kept.map(|server| (self, 0, server)).collect();
-        order.extend((0..added.server_count()).map(|server| (added, 1, server)));
-        order.sort_by_key(|&(side, _, server)| side.tools_of(server).first().map(Tool::id));
+        let mut order: Vec<_> = kept.map(|server| (0, server)).collect();
+        order.extend((0..added.server_count()).map(|server| (1, server)));
+        order.sort_by_key(|&(side, server)| sides[side].tools_of(server)[0].id());
 
-        let count = order.iter().map(|&(side, _, server)| side.tools_of(server).len()).sum();
+        let count = order.iter().map(|&(side, server)| sides[side].tools_of(server).len()).sum();
         let (mut tools, mut briefs) = (Vec::with_capacity(count), Vec::with_capacity(count));
         // For each side, the new position of each of its tools.
         let mut moved = sides.map(|side| vec![None; side.tools().len()]);
-        for (number, (side, which, server)) in order.into_iter().enumerate() {
-            let positions = side.positions_of(server);
-            let places = moved.get_mut(which).and_then(|moved| moved.get_mut(positions.clone()));
-            for (place, position) in places.unwrap_or_default().iter_mut().zip(tools.len() as u32..) {
-                *place = Some(position);
+        for (number, (side, server)) in order.into_iter().enumerate() {
+            for old in sides[side].positions_of(server) {
+                moved[side][old] = Some(tools.len() as u32);
+                briefs.push(Brief { server: number, ..sides[side].briefs()[old] });
+                tools.push(sides[side].tools()[old].clone());
             }
-            let own = side.briefs().get(positions).unwrap_or_default();
-            briefs.extend(own.iter().map(|brief| Brief { server: number, ..*brief }));
-            tools.extend_from_slice(side.tools_of(server));
         }
-        let in_wire_order = |side: &Self, moved: &[Option<u32>]| -> Vec<u32> {
-            side.0.by_wire_name.iter().filter_map(|&old| *moved.get(old as usize)?).collect()
+        let [kept, new]: [Vec<u32>; 2] = [0, 1].map(|side| {
+            sides[side].0.by_wire_name.iter().filter_map(|&old| moved[side][old as usize]).collect()
+        });
+        let catalogue = match merge_by_wire_name(&tools, &kept, &new) {
+            Some(by_wire_name) => Catalogue::new(tools, briefs, by_wire_name, servers, notes),
+            // The builder decides which of two tools keeps the name.
+            None => {
+                let tools = tools.into_iter().map(|tool| (tool.id().clone(), tool)).collect();
+                RegistryBuilder { servers, tools, notes, bytes: 0 }.into_catalogue()
+            }
         };
-        let [kept, new] = &moved;
-        let catalogue =
-            match merge_by_wire_name(&tools, &in_wire_order(self, kept), &in_wire_order(added, new)) {
-                Some(by_wire_name) => Catalogue::new(tools, briefs, by_wire_name, servers, notes),
-                // The builder decides which of two tools keeps the name.
-                None => {
-                    let tools = tools.into_iter().map(|tool| (tool.id().clone(), tool)).collect();
-                    RegistryBuilder { servers, tools, notes, bytes: 0 }.into_catalogue()
-                }
-            };
         Self(Arc::new(Catalogue { shared, ..catalogue }))
     }
 
@@ -127,7 +110,7 @@ impl ToolRegistry {
 
 /// Merges two lists of positions that are each in order of wire name. `None` if a name is in both.
 fn merge_by_wire_name(tools: &[Tool], mut many: &[u32], few: &[u32]) -> Option<Vec<u32>> {
-    let name = |position: &u32| tools.get(*position as usize).map(Tool::wire_name);
+    let name = |&position: &u32| tools[position as usize].wire_name();
     let mut merged = Vec::with_capacity(many.len() + few.len());
     for position in few {
         let (before, after) = many.split_at(many.binary_search_by_key(&name(position), name).err()?);

@@ -53,9 +53,13 @@ impl ToolId {
         // The tool's name says more than the server's, so the server gives way first.
         let server = text::head(&server, room.saturating_sub(name.len() + 1).max(12));
         let readable = words(text::head(&format!("{server}_{name}"), room));
-        let digest = hmac_sha256::Hash::hash(self.0.as_bytes());
-        let hashed = format!("{readable}_{}", text::hex(digest.split_at(HASH_BYTES).0));
+        let hashed = format!("{readable}_{}", self.short_hash());
         if is_wire_name(&hashed) { hashed } else { format!("_{hashed}") }
+    }
+
+    /// The digits that end a hashed name.
+    pub(crate) fn short_hash(&self) -> String {
+        text::hex(&hmac_sha256::Hash::hash(self.0.as_bytes())[..HASH_BYTES])
     }
 }
 

@@ -55,19 +55,16 @@ fn page(result: Source<'_>) -> Option<Source<'_>> {
 }
 
 fn cause(error: Source<'_>) -> String {
-    let [message] = error.fields(["message"]);
-    match message.and_then(Source::string) {
-        Some(message) => message.into_owned(),
-        None => {
-            error.build("it", limits::DEFINITION_BYTES).map_or_else(|cause| cause, |error| error.to_string())
-        }
+    if let Some(message) = error.fields(["message"])[0].and_then(Source::string) {
+        return message.into_owned();
     }
+    error.build("it", limits::DEFINITION_BYTES).map_or_else(|cause| cause, |error| error.to_string())
 }
 
 /// The name of a definition that may be too large to build.
 pub(super) fn label(definition: Source<'_>) -> Option<Cow<'_, str>> {
     let [name, function, spec] = definition.fields(["name", "function", "toolSpec"]);
-    name.or_else(|| function.or(spec)?.fields(["name"]).into_iter().next()?)?.string()
+    name.or_else(|| function.or(spec)?.fields(["name"])[0])?.string()
 }
 
 /// The object that holds the name: Chat Completions and Bedrock nest it.
@@ -122,12 +119,11 @@ pub(super) fn description(definition: &Value) -> Result<&str, String> {
 pub(super) fn ensure_for_model(definition: &Value) -> Result<(), String> {
     // Python's SDK writes `meta` unless it is told to use aliases.
     let Some(meta) = definition.field("_meta").or(definition.field("meta")) else { return Ok(()) };
-    let is_for_model =
-        match meta.get("ui").and_then(|ui| ui.field("visibility")).or(meta.field("ui/visibility")) {
-            Some(Value::Array(audiences)) => audiences.iter().any(|audience| audience == "model"),
-            Some(audience) => audience == "model",
-            None => meta.text("openai/visibility") != Some("private"),
-        };
+    let is_for_model = match meta["ui"].field("visibility").or(meta.field("ui/visibility")) {
+        Some(Value::Array(audiences)) => audiences.iter().any(|audience| audience == "model"),
+        Some(audience) => audience == "model",
+        None => meta["openai/visibility"] != "private",
+    };
     if is_for_model { Ok(()) } else { Err("the visibility in its `_meta` hides it from models".into()) }
 }
 
@@ -166,12 +162,10 @@ pub(super) fn object_schema(definition: &Value) -> Result<Value, String> {
         other => return Err(format!("its input schema is {}, not an object", json::type_name(other))),
     };
     // Python's word for an object.
-    if schema.text("type") == Some("dict") {
-        json::set(&mut schema, "type", "object");
+    if schema["type"] == "dict" {
+        schema["type"] = "object".into();
     }
-    let allows_object =
-        |kind: &Value| kind == "object" || kind.as_array().is_some_and(|any| any.contains(&"object".into()));
-    if let Some(kind) = schema.field("type").filter(|kind| !allows_object(kind)) {
+    if let Some(kind) = schema.field("type").filter(|kind| !schema::names_type(kind, "object")) {
         return Err(format!(
             "its input schema has type {}, but arguments are an object",
             text::excerpt(&kind.to_string(), 80)

@@ -5,13 +5,14 @@ mod change;
 mod id;
 mod import;
 pub(crate) mod names;
+mod per_server;
 pub(crate) mod schema;
-mod servers;
 pub(crate) mod summary;
 mod tool;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -20,7 +21,7 @@ pub use builder::RegistryBuilder;
 pub use id::ToolId;
 pub(crate) use id::is_wire_name;
 pub(crate) use import::body as definition_body;
-pub(crate) use servers::PerServer;
+pub(crate) use per_server::PerServer;
 pub(crate) use tool::Signature;
 pub use tool::Tool;
 
@@ -78,8 +79,7 @@ impl Catalogue {
     ) -> Self {
         let (mut server_ends, mut absent_servers, mut start) = (Vec::new(), Vec::new(), 0);
         for run in briefs.chunk_by(|a, b| a.server == b.server) {
-            let server = tools.get(start).and_then(|tool| servers.get(tool.id().server()));
-            if server.is_none_or(|server| server.presence != Presence::Connected) {
+            if servers[tools[start].id().server()].presence != Presence::Connected {
                 absent_servers.push(server_ends.len());
             }
             start += run.len();
@@ -88,12 +88,9 @@ impl Catalogue {
         let unmatched = notes.keys().filter(|id| tools.binary_search_by_key(id, Tool::id).is_err());
         let unmatched = unmatched
             .map(|id| Diagnostic::new(id.as_str(), "has a summary or examples, but is not registered"));
+        let set_aside = servers.values().flat_map(|server| server.diagnostics.clone());
         Self {
-            diagnostics: servers
-                .values()
-                .flat_map(|server| server.diagnostics.clone())
-                .chain(unmatched)
-                .collect(),
+            diagnostics: set_aside.chain(unmatched).collect(),
             bytes: tools.iter().map(Tool::bytes).sum(),
             shared: None,
             tools,
@@ -107,7 +104,7 @@ impl Catalogue {
     }
 }
 
-/// What each request reads of every tool. Side by side these stay in the CPU's cache, which the tools do not.
+/// What each request reads of every tool. A list of these fits in the CPU's cache, unlike the tools themselves.
 #[derive(Clone, Copy)]
 pub(crate) struct Brief {
     pub tokens: usize,
@@ -203,9 +200,9 @@ impl ToolRegistry {
     }
 
     pub(crate) fn wire_position(&self, wire_name: &str) -> Option<usize> {
-        let name_at = |position: &u32| self.tools().get(*position as usize).map(Tool::wire_name);
-        let found = self.0.by_wire_name.binary_search_by_key(&Some(wire_name), name_at).ok()?;
-        self.0.by_wire_name.get(found).map(|&position| position as usize)
+        let name_at = |&position: &u32| self.tools()[position as usize].wire_name();
+        let found = self.0.by_wire_name.binary_search_by_key(&wire_name, name_at).ok()?;
+        Some(self.0.by_wire_name[found] as usize)
     }
 
     /// The positions of all tools whose id ends in the [letters](text::letters) of `name`, and perhaps of a few more.
@@ -219,6 +216,16 @@ impl ToolRegistry {
         self.0.servers.keys().filter_map(move |server| self.get(ToolId::new(server, name)))
     }
 
+    /// Whether the server was ever registered or announced here, whatever has become of it.
+    pub(crate) fn knows_server(&self, name: &str) -> bool {
+        self.0.servers.contains_key(name)
+    }
+
+    /// Whether this is a tenant's registry, which must stay small beside the shared one.
+    pub(crate) fn is_of_tenant(&self) -> bool {
+        self.0.shared.is_some()
+    }
+
     pub(crate) fn has_unavailable_server(&self) -> bool {
         self.0.servers.values().any(|server| server.presence == Presence::Unavailable)
     }
@@ -230,6 +237,57 @@ impl ToolRegistry {
             (None, Some(shared)) if shared.presence(server) != Presence::Pending => Presence::Removed,
             (None, _) => Presence::Pending,
         }
+    }
+}
+
+/// Servers that have tools are numbered in the order of [`ToolRegistry::tools`].
+impl ToolRegistry {
+    pub(crate) fn server_count(&self) -> usize {
+        self.0.server_ends.len()
+    }
+
+    /// The number of the server that has the tool at this position.
+    pub(crate) fn server_of(&self, tool: usize) -> usize {
+        self.briefs().get(tool).map_or(self.server_count(), |brief| brief.server)
+    }
+
+    /// The positions of the tools of the server with this number.
+    pub(crate) fn positions_of(&self, server: usize) -> Range<usize> {
+        let end = |server: usize| self.0.server_ends.get(server).copied();
+        let start = server.checked_sub(1).and_then(end).unwrap_or_default();
+        start..end(server).unwrap_or(start)
+    }
+
+    pub(crate) fn tools_of(&self, server: usize) -> &[Tool] {
+        &self.tools()[self.positions_of(server)]
+    }
+
+    /// [`Self::tools`] in runs of one server each.
+    #[cfg(any(feature = "audit", feature = "embedding"))]
+    pub(crate) fn by_server(&self) -> impl Iterator<Item = &[Tool]> {
+        (0..self.server_count()).map(|server| self.tools_of(server))
+    }
+
+    /// The name of the server with this number.
+    pub(crate) fn server_name(&self, server: usize) -> &str {
+        self.tools_of(server).first().map_or("", |tool| tool.id().server())
+    }
+
+    /// The number of the server with this name, if it has tools.
+    pub(crate) fn server_number(&self, name: &str) -> Option<usize> {
+        let opening = format!("{name}/");
+        let is_before = |end: &usize| self.tools()[end - 1].id().as_str() < opening.as_str();
+        let server = self.0.server_ends.partition_point(is_before);
+        (server < self.server_count() && self.server_name(server) == name).then_some(server)
+    }
+
+    /// Whether the tool at this position is on a server that is down.
+    pub(crate) fn is_absent(&self, tool: usize) -> bool {
+        self.has_absent_tools() && self.0.absent_servers.binary_search(&self.server_of(tool)).is_ok()
+    }
+
+    pub(crate) fn has_absent_tools(&self) -> bool {
+        !self.0.absent_servers.is_empty()
     }
 }
 

@@ -18,8 +18,7 @@ pub(crate) fn find(registry: &ToolRegistry, name: &str) -> Result<usize> {
         [tool] => return Ok(tool),
         [] => format!("the registry has no tool `{name}`; ids are `server/tool`"),
         _ => {
-            let ids: Vec<_> =
-                found.iter().take(10).filter_map(|&tool| registry.tools().get(tool)).map(Tool::id).collect();
+            let ids: Vec<_> = found.iter().take(10).map(|&tool| registry.tools()[tool].id()).collect();
             format!("`{name}` names several tools: {ids:?}")
         }
     };
@@ -37,7 +36,7 @@ pub(crate) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usi
     let by_wire_name = [name, bare].into_iter().filter_map(|name| registry.wire_position(name));
     let positions: BTreeSet<_> = registry.ending_like(bare).chain(by_wire_name).collect();
     let known = positions.into_iter().filter(|&at| is_known(at));
-    strictest(&known.filter_map(|at| Some((at, registry.tools().get(at)?))).collect::<Vec<_>>(), name)
+    strictest(&known.map(|at| (at, &registry.tools()[at])).collect::<Vec<_>>(), name)
 }
 
 /// The tool that `name` names with its server, as `server__tool` after any host's prefix.
@@ -54,10 +53,8 @@ pub(crate) fn without_prefix(name: &str) -> Option<&str> {
 fn strictest(candidates: &[(usize, &Tool)], name: &str) -> Vec<usize> {
     let unprefixed = without_prefix(name);
     let spellings = || [name].into_iter().chain(unprefixed);
-    let folded: Vec<Vec<char>> = spellings()
-        .map(|name| letters(name).collect())
-        .filter(|letters: &Vec<_>| !letters.is_empty())
-        .collect();
+    let folded = spellings().map(|name| letters(name).collect::<Vec<_>>());
+    let folded: Vec<_> = folded.filter(|letters| !letters.is_empty()).collect();
     let reads_as = |text: &str| folded.iter().any(|name| letters(text).eq(name.iter().copied()));
     let readings: [&dyn Fn(&Tool) -> bool; 4] = [
         &|tool| spellings().any(|name| tool.wire_name() == name || tool.id() == name),

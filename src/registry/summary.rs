@@ -41,23 +41,22 @@ fn strip_shared<'a>(parts: &mut [&'a str], start: fn(&'a str) -> &'a str) -> boo
 
 fn opening(description: &str) -> &str {
     let description = text::head(description, 16 * MAX_TOKENS);
-    let next_is_space = |end: usize| {
-        description.get(end..).is_none_or(|rest| rest.chars().next().is_none_or(char::is_whitespace))
-    };
+    let next_is_space =
+        |end: usize| description.split_at(end).1.chars().next().is_none_or(char::is_whitespace);
     let opening = description
         .char_indices()
         .map(|(at, c)| (at + c.len_utf8(), c))
         .filter(|&(end, c)| {
             matches!(c, '\n' | '。' | '！' | '？') || (matches!(c, '.' | '!' | '?') && next_is_space(end))
         })
-        .filter_map(|(end, _)| description.get(..end))
+        .map(|(end, _)| description.split_at(end).0)
         .find(|opening| text::tokens(opening) >= MIN_TOKENS && !is_unfinished(opening, description));
     opening.unwrap_or(description)
 }
 
 /// Whether `opening` ends in an abbreviation, or at a line break inside a wrapped sentence.
 fn is_unfinished(opening: &str, description: &str) -> bool {
-    let rest = description.get(opening.len()..).unwrap_or_default().trim_start_matches([' ', '\t']);
+    let rest = description.split_at(opening.len()).1.trim_start_matches([' ', '\t']);
     opening.ends_with("e.g.") || opening.ends_with("i.e.") || rest.starts_with(char::is_lowercase)
 }
 

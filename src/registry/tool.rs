@@ -89,11 +89,10 @@ impl Tool {
         if schema.contains("\"$ref\"") {
             schema::ensure_expansion_bounded(&trimmed)?;
         }
-        let annotation = |key| definition.get("annotations").and_then(|annotations| annotations.field(key));
+        let annotation = |key| definition["annotations"].field(key);
         let hint = |key, in_python| annotation(key).or(annotation(in_python)).and_then(Value::as_bool);
-        let title = text::visible(
-            definition.text("title").or(annotation("title").and_then(Value::as_str)).unwrap_or_default(),
-        );
+        let title = definition.text("title").or(definition["annotations"].text("title"));
+        let title = text::visible(title.unwrap_or_default());
         let wire_name = id.wire_name();
         let about = about(&description, &title);
         let whole = json::sorted_except_properties(definition.clone()).to_string();
@@ -226,10 +225,8 @@ impl Tool {
     }
 
     pub(crate) fn output_schema(&self) -> Option<Value> {
-        serde_json::from_str(self.imported.output_schema.as_deref()?)
-            .ok()
-            .map(schema::standardise)
-            .map(schema::trim)
+        let sent = serde_json::from_str(self.imported.output_schema.as_deref()?).ok()?;
+        Some(schema::trim(schema::standardise(sent)))
     }
 
     pub(crate) fn hints(&self) -> Hints {
@@ -244,14 +241,10 @@ impl Tool {
     /// or shorten descriptions, and adapt schemas, so no one part has to be the same.
     pub(crate) fn is_copied_by(&self, declaration: &Value) -> bool {
         let parameters = |schema: &Value| -> BTreeSet<String> {
-            let properties = schema.get("properties").and_then(Value::as_object);
-            properties.into_iter().flat_map(|named| named.keys().cloned()).collect()
+            schema["properties"].as_object().into_iter().flat_map(|named| named.keys().cloned()).collect()
         };
-        let (Ok(schema), Ok(description)) =
-            (import::object_schema(declaration), import::description(declaration))
-        else {
-            return false;
-        };
+        let Ok(schema) = import::object_schema(declaration) else { return false };
+        let Ok(description) = import::description(declaration) else { return false };
         let (theirs, description) = (parameters(&schema), text::visible(description));
         let (description, own) = (description.trim(), self.description().trim());
         let is_described_alike = description == own || (!own.is_empty() && description.contains(own));

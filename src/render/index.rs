@@ -112,7 +112,7 @@ pub(crate) fn servers(registry: &ToolRegistry, tools: &[&Tool], budget: usize) -
 
 fn by_server<'a>(tools: &'a [&'a Tool]) -> impl Iterator<Item = (&'a str, &'a [&'a Tool])> {
     let runs = tools.chunk_by(|a, b| a.id().server() == b.id().server());
-    runs.filter_map(|run| Some((run.first()?.id().server(), run)))
+    runs.map(|run| (run[0].id().server(), run))
 }
 
 fn about(registry: &ToolRegistry, server: &str) -> String {

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde_json::Value;
 
-use super::tree::{Field, Kind, Node, Object};
+use super::tree::{Field, Node, Object, Type};
 use crate::{json, text};
 
 /// Words that a reader would take for a type or for the notation's own, so a string that equals one is quoted.
@@ -16,17 +16,22 @@ const RESERVED: [&str; 20] = [
     "string", "number", "integer", "boolean", "object", "array",
 ];
 
-/// A tool's parameters in parentheses, and what the schema says of them as a whole.
-pub(super) struct Parameters<'a>(pub &'a Object, pub &'a Node);
+/// A tool's parameters in parentheses, and what `root`, their schema, says of them as a whole.
+pub(super) fn parameters(parameters: &Object, root: &Node) -> String {
+    fields(parameters, '(', ')') + &notes(root)
+}
 
 /// The name of a field, a keyword or a type.
-pub(super) struct Key<'a>(pub &'a str);
+pub(super) fn key(name: &str) -> String {
+    if is_word(name) { name.to_owned() } else { quoted(name) }
+}
 
 pub(super) fn quoted(text: &str) -> String {
     inert(&text.into())
 }
 
-fn inert(value: &Value) -> String {
+/// JSON that can neither open nor close a frame. It is also a TypeScript literal.
+pub(super) fn inert(value: &Value) -> String {
     text::inert_json(&json::canonical(value))
 }
 
@@ -45,51 +50,28 @@ pub(super) fn value(value: &Value) -> String {
     }
 }
 
-fn joined<T: Display>(f: &mut Formatter<'_>, items: impl Iterator<Item = T>, separator: &str) -> fmt::Result {
-    items.enumerate().try_for_each(|(at, item)| write!(f, "{}{item}", if at == 0 { "" } else { separator }))
+fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
+    items.collect::<Vec<_>>().join(separator)
 }
 
-impl Display for Key<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if is_word(self.0) { f.write_str(self.0) } else { f.write_str(&quoted(self.0)) }
-    }
-}
-
-impl Display for Parameters<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0.write(f, '(', ')')?;
-        self.1.write_notes(f)
-    }
+/// What follows a type: its default, other keywords, hint and description.
+fn notes(node: &Node) -> String {
+    let default = node.default.as_ref().map(|default| format!("={}", value(default)));
+    let omitted = node.omits_default.then(|| "=…".to_owned());
+    let keywords = node.keywords.iter().map(|(name, data)| format!("{}={}", key(name), value(data)));
+    let keywords = (!node.keywords.is_empty()).then(|| format!(" ({})", joined(keywords, ", ")));
+    let hint = node.hint.as_ref().map(|hint| format!(" ({hint})"));
+    let description = node.description.as_ref().map(|description| format!(" {}", quoted(description)));
+    [default, omitted, keywords, hint, description].into_iter().flatten().collect()
 }
 
 impl Display for Node {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.kind.fmt(f)?;
-        self.write_notes(f)
+        write!(f, "{}{}", self.kind, notes(self))
     }
 }
 
-impl Node {
-    fn write_notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if let Some(default) = &self.default {
-            write!(f, "={}", value(default))?;
-        }
-        if self.omits_default {
-            f.write_str("=…")?;
-        }
-        if !self.keywords.is_empty() {
-            f.write_str(" (")?;
-            joined(f, self.keywords.iter().map(|(key, data)| format!("{}={}", Key(key), value(data))), ", ")?;
-            f.write_str(")")?;
-        }
-        if let Some(hint) = &self.hint {
-            write!(f, " ({hint})")?;
-        }
-        self.description.iter().try_for_each(|description| write!(f, " {}", quoted(description)))
-    }
-}
-
-impl Display for Kind {
+impl Display for Type {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Any => f.write_str("any"),
@@ -103,14 +85,12 @@ impl Display for Kind {
             Self::Literal(literal) => f.write_str(&inert(literal)),
             Self::Array(items) => write!(f, "[{items}]"),
             Self::Object(object) if object == &Object::default() => f.write_str("obj"),
-            Self::Object(object) => object.write(f, '{', '}'),
-            Self::Union(members) => joined(f, members.iter().map(alternative), "|"),
+            Self::Object(object) => f.write_str(&fields(object, '{', '}')),
+            Self::Union(members) => f.write_str(&joined(members.iter().map(alternative), "|")),
             Self::Combined(keyword, members) => {
-                write!(f, "{keyword}(")?;
-                joined(f, members.iter(), ", ")?;
-                f.write_str(")")
+                write!(f, "{keyword}({})", joined(members.iter().map(Node::to_string), ", "))
             }
-            Self::Reference(name) => write!(f, "@{}", Key(name)),
+            Self::Reference(name) => write!(f, "@{}", key(name)),
             Self::Omitted => f.write_str("…"),
             Self::OmittedObject => f.write_str("{…}"),
         }
@@ -120,30 +100,28 @@ impl Display for Kind {
 fn alternative(member: &Node) -> String {
     match &member.kind {
         _ if !member.is_bare() => format!("({member})"),
-        Kind::Literal(literal) => value(literal),
+        Type::Literal(literal) => value(literal),
         kind => kind.to_string(),
     }
 }
 
-impl Object {
-    fn write(&self, f: &mut Formatter<'_>, open: char, close: char) -> fmt::Result {
-        let is_closed = self.others.as_deref() == Some(&Kind::Never.into());
-        let others = self.others.as_deref().filter(|_| !is_closed);
-        let others =
-            others.map(|others| if *others == Node::default() { "*".into() } else { format!("*:{others}") });
-        let fields = self.fields.iter().map(Field::to_string);
-        write!(f, "{open}")?;
-        joined(f, fields.chain(others).chain(self.omits_fields.then(|| "…".into())), ", ")?;
-        write!(f, "{close}{}", if is_closed { " only" } else { "" })
-    }
+fn fields(object: &Object, open: char, close: char) -> String {
+    let is_closed = object.others.as_deref() == Some(&Type::Never.into());
+    let others = object.others.as_deref().filter(|_| !is_closed);
+    let others =
+        others.map(|others| if *others == Node::default() { "*".into() } else { format!("*:{others}") });
+    let listed = object.fields.iter().map(Field::to_string);
+    let all = joined(listed.chain(others).chain(object.omits_fields.then(|| "…".into())), ", ");
+    format!("{open}{all}{close}{}", if is_closed { " only" } else { "" })
 }
 
 impl Display for Field {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", Key(&self.key), if self.required { "" } else { "?" })?;
-        if self.value.kind != Kind::String {
-            write!(f, ":{}", self.value.kind)?;
+        write!(f, "{}{}", key(&self.key), if self.required { "" } else { "?" })?;
+        if self.value.kind == Type::String {
+            f.write_str(&notes(&self.value))
+        } else {
+            write!(f, ":{}", self.value)
         }
-        self.value.write_notes(f)
     }
 }

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::hint;
-use super::notation::{Parameters, quoted};
-use super::tree::{Field, Kind, Node, Object, Tree};
+use super::tree::{Field, Node, Object, Tree, Type};
+use super::{hint, notation};
 use crate::registry::{Signature, Tool};
 use crate::text::{self, words};
 
@@ -43,54 +42,34 @@ pub(super) fn write(tool: &Tool) -> Signature {
     }
 }
 
-fn line(tool: &Tool, root: &Node) -> String {
-    match &root.kind {
-        Kind::Object(parameters) => format!("{}{}", tool.wire_name(), Parameters(parameters, root)),
-        _ => format!("{}(…)", tool.wire_name()),
-    }
+pub(super) fn digest_without_hints(tool: &Tool) -> u64 {
+    xxh3_64(line(tool, &outline(tool, false)).as_bytes())
 }
 
-impl Tool {
-    /// Whether the signature with this digest still holds. It does if it has only gained hints.
-    pub(crate) fn has_signature(&self, digest: u64) -> bool {
-        let without_hints = || xxh3_64(line(self, &outline(self, false)).as_bytes());
-        digest == self.signature().digest
-            || digest == *self.forms().digest_without_hints.get_or_init(without_hints)
-    }
-
-    /// The signature, with the summary if the name says little.
-    pub(crate) fn signature_line(&self) -> String {
-        let summary = if self.needs_summary() { self.summary_comment() } else { String::new() };
-        format!("{}{summary}", self.signature().text)
-    }
-
-    pub(super) fn needs_summary(&self) -> bool {
-        self.signature().needs_summary && !self.summary().is_empty()
-    }
-
-    /// The summary as a comment for the end of a line, if there is one.
-    pub(super) fn summary_comment(&self) -> String {
-        if self.summary().is_empty() { String::new() } else { format!(" // {}", quoted(self.summary())) }
+fn line(tool: &Tool, root: &Node) -> String {
+    match &root.kind {
+        Type::Object(parameters) => format!("{}{}", tool.wire_name(), notation::parameters(parameters, root)),
+        _ => format!("{}(…)", tool.wire_name()),
     }
 }
 
 /// What the signature shows of the tool's schema.
 fn outline(tool: &Tool, with_hints: bool) -> Node {
     let Some(Tree { mut root, named }) = Tree::of_parameters(tool.input_schema(), tool.id().name()) else {
-        return Kind::Omitted.into();
+        return Type::Omitted.into();
     };
     // Generators often put a tool's parameters behind one reference.
     let target = root.keywords.get("$ref").and_then(Value::as_str).and_then(super::tree::referenced_name);
-    if let Some(target) = target.filter(|_| root.kind == Kind::Object(Object::default())) {
-        root = Kind::Reference(target.to_owned()).into();
+    if let Some(target) = target.filter(|_| root.kind == Type::Object(Object::default())) {
+        root = Type::Reference(target.to_owned()).into();
     }
     let mut outline = Outliner { named: &named, with_hints, visits: 0 }.kind(&root, 0);
-    if let (Kind::Object(shown), Kind::Object(whole)) = (&mut outline, &root.kind) {
+    if let (Type::Object(shown), Type::Object(whole)) = (&mut outline, &root.kind) {
         // `obj` says that any keys will do, but `()` says that there are none.
         let invites_keys = whole.fields.is_empty() && whole.others.as_deref() == Some(&Node::default());
         shown.others = shown.others.take().or(invites_keys.then(Box::default));
     }
-    if matches!(outline, Kind::Object(_)) { outline } else { Kind::Omitted }.into()
+    if matches!(outline, Type::Object(_)) { outline } else { Type::Omitted }.into()
 }
 
 struct Outliner<'a> {
@@ -100,35 +79,30 @@ struct Outliner<'a> {
 }
 
 impl Outliner<'_> {
-    fn kind(&mut self, node: &Node, depth: usize) -> Kind {
+    fn kind(&mut self, node: &Node, depth: usize) -> Type {
         self.visits += 1;
-        if depth > DEPTH
-            || self.visits > VISITS
-            || STRUCTURAL.iter().any(|key| node.keywords.contains_key(*key))
-        {
-            return if matches!(node.kind, Kind::Object(_)) { Kind::OmittedObject } else { Kind::Omitted };
+        let is_inexpressible = STRUCTURAL.iter().any(|key| node.keywords.contains_key(*key));
+        if depth > DEPTH || self.visits > VISITS || is_inexpressible {
+            return if matches!(node.kind, Type::Object(_)) { Type::OmittedObject } else { Type::Omitted };
         }
         match &node.kind {
-            Kind::Array(items) => Kind::Array(Box::new(self.kind(items, depth + 1).into())),
-            Kind::Object(object) => self.object(node, object, depth),
-            Kind::Reference(name) => {
-                self.named.get(name).map_or(Kind::Omitted, |to| self.kind(to, depth + 1))
+            Type::Array(items) => Type::Array(Box::new(self.kind(items, depth + 1).into())),
+            Type::Object(object) => self.object(node, object, depth),
+            Type::Reference(name) => {
+                self.named.get(name).map_or(Type::Omitted, |to| self.kind(to, depth + 1))
             }
-            Kind::Combined("allOf", parts) if parts.len() > 1 => Kind::Omitted,
-            Kind::Union(members) | Kind::Combined(_, members) => {
+            Type::Combined("allOf", parts) if parts.len() > 1 => Type::Omitted,
+            Type::Union(members) | Type::Combined(_, members) => {
                 distinct(members.iter().map(|member| self.kind(member, depth + 1)))
             }
             scalar => scalar.clone(),
         }
     }
 
-    fn object(&mut self, node: &Node, whole: &Object, depth: usize) -> Kind {
+    fn object(&mut self, node: &Node, whole: &Object, depth: usize) -> Type {
         let unlisted = node.keywords.get("required").and_then(Value::as_array).into_iter().flatten();
-        let unlisted: Vec<_> = unlisted
-            .filter_map(|key| {
-                Some(Field { key: key.as_str()?.into(), required: true, value: Node::default() })
-            })
-            .collect();
+        let untyped = |key: &str| Field { key: key.into(), required: true, value: Node::default() };
+        let unlisted: Vec<_> = unlisted.filter_map(Value::as_str).map(untyped).collect();
         let (required, optional) =
             whole.fields.split_at(whole.fields.partition_point(|field| field.required));
         // By name, so that a server which reorders its parameters does not change the signature.
@@ -141,7 +115,7 @@ impl Outliner<'_> {
             // A hint must not cost another field its place.
             bytes += field.to_string().len() - field.value.hint.as_ref().map_or(0, String::len);
             if field.required && bytes > REQUIRED_FIELDS_END {
-                return Kind::OmittedObject;
+                return Type::OmittedObject;
             }
             if !field.required && bytes > OPTIONAL_FIELDS_END {
                 shown.omits_fields = true;
@@ -151,17 +125,17 @@ impl Outliner<'_> {
         }
         let others = whole.others.as_deref().map(|others| self.kind(others, depth + 1));
         shown.others =
-            others.filter(|kind| !matches!(kind, Kind::Any | Kind::Never)).map(|kind| Box::new(kind.into()));
+            others.filter(|kind| !matches!(kind, Type::Any | Type::Never)).map(|kind| Box::new(kind.into()));
         shown.omits_fields |= node.keywords.contains_key("patternProperties");
-        Kind::Object(shown)
+        Type::Object(shown)
     }
 
     fn field(&mut self, field: &Field, siblings: &[Field], depth: usize) -> Field {
         let mut kind = self.kind(&field.value, depth + 1);
         // Leaving an optional argument out says the same as null.
-        if let (false, Kind::Union(members)) = (field.required, &kind) {
+        if let (false, Type::Union(members)) = (field.required, &kind) {
             kind =
-                distinct(members.iter().map(|member| member.kind.clone()).filter(|kind| *kind != Kind::Null));
+                distinct(members.iter().map(|member| member.kind.clone()).filter(|kind| *kind != Type::Null));
         }
         let kind = shortened(kind, if field.required { REQUIRED_FIELD_BYTES } else { OPTIONAL_FIELD_BYTES });
         let default = field.value.default.as_ref().filter(|default| !field.required && surprises(default));
@@ -177,34 +151,34 @@ impl Outliner<'_> {
 }
 
 /// The union of the kinds, each once.
-fn distinct(kinds: impl Iterator<Item = Kind>) -> Kind {
+fn distinct(kinds: impl Iterator<Item = Type>) -> Type {
     let mut seen = BTreeSet::new();
     let members = kinds.flat_map(|kind| match kind {
-        Kind::Union(members) => members,
+        Type::Union(members) => members,
         other => vec![other.into()],
     });
-    Kind::union(members.filter(|member| seen.insert(member.to_string())).collect::<Vec<_>>())
+    Type::union(members.filter(|member| seen.insert(member.to_string())).collect::<Vec<_>>())
 }
 
 /// `kind`, or as much of it as fits in about `bytes`.
-fn shortened(kind: Kind, bytes: usize) -> Kind {
+fn shortened(kind: Type, bytes: usize) -> Type {
     if kind.to_string().len() <= bytes {
         return kind;
     }
     match kind {
-        Kind::Array(items) => Kind::Array(Box::new(shortened(items.kind, bytes).into())),
-        Kind::Object(_) => Kind::OmittedObject,
-        Kind::Union(members) => {
-            let has_only_literals = members.iter().all(|member| matches!(member.kind, Kind::Literal(_)));
+        Type::Array(items) => Type::Array(Box::new(shortened(items.kind, bytes).into())),
+        Type::Object(_) => Type::OmittedObject,
+        Type::Union(members) => {
+            let has_only_literals = members.iter().all(|member| matches!(member.kind, Type::Literal(_)));
             let mut room = if has_only_literals { SAMPLE_BYTES } else { bytes };
             distinct(members.into_iter().map(|member| {
-                let is_object = matches!(member.kind, Kind::Object(_));
-                let kind = if is_object { Kind::OmittedObject } else { member.kind };
+                let is_object = matches!(member.kind, Type::Object(_));
+                let kind = if is_object { Type::OmittedObject } else { member.kind };
                 room = room.saturating_sub(kind.to_string().len());
-                if room > 0 { kind } else { Kind::Omitted }
+                if room > 0 { kind } else { Type::Omitted }
             }))
         }
-        _ => Kind::Omitted,
+        _ => Type::Omitted,
     }
 }
 
@@ -224,10 +198,10 @@ fn surprises(default: &Value) -> bool {
 fn omits(node: &Node, anywhere: bool) -> bool {
     match &node.kind {
         _ if anywhere && node.hint.as_ref().is_some_and(|hint| hint.ends_with(hint::LEFT_OUT)) => true,
-        Kind::Omitted | Kind::OmittedObject => true,
-        Kind::Array(items) => omits(items, anywhere),
-        Kind::Union(members) => members.iter().any(|member| omits(member, anywhere)),
-        Kind::Object(object) => {
+        Type::Omitted | Type::OmittedObject => true,
+        Type::Array(items) => omits(items, anywhere),
+        Type::Union(members) => members.iter().any(|member| omits(member, anywhere)),
+        Type::Object(object) => {
             let fields =
                 object.fields.iter().filter(|field| field.required || anywhere).map(|field| &field.value);
             let others = object.others.as_deref().filter(|_| anywhere || object.fields.is_empty());

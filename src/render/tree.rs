@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::registry::schema::{COMBINATORS, DEFINITIONS};
+use crate::registry::schema::{COMBINATORS, DEFINITIONS, is_schema, is_type, names_type};
 use crate::text;
 
 /// Tells an MCP client to copy an argument into an HTTP header, which is nothing to the model.
@@ -12,7 +12,7 @@ const TRANSPORT_KEYWORD: &str = "x-mcp-header";
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Node {
-    pub kind: Kind,
+    pub kind: Type,
     pub default: Option<Value>,
     /// Only in a signature: there is a default, too long to show.
     pub omits_default: bool,
@@ -23,7 +23,7 @@ pub(super) struct Node {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum Type {
     #[default]
     Any,
     Never,
@@ -95,8 +95,8 @@ impl Tree {
     }
 }
 
-impl From<Kind> for Node {
-    fn from(kind: Kind) -> Self {
+impl From<Type> for Node {
+    fn from(kind: Type) -> Self {
         Self { kind, ..Self::default() }
     }
 }
@@ -106,7 +106,7 @@ impl Node {
     fn of(schema: Value, name: &str) -> Option<Self> {
         let mut keywords = match schema {
             Value::Object(keywords) => keywords,
-            Value::Bool(admits) => return Some(if admits { Kind::Any } else { Kind::Never }.into()),
+            Value::Bool(admits) => return Some(if admits { Type::Any } else { Type::Never }.into()),
             _ => return None,
         };
         keywords.remove(TRANSPORT_KEYWORD);
@@ -123,8 +123,19 @@ impl Node {
 
     /// This node, and its members if it is a union.
     pub fn with_alternatives(&self) -> impl Iterator<Item = &Self> {
-        let members = if let Kind::Union(members) = &self.kind { members.as_slice() } else { &[] };
+        let members = if let Type::Union(members) = &self.kind { members.as_slice() } else { &[] };
         [self].into_iter().chain(members)
+    }
+
+    /// The types that a value may have, with unions and their like spelt out.
+    pub fn members(&self) -> Vec<&Self> {
+        match &self.kind {
+            Type::Combined("allOf", parts) if parts.len() > 1 => vec![self],
+            Type::Union(members) | Type::Combined(_, members) => {
+                members.iter().flat_map(Self::members).collect()
+            }
+            _ => vec![self],
+        }
     }
 
     /// Whether it is a type and nothing more.
@@ -136,7 +147,7 @@ impl Node {
     }
 }
 
-impl Kind {
+impl Type {
     /// The alternatives as one type, with those of any bare union among them spliced in.
     pub fn union(alternatives: impl IntoIterator<Item = Node>) -> Self {
         let mut members = Vec::new();
@@ -155,6 +166,18 @@ impl Kind {
     }
 }
 
+impl Object {
+    /// Whether the schema invites other keys.
+    pub fn is_open(&self) -> bool {
+        self.others.as_ref().is_some_and(|others| others.kind != Type::Never)
+    }
+
+    /// Whether it takes any keys, and lists none.
+    pub fn is_map(&self) -> bool {
+        self.fields.is_empty() && (self.others.is_none() || self.is_open())
+    }
+}
+
 /// Whether a title is only the name again, as generators write it: `Repo Path`, or `searchArguments` for a tool.
 fn repeats(title: &str, name: &str) -> bool {
     text::letters(title.strip_suffix("Arguments").unwrap_or(title)).eq(text::letters(name))
@@ -165,14 +188,12 @@ fn take(keywords: &mut Map<String, Value>, key: &str, fits: impl Fn(&Value) -> b
 }
 
 fn take_list(keywords: &mut Map<String, Value>, key: &str) -> Option<Vec<Value>> {
-    match take(keywords, key, |list| list.as_array().is_some_and(|list| !list.is_empty()))? {
-        Value::Array(list) => Some(list),
-        _ => None,
-    }
+    let list = take(keywords, key, |list| list.get(0).is_some());
+    list?.as_array_mut().map(std::mem::take)
 }
 
 /// Takes the keywords that make up the type. Where several would each give one, all but a plain `type` stay.
-fn kind(keywords: &mut Map<String, Value>) -> Option<Kind> {
+fn kind(keywords: &mut Map<String, Value>) -> Option<Type> {
     let mut sources =
         ["$ref", "const", "enum"].into_iter().chain(COMBINATORS).filter(|key| keywords.contains_key(*key));
     let (source, has_rival) = (sources.next(), sources.next().is_some());
@@ -187,18 +208,13 @@ fn kind(keywords: &mut Map<String, Value>) -> Option<Kind> {
         Some("$ref") if is_untyped => {
             if let Some(name) = keywords.get("$ref")?.as_str().and_then(referenced_name).map(str::to_owned) {
                 keywords.remove("$ref");
-                return Some(Kind::Reference(name));
+                return Some(Type::Reference(name));
             }
         }
         Some(key) if is_untyped => {
             if let Some(members) = take_list(keywords, key) {
-                let members =
-                    members.into_iter().map(|member| Node::of(member, "")).collect::<Option<_>>()?;
-                return Some(if key == "anyOf" {
-                    Kind::union(members)
-                } else {
-                    Kind::Combined(key, members)
-                });
+                let nodes = members.into_iter().map(|member| Node::of(member, "")).collect::<Option<_>>()?;
+                return Some(if key == "anyOf" { Type::union(nodes) } else { Type::Combined(key, nodes) });
             }
         }
         _ => {}
@@ -209,7 +225,7 @@ fn kind(keywords: &mut Map<String, Value>) -> Option<Kind> {
     let are_types =
         keywords.get("type").and_then(Value::as_array).is_some_and(|names| names.iter().all(is_type));
     let Some(names) = (source.is_none() && are_types).then(|| take_list(keywords, "type")).flatten() else {
-        return Some(Kind::Any);
+        return Some(Type::Any);
     };
     let members = names.iter().map(|name| {
         let mut member = Node::from(typed(name.as_str()?, keywords)?);
@@ -217,7 +233,7 @@ fn kind(keywords: &mut Map<String, Value>) -> Option<Kind> {
         member.keywords.extend((name == "object").then(|| keywords.remove_entry("required")).flatten());
         Some(member)
     });
-    Some(Kind::union(members.collect::<Option<Vec<_>>>()?))
+    Some(Type::union(members.collect::<Option<Vec<_>>>()?))
 }
 
 /// The name in a reference to one of the root's definitions.
@@ -227,51 +243,40 @@ pub(super) fn referenced_name(reference: &str) -> Option<&str> {
 }
 
 /// The choices of `const` or `enum`, if all are scalars of the declared type, which then says nothing more.
-fn literals(keywords: &mut Map<String, Value>, key: &str) -> Option<Kind> {
+fn literals(keywords: &mut Map<String, Value>, key: &str) -> Option<Type> {
     let listed = keywords.get(key)?;
     let choices = if key == "enum" { listed.as_array()?.as_slice() } else { std::slice::from_ref(listed) };
-    let admits = |name: &str| match keywords.get("type") {
-        Some(Value::Array(names)) => names.iter().any(|other| other == name),
-        other => other.is_none_or(|other| other == name),
-    };
+    let admits = |name: &str| keywords.get("type").is_none_or(|types| names_type(types, name));
     let literal = |choice: &Value| {
         let fits = match choice {
-            Value::Null => return admits("null").then(|| Kind::Null.into()),
+            Value::Null => return admits("null").then(|| Type::Null.into()),
             Value::Bool(_) => admits("boolean"),
             Value::Number(number) => admits("number") || (admits("integer") && !number.is_f64()),
             Value::String(_) => admits("string"),
             Value::Array(_) | Value::Object(_) => false,
         };
-        fits.then(|| Node::from(Kind::Literal(choice.clone())))
+        fits.then(|| Node::from(Type::Literal(choice.clone())))
     };
     let members = choices.iter().map(literal).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())?;
     keywords.remove(key);
     keywords.remove("type");
-    Some(Kind::union(members))
+    Some(Type::union(members))
 }
 
-fn typed(name: &str, keywords: &mut Map<String, Value>) -> Option<Kind> {
+fn typed(name: &str, keywords: &mut Map<String, Value>) -> Option<Type> {
     Some(match name {
-        "null" => Kind::Null,
-        "boolean" => Kind::Boolean,
-        "integer" => Kind::Integer,
-        "number" => Kind::Number,
-        "string" => Kind::String,
+        "null" => Type::Null,
+        "boolean" => Type::Boolean,
+        "integer" => Type::Integer,
+        "number" => Type::Number,
+        "string" => Type::String,
         "array" => {
             let items = take(keywords, "items", is_schema).unwrap_or(true.into());
-            Kind::Array(Box::new(Node::of(items, "")?))
+            Type::Array(Box::new(Node::of(items, "")?))
         }
-        "object" => Kind::Object(object(keywords)?),
+        "object" => Type::Object(object(keywords)?),
         _ => return None,
     })
-}
-
-fn is_type(name: &Value) -> bool {
-    matches!(name.as_str(), Some("null" | "boolean" | "integer" | "number" | "string" | "array" | "object"))
-}
-
-fn is_schema(value: &Value) -> bool {
-    value.is_object() || value.is_boolean()
 }
 
 fn object(keywords: &mut Map<String, Value>) -> Option<Object> {

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::cache::{self, Marking};
-use super::definition::is_deferred;
 use super::message::{text_of, tokens_of};
 use super::{Caching, Declaration, Dialect, Digest, Insertion, Item, Joining, entries, response, system};
 use crate::error::{Error, ErrorKind, Result};
@@ -17,7 +16,6 @@ use crate::registry::definition_body;
 
 /// A history that the provider stores.
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub(crate) enum Link {
     /// A fixed point in it.
     Response(Digest),
@@ -25,7 +23,7 @@ pub(crate) enum Link {
     Conversation { id: Digest, request: Digest },
 }
 
-/// What earlier bodies were given, so that one that is fed back in can be told from the host's own.
+/// What the loader added to earlier bodies. If the host sends a prepared body again, these tell our parts from its own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Traces {
@@ -59,7 +57,7 @@ impl Body {
         let invalid =
             |cause: &str| Error::new(ErrorKind::Body, format!("cannot read the {dialect} request: {cause}"));
         let wire = dialect.wire();
-        let key = wire.layout().history_key;
+        let key = wire.profile().history_key;
         if !request.is_object() {
             return Err(invalid(&format!("it is {}, not an object", json::type_name(request))));
         }
@@ -73,7 +71,7 @@ impl Body {
         let mut plain_input = None;
         let history = match request.get_mut(key).map(Value::take) {
             Some(Value::Array(messages)) => messages,
-            Some(Value::String(text)) if wire.layout().takes_plain_input => {
+            Some(Value::String(text)) if wire.profile().takes_plain_input => {
                 vec![wire.user_message(plain_input.insert(text))]
             }
             Some(other) => {
@@ -110,7 +108,7 @@ impl Body {
         let contents =
             self.history.iter_mut().filter_map(cache::content).chain(self.request.get_mut("system"));
         contents.for_each(|content| cache::unmark(content, &traces.written));
-        system::strip(&wire.layout(), &mut self.request, &mut self.history);
+        system::strip(&wire.profile(), &mut self.request, &mut self.history);
         entries::remove(wire, &mut self.history, &traces.written);
     }
 
@@ -123,9 +121,7 @@ impl Body {
         for list in self.dialect.wire().tool_lists(&mut self.request) {
             let mut follows_managed = false;
             for mut tool in std::mem::take(list) {
-                if let Some(members) =
-                    tool.get_mut("tools").and_then(Value::as_array_mut).filter(|members| !members.is_empty())
-                {
+                if let Some(members) = tool.list_mut("tools").filter(|members| !members.is_empty()) {
                     for member in std::mem::take(members) {
                         if !member.text("name").map_or(Ok(false), |name| is_managed(name, &member))? {
                             members.push(member);
@@ -153,7 +149,7 @@ impl Body {
         Ok(names)
     }
 
-    /// The tool names in `tool_choice`, after `rename` has had its say on each.
+    /// The tool names in `tool_choice`, each replaced if `rename` gives it another.
     pub fn chosen_names(&mut self, rename: impl Fn(&str) -> Option<String>) -> Vec<String> {
         let slots = self.dialect.wire().chosen_names(&mut self.request);
         let renamed = slots.into_iter().filter_map(|slot| {
@@ -183,10 +179,9 @@ impl Body {
                         // The last text takes the place of all, since it may carry the host's cache marker.
                         let is_text = |part: &Value| part.get("text").or(part.get("json")).is_some();
                         let last = parts.extract_if(.., |part| is_text(part)).last();
-                        let mut part = last
-                            .filter(|part| part.get("text").is_some())
-                            .unwrap_or_else(|| wire.layout().text_part(""));
-                        json::set(&mut part, "text", &**text);
+                        let last = last.filter(|part| part.get("text").is_some());
+                        let mut part = last.unwrap_or_else(|| wire.profile().text_part(""));
+                        part["text"] = (**text).into();
                         parts.push(part);
                     }
                     Value::Object(_) => *content = json!({"output": &**text}),
@@ -210,7 +205,7 @@ impl Body {
     }
 
     fn system(&self) -> impl Iterator<Item = &Value> {
-        self.dialect.wire().layout().system_keys.iter().filter_map(|key| self.request.field(key))
+        self.dialect.wire().profile().system_keys.iter().filter_map(|key| self.request.field(key))
     }
 
     pub fn system_tokens(&self) -> usize {
@@ -221,16 +216,18 @@ impl Body {
     pub fn host_prefix(&mut self) -> (Digest, usize) {
         let wire = self.dialect.wire();
         let system =
-            self.system().map(|system| Digest::of_text(&text_of(system.get("parts").or(Some(system)))));
+            self.system().map(|system| Digest::of_text(&text_of(system.get("parts").unwrap_or(system))));
         let unlisted = wire.unlisted_tools(&self.request).into_iter().map(Digest::of);
         let start = (system.chain(unlisted).fold(Digest(0), Digest::then), 0);
         let tools = wire.tool_lists(&mut self.request).into_iter().flat_map(|list| list.iter());
-        let read = tools.filter(|tool| tool.get(cache::CACHE_POINT).is_none() && !is_deferred(tool));
+        let read =
+            tools.filter(|tool| tool.get(cache::CACHE_POINT).is_none() && tool["defer_loading"] != true);
         read.fold(start, |(digest, tokens), tool| (digest.then(Digest::of(tool)), tokens + tokens_of(tool)))
     }
 
     pub fn choice(&self) -> Digest {
-        self.dialect.wire().cached_choice(&self.request).map(Digest::of).unwrap_or_default()
+        let path = self.dialect.wire().profile().cached_choice;
+        path.and_then(|path| self.request.pointer(path)).map(Digest::of).unwrap_or_default()
     }
 
     /// Puts the body together. `insertions` are ordered by position.
@@ -244,10 +241,8 @@ impl Body {
         let Self { dialect, mut request, history, plain_input, displaced_marker, transient, system_addition } =
             self;
         let (wire, written) = (dialect.wire(), &mut traces.written);
-        wire.add_tools(
-            &mut request,
-            tools.map(|tool| json::sorted_except_properties(wire.declare(tool))).collect(),
-        );
+        let declarations = tools.map(|tool| json::sorted_except_properties(wire.declare(tool)));
+        wire.add_tools(&mut request, declarations.collect());
         if request.get("tools").is_none() {
             json::unset(&mut request, "tool_choice");
         }
@@ -265,29 +260,22 @@ impl Body {
         let transient = messages.len() - lasting;
         wire.fit_images(&request, &mut messages, written);
         if let Some(text) = &system_addition {
-            system::append(&wire.layout(), &mut request, &mut messages, text);
+            system::append(&wire.profile(), &mut request, &mut messages, text);
         }
         if let Some(markers) = wire.markers(&request, caching).filter(|_| caching != Caching::Off) {
             let (system_is_ours, lasting) = (system_addition.is_some(), messages.len() - transient);
-            Marking { wire, markers, caching, system_is_ours, written }.place(
-                &mut request,
-                &mut messages,
-                lasting,
-            );
+            let marking = Marking { wire, markers, caching, system_is_ours, written };
+            marking.place(&mut request, &mut messages, lasting);
         }
         let unchanged_input = plain_input.filter(|text| messages == [wire.user_message(text)]);
-        json::set(
-            &mut request,
-            wire.layout().history_key,
-            unchanged_input.map_or(messages.into(), Value::from),
-        );
+        request[wire.profile().history_key] = unchanged_input.map_or(messages.into(), Value::from);
         request
     }
 }
 
 /// Appends to the list at `key`, which exists afterwards only if it has something.
 pub(super) fn extend_list(object: &mut Value, key: &str, items: Vec<Value>) {
-    let mut list = object.get_mut(key).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+    let mut list = object.list_mut(key).map(std::mem::take).unwrap_or_default();
     list.extend(items);
     if list.is_empty() { json::unset(object, key) } else { json::set(object, key, list) }
 }

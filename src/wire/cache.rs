@@ -15,7 +15,7 @@ pub(super) const CACHE_CONTROL: &str = "cache_control";
 pub(super) const CACHE_POINT: &str = "cachePoint";
 const BREAKPOINT: &str = "prompt_cache_breakpoint";
 pub(super) const KEYS: [&str; 3] = [CACHE_CONTROL, CACHE_POINT, BREAKPOINT];
-/// What sets the trace of a marked block, or of a string that became one, apart from that of an entry.
+/// Mixed into the digest of a block that we marked, or of a string that we wrapped in one, so that neither equals an entry's.
 const MARKED: Digest = Digest(1);
 const WRAPPED: Digest = Digest(2);
 
@@ -51,13 +51,8 @@ impl Markers {
             part.text("type").is_some_and(|kind| kinds.contains(&kind))
         };
         let value = json!({"mode": "explicit"});
-        (*request.pointer("/prompt_cache_options/mode")? == "explicit").then_some(Self {
-            key: BREAKPOINT,
-            value,
-            in_tools: false,
-            look_back: 0,
-            takes_one,
-        })
+        let is_explicit = request["prompt_cache_options"]["mode"] == "explicit";
+        is_explicit.then_some(Self { key: BREAKPOINT, value, in_tools: false, look_back: 0, takes_one })
     }
 
     /// Marks the last of `blocks` that can take a marker. Returns its place and whether it was unmarked.
@@ -150,11 +145,10 @@ impl Marking<'_> {
         let added = contents.rev().find_map(|content| {
             let mut trace = MARKED;
             if let Some(text) = content.as_str().filter(|text| !text.trim().is_empty()) {
-                (*content, trace) = (json!([self.wire.layout().text_part(text)]), WRAPPED);
+                (*content, trace) = (json!([self.wire.profile().text_part(text)]), WRAPPED);
             }
             let (at, is_new) = self.markers.mark_last(content.as_array_mut()?, self.marker(is_long))?;
-            self.written
-                .extend(content.get(at).filter(|_| is_new).map(|block| trace.then(Digest::of(block))));
+            self.written.extend(is_new.then(|| trace.then(Digest::of(&content[at]))));
             Some(is_new)
         });
         usize::from(added == Some(true))
@@ -166,7 +160,7 @@ pub(super) fn marker(block: &Value) -> Option<&Value> {
 }
 
 fn is_long_lived(marker: &Value) -> bool {
-    marker.text("ttl") == Some("1h")
+    marker["ttl"] == "1h"
 }
 
 /// For each marker in or under `values`, whether it is long-lived.
@@ -182,7 +176,7 @@ fn lifetimes(values: &[Value]) -> Vec<bool> {
 fn cacheable(messages: &[Value]) -> &[Value] {
     let closing =
         messages.iter().enumerate().rev().take_while(|(_, message)| speaker(message) == Speaker::System);
-    let passing = closing.filter(|(_, message)| message.text("clear_at") == Some("next_user_message")).last();
+    let passing = closing.filter(|(_, message)| message["clear_at"] == "next_user_message").last();
     passing.map_or(messages, |(at, _)| messages.split_at(at).0)
 }
 
@@ -206,22 +200,17 @@ pub(super) fn unmark(content: &mut Value, written: &BTreeSet<Digest>) {
     let Some(blocks) = content.as_array_mut() else { return };
     let mut was_string = false;
     for at in (0..blocks.len()).rev() {
-        let Some(block) =
-            blocks.get(at).filter(|block| marker(block).is_some_and(|marker| marker.get("ttl").is_none()))
-        else {
+        let is_own_block = blocks[at].get(CACHE_POINT).is_some();
+        if marker(&blocks[at]).is_none_or(|marker| marker.get("ttl").is_some()) || (is_own_block && at == 0) {
             continue;
-        };
-        let is_own_block = block.get(CACHE_POINT).is_some();
-        let Some(marked) = at.checked_sub(usize::from(is_own_block)).and_then(|at| blocks.get_mut(at)) else {
-            continue;
-        };
-        let digest = Digest::of(marked);
+        }
+        let digest = Digest::of(&blocks[at - usize::from(is_own_block)]);
         was_string = written.contains(&WRAPPED.then(digest));
         if was_string || written.contains(&MARKED.then(digest)) {
             if is_own_block {
-                drop(blocks.remove(at))
+                blocks.remove(at);
             } else {
-                KEYS.iter().for_each(|key| json::unset(marked, key))
+                KEYS.iter().for_each(|key| json::unset(&mut blocks[at], key));
             }
         }
     }

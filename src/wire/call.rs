@@ -1,17 +1,15 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Declaration, Digest, Image};
-use crate::error::Error;
-use crate::json::Fields;
-use crate::registry::ToolId;
-use crate::{json, text};
+use super::responses::SEARCH_CALL;
+use super::{Digest, Reply};
+use crate::json::{self, Fields};
+use crate::text;
 
 /// The key under which arguments that are not valid JSON are kept, where a history takes only an object.
 pub(super) const INVALID_JSON: &str = "INVALID_JSON";
@@ -89,6 +87,11 @@ impl ToolCall {
         self.0.provider_calls.0.as_deref().unwrap_or(&[])
     }
 
+    /// Whether this is the provider's own item for a search, whose reply has room for tools but not for text.
+    pub(crate) fn is_native_search(&self) -> bool {
+        self.0.address.kind.as_deref() == Some(SEARCH_CALL)
+    }
+
     /// Marks this call as made by the script that `script` runs.
     #[must_use]
     pub fn within(mut self, script: &Self) -> Self {
@@ -137,21 +140,17 @@ impl ToolCall {
     }
 
     /// Reads the fields that every dialect has, under its own keys.
-    pub(super) fn parse(
-        id: Option<&str>,
-        name: Option<&str>,
-        arguments: Option<&Value>,
-    ) -> Result<Self, String> {
+    pub(super) fn parse(id: Option<&str>, name: Option<&str>, arguments: &Value) -> Result<Self, String> {
         let name = name.ok_or("a call has no name")?;
         let id = id.ok_or_else(|| format!("the call of `{}` has no id", text::excerpt(name, 100)))?;
         let read = |sent: &Value| {
             sent.as_str().and_then(|text| json::parse_arguments(text).ok()).unwrap_or_else(|| sent.clone())
         };
-        let mut call = Self::new(id, name, arguments.map_or(Value::Null, read));
+        let mut call = Self::new(id, name, read(arguments));
         let wrapped = call.arguments().get(INVALID_JSON);
         let is_wrapped = wrapped.is_some();
         // The copy that `mend_arguments` wrote into a history must read as the same call.
-        if let Some(original) = wrapped.filter(|_| arguments.is_some_and(Value::is_string)) {
+        if let Some(original) = wrapped.filter(|_| arguments.is_string()) {
             call.0.arguments = read(original);
         }
         Ok(call.unfinished_if(is_wrapped, "its arguments are not one whole JSON object with each key once"))
@@ -165,8 +164,8 @@ impl ToolCall {
     }
 
     /// Notes a `caller` other than the model itself.
-    pub(super) fn called_by(mut self, caller: Option<&Value>) -> Self {
-        self.0.address.caller = caller.filter(|caller| is_program(caller)).cloned();
+    pub(super) fn called_by(mut self, caller: &Value) -> Self {
+        self.0.address.caller = is_program(caller).then(|| caller.clone());
         self
     }
 
@@ -211,117 +210,9 @@ pub(super) fn is_program(caller: &Value) -> bool {
 pub(super) struct Numbering<'a>(HashMap<&'a str, usize>);
 
 impl<'a> Numbering<'a> {
-    /// The id is owned exactly if it is invented.
+    /// Borrows the provider's id. An invented one is owned, which is how callers tell them apart.
     pub fn next(&mut self, id: Option<&'a str>, name: &'a str) -> Cow<'a, str> {
         let number = self.0.entry(name).and_modify(|count| *count += 1).or_insert(1);
         id.map_or_else(|| format!("{name}#{number}").into(), Cow::from)
-    }
-}
-
-/// The answer to one call: a tool's result, what a search found, or a refusal.
-/// [`Dialect::replies`](super::Dialect::replies) turns it into a message.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reply {
-    pub(crate) address: Box<Address>,
-    pub(crate) text: String,
-    pub(crate) is_error: bool,
-    pub(crate) refusal: Option<Refusal>,
-    pub(crate) repeats: usize,
-    pub(crate) fallback: Option<Box<Error>>,
-    pub(crate) loaded: Vec<ToolId>,
-    /// Tools that the provider's own blocks reveal, in place of the text.
-    pub(crate) revealed: Vec<Declaration>,
-    pub(crate) images: Vec<Image>,
-}
-
-impl Reply {
-    /// The id of the call that this answers.
-    pub fn call_id(&self) -> &str {
-        &self.address.id
-    }
-
-    /// What the model is told.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// Whether the call was refused or failed.
-    pub fn is_error(&self) -> bool {
-        self.is_error
-    }
-
-    /// Why the gate refused the call, if it did.
-    pub fn refusal(&self) -> Option<Refusal> {
-        self.refusal
-    }
-
-    /// How often this very call was refused for the same reason before. Above zero, the model may be stuck.
-    pub fn repeats(&self) -> usize {
-        self.repeats
-    }
-
-    /// The tools that this reply loads, in order.
-    pub fn loaded(&self) -> &[ToolId] {
-        &self.loaded
-    }
-
-    /// The scorer's failure, if TF-IDF had to stand in for it in this search.
-    pub fn fallback(&self) -> Option<&Error> {
-        self.fallback.as_deref()
-    }
-
-    /// Some providers reject an empty result.
-    pub(super) fn text_or_placeholder(&self) -> &str {
-        if self.text.trim().is_empty() { "(no output)" } else { &self.text }
-    }
-
-    /// The text for a dialect that has no flag for errors.
-    pub(super) fn flagged_text(&self) -> String {
-        format!("{}{}", if self.is_error { "Error: " } else { "" }, self.text_or_placeholder())
-    }
-}
-
-/// Why the gate refused a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Refusal {
-    /// No tool has that name.
-    Unknown,
-    /// The agent's role or scopes do not reach the tool. The model reads the same words as for an unknown one.
-    OutOfScope,
-    /// The tool is permitted, but the model has not seen its definition. The reply has it.
-    NotLoaded,
-    /// The tool's definition has changed since the model saw it. The reply has the new one.
-    Changed,
-    /// A precondition does not hold.
-    PreconditionUnmet,
-    /// The tool's server is down or still connecting.
-    Unavailable,
-    /// The tool has left the catalogue.
-    Removed,
-    /// The tool's definition is not the approved one.
-    HeldBack,
-    /// The arguments do not fit the schema.
-    InvalidArguments,
-    /// The host did not confirm the call.
-    Denied,
-    /// This very call was checked again after its outcome was recorded. Give the model its real result, if you kept it.
-    AlreadyRan,
-    /// The response stopped early, as at the output limit, so the call may lack arguments.
-    Incomplete,
-    /// Too many calls, or too large ones, await confirmation already.
-    OverLimit,
-    /// A call rule or a call check refuses the call.
-    Forbidden,
-    /// The host [withdrew](crate::LazyLoader::withdraw) the call after the gate had cleared it.
-    Withdrawn,
-    /// The call was approved, but a further rule has begun to ask since. Sent again, it asks for every reason.
-    AskAgain,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

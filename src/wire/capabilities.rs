@@ -1,6 +1,6 @@
 //! What a dialect and a delivery can do.
 
-use super::{Delivery, Dialect, Layout};
+use super::{Delivery, Dialect, Profile};
 
 /// Where the definition of a newly loaded tool goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub(crate) struct Capabilities {
 }
 
 impl Capabilities {
-    /// What every delivery starts from.
+    /// No limits, and nothing that only some dialects have.
     pub const PLAIN: Self = Self {
         tool_limit: usize::MAX,
         deferred_bytes: usize::MAX,
@@ -77,9 +77,7 @@ impl Capabilities {
 
     /// `None` where the dialect lacks the delivery. A loader for neutral messages has no dialect.
     pub fn of(dialect: Option<Dialect>, delivery: Delivery) -> Option<Self> {
-        let Layout { tool_limit, has_allowed_callers, limits_descriptions, .. } =
-            dialect.map_or(Layout::USUAL, |dialect| dialect.wire().layout());
-        let plain = Self { tool_limit, has_allowed_callers, limits_descriptions, ..Self::PLAIN };
+        let plain = Profile::of(dialect).capabilities;
         match delivery {
             Delivery::Proxy => Some(Self { uses_call_tool: true, works_with_step: true, ..plain }),
             Delivery::Append => Some(Self {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::adapt::Tolerance;
 use super::cache::{CACHE_CONTROL, Markers};
-use super::definition::is_deferred;
+use super::response::each_mut;
 use super::{Digest, Wire, image};
 use crate::json::Fields;
 
@@ -19,6 +20,9 @@ const SIDE_AMONG_MANY: usize = 2_000;
 const REQUEST_IMAGES: usize = 100;
 const REQUEST_IMAGE_BYTES: usize = 28_000_000;
 
+pub(super) const TOLERANCE: Tolerance =
+    Tolerance { recursion: true, odd_names: false, unusual_patterns: true };
+
 /// Whether `model` names Claude, as an id or as a gateway's alias.
 pub(super) fn is_named_by(model: &str) -> bool {
     let model = model.to_ascii_lowercase();
@@ -27,16 +31,25 @@ pub(super) fn is_named_by(model: &str) -> bool {
 
 /// Claude's newest models think unless they are told not to. `settings` is the object that has the request's `thinking`.
 pub(super) fn binds_thinking(is_claude: bool, settings: &Value) -> bool {
-    settings.field("thinking").map_or(is_claude, |thinking| thinking.text("type") != Some("disabled"))
+    settings.field("thinking").map_or(is_claude, |thinking| thinking["type"] != "disabled")
+}
+
+/// The assistant's message, without the blank texts that Claude rejects, unless that leaves nothing.
+/// White space before thinking stays, since the thinking's signature covers it.
+pub(super) fn to_store(mut blocks: Vec<Value>, is_thinking: impl Fn(&Value) -> bool) -> Option<Value> {
+    let mut rest = blocks.split_off(blocks.iter().rposition(is_thinking).unwrap_or(0));
+    blocks.retain(|block| block["text"] != "");
+    rest.retain(|block| block.text("text").is_none_or(|text| !text.trim().is_empty()));
+    blocks.append(&mut rest);
+    (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks}))
 }
 
 pub(super) fn markers() -> Markers {
     let takes_one = |block: &Value| {
-        let is_excluded = matches!(
-            block.text("type"),
-            Some("thinking" | "redacted_thinking" | "fallback" | "mcp_tool_listing" | "refusal")
-        );
-        !(is_excluded || is_deferred(block) || block.text("text") == Some(""))
+        let excluded = ["thinking", "redacted_thinking", "fallback", "mcp_tool_listing", "refusal"];
+        !(excluded.iter().any(|kind| block["type"] == *kind)
+            || block["defer_loading"] == true
+            || block["text"] == "")
     };
     // The provider looks back over 20 blocks. The margin is for those that a gateway adds.
     Markers {
@@ -63,25 +76,18 @@ pub(super) fn limit_images(
     let is_image = |part: &Value| {
         matches!(part.text("type"), Some("image" | "image_url")) || part.get("image").is_some()
     };
-    let base64 = |part: &Value| -> (usize, usize) {
-        let text = part.pointer(data).and_then(Value::as_str).map_or("", image::without_url_prefix);
-        (text.len(), image::longest_side(text).unwrap_or(0))
-    };
     let (mut count, mut bytes, mut longest, mut follows_result) = (0, 0, 0, false);
     // An image is known by the ids of the last results, and by its number since them.
     let mut place = Digest::default();
     for message in messages {
         let count_before = count;
         if !wire.results(message).is_empty() {
-            place = wire
-                .read(message)
-                .results
-                .iter()
-                .map(|(id, _)| Digest::of_text(id))
-                .fold(Digest::default(), Digest::then);
+            let ids = wire.read(message).results.into_iter().map(|(id, _)| Digest::of_text(&id));
+            place = ids.fold(Digest::default(), Digest::then);
         }
         let mut admit = |part: &mut Value, is_in_result: bool| {
-            let (size, side) = base64(part);
+            let base64 = part.pointer(data).and_then(Value::as_str).map_or("", image::without_url_prefix);
+            let (size, side) = (base64.len(), image::longest_side(base64).unwrap_or(0));
             place = place.then(Digest(size as u64));
             let fits = !left_out.contains(&place)
                 && size <= IMAGE_BYTES
@@ -93,14 +99,15 @@ pub(super) fn limit_images(
                 (count, bytes, longest) = (count + 1, bytes + size, longest.max(side));
             } else {
                 left_out.insert(place);
-                *part = wire.layout().text_part("(An image was left out, since it would pass the provider's limits on the size and number of images.)");
+                *part = wire.profile().text_part("(An image was left out, since it would pass the provider's limits on the size and number of images.)");
             }
         };
         let results = wire.results(message).into_iter().flatten().filter_map(Value::as_array_mut);
         results.flatten().filter(|part| is_image(part)).for_each(|part| admit(part, true));
         // Chat Completions has the images of results in a message after them.
-        let parts = message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
-        parts.filter(|part| is_image(part)).for_each(|part| admit(part, follows_result));
-        follows_result = message.text("role") == Some("tool");
+        each_mut(message, "content")
+            .filter(|part| is_image(part))
+            .for_each(|part| admit(part, follows_result));
+        follows_result = message["role"] == "tool";
     }
 }

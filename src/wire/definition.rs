@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Dialect, Layout, adapt};
+use super::{Dialect, Profile, adapt};
 use crate::registry::Tool;
 use crate::{json, text};
 
@@ -65,8 +65,7 @@ impl Declaration {
     }
 
     pub fn of(tool: &Tool, dialect: Option<Dialect>, callers: &[String]) -> Self {
-        // A loader without a dialect may serve any provider.
-        let mut tolerance = dialect.map_or(Layout::USUAL, |dialect| dialect.wire().layout()).tolerance;
+        let mut tolerance = Profile::of(dialect).tolerance;
         tolerance.recursion &= callers.is_empty();
         let schema = adapt::portable(tool.input_schema(), tolerance);
         Self { callers: callers.to_vec(), ..Self::new(tool.wire_name(), tool.about(), &schema) }
@@ -80,6 +79,11 @@ impl Declaration {
         Self { purpose: Purpose::ProviderSearch, ..Self::new(super::anthropic::SEARCH_TOOL, "", &json!({})) }
     }
 
+    /// This search tool as the provider's own type of tool.
+    pub fn into_client_search(self) -> Self {
+        Self { name: super::NATIVE_SEARCH.into(), purpose: Purpose::ClientSearch, ..self }
+    }
+
     pub fn schema(&self) -> Value {
         serde_json::from_str(&self.schema).unwrap_or_default()
     }
@@ -91,7 +95,7 @@ impl Declaration {
     /// The name, the schema under `schema_key`, and the description and callers unless they are empty.
     pub(super) fn fields(&self, schema_key: &str) -> Value {
         let mut fields = json!({"name": self.name});
-        json::set(&mut fields, schema_key, self.schema());
+        fields[schema_key] = self.schema();
         if !self.description.trim().is_empty() {
             json::set(&mut fields, "description", &*self.description);
         }
@@ -100,8 +104,4 @@ impl Declaration {
         }
         fields
     }
-}
-
-pub(super) fn is_deferred(tool: &Value) -> bool {
-    tool.get("defer_loading") == Some(&Value::Bool(true))
 }

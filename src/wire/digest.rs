@@ -43,11 +43,8 @@ impl Digest {
     }
 
     fn of_fields<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
-        Self(
-            fields
-                .into_iter()
-                .fold(5, |sum, (key, item)| sum.wrapping_add(xxh3_64_with_seed(key.as_bytes(), item.0))),
-        )
+        let hashes = fields.into_iter().map(|(key, item)| xxh3_64_with_seed(key.as_bytes(), item.0));
+        Self(hashes.fold(5, u64::wrapping_add))
     }
 
     pub fn then(self, next: Self) -> Self {

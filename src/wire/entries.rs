@@ -23,7 +23,7 @@ pub(crate) struct Insertion<'a> {
     pub may_join_result: bool,
 }
 
-/// When an entry ends the host's message before it, and is not a user message of its own.
+/// When an entry is appended to the host's message before it, instead of being a user message of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Joining {
@@ -53,14 +53,9 @@ pub(super) fn insert(
             let is_joined = !insertion.text.is_empty()
                 && messages.last_mut().is_some_and(|last| join(wire, last, insertion, joining, written));
             let text = (!is_joined && !insertion.text.is_empty()).then(|| wire.user_message(insertion.text));
-            for message in
-                text.into_iter().chain(wire.tool_changes(insertion)).map(json::sorted_except_properties)
-            {
-                if message.text("role") == Some("system") {
-                    waiting.push(message)
-                } else {
-                    ours.push(message)
-                }
+            for message in text.into_iter().chain(wire.tool_changes(insertion)) {
+                let list = if message["role"] == "system" { &mut waiting } else { &mut ours };
+                list.push(json::sorted_except_properties(message));
             }
         }
         if next.as_ref().is_none_or(|next| speaker(next) == Speaker::Assistant) {
@@ -72,7 +67,7 @@ pub(super) fn insert(
                 None => written.extend([Digest::of(&message)]),
             }
             let must_merge =
-                |last: &&mut Value| wire.layout().roles_alternate && speaker(last) == speaker(&message);
+                |last: &&mut Value| wire.profile().roles_alternate && speaker(last) == speaker(&message);
             match messages.last_mut().filter(must_merge).and_then(blocks_mut) {
                 Some(earlier) => {
                     earlier.extend(blocks_mut(&mut message).into_iter().flat_map(std::mem::take))
@@ -98,11 +93,11 @@ fn join(
 ) -> bool {
     let has_results = !wire.results(message).is_empty();
     let joins = match joining {
-        Joining::Always if !has_results => message.text("role") == Some("user"),
+        Joining::Always if !has_results => message["role"] == "user",
         Joining::Always | Joining::AfterResults => has_results && entry.may_join_result,
         Joining::Never | Joining::ByModel => false,
     };
-    let last_block = message.list("content").last().filter(|_| message.text("role") == Some("user"));
+    let last_block = message.list("content").last().filter(|_| message["role"] == "user");
     let content = match last_block.is_some_and(|block| block.get("text").is_some()) {
         _ if !joins => None,
         false if has_results => {
@@ -117,7 +112,7 @@ fn join(
             drop(fields.insert(FIELD.into(), entry.text.into()))
         }
         Some(Value::Array(parts)) if !parts.is_empty() => {
-            parts.push(wire.layout().text_part(entry.text));
+            parts.push(wire.profile().text_part(entry.text));
             written.extend(parts.last().map(Digest::of));
             return true;
         }
@@ -129,9 +124,7 @@ fn join(
 
 /// Anthropic takes no text beside references to tools.
 fn has_references(content: &Value) -> bool {
-    content
-        .as_array()
-        .is_some_and(|parts| parts.iter().any(|part| part.text("type") == Some("tool_reference")))
+    content.as_array().into_iter().flatten().any(|part| part["type"] == "tool_reference")
 }
 
 /// Undoes [`insert`].

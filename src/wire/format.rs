@@ -8,12 +8,13 @@ use super::adapt::Tolerance;
 use super::cache::Markers;
 use super::stream::Assembly;
 use super::{
-    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, Link, Reply,
-    TokenUsage, ToolCall, body,
+    Caching, Capabilities, Declaration, Delivery, Dialect, Digest, Ending, Image, Insertion, Item, Link,
+    Reply, TokenUsage, ToolCall, body,
 };
+use crate::json::Fields;
 
 /// A dialect's keys and limits.
-pub(crate) struct Layout {
+pub(crate) struct Profile {
     pub history_key: &'static str,
     /// The history may be one string.
     pub takes_plain_input: bool,
@@ -26,15 +27,14 @@ pub(crate) struct Layout {
     pub system_stays_text: bool,
     /// The `type` of a part that is text.
     pub text_type: Option<&'static str>,
-    /// The most functions that a request may declare.
-    pub tool_limit: usize,
-    pub has_allowed_callers: bool,
-    /// Some servers limit the length of a tool's description.
-    pub limits_descriptions: bool,
+    /// Points to the request's `tool_choice`, where changing it costs the cached history.
+    pub cached_choice: Option<&'static str>,
+    /// What every delivery starts from.
+    pub capabilities: Capabilities,
     pub tolerance: Tolerance,
 }
 
-impl Layout {
+impl Profile {
     pub const USUAL: Self = Self {
         history_key: "messages",
         takes_plain_input: false,
@@ -43,11 +43,15 @@ impl Layout {
         system_has_parts: false,
         system_stays_text: false,
         text_type: Some("text"),
-        tool_limit: usize::MAX,
-        has_allowed_callers: false,
-        limits_descriptions: false,
+        cached_choice: None,
+        capabilities: Capabilities::PLAIN,
         tolerance: Tolerance { recursion: true, odd_names: false, unusual_patterns: false },
     };
+
+    /// A loader without a dialect may serve any provider.
+    pub fn of(dialect: Option<Dialect>) -> Self {
+        dialect.map_or(Self::USUAL, |dialect| dialect.wire().profile())
+    }
 
     pub fn text_part(&self, text: &str) -> Value {
         self.text_type.map_or_else(|| json!({"text": text}), |kind| json!({"text": text, "type": kind}))
@@ -56,7 +60,7 @@ impl Layout {
 
 /// One dialect: its requests, then its responses.
 pub(crate) trait Wire {
-    fn layout(&self) -> Layout;
+    fn profile(&self) -> Profile;
 
     /// What a delivery other than proxy and append can do, if the dialect has it.
     fn own_delivery(&self, _delivery: Delivery, _plain: Capabilities) -> Option<Capabilities> {
@@ -98,7 +102,7 @@ pub(crate) trait Wire {
 
     /// The request's lists of declared tools.
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
-        request.get_mut("tools").and_then(Value::as_array_mut).into_iter().collect()
+        request.list_mut("tools").into_iter().collect()
     }
 
     /// The provider's own tools, where they stand outside those lists.
@@ -114,14 +118,11 @@ pub(crate) trait Wire {
     /// The tool names in the request's `tool_choice`.
     fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value>;
 
-    /// The request's `tool_choice`, where changing it costs the cached history.
-    fn cached_choice<'a>(&self, _request: &'a Value) -> Option<&'a Value> {
-        None
-    }
-
     fn declare(&self, definition: &Declaration) -> Value;
 
-    fn user_message(&self, text: &str) -> Value;
+    fn user_message(&self, text: &str) -> Value {
+        json!({"content": text, "role": "user"})
+    }
 
     /// The message that adds and removes an entry's tools, if it has any.
     fn tool_changes(&self, _insertion: &Insertion<'_>) -> Option<Value> {

@@ -4,9 +4,6 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use imagesize::ImageType;
 
-use super::{Reply, Wire};
-use crate::text;
-
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Image {
     pub media_type: String,
@@ -15,7 +12,7 @@ pub(crate) struct Image {
 
 impl Image {
     /// Reads base64 in any of its usual spellings. The type comes from the data, since servers often state a wrong one.
-    fn read(base64: &str) -> Option<Self> {
+    pub(super) fn read(base64: &str) -> Option<Self> {
         let mut digits = without_url_prefix(base64).replace('-', "+").replace('_', "/");
         digits.retain(|digit| !digit.is_ascii_whitespace() && digit != '=');
         let bytes = STANDARD_NO_PAD.decode(digits).ok()?;
@@ -35,34 +32,6 @@ impl Image {
     }
 }
 
-impl Reply {
-    /// Adds an image to the result, as MCP gives it: a type such as `image/png`, and the data in base64.
-    /// Chat Completions takes no image in a result, so there it follows the results in a user message.
-    ///
-    /// A note takes the place of data that is not a PNG, JPEG, GIF or WebP, and of an image that the provider would reject.
-    #[must_use]
-    pub fn with_image(mut self, media_type: impl Into<String>, base64: impl Into<String>) -> Self {
-        match Image::read(&base64.into()) {
-            Some(image) => self.images.push(image),
-            None => self.text += &left_out(&media_type.into(), ""),
-        }
-        self
-    }
-
-    /// This reply with notes in place of the images that a dialect does not take.
-    pub(super) fn with_accepted_images(mut self, wire: &dyn Wire) -> Self {
-        for image in std::mem::take(&mut self.images) {
-            if wire.takes_image(&image, &self) {
-                self.images.push(image);
-            } else {
-                self.text +=
-                    &left_out(&image.media_type, ", since the provider takes none of its type or size");
-            }
-        }
-        self
-    }
-}
-
 pub(super) fn without_url_prefix(data: &str) -> &str {
     data.strip_prefix("data:").and_then(|url| url.split_once(',')).map_or(data, |(_, base64)| base64)
 }
@@ -73,8 +42,4 @@ pub(super) fn longest_side(base64: &str) -> Option<usize> {
         let start = STANDARD.decode(base64.get(..length.min(base64.len()))?).ok()?;
         imagesize::blob_size(&start).ok().map(|size| size.width.max(size.height))
     })
-}
-
-fn left_out(media_type: &str, reason: &str) -> String {
-    format!("\n(An image of type {} was left out{reason}.)", text::inline(&text::excerpt(media_type, 100)))
 }

@@ -73,7 +73,7 @@ pub(crate) struct Item<'a> {
     pub calls: Vec<ItemCall<'a>>,
     /// The id, or nothing, and the name of each tool that the provider ran itself.
     pub provider_calls: Vec<(String, String)>,
-    pub source: Source<'a>,
+    pub source: ItemSource<'a>,
     /// Call ids and what answers them.
     pub results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     /// Tools that a search result reveals natively.
@@ -91,7 +91,7 @@ pub(crate) struct Item<'a> {
 
 /// What an item was read from. The arguments of its calls are parsed only on demand.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Source<'a> {
+pub(crate) enum ItemSource<'a> {
     #[default]
     Unknown,
     Json(Dialect, &'a Value),
@@ -124,10 +124,10 @@ impl<'a> Item<'a> {
     /// Each of `calls` with its arguments, or none if one of them cannot be read. The stop reason is not known here.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
         match self.source {
-            Source::Json(dialect, message) if !self.calls.is_empty() => {
+            ItemSource::Json(dialect, message) if !self.calls.is_empty() => {
                 response::calls_in(dialect, std::slice::from_ref(message)).unwrap_or_default()
             }
-            Source::Neutral(message) => message.calls.clone(),
+            ItemSource::Neutral(message) => message.calls.clone(),
             _ => Vec::new(),
         }
     }
@@ -136,6 +136,10 @@ impl<'a> Item<'a> {
     pub(super) fn add_provider_call(&mut self, id: Option<&str>, server: Option<&str>, name: &str) {
         let name = server.map_or_else(|| name.to_owned(), |server| format!("{server}__{name}"));
         self.provider_calls.push((id.unwrap_or_default().to_owned(), name));
+    }
+
+    pub(super) fn add_result(&mut self, id: Option<&'a str>, content: &'a Value) {
+        self.results.push((id.unwrap_or_default().into(), text_of(content)));
     }
 
     pub fn tokens(&self) -> usize {
@@ -147,27 +151,20 @@ impl<'a> Item<'a> {
 
 impl<'a> From<&'a Message<'_>> for Item<'a> {
     fn from(message: &'a Message<'_>) -> Self {
-        let results: Vec<_> =
-            message.results.iter().map(|(id, text)| (Cow::from(&**id), Cow::from(&**text))).collect();
-        let texts = results.iter().flat_map(|(id, text)| [id, text]).chain([&message.text]);
-        let digest =
-            texts.fold(Digest(message.speaker as u64), |digest, text| digest.then(Digest::of_text(text)));
-        let digest = message
-            .calls
-            .iter()
-            .map(|call| Digest::of_text(call.id()).then(call.digest()))
-            .fold(digest, Digest::then);
-        let argument_tokens = message.calls.iter().map(|call| tokens_of(call.arguments())).sum();
-        let calls =
-            message.calls.iter().map(|call| ItemCall::new(Some(call.id()), Some(call.name()))).collect();
-        Item {
-            digest,
-            calls,
-            source: Source::Neutral(message),
-            results,
-            argument_tokens,
-            ..Item::new(message.speaker, Cow::from(&*message.text))
+        let mut item = Item::new(message.speaker, Cow::from(&*message.text));
+        item.source = ItemSource::Neutral(message);
+        item.digest = Digest(message.speaker as u64);
+        for (id, text) in &message.results {
+            item.digest = item.digest.then(Digest::of_text(id)).then(Digest::of_text(text));
+            item.results.push((Cow::from(&**id), Cow::from(&**text)));
         }
+        item.digest = item.digest.then(Digest::of_text(&message.text));
+        for call in &message.calls {
+            item.digest = item.digest.then(Digest::of_text(call.id()).then(call.digest()));
+            item.argument_tokens += tokens_of(call.arguments());
+            item.calls.push(ItemCall::new(Some(call.id()), Some(call.name())));
+        }
+        item
     }
 }
 
@@ -180,11 +177,11 @@ pub(super) fn speaker(message: &Value) -> Speaker {
 }
 
 /// The text of content that is a string or a list of blocks. Images and thinking have none.
-pub(super) fn text_of(content: Option<&Value>) -> Cow<'_, str> {
+pub(super) fn text_of(content: &Value) -> Cow<'_, str> {
     match content {
-        Some(Value::String(text)) => text.into(),
-        Some(Value::Array(blocks)) => {
-            let spoken = blocks.iter().filter(|block| block.get("thought") != Some(&Value::Bool(true)));
+        Value::String(text) => text.into(),
+        Value::Array(blocks) => {
+            let spoken = blocks.iter().filter(|block| block["thought"] != true);
             let texts = spoken
                 .filter_map(|block| block.text("text").map(Cow::from).or(block.get("json").map(as_text)));
             texts.reduce(|all, next| (all.into_owned() + "\n" + next.as_ref()).into()).unwrap_or_default()

@@ -15,11 +15,10 @@ mod entries;
 mod format;
 mod gemini;
 mod image;
-mod mcp;
 mod message;
+mod reply;
 mod response;
 mod responses;
-mod result;
 mod stop;
 mod stream;
 mod system;
@@ -34,17 +33,17 @@ use serde_json::Value;
 pub(crate) use body::{Body, Link, Replacements, Traces};
 pub(crate) use cache::Caching;
 pub(crate) use call::SentCall;
-pub use call::{Refusal, Reply, ToolCall};
+pub use call::ToolCall;
 pub(crate) use capabilities::{Capabilities, Placement, SearchTool};
 pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
 pub(crate) use entries::{Insertion, Joining};
-use format::{Layout, Wire};
+use format::{Profile, Wire};
 pub(crate) use image::Image;
-pub(crate) use mcp::from_mcp;
 pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
+pub use reply::{Refusal, Reply};
 pub(crate) use responses::NATIVE_SEARCH;
 use stop::Ending;
 pub use stop::Stop;
@@ -124,7 +123,7 @@ impl Dialect {
     pub(crate) fn items(self, messages: &[Value]) -> Vec<Item<'_>> {
         let read = |message| Item {
             digest: Digest::of(message),
-            source: message::Source::Json(self, message),
+            source: message::ItemSource::Json(self, message),
             ..self.wire().read(message)
         };
         messages.iter().map(read).collect()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Dialect, Stop, ToolCall, stop};
+use super::{Dialect, Stop, TokenUsage, ToolCall, stop};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::Fields;
 
@@ -71,11 +71,26 @@ impl Dialect {
     pub fn assume_finished(self, message: &Value) -> Value {
         let wire = self.wire();
         let is_readable = stop::provider_error(message).is_none() && wire.output(message).is_ok();
-        if is_readable && wire.ending(message).is_none() {
-            wire.finished(message.clone())
-        } else {
-            message.clone()
-        }
+        let lacks_reason = is_readable && wire.ending(message).is_none();
+        if lacks_reason { wire.finished(message.clone()) } else { message.clone() }
+    }
+
+    /// The tokens that a whole response reports, or `None` if it has no count of its input.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tool_attention::Dialect;
+    ///
+    /// let response = json!({"usage": {
+    ///     "prompt_tokens": 1200, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 1024},
+    /// }});
+    /// let usage = Dialect::OpenAiChat.usage(&response).unwrap();
+    /// assert_eq!((usage.uncached, usage.cache_read, usage.output), (176, 1024, 30));
+    /// ```
+    pub fn usage(self, response: &Value) -> Option<TokenUsage> {
+        let usage =
+            ["usage", "usageMetadata", "usage_metadata"].iter().find_map(|key| response.field(key))?;
+        self.wire().usage(usage, response)
     }
 
     pub(crate) fn read_response(self, response: &Value) -> Result<Response> {
@@ -144,20 +159,8 @@ pub(super) fn prune(object: &mut Value, unwanted: &[&str], nullable: &[&str]) {
 }
 
 /// The elements of the list at `key`.
-pub(super) fn each_mut<'a>(
-    object: &'a mut Value,
-    key: &str,
-) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    object.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
-}
-
-/// Removes the blank texts that Claude rejects. White space before thinking stays, since the thinking's signature covers it.
-pub(super) fn drop_blank_texts(blocks: &mut Vec<Value>, is_thinking: impl Fn(&Value) -> bool) {
-    let rest = blocks.split_off(blocks.iter().rposition(is_thinking).unwrap_or(0));
-    blocks.retain(|block| block.text("text") != Some(""));
-    blocks.extend(
-        rest.into_iter().filter(|block| block.text("text").is_none_or(|text| !text.trim().is_empty())),
-    );
+pub(super) fn each_mut<'a>(object: &'a mut Value, key: &str) -> std::slice::IterMut<'a, Value> {
+    object.list_mut(key).map(|items| items.iter_mut()).unwrap_or_default()
 }
 
 /// Whether what stands in a history is a whole response of any dialect, or one of its choices.

@@ -145,10 +145,10 @@ pub(super) fn provider_error(value: &Value) -> Option<String> {
             (key.ends_with("Exception") || matches!(&**key, "Error" | "__type")) && value.field(key).is_some()
         })
     };
-    let is_error = ["type", "object"].iter().any(|key| value.text(key) == Some("error")) || bedrocks();
+    let is_error = ["type", "object"].iter().any(|key| value[key] == "error") || bedrocks();
     let error = value
         .field("error")
-        .or_else(|| value.list("choices").first()?.field("error"))
+        .or_else(|| value["choices"][0].field("error"))
         // Gemini's streaming endpoint wraps its error in a list.
         .or_else(|| value.get(0).filter(|first| first.get("type").is_none())?.field("error"))
         .or(is_error.then_some(value))

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::call::INVALID_JSON;
-use super::{Dialect, Digest, Ending, Stop, ToolCall, stop};
+use super::{Dialect, Digest, Ending, ToolCall, stop};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Fields, slot};
 use crate::limits;
@@ -67,11 +67,7 @@ impl Accumulator {
     /// If the event is the provider's error or is out of order, or the stream passes [`limits::STREAM_BYTES`] or [`limits::STREAM_PARTS`].
     /// Every later call then returns the same error.
     pub fn push(&mut self, event: &Value) -> Result<String> {
-        let pushed = self.accept(event);
-        if let Err(error) = &pushed {
-            self.assembly = Err(error.clone());
-        }
-        pushed
+        self.accept(event).inspect_err(|error| self.assembly = Err(error.clone()))
     }
 
     fn accept(&mut self, event: &Value) -> Result<String> {
@@ -146,19 +142,16 @@ pub(super) fn append_items(target: &mut Value, more: &[Value]) {
 
 /// A block's or a candidate's place. Gemini leaves out a zero.
 pub(super) fn index(value: &Value, key: &str) -> u64 {
-    value.field(key).and_then(Value::as_u64).unwrap_or(0)
+    value[key].as_u64().unwrap_or(0)
 }
 
 /// Notes a stop reason. One that is no plain finish stays, whatever a server sends after it, and `stop` replaces none.
 pub(super) fn note_reason(target: &mut Value, chunk: &Value, key: &str) {
-    let Some(reason) =
-        chunk.text(key).filter(|reason| !reason.is_empty() && !reason.ends_with("UNSPECIFIED"))
-    else {
-        return;
-    };
-    let earlier = Ending::read(target.get(key));
-    if earlier
-        .is_none_or(|earlier| earlier.stop == Stop::Finished && earlier.clears_calls && reason != "stop")
+    let reason = chunk.text(key).unwrap_or_default();
+    let gives_way = |earlier: Ending<'_>| earlier.clears_calls && reason != "stop";
+    if !reason.is_empty()
+        && !reason.ends_with("UNSPECIFIED")
+        && Ending::read(target.get(key)).is_none_or(gives_way)
     {
         *slot(target, key) = reason.into();
     }
@@ -166,20 +159,19 @@ pub(super) fn note_reason(target: &mut Value, chunk: &Value, key: &str) {
 
 /// The text of a call's arguments. Most servers send it in pieces, but some start again, or send all so far each time.
 #[derive(Debug, Default)]
-pub(super) struct Arguments {
+pub(super) struct ArgumentText {
     joined: String,
     /// The text if each piece that repeats it, or that follows an empty object, replaces it.
     restarted: String,
 }
 
-impl Arguments {
+impl ArgumentText {
     pub fn push(&mut self, piece: &str) {
         self.joined.push_str(piece);
         let dense = |text: &str| text.replace(char::is_whitespace, "");
         let may_restart = piece.trim_start().starts_with('{') && self.restarted.len() <= 4 * piece.len();
-        if may_restart
-            && matches!(dense(&self.restarted), so_far if so_far == "{}" || dense(piece).starts_with(&so_far))
-        {
+        let is_replaced = |so_far: String| so_far == "{}" || dense(piece).starts_with(&so_far);
+        if may_restart && is_replaced(dense(&self.restarted)) {
             self.restarted.clear();
         }
         self.restarted.push_str(piece);
@@ -238,12 +230,13 @@ fn distinct_objects(text: &str) -> Option<Vec<&str>> {
 
 /// Removes each call that repeats an earlier one's id, name and arguments. A call without arguments and one with them count
 /// as the latter. `paths` point from an item to those three.
-pub(super) fn drop_restated(items: &mut Vec<Value>, paths: [&str; 3]) {
+pub(super) fn drop_restated(items: &mut Vec<Value>, paths: [impl AsRef<str>; 3]) {
     let (mut firsts, mut seen) = (HashMap::new(), HashSet::new());
     for item in std::mem::take(items) {
-        let [id, name, arguments] = paths.map(|path| item.pointer(path));
-        let id = id.and_then(Value::as_str).filter(|id| !id.is_empty());
-        let Ok(call) = ToolCall::parse(id, name.and_then(Value::as_str), arguments) else {
+        let [id, name, arguments] =
+            paths.each_ref().map(|path| item.pointer(path.as_ref()).unwrap_or(&Value::Null));
+        let id = id.as_str().filter(|id| !id.is_empty());
+        let Ok(call) = ToolCall::parse(id, name.as_str(), arguments) else {
             items.push(item);
             continue;
         };

@@ -3,12 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Dialect;
-use crate::json::Fields;
-
 /// A response's tokens, split by price. The three kinds of input do not overlap, whatever the provider's own fields do.
 ///
-/// [`Dialect::usage`] reads them from a response. With an SDK's own types, fill them in:
+/// [`Dialect::usage`](super::Dialect::usage) reads them from a response. With an SDK's own types, fill them in:
 ///
 /// ```
 /// let (prompt_tokens, cached_tokens) = (1200, 1024);
@@ -44,26 +41,6 @@ impl TokenUsage {
             uncached: self.uncached.saturating_sub(self.cache_read).saturating_sub(self.cache_write),
             ..self
         }
-    }
-}
-
-impl Dialect {
-    /// The tokens that a whole response reports, or `None` if it has no count of its input.
-    ///
-    /// ```
-    /// use serde_json::json;
-    /// use tool_attention::Dialect;
-    ///
-    /// let response = json!({"usage": {
-    ///     "prompt_tokens": 1200, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 1024},
-    /// }});
-    /// let usage = Dialect::OpenAiChat.usage(&response).unwrap();
-    /// assert_eq!((usage.uncached, usage.cache_read, usage.output), (176, 1024, 30));
-    /// ```
-    pub fn usage(self, response: &Value) -> Option<TokenUsage> {
-        let usage =
-            ["usage", "usageMetadata", "usage_metadata"].iter().find_map(|key| response.field(key))?;
-        self.wire().usage(usage, response)
     }
 }
 

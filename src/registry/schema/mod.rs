@@ -33,8 +33,22 @@ pub(crate) const NESTING: [&str; 16] = [
 const NAMING: [&str; 4] = ["dependencies", "dependentSchemas", "patternProperties", "properties"];
 pub(crate) const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 pub(crate) const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
+const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 /// `$ref`s followed in a row, which bounds the stack of whatever walks the schema.
 const REFERENCE_DEPTH: usize = 4 * limits::DEPTH;
+
+pub(crate) fn is_schema(value: &Value) -> bool {
+    value.is_object() || value.is_boolean()
+}
+
+pub(crate) fn is_type(name: &Value) -> bool {
+    name.as_str().is_some_and(|name| TYPES.contains(&name))
+}
+
+/// Whether `types`, the value of a `type` keyword, is `name` or lists it.
+pub(crate) fn names_type(types: &Value, name: &str) -> bool {
+    types == name || types.as_array().is_some_and(|names| names.iter().any(|listed| listed == name))
+}
 
 /// The schemas directly inside `schema`, its definitions aside, in a fixed order.
 pub(crate) fn children(schema: &Value) -> Vec<&Value> {
@@ -174,14 +188,9 @@ pub(crate) fn empty_object() -> Value {
 
 /// Refuses a schema whose `$ref`s multiply or chain past the limits. Recursion counts once.
 pub(super) fn ensure_expansion_bounded(root: &Value) -> Result<(), String> {
-    /// The values that a schema expands to, and their levels.
-    type Extent = (usize, usize);
-    fn size(
-        root: &Value,
-        schema: &Value,
-        room: usize,
-        known: &mut HashMap<*const Value, Extent>,
-    ) -> Option<Extent> {
+    /// The values that each schema expands to, and their levels.
+    type Known = HashMap<*const Value, (usize, usize)>;
+    fn size(root: &Value, schema: &Value, room: usize, known: &mut Known) -> Option<(usize, usize)> {
         let address = std::ptr::from_ref(schema);
         if let Some(&(values, levels)) = known.get(&address) {
             return (levels <= room).then_some((values, levels));

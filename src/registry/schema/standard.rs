@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::{COMBINATORS, DEFINITIONS, NAMING, NESTING, edit_each};
+use super::{COMBINATORS, DEFINITIONS, NAMING, NESTING, edit_each, is_type};
 
 /// How Gemini's Python SDK writes these keywords.
 const PYTHON_SPELLINGS: [(&str, &str); 7] = [
@@ -16,7 +16,6 @@ const PYTHON_SPELLINGS: [(&str, &str); 7] = [
     ("min_properties", "minProperties"),
     ("max_properties", "maxProperties"),
 ];
-const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
 pub(crate) fn standardise(mut schema: Value) -> Value {
     edit_each(&mut schema, &mut |keywords| {
@@ -46,7 +45,7 @@ fn mend_containers(keywords: &mut Map<String, Value>) {
                 for property in properties.values_mut() {
                     if is_empty_list(property) {
                         *property = json!({});
-                    } else if property.as_str().is_some_and(|name| TYPES.contains(&name)) {
+                    } else if is_type(property) {
                         *property = json!({"type": property});
                     }
                 }
@@ -59,14 +58,9 @@ fn mend_containers(keywords: &mut Map<String, Value>) {
 
 /// Schemas written by hand mark a property with `"required": true`, as draft 3 did, or list one twice.
 fn gather_required(keywords: &mut Map<String, Value>) {
-    let mut marked = BTreeSet::new();
-    for (name, property) in
-        keywords.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten()
-    {
-        if property.get("required") == Some(&Value::Bool(true)) {
-            marked.insert(name.clone());
-        }
-    }
+    let properties = keywords.get("properties").and_then(Value::as_object).into_iter().flatten();
+    let marked = properties.filter(|(_, property)| property["required"] == true);
+    let marked: BTreeSet<_> = marked.map(|(name, _)| name.clone()).collect();
     if keywords.get("required").is_some_and(|required| required.is_boolean() || required.is_null()) {
         keywords.remove("required");
     }
@@ -121,10 +115,10 @@ fn admit_null(keywords: &mut Map<String, Value>) {
         keywords.extend((!parts.is_empty()).then(|| ("anyOf".to_owned(), json!([parts]))));
     }
     for (key, null) in [("anyOf", json!({"type": "null"})), ("enum", Value::Null)] {
-        let choices = keywords.get_mut(key).and_then(Value::as_array_mut);
-        choices
-            .into_iter()
-            .filter(|choices| !choices.contains(&null))
-            .for_each(|choices| choices.push(null.clone()));
+        if let Some(Value::Array(choices)) = keywords.get_mut(key)
+            && !choices.contains(&null)
+        {
+            choices.push(null);
+        }
     }
 }

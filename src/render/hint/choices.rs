@@ -46,7 +46,7 @@ pub(super) struct List<'a> {
 
 /// What stands before a list.
 #[derive(Clone, Copy, PartialEq)]
-enum Opening {
+enum Cue {
     /// Words that announce all values.
     All,
     /// The same, and then a colon.
@@ -62,13 +62,10 @@ pub(super) fn find(description: &str) -> Option<List<'_>> {
     let is_boundary = |&(_, c): &(usize, char)| c.is_whitespace() || ":：([（".contains(c);
     let spans: Vec<_> = quoted_spans(description).collect();
     let starts = description.char_indices().filter(is_boundary).map(|(at, c)| at + c.len_utf8());
-    let starts = [0]
-        .into_iter()
-        .chain(starts)
-        .filter(|at| !spans.iter().any(|(span, _)| span.start < *at && *at < span.end));
-    let openings = starts
-        .map(|at| description.split_at(at))
-        .filter_map(|(before, rest)| Some((before, rest, opening(before)?)));
+    let is_quoted = |at: usize| spans.iter().any(|(span, _)| span.start < at && at < span.end);
+    let splits =
+        [0].into_iter().chain(starts).filter(|&at| !is_quoted(at)).map(|at| description.split_at(at));
+    let openings = splits.filter_map(|(before, rest)| Some((before, rest, opening(before)?)));
     // Two words that only a comma parts, with nothing before them, are as likely the start of a sentence.
     let is_sure = |list: &List<'_>, before: &str, rest: &str| {
         !before.is_empty() || list.values.len() > 2 || leading_quote(rest).is_some() || !rest.contains(',')
@@ -100,30 +97,27 @@ fn leading_quote(text: &str) -> Option<(&str, &str)> {
 }
 
 /// What `before` announces. Later sentences often speak of other things, so there a list needs words of its own.
-fn opening(before: &str) -> Option<Opening> {
+fn opening(before: &str) -> Option<Cue> {
     let last = before.trim_end();
     let follows = |cues: &[&str]| cues.iter().any(|cue| ends_with_words(before, cue));
     let (sentence, is_first) = last_sentence(before);
     if follows(&SOME_FOLLOW) {
-        return (is_first || words(sentence).count() <= CUE_WORDS).then_some(Opening::Some);
+        return (is_first || words(sentence).count() <= CUE_WORDS).then_some(Cue::Some);
     }
     let is_conditional = || words(sentence).any(|word| matches!(word.as_str(), "if" | "when" | "each"));
     if follows(&ALL_FOLLOW) && !last.ends_with(['.', ',']) {
-        return (!is_conditional()).then_some(if last.ends_with([':', '[']) {
-            Opening::Heading
-        } else {
-            Opening::All
-        });
+        let opening = if last.ends_with([':', '[']) { Cue::Heading } else { Cue::All };
+        return (!is_conditional()).then_some(opening);
     }
     // After a comma, only a short label such as "Sort order," tells a list from the end of a longer one.
     let is_label =
         last.strip_suffix(',').is_some_and(|label| label.chars().all(|c| c.is_alphabetic() || c == ' '))
             && words(last).count() <= BARE_WORDS;
     let is_punctuated = last.is_empty() || last.ends_with([':', '：', '(', '（']) || is_label;
-    (is_punctuated && is_first).then_some(Opening::Punctuation)
+    (is_punctuated && is_first).then_some(Cue::Punctuation)
 }
 
-fn list(text: &str, opening: Opening) -> Option<List<'_>> {
+fn list(text: &str, opening: Cue) -> Option<List<'_>> {
     let text = text.trim_start().trim_start_matches('[');
     let is_bulleted = bullet(text).is_some();
     let mut items: Vec<_> = if is_bulleted { text.lines().map_while(bullet).collect() } else { items(text) };
@@ -133,20 +127,20 @@ fn list(text: &str, opening: Opening) -> Option<List<'_>> {
         _ if is_bulleted => items.iter().map(|item| glossed_value(item)).collect::<Option<_>>()?,
         // What follows the last quoted value is the rest of the sentence.
         _ if is_quoted => items.iter().filter_map(|item| Some(leading_quote(item)?.0)).collect(),
-        [only] if opening != Opening::Some => {
+        [only] if opening != Cue::Some => {
             only.split('/').map(|word| bare_value(word, 1)).collect::<Option<_>>()?
         }
         _ => {
-            let most = if matches!(opening, Opening::Heading | Opening::Some) { BARE_WORDS } else { 1 };
+            let most = if matches!(opening, Cue::Heading | Cue::Some) { BARE_WORDS } else { 1 };
             items.iter().map(|item| bare_value(item, most)).collect::<Option<_>>()?
         }
     };
-    let is_remark = opening != Opening::Heading
+    let is_remark = opening != Cue::Heading
         && !is_quoted
         && !is_bulleted
         && values.iter().any(|value| NOT_VALUES.contains(&value.to_lowercase().as_str()));
-    let is_open = has_more || opening == Opening::Some;
-    (!is_remark && (values.len() > 1 || opening == Opening::Some)).then_some(List { values, is_open })
+    let is_open = has_more || opening == Cue::Some;
+    (!is_remark && (values.len() > 1 || opening == Cue::Some)).then_some(List { values, is_open })
 }
 
 fn bullet(line: &str) -> Option<&str> {

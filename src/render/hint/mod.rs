@@ -9,7 +9,7 @@ mod units;
 use serde_json::Value;
 
 use super::notation::{self, quoted};
-use super::tree::{Field, Kind, Node};
+use super::tree::{Field, Node, Type};
 use crate::text;
 
 /// How much of a description is read.
@@ -30,18 +30,18 @@ const EXAMPLES_BYTES: usize = 48;
 pub(super) const LEFT_OUT: &str = "…";
 
 /// What a description has of one kind of hint.
-enum Found {
+enum Clue {
     Nothing,
     Unclear,
     Hint(String),
 }
 
 /// The hint for `field`, whose type is `shown`. There is none if the key says as much.
-pub(super) fn of(field: &Field, shown: &Kind, siblings: &[Field]) -> Option<String> {
+pub(super) fn of(field: &Field, shown: &Type, siblings: &[Field]) -> Option<String> {
     // A hint for a list is one for its items.
     let (shown, items) = match (shown, &field.value.kind) {
-        (Kind::Array(shown), Kind::Array(items)) => (&shown.kind, Some(&**items)),
-        (Kind::Array(shown), _) => (&shown.kind, None),
+        (Type::Array(shown), Type::Array(items)) => (&shown.kind, Some(&**items)),
+        (Type::Array(shown), _) => (&shown.kind, None),
         _ => (shown, None),
     };
     let nodes = || [&field.value].into_iter().chain(items).flat_map(Node::with_alternatives);
@@ -49,29 +49,29 @@ pub(super) fn of(field: &Field, shown: &Kind, siblings: &[Field]) -> Option<Stri
     let description = descriptions.join("\n");
     let description = text::head(&description, DESCRIPTION_BYTES);
     let keyword = |name: &str| nodes().find_map(|node| node.keywords.get(name));
-    let parameter = Parameter { field, siblings, description, key_words: key_words(&field.key) };
+    let hinter = Hinter { field, siblings, description, key_words: key_words(&field.key) };
     match shown {
-        Kind::Integer | Kind::Number => parameter.of_number(keyword("maximum").is_some()),
-        Kind::String | Kind::Any => parameter.of_string(keyword("format").and_then(Value::as_str)),
+        Type::Integer | Type::Number => hinter.of_number(keyword("maximum").is_some()),
+        Type::String | Type::Any => hinter.of_string(keyword("format").and_then(Value::as_str)),
         _ => None,
     }
 }
 
-struct Parameter<'a> {
+struct Hinter<'a> {
     field: &'a Field,
     siblings: &'a [Field],
     description: &'a str,
     key_words: Vec<String>,
 }
 
-impl Parameter<'_> {
+impl Hinter<'_> {
     /// Bounds that the schema has are left to validation.
     fn of_number(&self, is_bounded: bool) -> Option<String> {
         let epoch = strings::encoding(self.opening()).filter(|encoding| *encoding == "Unix time");
         let unit = match units::unit(self.description) {
-            Found::Hint(unit) => Some(unit).filter(|unit| !self.key_says(unit)),
-            Found::Unclear => Some(LEFT_OUT.into()),
-            Found::Nothing => None,
+            Clue::Hint(unit) => Some(unit).filter(|unit| !self.key_says(unit)),
+            Clue::Unclear => Some(LEFT_OUT.into()),
+            Clue::Nothing => None,
         };
         let range = units::range(self.description).filter(|_| !is_bounded);
         let parts = [epoch.map(str::to_owned), unit, range];
@@ -95,19 +95,13 @@ impl Parameter<'_> {
             }
             list => list.map(|list| list.values),
         };
-        let template = template.map(quoted);
-        template.or_else(|| declared_format(format?)).or(encoding.map(str::to_owned)).or_else(|| {
-            match examples.as_deref().map_or(Found::Nothing, some_examples) {
-                Found::Hint(examples) => Some(examples),
-                found => strings::kind(self.description, &self.key_words).or_else(|| {
-                    let has_more = if examples.is_some() {
-                        matches!(found, Found::Unclear)
-                    } else {
-                        self.names_values()
-                    };
-                    has_more.then(|| LEFT_OUT.into())
-                }),
-            }
+        let form = template.map(quoted).or_else(|| declared_format(format?)).or(encoding.map(str::to_owned));
+        let kind = || strings::kind(self.description, &self.key_words);
+        form.or_else(|| match examples.as_deref().map(some_examples) {
+            Some(Clue::Hint(examples)) => Some(examples),
+            Some(Clue::Unclear) => kind().or(Some(LEFT_OUT.into())),
+            Some(Clue::Nothing) => kind(),
+            None => kind().or_else(|| self.names_values().then(|| LEFT_OUT.into())),
         })
     }
 
@@ -140,10 +134,8 @@ impl Parameter<'_> {
     fn opening(&self) -> &str {
         // ASCII only, so that positions in it are positions in the description.
         let lower = self.description.to_ascii_lowercase();
-        text::head(
-            self.description,
-            DIGRESSIONS.iter().filter_map(|words| lower.find(words)).min().unwrap_or(lower.len()),
-        )
+        let digression = DIGRESSIONS.iter().filter_map(|words| lower.find(words)).min();
+        text::head(self.description, digression.unwrap_or(lower.len()))
     }
 
     fn is_key(&self, word: &str) -> bool {
@@ -151,24 +143,22 @@ impl Parameter<'_> {
     }
 
     fn key_says(&self, hint: &str) -> bool {
-        words(hint).all(|word| {
-            self.key_words.iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'))
-        })
+        words(hint).all(|word| is_among(&word, &self.key_words))
     }
 }
 
 /// Examples that are words may be the very values, so as many as fit are shown. Of others, one shows the form.
-fn some_examples(values: &[&str]) -> Found {
+fn some_examples(values: &[&str]) -> Clue {
     // A model writes these well unasked.
     let is_familiar =
         |value: &&str| value.parse::<u64>().is_ok() || value.contains("://") || value.contains('@');
     if values.iter().any(is_familiar) {
-        return Found::Nothing;
+        return Clue::Nothing;
     }
     let are_words = values.iter().all(|value| value.chars().all(|c| c.is_alphabetic() || " _-".contains(c)));
     let mut shown = fitting(values, EXAMPLES_BYTES);
     shown.truncate(if are_words { values.len() } else { 1 });
-    if shown.is_empty() { Found::Unclear } else { Found::Hint(format!("e.g. {}", shown.join("|"))) }
+    if shown.is_empty() { Clue::Unclear } else { Clue::Hint(format!("e.g. {}", shown.join("|"))) }
 }
 
 /// The first values, as the notation writes them, that fit in `bytes`.
@@ -198,6 +188,11 @@ fn key_words(key: &str) -> Vec<String> {
         spaced.push(if c.is_numeric() { ' ' } else { c });
     }
     words(&spaced).filter(|word| word.len() > 1).collect()
+}
+
+/// Singular and plural count as the same word.
+fn is_among(word: &str, words: &[String]) -> bool {
+    words.iter().any(|other| other.trim_end_matches('s') == word.trim_end_matches('s'))
 }
 
 fn words(text: &str) -> impl DoubleEndedIterator<Item = String> {

@@ -1,7 +1,7 @@
 //! The format of a string, or the kind of value that it is, as its description gives them.
 
 use super::choices::quoted_spans;
-use super::words;
+use super::{is_among, words};
 use crate::text::english;
 
 const TEMPLATE_BYTES: usize = 40;
@@ -45,12 +45,10 @@ const GENERAL: [&str; 18] = [
 /// The pattern after "format", or one such as `YYYY-MM-DD HH:MM`.
 pub(super) fn template(description: &str) -> Option<&str> {
     let after_format = description.to_ascii_lowercase().match_indices("format").find_map(|(at, word)| {
-        let rest = description.get(at + word.len()..)?;
-        let quoted = quoted_spans(rest).next().filter(|(span, _)| span.start <= TEMPLATE_DISTANCE);
+        let (span, template) = quoted_spans(description.split_at(at + word.len()).1).next()?;
         // A template has several parts. A single word is more likely one of several output formats.
-        quoted
-            .map(|(_, template)| template)
-            .filter(|template| template.contains(|c: char| !c.is_alphanumeric()))
+        (span.start <= TEMPLATE_DISTANCE && template.contains(|c: char| !c.is_alphanumeric()))
+            .then_some(template)
     });
     let unquoted = || {
         let (_, rest) = description.split_once("in the format")?;
@@ -98,16 +96,11 @@ pub(super) fn kind(description: &str, key_words: &[String]) -> Option<String> {
     let is_noun = |word: &&&str| **word == "or" || !english::is_filler(&word.to_lowercase());
     let (phrase, rest) = clause.split_at(clause.iter().take_while(is_noun).count());
     let head = phrase.last()?.to_lowercase();
-    let is_in_key =
-        |word: &str| key_words.iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'));
     let identifies = |word: &str| IDENTIFIERS.contains(&word);
-    let belongs_to_key = rest.first() == Some(&"of")
-        && rest
-            .iter()
-            .take(KIND_WORDS)
-            .flat_map(|word| words(word))
-            .any(|word| key_words.last() == Some(&word));
-    let is_news = !is_in_key(&head) && !key_words.iter().any(|word| identifies(word) || word == "key");
+    let mut owner = rest.iter().take(KIND_WORDS).flat_map(|word| words(word));
+    let belongs_to_key = rest.first() == Some(&"of") && owner.any(|word| key_words.last() == Some(&word));
+    let is_news =
+        !is_among(&head, key_words) && !key_words.iter().any(|word| identifies(word) || word == "key");
     let is_plain = phrase.iter().all(|word| word.chars().all(|c| c.is_alphanumeric() || c == '-'));
     let is_kind = (identifies(&head) && rest.first() != Some(&"from"))
         || (belongs_to_key && !GENERAL.contains(&head.as_str()));

@@ -1,6 +1,6 @@
 //! The unit and the scale that a description gives a number.
 
-use super::{Found, ends_with_words, is_negated, words};
+use super::{Clue, ends_with_words, is_negated, words};
 
 /// Without a final `s`, in lower case.
 #[rustfmt::skip]
@@ -18,7 +18,7 @@ const UNIT_FOLLOWS: [&str; 3] = ["in", "number of", "how many"];
 const SERVER_SIDE: [&str; 6] = ["converted", "stored", "internally", "returned", "reported", "displayed"];
 
 /// The unit in "in seconds" or "(ms)". It is unclear if the description gives several, or gives one for something else.
-pub(super) fn unit(description: &str) -> Found {
+pub(super) fn unit(description: &str) -> Clue {
     let mut units = Vec::new();
     let mut is_clear = true;
     for at in [0].into_iter().chain(description.match_indices([' ', '(']).map(|(at, _)| at + 1)) {
@@ -43,11 +43,11 @@ pub(super) fn unit(description: &str) -> Found {
         }
     }
     match units.as_slice() {
-        [] if is_clear => Found::Nothing,
+        [] if is_clear => Clue::Nothing,
         [first, others @ ..] if is_clear && others.iter().all(|other| other.eq_ignore_ascii_case(first)) => {
-            Found::Hint((*first).into())
+            Clue::Hint((*first).into())
         }
-        _ => Found::Unclear,
+        _ => Clue::Unclear,
     }
 }
 
@@ -83,12 +83,9 @@ pub(super) fn range(description: &str) -> Option<String> {
             text.char_indices().find(|&(at, c)| !(c.is_ascii_digit() || c == '.' || (c == '-' && at == 0)));
         let number = text.split_at(end.map_or(text.len(), |(at, _)| at)).0.trim_end_matches('.');
         // A comma inside a number would cut it short.
-        let is_whole = !text
-            .split_at(number.len())
-            .1
-            .strip_prefix(',')
-            .is_some_and(|rest| rest.starts_with(char::is_numeric));
-        (number.parse::<f64>().is_ok() && is_whole).then(|| number.to_owned())
+        let after_comma = text.split_at(number.len()).1.strip_prefix(',');
+        let is_cut = after_comma.is_some_and(|rest| rest.starts_with(char::is_numeric));
+        (number.parse::<f64>().is_ok() && !is_cut).then(|| number.to_owned())
     };
     let forms = [("between ", " and "), ("from ", " to "), ("(", " to "), ("(", "-")];
     forms.into_iter().find_map(|(opening, separator)| {

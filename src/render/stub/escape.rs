@@ -1,8 +1,6 @@
 //! Others' text inside a comment, docstring or string, where it must stay.
 
-use serde_json::Value;
-
-use crate::{json, text};
+use crate::text;
 
 /// Prose with `\n` as its only line break, which can neither close a tag nor open one of ours.
 /// Any other `<` stays, since descriptions use it in query syntax that the model has to copy.
@@ -18,11 +16,6 @@ fn prose(raw: &str) -> String {
         safe.push_str(piece);
     }
     safe
-}
-
-/// JSON, which is also a TypeScript literal.
-pub(super) fn json(value: &Value) -> String {
-    text::inert_json(&json::canonical(value))
 }
 
 pub(super) fn block_comment(raw: &str) -> String {

@@ -7,15 +7,13 @@ use serde_json::Value;
 use super::escape::{self, python_string};
 use super::types::{Function, TypeNames, distinct, documentation, is_word};
 use crate::registry::Tool;
-use crate::render::tree::{Field, Kind, Node, Object};
-use crate::text;
+use crate::render::tree::{Field, Node, Object, Type};
 
 const KEYWORDS: [&str; 35] = [
     "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def",
     "del", "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is",
     "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
 ];
-const HASH_BYTES: usize = 6;
 
 /// Like a hashed wire name, a hashed identifier never holds `__`, so no plain name can equal it.
 pub(super) fn identifier(tool: &Tool) -> String {
@@ -23,7 +21,7 @@ pub(super) fn identifier(tool: &Tool) -> String {
     if !wire_name.contains('-') {
         return wire_name.to_owned();
     }
-    let digest = text::hex(hmac_sha256::Hash::hash(tool.id().as_str().as_bytes()).split_at(HASH_BYTES).0);
+    let digest = tool.id().short_hash();
     let readable = wire_name.strip_suffix(&digest).unwrap_or(wire_name);
     let name = words(&format!("{readable}_{digest}"));
     if is_word(&name) && name.contains('_') { name } else { format!("_{name}") }
@@ -61,12 +59,12 @@ fn parameter_names(fields: &[Field]) -> Vec<String> {
 
 pub(super) fn stub(tool: &Tool, function: &Function) -> String {
     let Function { input, output, definitions, names } = function;
-    let mut types = Types { names: names.clone(), source: String::new(), by_body: HashMap::new() };
+    let mut types = TypeWriter { names: names.clone(), source: String::new(), by_body: HashMap::new() };
     for (name, definition) in definitions {
         types.define(name, definition);
     }
     let (fields, open, whole) = match &input.kind {
-        Kind::Object(object) => {
+        Type::Object(object) => {
             // Keywords such as `anyOf` may ask for keys that no field has.
             let asks_for_keys = object.fields.is_empty() && !input.keywords.is_empty();
             (object.fields.as_slice(), object.is_open() || asks_for_keys, String::new())
@@ -115,23 +113,23 @@ fn spellings<'a>(
 }
 
 /// Python has no anonymous object types, so each is declared ahead of the function.
-struct Types {
+struct TypeWriter {
     names: TypeNames,
     source: String,
     /// Generated schemas repeat whole objects, which then share a class.
-    by_body: HashMap<Body, String>,
+    by_body: HashMap<TypedDict, String>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Body {
+enum TypedDict {
     Class(String),
     /// For keys that are not names.
     Dictionary(String),
 }
 
-impl Types {
+impl TypeWriter {
     fn define(&mut self, name: &str, definition: &Node) {
-        if let Kind::Object(object) = &definition.kind
+        if let Type::Object(object) = &definition.kind
             && !object.is_map()
         {
             let body = self.body(object);
@@ -143,15 +141,17 @@ impl Types {
         }
     }
 
-    fn declare(&mut self, name: &str, body: &Body, note: &str) {
+    fn declare(&mut self, name: &str, body: &TypedDict, note: &str) {
         let comment = escape::line_comment(note);
         self.source += &match body {
-            Body::Class(lines) => format!("class {name}(TypedDict):{comment}\n{lines}"),
-            Body::Dictionary(lines) => format!("{name} = TypedDict(\"{name}\", {{{comment}\n{lines}}})\n"),
+            TypedDict::Class(lines) => format!("class {name}(TypedDict):{comment}\n{lines}"),
+            TypedDict::Dictionary(lines) => {
+                format!("{name} = TypedDict(\"{name}\", {{{comment}\n{lines}}})\n")
+            }
         };
     }
 
-    fn body(&mut self, object: &Object) -> Body {
+    fn body(&mut self, object: &Object) -> TypedDict {
         let is_class = !object.fields.is_empty() && object.fields.iter().all(|field| is_name(&field.key));
         let mut lines = String::new();
         for Field { key, required, value } in &object.fields {
@@ -167,25 +167,23 @@ impl Types {
         if object.is_open() {
             lines += "    # and other keys\n";
         }
-        if is_class { Body::Class(lines) } else { Body::Dictionary(lines) }
+        if is_class { TypedDict::Class(lines) } else { TypedDict::Dictionary(lines) }
     }
 
-    fn member(&mut self, kind: &Kind, hint: &str) -> String {
+    fn member(&mut self, kind: &Type, hint: &str) -> String {
         match kind {
-            Kind::Never => "Never".into(),
-            Kind::Null => "None".into(),
-            Kind::Boolean => "bool".into(),
-            Kind::Integer => "int".into(),
-            Kind::Number => "float".into(),
-            Kind::String => "str".into(),
-            Kind::Array(item) => format!("list[{}]", self.written(item, hint)),
-            Kind::Object(object) if object.is_map() => {
-                format!(
-                    "dict[str, {}]",
-                    object.others.as_ref().map_or("Any".into(), |value| self.written(value, hint))
-                )
+            Type::Never => "Never".into(),
+            Type::Null => "None".into(),
+            Type::Boolean => "bool".into(),
+            Type::Integer => "int".into(),
+            Type::Number => "float".into(),
+            Type::String => "str".into(),
+            Type::Array(item) => format!("list[{}]", self.written(item, hint)),
+            Type::Object(object) if object.is_map() => {
+                let values = object.others.as_ref().map_or("Any".into(), |value| self.written(value, hint));
+                format!("dict[str, {values}]")
             }
-            Kind::Object(object) => {
+            Type::Object(object) => {
                 let body = self.body(object);
                 if let Some(name) = self.by_body.get(&body) {
                     return name.clone();
@@ -196,7 +194,7 @@ impl Types {
                 name
             }
             // Quoted, since the definition may come later or be the one in hand.
-            Kind::Reference(name) => format!("\"{name}\""),
+            Type::Reference(name) => format!("\"{name}\""),
             _ => "Any".into(),
         }
     }
@@ -205,7 +203,7 @@ impl Types {
         let (mut literals, mut others) = (Vec::new(), Vec::new());
         for member in node.members() {
             match &member.kind {
-                Kind::Literal(value) => literals.push(literal(value)),
+                Type::Literal(value) => literals.push(literal(value)),
                 other => others.push(self.member(other, hint)),
             }
         }

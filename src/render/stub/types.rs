@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Map, Value, json};
 
-use super::{MAX_SAFE_INTEGER, escape};
-use crate::json::Fields;
+use super::MAX_SAFE_INTEGER;
+use crate::json::{self, Fields};
 use crate::registry::{Tool, schema};
-use crate::render::tree::{Kind, Node, Object, Tree};
+use crate::render::notation::inert;
+use crate::render::tree::{Node, Tree, Type};
 use crate::text;
 
 pub(super) struct Function {
@@ -74,9 +75,7 @@ fn simplified(root: &Value, type_names: &mut TypeNames) -> Value {
         }
     }
     let mut simple = without_definitions(root);
-    if let Value::Object(keywords) = &mut simple {
-        keywords.insert("$defs".into(), targets.into());
-    }
+    json::set(&mut simple, "$defs", targets);
     schema::edit_each(&mut simple, &mut |keywords| {
         let reference = keywords.remove("$ref");
         keywords
@@ -103,10 +102,10 @@ fn simplify(keywords: &mut Map<String, Value>) {
     let is_inexact = |value: &Value| {
         value.is_number() && value.as_i64().is_none_or(|n| n.unsigned_abs() > MAX_SAFE_INTEGER)
     };
+    let has_inexact =
+        |listed: &Value| is_inexact(listed) || listed.as_array().into_iter().flatten().any(is_inexact);
     for (key, in_note) in [("const", "value"), ("enum", "values")] {
-        if keywords.get(key).is_some_and(|listed| {
-            is_inexact(listed) || listed.as_array().is_some_and(|all| all.iter().any(is_inexact))
-        }) {
+        if keywords.get(key).is_some_and(has_inexact) {
             let listed = keywords.remove(key);
             keywords.extend(listed.map(|listed| (in_note.into(), listed)));
         }
@@ -143,17 +142,6 @@ fn simplify(keywords: &mut Map<String, Value>) {
 }
 
 impl Node {
-    /// The types that a value may have, with unions and their like spelt out.
-    pub(super) fn members(&self) -> Vec<&Self> {
-        match &self.kind {
-            Kind::Combined("allOf", parts) if parts.len() > 1 => vec![self],
-            Kind::Union(members) | Kind::Combined(_, members) => {
-                members.iter().flat_map(Self::members).collect()
-            }
-            _ => vec![self],
-        }
-    }
-
     /// All that the type does not say, with the notes on items and alternatives, which have no line of their own.
     /// It is not yet escaped.
     pub(super) fn note(&self) -> String {
@@ -162,43 +150,28 @@ impl Node {
         let title = keywords.remove("title");
         let about = self.description.as_deref().or(title.as_ref().and_then(Value::as_str));
         let constraints: Vec<_> =
-            keywords.iter().map(|(key, value)| format!("{key}={}", escape::json(value))).collect();
+            keywords.iter().map(|(key, value)| format!("{key}={}", inert(value))).collect();
         let constraints = (!constraints.is_empty()).then(|| format!("({})", constraints.join(", ")));
         let labelled = |label: &str, inner: &Self| {
             Some(inner.note()).filter(|note| !note.is_empty()).map(|note| format!("[{label}: {note}]"))
         };
         let inner = match &self.kind {
-            Kind::Array(items) => Vec::from_iter(labelled("each", items)),
-            Kind::Object(object) => {
+            Type::Array(items) => Vec::from_iter(labelled("each", items)),
+            Type::Object(object) => {
                 Vec::from_iter(object.others.as_ref().and_then(|others| labelled("each other key", others)))
             }
-            Kind::Combined("allOf", parts) if parts.len() > 1 => vec![self.kind.to_string()],
-            Kind::Union(members) | Kind::Combined(_, members) => {
-                let label = |number: usize, member: &Self| match &member.kind {
-                    Kind::Literal(value) => escape::json(value),
-                    _ => format!("option {number}"),
+            Type::Combined("allOf", parts) if parts.len() > 1 => vec![self.kind.to_string()],
+            Type::Union(members) | Type::Combined(_, members) => {
+                let note = |(number, member): (usize, &Self)| match &member.kind {
+                    Type::Literal(value) => labelled(&inert(value), member),
+                    _ => labelled(&format!("option {number}"), member),
                 };
-                (1..)
-                    .zip(members)
-                    .filter_map(|(number, member)| labelled(&label(number, member), member))
-                    .collect()
+                (1..).zip(members).filter_map(note).collect()
             }
             _ => Vec::new(),
         };
         let parts = about.map(|about| about.trim().to_owned()).into_iter().chain(constraints).chain(inner);
         parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
-    }
-}
-
-impl Object {
-    /// Whether the schema invites other keys.
-    pub(super) fn is_open(&self) -> bool {
-        self.others.as_ref().is_some_and(|others| others.kind != Kind::Never)
-    }
-
-    /// Whether it takes any keys, and lists none.
-    pub(super) fn is_map(&self) -> bool {
-        self.fields.is_empty() && (self.others.is_none() || self.is_open())
     }
 }
 
@@ -209,7 +182,7 @@ fn widen_alias_cycles(definitions: &mut BTreeMap<String, Node>) {
     let mut users: HashMap<String, Vec<String>> = HashMap::new();
     for (name, definition) in &*definitions {
         for member in definition.members() {
-            if let Kind::Reference(target) = &member.kind {
+            if let Type::Reference(target) = &member.kind {
                 users.entry(target.clone()).or_default().push(name.clone());
                 *waiting.entry(name.clone()).or_insert(0_usize) += 1;
             }
@@ -226,10 +199,9 @@ fn widen_alias_cycles(definitions: &mut BTreeMap<String, Node>) {
             }
         }
     }
-    definitions
-        .iter_mut()
-        .filter(|(name, _)| waiting.contains_key(*name))
-        .for_each(|(_, node)| node.kind = Kind::Any);
+    for name in waiting.keys() {
+        definitions.get_mut(name).expect("only definitions wait").kind = Type::Any;
+    }
 }
 
 /// Whether `key` is made only of what an identifier in either language may hold.
@@ -242,11 +214,8 @@ pub(super) fn is_word(key: &str) -> bool {
 pub(super) fn documentation<'a>(tool: &Tool, notes: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let description = Some(tool.about().trim()).filter(|text| !text.is_empty());
     let notes = notes.into_iter().filter(|(_, note)| !note.is_empty() && Some(note.as_str()) != description);
-    let lines = description
-        .map(str::to_owned)
-        .into_iter()
-        .chain(notes.map(|(label, note)| format!("{label}: {note}")));
-    lines.collect::<Vec<_>>().join("\n")
+    let notes = notes.map(|(label, note)| format!("{label}: {note}"));
+    description.map(str::to_owned).into_iter().chain(notes).collect::<Vec<_>>().join("\n")
 }
 
 /// `members` without repeats, in order.

@@ -3,7 +3,8 @@
 use super::escape;
 use super::types::{Function, distinct, documentation, is_word};
 use crate::registry::Tool;
-use crate::render::tree::{Kind, Node, Object};
+use crate::render::notation::{inert, quoted};
+use crate::render::tree::{Node, Object, Type};
 
 /// No wire name holds a `$`, so this maps back without a table.
 pub(crate) fn identifier(wire_name: &str) -> String {
@@ -16,12 +17,12 @@ pub(super) fn stub(tool: &Tool, function: &Function) -> String {
     let wire_name = if name == tool.wire_name() { "" } else { tool.wire_name() };
     let notes = [("Arguments", input.note()), ("Returns", output.note()), ("Tool name", wire_name.into())];
     let parameter = match &input.kind {
-        Kind::Object(object)
+        Type::Object(object)
             if object.fields.is_empty() && !object.is_open() && input.keywords.is_empty() =>
         {
             String::new()
         }
-        Kind::Object(object) if object.fields.iter().all(|field| !field.required) => {
+        Type::Object(object) if object.fields.iter().all(|field| !field.required) => {
             format!("args?: {}", written(input))
         }
         _ => format!("args: {}", written(input)),
@@ -40,21 +41,21 @@ fn comment(note: &str, then: &str) -> String {
 
 fn written(node: &Node) -> String {
     let member = |member: &Node| match &member.kind {
-        Kind::Never => "never".into(),
-        Kind::Null => "null".into(),
-        Kind::Boolean => "boolean".into(),
-        Kind::Integer => "integer".into(),
-        Kind::Number => "number".into(),
-        Kind::String => "string".into(),
-        Kind::Literal(value) => escape::json(value),
-        Kind::Array(item) if item.members().len() > 1 => format!("({})[]", written(item)),
-        Kind::Array(item) => format!("{}[]", written(item)),
+        Type::Never => "never".into(),
+        Type::Null => "null".into(),
+        Type::Boolean => "boolean".into(),
+        Type::Integer => "integer".into(),
+        Type::Number => "number".into(),
+        Type::String => "string".into(),
+        Type::Literal(value) => inert(value),
+        Type::Array(item) if item.members().len() > 1 => format!("({})[]", written(item)),
+        Type::Array(item) => format!("{}[]", written(item)),
         // Unlike `Record`, an index signature may refer to the alias that it is in.
-        Kind::Object(object) if object.is_map() => {
+        Type::Object(object) if object.is_map() => {
             format!("{{[key: string]: {}}}", object.others.as_deref().map_or("any".into(), written))
         }
-        Kind::Object(object) => object_type(object),
-        Kind::Reference(name) => name.clone(),
+        Type::Object(object) => object_type(object),
+        Type::Reference(name) => name.clone(),
         _ => "any".into(),
     };
     distinct(node.members().into_iter().map(member).collect()).join(" | ")
@@ -66,8 +67,7 @@ fn object_type(object: &Object) -> String {
     for field in &object.fields {
         let note = field.value.note();
         has_notes |= !note.is_empty();
-        let key =
-            if is_word(&field.key) { field.key.clone() } else { escape::json(&field.key.as_str().into()) };
+        let key = if is_word(&field.key) { field.key.clone() } else { quoted(&field.key) };
         let mark = if field.required { "" } else { "?" };
         members.push(format!("{}{key}{mark}: {}", comment(&note, " "), written(&field.value)));
     }

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::registry::schema;
-
-const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
+use crate::registry::schema::{self, is_schema, is_type, names_type};
 
 /// Rewrites or drops what draft 2020-12 forbids, since one invalid schema fails the whole request.
 pub(super) fn modernise(keywords: &mut Map<String, Value>) {
@@ -17,8 +15,6 @@ pub(super) fn modernise(keywords: &mut Map<String, Value>) {
             keywords.extend(bound.map(|bound| (exclusive.to_owned(), bound)));
         }
     }
-    let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
-    let is_schema = |value: &Value| value.is_object() || value.is_boolean();
     let mend = |child: &mut Value| {
         if !is_schema(child) {
             // Some servers write a bare type where a schema belongs.
@@ -60,16 +56,13 @@ pub(super) fn modernise(keywords: &mut Map<String, Value>) {
 fn give_arrays_items(keywords: &mut Map<String, Value>) {
     // Draft 7 wrote a tuple as a list in `items`.
     if keywords.get("items").is_some_and(Value::is_array) {
-        let tuple = keywords.remove("items").unwrap_or_default();
+        let tuple = keywords.remove("items");
         let rest = keywords.remove("additionalItems").filter(Value::is_object);
-        keywords.extend(
-            [("prefixItems".into(), tuple)].into_iter().chain(rest.map(|rest| ("items".into(), rest))),
-        );
+        keywords.extend(tuple.map(|tuple| ("prefixItems".into(), tuple)));
+        keywords.extend(rest.map(|rest| ("items".into(), rest)));
     }
-    let is_array = |kind: &Value| {
-        kind == "array" || kind.as_array().is_some_and(|kinds| kinds.contains(&"array".into()))
-    };
-    if keywords.get("type").is_some_and(is_array) && !keywords.get("items").is_some_and(Value::is_object) {
+    let is_array = keywords.get("type").is_some_and(|types| names_type(types, "array"));
+    if is_array && !keywords.get("items").is_some_and(Value::is_object) {
         keywords.insert("items".into(), json!({}));
     }
 }

@@ -89,12 +89,14 @@ fn read_class(chars: &mut Chars<'_>) -> Option<()> {
     let read_member = |chars: &mut Chars<'_>| match chars.next()? {
         '\\' => read_escape(chars),
         '[' | ']' => None,
-        c => Some(Member::One(c)),
+        c => Some(ClassMember::One(c)),
     };
     loop {
         let first = read_member(chars)?;
         if chars.next_if_eq(&'-').is_some() && chars.peek() != Some(&']') {
-            let (Member::One(low), Member::One(high)) = (first, read_member(chars)?) else { return None };
+            let (ClassMember::One(low), ClassMember::One(high)) = (first, read_member(chars)?) else {
+                return None;
+            };
             (low <= high).then_some(())?;
         }
         if chars.next_if_eq(&']').is_some() {
@@ -103,15 +105,15 @@ fn read_class(chars: &mut Chars<'_>) -> Option<()> {
     }
 }
 
-enum Member {
+enum ClassMember {
     One(char),
     /// A class such as `\d`, which cannot be one end of a range.
     Many,
 }
 
-fn read_escape(chars: &mut Chars<'_>) -> Option<Member> {
-    Some(Member::One(match chars.next()? {
-        'd' | 'D' | 'w' | 'W' | 's' | 'S' => return Some(Member::Many),
+fn read_escape(chars: &mut Chars<'_>) -> Option<ClassMember> {
+    Some(ClassMember::One(match chars.next()? {
+        'd' | 'D' | 'w' | 'W' | 's' | 'S' => return Some(ClassMember::Many),
         't' => '\t',
         'n' => '\n',
         'v' => '\x0b',

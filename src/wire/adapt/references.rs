@@ -26,10 +26,8 @@ pub(super) fn cut(schema: &mut Value, allows_recursion: bool) {
     });
     schema::edit_each(schema, &mut |keywords| {
         if let Some(reference) = keywords.get("$ref").and_then(|reference| reference.get("cut")) {
-            let note = format!(
-                "Has the shape of {}.",
-                text::excerpt(reference.as_str().unwrap_or("another schema"), 200)
-            );
+            let target = text::excerpt(reference.as_str().unwrap_or("another schema"), 200);
+            let note = format!("Has the shape of {target}.");
             keywords.remove("$ref");
             add_note(keywords, &note);
         }

@@ -25,8 +25,8 @@ pub(super) fn rescue_references(root: &mut Value) {
     };
     let references = schema::reachable(root).into_iter().filter_map(|inner| inner.text("$ref"));
     let doomed: BTreeSet<_> = references.filter(|reference| is_doomed(reference)).collect();
-    let taken = |name: &String| root.get("$defs").is_some_and(|named| named.get(name).is_some());
-    let free_names = (1..).map(|number| format!("Part{number}")).filter(|name| !taken(name));
+    let free_names =
+        (1..).map(|number| format!("Part{number}")).filter(|name| root["$defs"].get(name).is_none());
     let found =
         doomed.into_iter().filter_map(|reference| Some((reference, schema::resolve(root, reference)?)));
     let (mut names, mut copies) = (HashMap::new(), Vec::new());
@@ -53,7 +53,7 @@ pub(super) fn flatten(root: &mut Value) {
     });
     let mut names = Vec::new();
     for branch in applying {
-        for (name, property) in branch.get("properties").and_then(Value::as_object).into_iter().flatten() {
+        for (name, property) in branch["properties"].as_object().into_iter().flatten() {
             names.push(name);
             variants.entry(name).or_default().insert(json::canonical(property), property);
         }
@@ -70,18 +70,13 @@ pub(super) fn flatten(root: &mut Value) {
     let mut seen = BTreeSet::new();
     let required = always.iter().flat_map(|branch| branch.list("required")).filter_map(Value::as_str);
     let required: Vec<_> = required.filter(|name| seen.insert(*name)).map(Value::from).collect();
-    let alternatives: Vec<_> = COMBINATORS
-        .iter()
-        .skip(1)
-        .flat_map(|key| root.list(key))
-        .take(LISTED_ALTERNATIVES + 1)
-        .map(|branch| {
-            let branch = schema::target(root, branch).unwrap_or(branch);
-            let names =
-                branch.list("required").iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" and ");
-            text::excerpt(&names, 200).into_owned()
-        })
-        .collect();
+    let describe = |branch: &Value| {
+        let required = schema::target(root, branch).unwrap_or(branch).list("required");
+        let names: Vec<_> = required.iter().filter_map(Value::as_str).collect();
+        text::excerpt(&names.join(" and "), 200).into_owned()
+    };
+    let alternatives = root.list("anyOf").iter().chain(root.list("oneOf"));
+    let alternatives: Vec<_> = alternatives.take(LISTED_ALTERNATIVES + 1).map(describe).collect();
 
     let Value::Object(keywords) = root else { return };
     keywords.retain(|key, _| !NOT_AT_ROOT.contains(&key.as_str()));

@@ -8,14 +8,13 @@ use serde_json::{Value, json};
 
 use super::cache::Markers;
 use super::call::is_program;
-use super::definition::is_deferred;
 use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::usage::{count, sum};
 use super::{
-    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, ItemCall, Layout,
-    Placement, Purpose, Reply, SearchTool, TokenUsage, ToolCall, Wire, body, claude,
+    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, ItemCall,
+    Placement, Profile, Purpose, Reply, SearchTool, TokenUsage, ToolCall, Wire, body, claude,
 };
 use crate::json::{self, Fields};
 
@@ -24,10 +23,11 @@ pub(super) const SEARCH_TOOL: &str = "tool_search_tool_bm25";
 pub(super) struct Anthropic;
 
 impl Wire for Anthropic {
-    fn layout(&self) -> Layout {
-        let mut layout = Layout { tool_limit: 10_000, has_allowed_callers: true, ..Layout::USUAL };
-        layout.tolerance.unusual_patterns = true;
-        layout
+    fn profile(&self) -> Profile {
+        let capabilities =
+            Capabilities { tool_limit: 10_000, has_allowed_callers: true, ..Capabilities::PLAIN };
+        let cached_choice = Some("/tool_choice");
+        Profile { cached_choice, capabilities, tolerance: claude::TOLERANCE, ..Profile::USUAL }
     }
 
     fn own_delivery(&self, delivery: Delivery, plain: Capabilities) -> Option<Capabilities> {
@@ -56,36 +56,34 @@ impl Wire for Anthropic {
         message
             .list("content")
             .iter()
-            .any(|block| matches!(block.text("type"), Some("tool_use" | "tool_result")))
+            .any(|block| block["type"] == "tool_use" || block["type"] == "tool_result")
     }
 
     fn unsupported(&self, request: &Value) -> Option<&'static str> {
-        if request.pointer("/thread/type").is_some_and(|kind| kind == "continue") {
+        if request["thread"]["type"] == "continue" {
             return Some(
                 "continuing a `thread` is not supported, since the server keeps its tools and history; leave `thread` out and send the whole history",
             );
         }
-        let defers_search = request.list("tools").iter().any(|tool| is_search(tool) && is_deferred(tool));
+        let defers_search =
+            request.list("tools").iter().any(|tool| is_search(tool) && tool["defer_loading"] == true);
         defers_search.then_some("it defers its search tool, so nothing could be found")
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
-        let mut item = Item::new(speaker(message), text_of(message.get("content")));
+        let mut item = Item::new(speaker(message), text_of(&message["content"]));
         let mut running = HashSet::new();
         for block in lasting_blocks(message) {
-            if block.text("type") == Some("server_tool_use") {
+            if block["type"] == "server_tool_use" {
                 running.insert(block.text("id"));
             } else if let Some(answered) = block.text("tool_use_id") {
                 running.remove(&Some(answered));
             }
-            let names = |references: &'a [Value]| {
-                references.iter().filter_map(|reference| reference.text("tool_name"))
-            };
             match block.text("type").unwrap_or_default() {
                 "tool_use" => {
                     item.calls.push(ItemCall::new(block.text("id"), block.text("name")));
                     item.argument_tokens += block.get("input").map_or(0, tokens_of);
-                    item.is_running |= block.get("caller").is_some_and(is_program);
+                    item.is_running |= is_program(&block["caller"]);
                 }
                 "server_tool_use" | "mcp_tool_use" => {
                     let (id, server) = (block.text("id"), block.text("server_name"));
@@ -100,19 +98,11 @@ impl Wire for Anthropic {
                     }
                 }
                 "tool_result" => {
-                    item.results.push((
-                        block.text("tool_use_id").unwrap_or_default().into(),
-                        text_of(block.get("content")),
-                    ));
-                    item.references.extend(names(block.list("content")));
+                    item.add_result(block.text("tool_use_id"), &block["content"]);
+                    item.references.extend(referenced_names(block.list("content")));
                 }
                 "tool_search_tool_result" => {
-                    item.references.extend(
-                        block
-                            .get("content")
-                            .into_iter()
-                            .flat_map(|found| names(found.list("tool_references"))),
-                    );
+                    item.references.extend(referenced_names(block["content"].list("tool_references")));
                 }
                 "thinking" | "redacted_thinking" => item.has_thinking = true,
                 "tool_addition" => item.declares.extend(defined_name(block)),
@@ -129,12 +119,12 @@ impl Wire for Anthropic {
     }
 
     fn results<'a>(&self, message: &'a mut Value) -> Vec<Option<&'a mut Value>> {
-        let results = each_mut(message, "content").filter(|block| block.text("type") == Some("tool_result"));
+        let results = each_mut(message, "content").filter(|block| block["type"] == "tool_result");
         results.map(|result| result.get_mut("content")).collect()
     }
 
     fn clears_results(&self, request: &Value) -> bool {
-        let edits = request.get("context_management").map_or(&[][..], |management| management.list("edits"));
+        let edits = request["context_management"].list("edits");
         edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
     }
 
@@ -159,18 +149,13 @@ impl Wire for Anthropic {
         request.pointer_mut("/tool_choice/name").into_iter().collect()
     }
 
-    fn cached_choice<'a>(&self, request: &'a Value) -> Option<&'a Value> {
-        request.field("tool_choice")
-    }
-
     fn declare(&self, definition: &Declaration) -> Value {
+        if definition.purpose == Purpose::ProviderSearch {
+            return json!({"name": SEARCH_TOOL, "type": "tool_search_tool_bm25_20251119"});
+        }
         let mut tool = definition.fields("input_schema");
-        match definition.purpose {
-            Purpose::ProviderSearch => {
-                return json!({"name": SEARCH_TOOL, "type": "tool_search_tool_bm25_20251119"});
-            }
-            Purpose::Deferred => json::set(&mut tool, "defer_loading", true),
-            Purpose::Function | Purpose::ClientSearch => {}
+        if definition.purpose == Purpose::Deferred {
+            tool["defer_loading"] = true.into();
         }
         tool
     }
@@ -181,15 +166,13 @@ impl Wire for Anthropic {
 
     /// An entry's text can quote a server, so it stays out of this message, which has the operator's authority.
     fn tool_changes(&self, insertion: &Insertion<'_>) -> Option<Value> {
-        let removed = insertion
-            .removed
-            .iter()
-            .map(|name| json!({"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}}));
+        let removal =
+            |name| json!({"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}});
         let added = insertion.added.iter().map(|tool| {
             let tool = json!({"type": "tool_definition", "definition": self.declare(tool)});
             json!({"type": "tool_addition", "tool": tool})
         });
-        let changes: Vec<_> = removed.chain(added).collect();
+        let changes: Vec<_> = insertion.removed.iter().map(removal).chain(added).collect();
         (!changes.is_empty()).then(|| json!({"role": "system", "content": changes}))
     }
 
@@ -207,7 +190,7 @@ impl Wire for Anthropic {
     }
 
     fn stream(&self) -> Box<dyn Assembly> {
-        Box::<stream::Message>::default()
+        Box::<stream::AnthropicStream>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -216,13 +199,12 @@ impl Wire for Anthropic {
     }
 
     fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
-        let uses =
-            output.iter().flat_map(lasting_blocks).filter(|block| block.text("type") == Some("tool_use"));
+        let uses = output.iter().flat_map(lasting_blocks).filter(|block| block["type"] == "tool_use");
         uses.map(|block| {
-            let mut call = ToolCall::parse(block.text("id"), block.text("name"), block.get("input"))?;
+            let mut call = ToolCall::parse(block.text("id"), block.text("name"), &block["input"])?;
             call.0.address.toolset = block.text("toolset_name").map(str::to_owned);
             call.0.address.hosts_own = call.toolset().is_some();
-            Ok(call.called_by(block.get("caller")))
+            Ok(call.called_by(&block["caller"]))
         })
         .collect()
     }
@@ -232,7 +214,7 @@ impl Wire for Anthropic {
         ending.detail = response.field("stop_details");
         // Anthropic's own client runs calls after no other reason.
         ending.clears_calls &= ending.implies_call;
-        let is_call = |block: &Value| block.text("type") == Some("incomplete_tool_use");
+        let is_call = |block: &Value| block["type"] == "incomplete_tool_use";
         ending.implies_call |= response.list("incomplete_content").iter().any(is_call);
         Some(ending)
     }
@@ -248,8 +230,7 @@ impl Wire for Anthropic {
             let mut blocks: Vec<_> = message.text("content").map(text_block).into_iter().collect();
             blocks.extend(lasting_blocks(message).cloned());
             blocks.iter_mut().for_each(|block| prune(block, &["parsed_output"], &["content"]));
-            super::response::drop_blank_texts(&mut blocks, is_thinking);
-            (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks}))
+            claude::to_store(blocks, is_thinking)
         };
         output.iter().filter_map(store).collect()
     }
@@ -259,7 +240,7 @@ impl Wire for Anthropic {
     fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
         count(usage, &["/input_tokens"])?;
         let steps = usage.list("iterations");
-        let was_taken_over = steps.iter().any(|step| step.text("type") == Some("fallback_message"));
+        let was_taken_over = steps.iter().any(|step| step["type"] == "fallback_message");
         let further = steps.iter().filter(|step| match step.text("type") {
             Some("message") => was_taken_over && sum([*step], &["/output_tokens"]) > 0,
             kind => kind != Some("fallback_message"),
@@ -281,17 +262,13 @@ impl Wire for Anthropic {
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
         let result = |reply: &Reply| {
-            // The API takes references only on their own, with no text beside them.
-            let references: Vec<_> = reply
-                .revealed
-                .iter()
-                .map(|tool| json!({"type": "tool_reference", "tool_name": tool.name}))
-                .collect();
+            let reference = |tool: &Declaration| json!({"type": "tool_reference", "tool_name": tool.name});
             let images = reply.images.iter().map(|image| {
                 json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
             });
-            let content: Value = match (references.is_empty(), reply.images.is_empty()) {
-                (false, _) => references.into(),
+            let content: Value = match (reply.revealed.is_empty(), reply.images.is_empty()) {
+                // The API takes references only on their own, with no text beside them.
+                (false, _) => reply.revealed.iter().map(reference).collect(),
                 (true, true) => reply.text_or_placeholder().into(),
                 (true, false) => [text_block(&reply.flagged_text())].into_iter().chain(images).collect(),
             };
@@ -313,7 +290,7 @@ impl Wire for Anthropic {
 /// The blocks that go back to the API. Where another model took over, the first one's thinking and unanswered calls do not.
 fn lasting_blocks(message: &Value) -> impl Iterator<Item = &Value> {
     let blocks = message.list("content");
-    let takeover = blocks.iter().rposition(|block| block.text("type") == Some("fallback"));
+    let takeover = blocks.iter().rposition(|block| block["type"] == "fallback");
     let (before, after) = blocks.split_at(takeover.unwrap_or(0));
     let answered: HashSet<_> = before.iter().filter_map(|block| block.text("tool_use_id")).collect();
     let lasts = move |block: &&Value| match block.text("type").unwrap_or_default() {
@@ -328,8 +305,12 @@ fn is_thinking(block: &Value) -> bool {
     matches!(block.text("type"), Some("thinking" | "redacted_thinking"))
 }
 
+fn referenced_names(references: &[Value]) -> impl Iterator<Item = &str> {
+    references.iter().filter_map(|reference| reference.text("tool_name"))
+}
+
 fn defined_name(addition: &Value) -> Option<&str> {
-    addition.pointer("/tool/definition/name")?.as_str()
+    addition["tool"]["definition"].text("name")
 }
 
 fn text_block(text: &str) -> Value {

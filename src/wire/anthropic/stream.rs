@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use crate::json::{self, Fields, slot};
 use crate::wire::stream::{
-    Arguments, Assembly, append_items, append_text, drop_restated, index, note_reason, overlay,
+    ArgumentText, Assembly, append_items, append_text, drop_restated, index, note_reason, overlay,
 };
 
 #[derive(Debug, Default)]
-pub(super) struct Message {
+pub(super) struct AnthropicStream {
     /// Null until the message starts.
     envelope: Value,
     blocks: BTreeMap<u64, Block>,
@@ -18,24 +18,22 @@ pub(super) struct Message {
 #[derive(Debug, Default)]
 struct Block {
     fields: Value,
-    input: Arguments,
+    input: ArgumentText,
     is_closed: bool,
 }
 
-impl Assembly for Message {
+impl Assembly for AnthropicStream {
     fn push(&mut self, event: &Value, shown: &mut String) -> Result<(), String> {
         let kind = event.text("type").ok_or("an event has no `type`")?;
-        let part = |key| event.get(key).unwrap_or(&Value::Null);
         let (at, has_started) = (index(event, "index"), !self.envelope.is_null());
         let out_of_order = || format!("a `{kind}` is out of order");
         match kind {
             "message_start" if !has_started => {
-                overlay(&mut self.envelope, part("message"), &["content"]);
+                overlay(&mut self.envelope, &event["message"], &["content"]);
                 // A call from the provider's own code comes whole, in this event.
-                let given = part("message").list("content").iter().cloned();
-                self.blocks = (0..)
-                    .zip(given.map(|fields| Block { fields, is_closed: true, ..Block::default() }))
-                    .collect();
+                for (at, fields) in (0..).zip(event["message"].list("content").iter().cloned()) {
+                    self.blocks.insert(at, Block { fields, is_closed: true, ..Block::default() });
+                }
             }
             "message_start" => return Err(out_of_order()),
             "content_block_start"
@@ -48,11 +46,9 @@ impl Assembly for Message {
                 return Err(out_of_order());
             }
             "content_block_start" => {
-                let fields = part("content_block").clone();
+                let fields = event["content_block"].clone();
                 shown.push_str(fields.text("text").unwrap_or_default());
-                if let Some(model) =
-                    fields.pointer("/to/model").filter(|_| fields.text("type") == Some("fallback"))
-                {
+                if let Some(model) = fields["to"].get("model").filter(|_| fields["type"] == "fallback") {
                     json::set(&mut self.envelope, "model", model.clone());
                 }
                 if self.envelope.field("incomplete_content").is_some() {
@@ -65,19 +61,19 @@ impl Assembly for Message {
             "content_block_delta" => {
                 let block =
                     self.blocks.get_mut(&at).filter(|block| !block.is_closed).ok_or_else(out_of_order)?;
-                block.extend(part("delta"), shown);
+                block.extend(&event["delta"], shown);
             }
-            "content_block_stop" if part("incomplete") == true => {
+            "content_block_stop" if event["incomplete"] == true => {
                 let block = self.blocks.remove(&at).ok_or_else(out_of_order)?;
                 json::set(&mut self.envelope, "incomplete_content", Vec::from_iter(block.into_incomplete()));
             }
             "content_block_stop" => self.blocks.get_mut(&at).ok_or_else(out_of_order)?.is_closed = true,
             "message_delta" => {
-                overlay(&mut self.envelope, part("delta"), &["stop_reason"]);
-                note_reason(&mut self.envelope, part("delta"), "stop_reason");
+                overlay(&mut self.envelope, &event["delta"], &["stop_reason"]);
+                note_reason(&mut self.envelope, &event["delta"], "stop_reason");
                 overlay(&mut self.envelope, event, &["type", "delta", "usage"]);
                 // The counts are totals so far.
-                overlay(slot(&mut self.envelope, "usage"), part("usage"), &[]);
+                overlay(slot(&mut self.envelope, "usage"), &event["usage"], &[]);
             }
             "message_stop" => self.has_stopped = true,
             _ => {}

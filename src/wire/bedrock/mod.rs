@@ -11,11 +11,11 @@ use self::models::Model;
 use super::anthropic::Anthropic;
 use super::cache::Markers;
 use super::message::{CODE_EXECUTION, WEB_SEARCH, speaker, text_of, tokens_of};
-use super::response::{drop_blank_texts, each_mut, prune};
+use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::usage::{count, sum};
 use super::{
-    Caching, Declaration, Digest, Ending, Image, Item, ItemCall, Layout, Reply, TokenUsage, ToolCall, Wire,
+    Caching, Declaration, Digest, Ending, Image, Item, ItemCall, Profile, Reply, TokenUsage, ToolCall, Wire,
     body, claude,
 };
 use crate::json::{self, Fields};
@@ -23,31 +23,28 @@ use crate::json::{self, Fields};
 pub(super) struct Bedrock;
 
 impl Wire for Bedrock {
-    fn layout(&self) -> Layout {
-        Layout {
+    fn profile(&self) -> Profile {
+        Profile {
             roles_alternate: true,
             text_type: None,
-            tolerance: Anthropic.layout().tolerance,
-            ..Layout::USUAL
+            cached_choice: Some("/toolConfig/toolChoice"),
+            tolerance: claude::TOLERANCE,
+            ..Profile::USUAL
         }
     }
 
     fn recognises(&self, message: &Value) -> bool {
-        message
-            .list("content")
-            .iter()
-            .any(|block| block.field("toolUse").or(block.field("toolResult")).is_some())
+        message.list("content").iter().any(is_call_or_result)
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
-        let mut item = Item::new(speaker(message), text_of(message.get("content")));
+        let mut item = Item::new(speaker(message), text_of(&message["content"]));
         for block in message.list("content") {
             item.has_thinking |= block.field("reasoningContent").is_some();
             item.argument_tokens += block.get("toolUse").map_or(0, tokens_of);
-            item.calls.extend(
-                hosts_call(block).map(|call| ItemCall::new(call.text("toolUseId"), call.text("name"))),
-            );
-            if let Some(call) = block.field("toolUse").filter(|_| hosts_call(block).is_none()) {
+            if let Some(call) = hosts_call(block) {
+                item.calls.push(ItemCall::new(call.text("toolUseId"), call.text("name")));
+            } else if let Some(call) = block.field("toolUse") {
                 let name = match call.text("name").unwrap_or_default() {
                     "nova_grounding" => WEB_SEARCH,
                     "nova_code_interpreter" => CODE_EXECUTION,
@@ -56,10 +53,7 @@ impl Wire for Bedrock {
                 item.add_provider_call(call.text("toolUseId"), None, name);
             }
             if let Some(result) = block.get("toolResult") {
-                item.results.push((
-                    result.text("toolUseId").unwrap_or_default().into(),
-                    text_of(result.get("content")),
-                ));
+                item.add_result(result.text("toolUseId"), &result["content"]);
             }
         }
         item
@@ -71,12 +65,11 @@ impl Wire for Bedrock {
     }
 
     fn clears_results(&self, request: &Value) -> bool {
-        request.get("additionalModelRequestFields").is_some_and(|fields| Anthropic.clears_results(fields))
+        Anthropic.clears_results(&request["additionalModelRequestFields"])
     }
 
     fn binds_thinking(&self, request: &Value) -> bool {
-        let settings = request.get("additionalModelRequestFields").unwrap_or(&Value::Null);
-        claude::binds_thinking(Model::of(request) == Model::Claude, settings)
+        claude::binds_thinking(Model::of(request) == Model::Claude, &request["additionalModelRequestFields"])
     }
 
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
@@ -102,15 +95,9 @@ impl Wire for Bedrock {
         request.pointer_mut("/toolConfig/toolChoice/tool/name").into_iter().collect()
     }
 
-    fn cached_choice<'a>(&self, request: &'a Value) -> Option<&'a Value> {
-        request.pointer("/toolConfig/toolChoice")
-    }
-
     fn declare(&self, definition: &Declaration) -> Value {
         let mut spec = definition.fields("inputSchema");
-        if let Some(schema) = spec.get_mut("inputSchema") {
-            *schema = json!({"json": schema.take()});
-        }
+        spec["inputSchema"] = json!({"json": spec["inputSchema"].take()});
         json!({"toolSpec": spec})
     }
 
@@ -135,15 +122,13 @@ impl Wire for Bedrock {
     }
 
     fn stream(&self) -> Box<dyn Assembly> {
-        Box::<stream::Response>::default()
+        Box::<stream::BedrockStream>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
         let message = response.pointer("/output/message").unwrap_or(response);
-        message
-            .get("content")
-            .or(response.get("stopReason"))
-            .ok_or("it has neither `output.message` nor `content`")?;
+        let sign = message.get("content").or(response.get("stopReason"));
+        sign.ok_or("it has neither `output.message` nor `content`")?;
         Ok(std::slice::from_ref(message))
     }
 
@@ -168,18 +153,16 @@ impl Wire for Bedrock {
             let mended: String = name.as_str().unwrap_or_default().chars().take(64).map(legal).collect();
             *name = if mended.is_empty() { "_".into() } else { mended.into() };
         }
-        drop_blank_texts(&mut blocks, |block| block.get("reasoningContent").is_some());
-        (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks})).into_iter().collect()
+        Vec::from_iter(claude::to_store(blocks, |block| block.get("reasoningContent").is_some()))
     }
 
     fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         let ours = output.iter().flat_map(|message| message.list("content")).filter_map(hosts_call);
-        ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), call.get("input")))
-            .collect()
+        ours.map(|call| ToolCall::parse(call.text("toolUseId"), call.text("name"), &call["input"])).collect()
     }
 
     fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
-        let long_lived = usage.list("cacheDetails").iter().filter(|detail| detail.text("ttl") == Some("1h"));
+        let long_lived = usage.list("cacheDetails").iter().filter(|detail| detail["ttl"] == "1h");
         Some(TokenUsage {
             uncached: count(usage, &["/inputTokens"])?,
             cache_read: sum([usage], &["/cacheReadInputTokens"]),
@@ -207,7 +190,11 @@ impl Wire for Bedrock {
     }
 }
 
+fn is_call_or_result(block: &Value) -> bool {
+    block.field("toolUse").or(block.field("toolResult")).is_some()
+}
+
 /// The call in `block`, unless the provider runs it.
 fn hosts_call(block: &Value) -> Option<&Value> {
-    block.field("toolUse").filter(|call| call.text("type") != Some("server_tool_use"))
+    block.field("toolUse").filter(|call| call["type"] != "server_tool_use")
 }

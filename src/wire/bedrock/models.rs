@@ -51,14 +51,12 @@ pub(super) fn markers(request: &Value, caching: Caching) -> Option<Markers> {
         Model::Unknown => caching != Caching::ByModel,
     };
     fn takes_one(block: &Value) -> bool {
-        let is_converted = |document: &Value| document.text("format") != Some("pdf");
-        !(block.text("text") == Some("")
+        let is_converted = |document: &Value| document["format"] != "pdf";
+        !(block["text"] == ""
             || block.field("reasoningContent").is_some()
             || block.field("document").is_some_and(is_converted))
     }
-    fn nova_takes_one(block: &Value) -> bool {
-        takes_one(block) && block.field("toolUse").or(block.field("toolResult")).is_none()
-    }
+    let nova_takes_one = |block: &Value| takes_one(block) && !super::is_call_or_result(block);
     // Nova takes no marker among the tools, and may be what a URL or a profile hides.
     let may_be_nova =
         model == Model::Nova || (model == Model::Unknown && (id.is_empty() || id.starts_with("arn:")));
@@ -85,12 +83,10 @@ pub(super) fn move_images_out_of_results(request: &Value, messages: &mut Vec<Val
     for mut message in std::mem::take(messages) {
         let results =
             each_mut(&mut message, "content").filter_map(|block| block.pointer_mut("/toolResult/content"));
-        let mut images = Vec::new();
-        for part in
-            results.filter_map(Value::as_array_mut).flatten().filter(|part| part.get("image").is_some())
-        {
-            images.push(std::mem::replace(part, json!({"text": "(An image follows the results.)"})));
-        }
+        let parts =
+            results.filter_map(Value::as_array_mut).flatten().filter(|part| part.get("image").is_some());
+        let note = || json!({"text": "(An image follows the results.)"});
+        let mut images: Vec<_> = parts.map(|part| std::mem::replace(part, note())).collect();
         if takes_nothing_beside_results && !images.is_empty() {
             let between = json!({"role": "assistant", "content": [{"text": "I will look at the images."}]});
             messages.extend([message, between, json!({"role": "user", "content": images})]);

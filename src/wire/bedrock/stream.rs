@@ -3,24 +3,24 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::json::{self, Fields, slot};
-use crate::wire::stream::{Arguments, Assembly, append_items, append_text, drop_restated, index, overlay};
+use crate::wire::stream::{ArgumentText, Assembly, append_items, append_text, drop_restated, index, overlay};
 
 #[derive(Debug, Default)]
-pub(super) struct Response {
+pub(super) struct BedrockStream {
     envelope: Value,
     has_started: bool,
-    blocks: BTreeMap<u64, Block>,
+    blocks: BTreeMap<u64, BedrockBlock>,
 }
 
 #[derive(Debug, Default)]
-struct Block {
+struct BedrockBlock {
     fields: Value,
-    input: Arguments,
+    input: ArgumentText,
     citations: Vec<Value>,
     is_closed: bool,
 }
 
-impl Assembly for Response {
+impl Assembly for BedrockStream {
     fn push(&mut self, event: &Value, shown: &mut String) -> Result<(), String> {
         let mut payloads = event.as_object().into_iter().flatten().filter(|(_, payload)| !payload.is_null());
         let (Some((kind, payload @ Value::Object(_))), None) = (payloads.next(), payloads.next()) else {
@@ -31,14 +31,14 @@ impl Assembly for Response {
         let at = index(payload, "contentBlockIndex");
         let is_open = self.has_started && self.envelope.field("stopReason").is_none();
         let takes_more = is_open && self.blocks.get(&at).is_none_or(|block| !block.is_closed);
-        let part = |key| payload.get(key).unwrap_or(&Value::Null);
         match kind.as_str() {
             "messageStart" if !self.has_started => self.has_started = true,
             "contentBlockStart" if is_open && !self.blocks.contains_key(&at) => {
-                self.blocks.insert(at, Block { fields: part("start").clone(), ..Block::default() });
+                self.blocks
+                    .insert(at, BedrockBlock { fields: payload["start"].clone(), ..BedrockBlock::default() });
             }
             "contentBlockDelta" if takes_more => {
-                self.blocks.entry(at).or_default().extend(part("delta"), shown)?
+                self.blocks.entry(at).or_default().extend(&payload["delta"], shown)?
             }
             "contentBlockStop" if is_open => self.blocks.entry(at).or_default().is_closed = true,
             // `p` is padding.
@@ -59,18 +59,14 @@ impl Assembly for Response {
 
     fn finish(mut self: Box<Self>) -> Option<Value> {
         self.envelope.field("stopReason")?;
-        let mut content = self.blocks.into_values().filter_map(Block::into_complete).collect();
+        let mut content = self.blocks.into_values().filter_map(BedrockBlock::into_complete).collect();
         drop_restated(&mut content, ["/toolUse/toolUseId", "/toolUse/name", "/toolUse/input"]);
-        json::set(
-            &mut self.envelope,
-            "output",
-            json!({"message": {"role": "assistant", "content": content}}),
-        );
+        self.envelope["output"] = json!({"message": {"role": "assistant", "content": content}});
         Some(self.envelope)
     }
 }
 
-impl Block {
+impl BedrockBlock {
     fn extend(&mut self, delta: &Value, shown: &mut String) -> Result<(), String> {
         if let Some(text) = delta.text("text") {
             append_text(slot(&mut self.fields, "text"), text);
@@ -82,13 +78,11 @@ impl Block {
         }
         if let Some(reasoning) = delta.field("reasoningContent") {
             let content = slot(&mut self.fields, "reasoningContent");
+            let text = reasoning.text("text").unwrap_or_default();
             match reasoning.text("redactedContent") {
                 Some(more) => append_base64(slot(content, "redactedContent"), more)?,
                 // A signature may come without any text, but the history needs the field.
-                None => append_text(
-                    slot(slot(content, "reasoningText"), "text"),
-                    reasoning.text("text").unwrap_or_default(),
-                ),
+                None => append_text(slot(slot(content, "reasoningText"), "text"), text),
             }
             if let Some(signature) = reasoning.text("signature") {
                 append_text(slot(slot(content, "reasoningText"), "signature"), signature);
@@ -99,7 +93,7 @@ impl Block {
         }
         if let Some(image) = delta.field("image") {
             let target = slot(&mut self.fields, "image");
-            match image.pointer("/source/bytes").and_then(Value::as_str) {
+            match image["source"].text("bytes") {
                 Some(more) => append_base64(slot(slot(target, "source"), "bytes"), more)?,
                 None => overlay(target, image, &[]),
             }

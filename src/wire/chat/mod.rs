@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::adapt::Tolerance;
 use super::cache::Markers;
 use super::call::{Numbering, mend_arguments};
 use super::message::{WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::{
-    Caching, Declaration, Digest, Ending, Image, Item, ItemCall, Layout, Reply, Speaker, TokenUsage,
-    ToolCall, Wire, body, claude, usage,
+    Caching, Capabilities, Declaration, Digest, Ending, Image, Item, ItemCall, Profile, Reply, Speaker,
+    TokenUsage, ToolCall, Wire, body, claude, usage,
 };
 use crate::json::{self, Fields};
 
@@ -23,26 +24,20 @@ const LEGACY_CALL: &str = "legacy_function_call";
 pub(super) struct Chat;
 
 impl Wire for Chat {
-    fn layout(&self) -> Layout {
-        let mut layout = Layout {
-            system_keys: &[],
-            system_stays_text: true,
-            tool_limit: 128,
-            limits_descriptions: true,
-            ..Layout::USUAL
-        };
-        layout.tolerance.odd_names = true;
-        layout
+    fn profile(&self) -> Profile {
+        let capabilities = Capabilities { tool_limit: 128, limits_descriptions: true, ..Capabilities::PLAIN };
+        let tolerance = Tolerance { recursion: true, odd_names: true, unusual_patterns: false };
+        Profile { system_keys: &[], system_stays_text: true, capabilities, tolerance, ..Profile::USUAL }
     }
 
     /// Some Gemini clients give results the role `tool` too.
     fn recognises(&self, message: &Value) -> bool {
         message.field("parts").is_none()
-            && (message.text("role") == Some("tool") || !message.list("tool_calls").is_empty())
+            && (message["role"] == "tool" || !message.list("tool_calls").is_empty())
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
-        let text = text_of(message.get("content"));
+        let text = text_of(&message["content"]);
         if is_result(message) {
             let id = match (message.text("tool_call_id"), message.text("name")) {
                 (None, Some(name)) => Numbering::default().next(None, name),
@@ -55,7 +50,7 @@ impl Wire for Chat {
             argument_tokens: message.get("tool_calls").map_or(0, tokens_of),
             ..Item::new(speaker(message), text)
         };
-        if message.list("annotations").iter().any(|note| note.text("type") == Some("url_citation")) {
+        if message.list("annotations").iter().any(|note| note["type"] == "url_citation") {
             item.add_provider_call(None, None, WEB_SEARCH);
         }
         item
@@ -84,25 +79,15 @@ impl Wire for Chat {
 
     fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
         let Some(choice) = request.get_mut("tool_choice") else { return Vec::new() };
-        let tools: Vec<_> = if choice.get("allowed_tools").is_some() {
-            choice
-                .pointer_mut("/allowed_tools/tools")
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .flatten()
-                .collect()
-        } else {
-            vec![choice]
+        let tools = match choice.get("allowed_tools") {
+            Some(_) => each_mut(&mut choice["allowed_tools"], "tools").collect(),
+            None => vec![choice],
         };
         tools.into_iter().filter_map(|tool| tool.pointer_mut("/function/name")).collect()
     }
 
     fn declare(&self, definition: &Declaration) -> Value {
         json!({"type": "function", "function": definition.fields("parameters")})
-    }
-
-    fn user_message(&self, text: &str) -> Value {
-        json!({"content": text, "role": "user"})
     }
 
     fn joins_results(&self, request: &Value) -> bool {
@@ -123,7 +108,7 @@ impl Wire for Chat {
     }
 
     fn stream(&self) -> Box<dyn Assembly> {
-        Box::<stream::Completion>::default()
+        Box::<stream::ChatStream>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -139,7 +124,7 @@ impl Wire for Chat {
         let mut calls = Vec::new();
         for message in output {
             for (ItemCall { id, .. }, body) in identified(message) {
-                let mut call = ToolCall::parse(Some(&id), body.text("name"), body.get("arguments"))?;
+                let mut call = ToolCall::parse(Some(&id), body.text("name"), &body["arguments"])?;
                 // A custom tool takes free text.
                 if let Some(input) = body.field("input").filter(|_| body.field("arguments").is_none()) {
                     call.0.arguments = input.clone();
@@ -152,7 +137,7 @@ impl Wire for Chat {
     }
 
     fn ending<'a>(&self, response: &'a Value) -> Option<Ending<'a>> {
-        let choice = response.list("choices").first().unwrap_or(&Value::Null);
+        let choice = &response["choices"][0];
         // A gateway may report a plain stop, and beside it what the provider really said.
         let native = choice.text("native_finish_reason").map(Ending::of);
         native.filter(Ending::is_known_fault).or_else(|| Ending::read(choice.get("finish_reason")))
@@ -184,7 +169,7 @@ impl Wire for Chat {
             }
             if let Some(id) = sent.pointer("/audio/id") {
                 json::set(&mut message, "audio", json!({"id": id}));
-            } else if identified(sent).next().is_none() && text_of(sent.get("content")).trim().is_empty() {
+            } else if identified(sent).next().is_none() && text_of(&sent["content"]).trim().is_empty() {
                 // A message without calls needs content.
                 json::set(&mut message, "content", sent.text("refusal").filter(|text| !text.is_empty())?);
             }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::json::{self, Fields, slot};
 use crate::wire::message::{as_text, text_of};
 use crate::wire::stream::{
-    Arguments, Assembly, append_items, append_text, drop_restated, index, note_reason, overlay,
+    ArgumentText, Assembly, append_items, append_text, drop_restated, index, note_reason, overlay,
 };
 
 /// Fields that some servers repeat in every delta, and that are not pieces of a longer text.
@@ -13,7 +13,7 @@ const LABELS: [&str; 5] = ["role", "type", "id", "format", "index"];
 const REASONS: [&str; 2] = ["finish_reason", "native_finish_reason"];
 
 #[derive(Debug, Default)]
-pub(super) struct Completion {
+pub(super) struct ChatStream {
     envelope: Value,
     choices: BTreeMap<u64, Choice>,
 }
@@ -22,36 +22,35 @@ pub(super) struct Completion {
 struct Choice {
     fields: Value,
     message: Value,
-    calls: Vec<Call>,
+    calls: Vec<PartialCall>,
     /// The place in `calls` of the latest call with each index and id.
     by_index: HashMap<u64, usize>,
     by_id: HashMap<String, usize>,
 }
 
 #[derive(Debug, Default)]
-struct Call {
+struct PartialCall {
     fields: Value,
     name: String,
-    arguments: Arguments,
+    arguments: ArgumentText,
     /// How many of its pieces had the name, and so may have begun a further call.
     headers: usize,
 }
 
-impl Assembly for Completion {
+impl Assembly for ChatStream {
     fn push(&mut self, event: &Value, shown: &mut String) -> Result<(), String> {
         overlay(&mut self.envelope, event, &["choices", "obfuscation"]);
         for chunk in event.list("choices") {
             let at = index(chunk, "index");
             let choice = self.choices.entry(at).or_default();
-            let delta = chunk.get("delta").unwrap_or(&Value::Null);
-            for (key, piece) in
-                delta.as_object().into_iter().flatten().filter(|(key, _)| *key != "tool_calls")
-            {
+            let delta = &chunk["delta"];
+            let pieces = delta.as_object().into_iter().flatten();
+            for (key, piece) in pieces.filter(|(key, _)| *key != "tool_calls") {
                 merge(slot(&mut choice.message, key), key, piece);
             }
             delta.list("tool_calls").iter().for_each(|piece| choice.extend_call(piece));
             if at == 0 {
-                shown.extend([text_of(delta.get("content")), text_of(delta.get("refusal"))]);
+                shown.extend([text_of(&delta["content"]), text_of(&delta["refusal"])]);
             }
             overlay(&mut choice.fields, chunk, &["delta", "logprobs", REASONS[0], REASONS[1]]);
             REASONS.iter().for_each(|key| note_reason(&mut choice.fields, chunk, key));
@@ -80,36 +79,32 @@ impl Choice {
     /// So a piece starts a call only if it has a name or an id, and its index, id or name is new.
     /// Whether arguments repeat a call or belong to another is decided at the end.
     fn extend_call(&mut self, piece: &Value) {
-        let function = piece.get("function").unwrap_or(&Value::Null);
+        let function = &piece["function"];
         let id = piece.text("id").filter(|id| !id.is_empty());
         let name = function.text("name").filter(|name| !name.is_empty());
-        let index = piece.get("index").and_then(Value::as_u64);
+        let index = piece["index"].as_u64();
         let (by_id, last) = (id.and_then(|id| self.by_id.get(id).copied()), self.calls.len().checked_sub(1));
         let known = match index.map(|index| self.by_index.get(&index).copied()) {
             Some(None) if name.is_none() && piece.field("custom").is_none() => {
                 by_id.or(last.filter(|_| id.is_none()))
             }
             // Calls that share an index are told apart by their ids, and calls that share an id by their indices.
-            Some(Some(at)) if self.calls.get(at).is_some_and(|call| call.fields.text("id") != id) => {
-                by_id.or(Some(at))
-            }
+            Some(Some(at)) if self.calls[at].fields.text("id") != id => by_id.or(Some(at)),
             Some(by_index) => by_index,
             None => by_id.or(last),
         };
-        let is_another = |call: &Call| {
+        let is_another = |call: &PartialCall| {
             let has_new_id = id.zip(call.fields.text("id")).is_some_and(|(new, old)| new != old);
             let has_new_name =
                 !call.name.is_empty() && !call.arguments.is_empty() && name != Some(&call.name);
             name.is_some() && (has_new_id || has_new_name)
         };
-        let at = known
-            .filter(|&at| self.calls.get(at).is_some_and(|call| !is_another(call)))
-            .unwrap_or(self.calls.len());
+        let at = known.filter(|&at| !is_another(&self.calls[at])).unwrap_or(self.calls.len());
         if at == self.calls.len() {
-            self.calls.push(Call { fields: json!({"type": "function"}), ..Call::default() });
+            self.calls.push(PartialCall { fields: json!({"type": "function"}), ..PartialCall::default() });
         }
         self.by_index.extend(index.map(|index| (index, at)));
-        let Some(call) = self.calls.get_mut(at) else { return };
+        let call = &mut self.calls[at];
         if let Some(id) = id.filter(|_| call.fields.get("id").is_none()) {
             json::set(&mut call.fields, "id", id);
             self.by_id.insert(id.to_owned(), at);
@@ -130,7 +125,7 @@ impl Choice {
         self.fields.field("finish_reason")?;
         slot(&mut self.message, "content");
         json::set(&mut self.message, "role", "assistant");
-        let mut calls = self.calls.iter().flat_map(Call::complete).collect();
+        let mut calls = self.calls.iter().flat_map(PartialCall::complete).collect();
         drop_restated(&mut calls, ["/id", "/function/name", "/function/arguments"]);
         if !calls.is_empty() {
             json::set(&mut self.message, "tool_calls", calls);
@@ -140,7 +135,7 @@ impl Choice {
     }
 }
 
-impl Call {
+impl PartialCall {
     /// Different objects are different calls, if the name came with each.
     fn complete(&self) -> Vec<Value> {
         let objects = Some(self.arguments.objects()).filter(|objects| objects.len() <= self.headers);
@@ -172,13 +167,9 @@ fn merge(target: &mut Value, key: &str, piece: &Value) {
             }
             append_items(target, &[]);
             for piece in pieces {
-                match target
-                    .as_array_mut()
-                    .and_then(|items| items.last_mut())
-                    .filter(|last| continues(last, piece))
-                {
-                    Some(last) => merge(last, key, piece),
-                    None => append_items(target, std::slice::from_ref(piece)),
+                match target.as_array_mut().and_then(|items| items.last_mut()) {
+                    Some(last) if continues(last, piece) => merge(last, key, piece),
+                    _ => append_items(target, std::slice::from_ref(piece)),
                 }
             }
         }

@@ -15,7 +15,8 @@ use super::response::each_mut;
 use super::stream::Assembly;
 use super::usage::{count, sum};
 use super::{
-    Declaration, Ending, Image, Item, ItemCall, Layout, Reply, Stop, TokenUsage, ToolCall, Wire, body,
+    Capabilities, Declaration, Ending, Image, Item, ItemCall, Profile, Reply, Stop, TokenUsage, ToolCall,
+    Wire, body,
 };
 use crate::json::{self, Fields};
 
@@ -28,15 +29,15 @@ const DECLARATIONS: [&str; 2] = ["functionDeclarations", "function_declarations"
 pub(super) struct Gemini;
 
 impl Wire for Gemini {
-    fn layout(&self) -> Layout {
-        Layout {
+    fn profile(&self) -> Profile {
+        Profile {
             history_key: "contents",
             system_keys: &["systemInstruction", "system_instruction"],
             system_has_parts: true,
             text_type: None,
-            tool_limit: 512,
+            capabilities: Capabilities { tool_limit: 512, ..Capabilities::PLAIN },
             tolerance: Tolerance { recursion: false, odd_names: true, unusual_patterns: true },
-            ..Layout::USUAL
+            ..Profile::USUAL
         }
     }
 
@@ -54,17 +55,14 @@ impl Wire for Gemini {
     }
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
-        let mut item = Item::new(speaker(message), text_of(message.get("parts")));
+        let mut item = Item::new(speaker(message), text_of(&message["parts"]));
         for (id, call) in identified(message, CALL) {
             item.argument_tokens += tokens_of(call);
             item.calls.push(ItemCall { id, name: call.text("name").unwrap_or_default().into() });
         }
         for (id, result) in identified(message, RESPONSE) {
-            let response = result.get("response").unwrap_or(&Value::Null);
-            item.results.push((
-                id,
-                as_text(text_key(response).and_then(|key| response.get(key)).unwrap_or(response)),
-            ));
+            let response = &result["response"];
+            item.results.push((id, as_text(text_key(response).map_or(response, |key| &response[key]))));
         }
         for part in message.list("parts") {
             if let Some(code) = either(part, ["executableCode", "executable_code"]) {
@@ -95,16 +93,12 @@ impl Wire for Gemini {
     }
 
     fn unlisted_tools<'a>(&self, request: &'a Value) -> Vec<&'a Value> {
-        request
-            .list("tools")
-            .iter()
-            .filter(|tool| DECLARATIONS.iter().all(|key| tool.get(key).is_none()))
-            .collect()
+        let has_no_functions = |tool: &&Value| DECLARATIONS.iter().all(|key| tool.get(key).is_none());
+        request.list("tools").iter().filter(has_no_functions).collect()
     }
 
     fn tool_lists<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Vec<Value>> {
-        let tools = request.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten();
-        tools.filter_map(|tool| either_mut(tool, DECLARATIONS)?.as_array_mut()).collect()
+        each_mut(request, "tools").filter_map(|tool| either_mut(tool, DECLARATIONS)?.as_array_mut()).collect()
     }
 
     fn add_tools(&self, request: &mut Value, mut declarations: Vec<Value>) {
@@ -112,7 +106,7 @@ impl Wire for Gemini {
         if let Some(list) = self.tool_lists(request).into_iter().rfind(|list| !list.is_empty()) {
             list.append(&mut declarations);
         }
-        if let Some(tools) = request.get_mut("tools").and_then(Value::as_array_mut) {
+        if let Some(tools) = request.list_mut("tools") {
             for tool in tools.iter_mut() {
                 DECLARATIONS.iter().for_each(|key| body::extend_list(tool, key, Vec::new()));
             }
@@ -140,7 +134,7 @@ impl Wire for Gemini {
     }
 
     fn stream(&self) -> Box<dyn Assembly> {
-        Box::<stream::Response>::default()
+        Box::<stream::GeminiStream>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -154,7 +148,7 @@ impl Wire for Gemini {
 
     fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         let parse = |(id, sent): (Cow<'_, str>, &Value)| {
-            let mut call = ToolCall::parse(Some(&id), sent.text("name"), sent.get("args"))?;
+            let mut call = ToolCall::parse(Some(&id), sent.text("name"), &sent["args"])?;
             call.0.address.invented_id = matches!(id, Cow::Owned(_));
             Ok(call.unfinished_if(is_partial(sent), "only a part of its arguments has arrived"))
         };
@@ -186,7 +180,7 @@ impl Wire for Gemini {
     }
 
     fn tools_reported(&self, response: &Value) -> Vec<&'static str> {
-        let candidate = response.list("candidates").first().unwrap_or(&Value::Null);
+        let candidate = &response["candidates"][0];
         let grounding =
             either(candidate, ["groundingMetadata", "grounding_metadata"]).unwrap_or(&Value::Null);
         let pages = either(candidate, ["urlContextMetadata", "url_context_metadata"]).unwrap_or(&Value::Null);
@@ -231,11 +225,9 @@ impl Wire for Gemini {
             if !reply.address.invented_id {
                 json::set(&mut response, "id", reply.call_id());
             }
-            let images = reply
-                .images
-                .iter()
-                .map(|image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}}));
-            body::extend_list(&mut response, "parts", images.collect());
+            let inline =
+                |image: &Image| json!({"inlineData": {"mimeType": image.media_type, "data": image.base64}});
+            body::extend_list(&mut response, "parts", reply.images.iter().map(inline).collect());
             json!({"functionResponse": response})
         };
         vec![json!({"role": "user", "parts": replies.iter().map(part).collect::<Vec<_>>()})]
@@ -249,13 +241,9 @@ fn text_key(response: &Value) -> Option<&String> {
 }
 
 /// A message's calls or responses with their ids.
-fn identified<'a>(
-    message: &'a Value,
-    keys: [&'static str; 2],
-) -> impl Iterator<Item = (Cow<'a, str>, &'a Value)> {
+fn identified<'a>(message: &'a Value, keys: [&'a str; 2]) -> impl Iterator<Item = (Cow<'a, str>, &'a Value)> {
     let mut numbering = Numbering::default();
-    let found =
-        message.list("parts").iter().filter_map(move |part| keys.iter().find_map(|key| part.field(key)));
+    let found = message.list("parts").iter().filter_map(move |part| either(part, keys));
     found.map(move |function| {
         (numbering.next(function.text("id"), function.text("name").unwrap_or_default()), function)
     })

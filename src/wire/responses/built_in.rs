@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::SEARCH_CALL;
 use crate::json::Fields;
 use crate::wire::{Image, ItemCall, NATIVE_SEARCH, Reply};
 
-pub(super) const SEARCH_CALL: &str = "tool_search_call";
 pub(super) const CUSTOM_CALL: &str = "custom_tool_call";
 const APPROVAL_REQUEST: &str = "mcp_approval_request";
 
@@ -24,7 +24,7 @@ pub(super) fn identify(item: &Value) -> Option<ItemCall<'_>> {
     let is_hosted = item.pointer("/environment/type").is_some_and(|kind| kind != "local");
     let name = match item.text("type")? {
         "function_call" | CUSTOM_CALL => item.text("name"),
-        SEARCH_CALL if item.text("execution") == Some("client") => Some(NATIVE_SEARCH),
+        SEARCH_CALL if item["execution"] == "client" => Some(NATIVE_SEARCH),
         kind => Some(HOST_RUN.iter().find(|(known, ..)| *known == kind && !is_hosted)?.1),
     };
     Some(ItemCall::new(call_id(item), name))

@@ -7,36 +7,41 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use self::built_in::{CUSTOM_CALL, SEARCH_CALL};
+use self::built_in::CUSTOM_CALL;
 use super::cache::Markers;
 use super::call::{is_program, mend_arguments};
 use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::{
-    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, Layout, Link,
-    Placement, Purpose, Reply, SearchTool, Speaker, TokenUsage, ToolCall, Wire, usage,
+    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, Link, Placement,
+    Profile, Purpose, Reply, SearchTool, Speaker, TokenUsage, ToolCall, Wire, usage,
 };
 use crate::json::{self, Fields};
 use crate::text;
 
 /// The name given to a search call, which has none of its own.
 pub(crate) const NATIVE_SEARCH: &str = "tool_search";
+pub(super) const SEARCH_CALL: &str = "tool_search_call";
 /// The most base64 in one image, which is 20 MB of data.
 pub(super) const IMAGE_BYTES: usize = 20_000_000 / 3 * 4;
 
 pub(super) struct Responses;
 
 impl Wire for Responses {
-    fn layout(&self) -> Layout {
-        Layout {
+    fn profile(&self) -> Profile {
+        let chat = super::chat::Chat.profile();
+        Profile {
             history_key: "input",
             takes_plain_input: true,
             system_keys: &["instructions"],
             text_type: Some("input_text"),
-            tool_limit: usize::MAX,
-            has_allowed_callers: true,
-            ..super::chat::Chat.layout()
+            capabilities: Capabilities {
+                tool_limit: usize::MAX,
+                has_allowed_callers: true,
+                ..chat.capabilities
+            },
+            ..chat
         }
     }
 
@@ -59,47 +64,39 @@ impl Wire for Responses {
             let tools = message.list("tools").iter().flat_map(|tool| tool.list("tools").iter().chain([tool]));
             tools.filter_map(|tool| tool.text("name")).collect()
         };
-        let mut item = Item { is_running: message.get("caller").is_some_and(is_program), ..Item::default() };
+        let mut item = Item { is_running: is_program(&message["caller"]), ..Item::default() };
         match message.text("type").unwrap_or("message") {
             "message" if message.get("role").is_some() => {
-                item = Item::new(speaker(message), text_of(message.get("content")))
+                item = Item::new(speaker(message), text_of(&message["content"]))
             }
             "additional_tools" => (item.speaker, item.declares) = (Speaker::System, names()),
             "configuration_update" => {
-                let added = message
-                    .get("tools")
-                    .into_iter()
-                    .flat_map(|tools| tools.list("add").iter().chain(tools.list("replace")));
+                let added = message["tools"].list("add").iter().chain(message["tools"].list("replace"));
                 item.speaker = Speaker::System;
-                item.declares = added.filter_map(|entry| entry.get("definition")?.text("name")).collect();
+                item.declares = added.filter_map(|entry| entry["definition"].text("name")).collect();
             }
             "compaction" => item.compacts = true,
             "program_output" | "clock_call_output" => {}
             kind if (kind.ends_with("_output") || kind == "mcp_approval_response")
-                && message.text("execution") != Some("server") =>
+                && message["execution"] != "server" =>
             {
                 item.speaker = Speaker::User;
-                item.results.push((
-                    built_in::call_id(message).unwrap_or_default().into(),
-                    text_of(message.get("output")),
-                ));
+                item.add_result(built_in::call_id(message), &message["output"]);
                 item.references = names();
             }
             "tool_search_output" => item.references = names(),
             kind => {
                 item.argument_tokens = message.get("arguments").map_or(0, tokens_of);
                 item.calls.extend(built_in::identify(message));
-                let id = built_in::call_id(message);
+                let (id, server) = (built_in::call_id(message), message.text("server_label"));
                 match (kind, kind.strip_suffix("_call")) {
                     _ if !item.calls.is_empty() || kind == SEARCH_CALL => {}
                     ("program" | "code_interpreter_call", _) => {
                         item.add_provider_call(id, None, CODE_EXECUTION)
                     }
-                    (_, Some(tool)) => item.add_provider_call(
-                        id,
-                        message.text("server_label"),
-                        message.text("name").unwrap_or(tool),
-                    ),
+                    (_, Some(tool)) => {
+                        item.add_provider_call(id, server, message.text("name").unwrap_or(tool))
+                    }
                     _ => {}
                 }
             }
@@ -122,16 +119,10 @@ impl Wire for Responses {
 
     fn chosen_names<'a>(&self, request: &'a mut Value) -> Vec<&'a mut Value> {
         let Some(choice) = request.get_mut("tool_choice") else { return Vec::new() };
-        let tools: Vec<_> = if choice.get("tools").is_some() {
-            choice.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten().collect()
-        } else {
-            vec![choice]
-        };
-        tools
-            .into_iter()
-            .filter(|tool| tool.text("type") == Some("function"))
-            .filter_map(|tool| tool.get_mut("name"))
-            .collect()
+        let tools =
+            if choice.get("tools").is_some() { each_mut(choice, "tools").collect() } else { vec![choice] };
+        let functions = tools.into_iter().filter(|tool| tool["type"] == "function");
+        functions.filter_map(|tool| tool.get_mut("name")).collect()
     }
 
     fn declare(&self, definition: &Declaration) -> Value {
@@ -148,10 +139,6 @@ impl Wire for Responses {
         tool
     }
 
-    fn user_message(&self, text: &str) -> Value {
-        json!({"content": text, "role": "user"})
-    }
-
     fn tool_changes(&self, insertion: &Insertion<'_>) -> Option<Value> {
         let tools: Vec<_> = insertion.added.iter().map(|tool| self.declare(tool)).collect();
         (!tools.is_empty()).then(|| json!({"type": "additional_tools", "role": "developer", "tools": tools}))
@@ -162,7 +149,7 @@ impl Wire for Responses {
     }
 
     fn stream(&self) -> Box<dyn Assembly> {
-        Box::<stream::Response>::default()
+        Box::<stream::ResponsesStream>::default()
     }
 
     fn output<'a>(&self, response: &'a Value) -> Result<&'a [Value], String> {
@@ -177,17 +164,15 @@ impl Wire for Responses {
 
     fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         // The provider has run a shell call whose output is already here.
-        let outputs = output.iter().filter(|item| item.text("type") == Some("shell_call_output"));
+        let outputs = output.iter().filter(|item| item["type"] == "shell_call_output");
         let answered: HashSet<_> = outputs.filter_map(built_in::call_id).collect();
         let mut calls = Vec::new();
         for item in output {
             let kind = item.text("type").unwrap_or_default();
             let Some(known) = built_in::identify(item) else {
-                if kind.ends_with("_call") && item.text("execution") == Some("client") {
-                    return Err(format!(
-                        "it holds a `{}`, a kind of call that is not supported",
-                        text::excerpt(kind, 100)
-                    ));
+                if kind.ends_with("_call") && item["execution"] == "client" {
+                    let kind = text::excerpt(kind, 100);
+                    return Err(format!("it holds a `{kind}`, a kind of call that is not supported"));
                 }
                 continue;
             };
@@ -195,15 +180,15 @@ impl Wire for Responses {
                 continue;
             }
             let name = Some(&*known.name).filter(|name| !name.is_empty()).or(item.text("name"));
-            let mut call = ToolCall::parse(built_in::call_id(item), name, item.get("arguments"))?;
+            let mut call = ToolCall::parse(built_in::call_id(item), name, &item["arguments"])?;
             if let Some(arguments) = built_in::arguments(item) {
                 (call.0.arguments, call.0.address.hosts_own) = (arguments.clone(), true);
             } else if kind == CUSTOM_CALL {
-                call.0.arguments = item.get("input").cloned().unwrap_or_default();
+                call.0.arguments = item["input"].clone();
             }
             call.0.address.kind = Some(kind.to_owned());
             let is_open = item.text("status").is_some_and(|status| !matches!(status, "completed" | ""));
-            calls.push(call.called_by(item.get("caller")).unfinished_if(is_open, "the call is incomplete"));
+            calls.push(call.called_by(&item["caller"]).unfinished_if(is_open, "the call is incomplete"));
         }
         Ok(calls)
     }
@@ -226,19 +211,16 @@ impl Wire for Responses {
 
     fn to_store(&self, output: &[Value]) -> Vec<Value> {
         let is_empty = |item: &Value| {
-            let parts = item
-                .get("content")
-                .and_then(Value::as_array)
-                .filter(|_| item.text("type") == Some("message"));
-            parts.is_some_and(|parts| parts.iter().all(|part| part.text("text") == Some("")))
+            let parts = item["content"].as_array().filter(|_| item["type"] == "message");
+            parts.is_some_and(|parts| parts.iter().all(|part| part["text"] == ""))
         };
         let mut items: Vec<_> = output.iter().filter(|item| !is_empty(item)).cloned().collect();
         // The API rejects reasoning without the item that it led to.
-        while items.pop_if(|last| last.text("type") == Some("reasoning")).is_some() {}
+        while items.pop_if(|last| last["type"] == "reasoning").is_some() {}
         for item in &mut items {
             prune(item, &["created_by", "parsed_arguments"], &["result", "code", "outputs"]);
             each_mut(item, "content").for_each(|part| prune(part, &["parsed"], &[]));
-            if item.text("type") == Some("function_call") {
+            if item["type"] == "function_call" {
                 mend_arguments(item);
             }
         }
@@ -247,8 +229,7 @@ impl Wire for Responses {
 
     /// A shell call that names no environment was the provider's if its output is in the same response.
     fn tools_reported(&self, response: &Value) -> Vec<&'static str> {
-        let has_run =
-            response.list("output").iter().any(|item| item.text("type") == Some("shell_call_output"));
+        let has_run = response.list("output").iter().any(|item| item["type"] == "shell_call_output");
         has_run.then_some("shell").into_iter().collect()
     }
 
@@ -281,31 +262,14 @@ impl Wire for Responses {
 }
 
 pub(super) fn is_whole(response: &Value) -> bool {
-    response.get("output").is_some_and(Value::is_array)
-        && response.text("type").is_none_or(|kind| kind == "response")
+    response["output"].is_array() && response.text("type").is_none_or(|kind| kind == "response")
 }
 
 fn content(reply: &Reply) -> Value {
     if reply.images.is_empty() {
         return reply.flagged_text().into();
     }
-    let images = reply
-        .images
-        .iter()
-        .map(|image| json!({"type": "input_image", "image_url": image.url(), "detail": "auto"}));
-    [json!({"type": "input_text", "text": reply.flagged_text()})].into_iter().chain(images).collect()
-}
-
-impl ToolCall {
-    /// Whether this is the provider's own item for a search, whose reply has room for tools but not for text.
-    pub(crate) fn is_native_search(&self) -> bool {
-        self.0.address.kind.as_deref() == Some(SEARCH_CALL)
-    }
-}
-
-impl Declaration {
-    /// This search tool as the provider's own type of tool.
-    pub(crate) fn into_client_search(self) -> Self {
-        Self { name: NATIVE_SEARCH.into(), purpose: Purpose::ClientSearch, ..self }
-    }
+    let part = |image: &Image| json!({"type": "input_image", "image_url": image.url(), "detail": "auto"});
+    let text = json!({"type": "input_text", "text": reply.flagged_text()});
+    [text].into_iter().chain(reply.images.iter().map(part)).collect()
 }

@@ -5,15 +5,15 @@ use serde_json::Value;
 use crate::json::{self, Fields};
 use crate::wire::stream::{Assembly, drop_restated, index};
 
-/// The last event has the whole response, so the deltas only serve to be shown.
+/// The last event has the whole response, so deltas are only passed on for display.
 #[derive(Debug, Default)]
-pub(super) struct Response {
+pub(super) struct ResponsesStream {
     /// For servers that leave `output` out of the last event. An item that has begun and is not done is `None`.
     items: BTreeMap<u64, Option<Value>>,
     whole: Option<Value>,
 }
 
-impl Assembly for Response {
+impl Assembly for ResponsesStream {
     fn push(&mut self, event: &Value, shown: &mut String) -> Result<(), String> {
         let kind = event.text("type").ok_or("an event has no `type`")?;
         let Some(step) = kind.strip_prefix("response.") else { return Ok(()) };
@@ -32,11 +32,7 @@ impl Assembly for Response {
                     if step == "completed" && self.items.values().any(Option::is_none) {
                         return Err("the response completes while an item is unfinished".into());
                     }
-                    json::set(
-                        &mut whole,
-                        "output",
-                        Vec::from_iter(std::mem::take(&mut self.items).into_values().flatten()),
-                    );
+                    whole["output"] = std::mem::take(&mut self.items).into_values().flatten().collect();
                 }
                 if let Some(Value::Array(output)) = whole.get_mut("output") {
                     drop_restated(output, ["/call_id", "/name", "/arguments"]);

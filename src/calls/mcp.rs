@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{FRAME_CLOSE, FRAME_OPEN, Reply, ToolCall};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::json::{self, Fields};
 use crate::text;
+use crate::wire::{FRAME_CLOSE, FRAME_OPEN, Reply, ToolCall};
 
 impl ToolCall {
     /// [`Call::mcp_reply`](crate::Call::mcp_reply) for a call of the host's own tool.
@@ -28,7 +28,7 @@ impl ToolCall {
     }
 }
 
-pub(crate) fn from_mcp(mut reply: Reply, result: &Value) -> Result<(Reply, Outcome)> {
+pub(super) fn from_mcp(mut reply: Reply, result: &Value) -> Result<(Reply, Outcome)> {
     // The Python SDK writes the second spelling of each key.
     let structured = result.field("structuredContent").or(result.field("structured_content"));
     let flag = result.field("isError").or(result.field("is_error"));
@@ -93,7 +93,7 @@ fn fault(result: &Value, is_structured: bool, flag: Option<&Value>) -> Option<St
 }
 
 fn is_for_model(block: &Value) -> bool {
-    let audience = block.get("annotations").map_or(&[][..], |annotations| annotations.list("audience"));
+    let audience = block["annotations"].list("audience");
     audience.is_empty() || audience.iter().any(|role| role == "assistant")
 }
 
