@@ -212,13 +212,10 @@ impl Turn {
             let tool = resolve(registry, &entry.tool)?;
             Ok(ExpectedCall { tool, arguments: entry.arguments, result: entry.result.map(into_text) })
         };
+        let bare_call = |tool: &ToolId| ExpectedCall { tool: tool.clone(), arguments: None, result: None };
         let steps = match entry.steps {
             Some(steps) => steps.into_iter().map(step).collect::<Result<_, String>>()?,
-            None => tools
-                .iter()
-                .cloned()
-                .map(|tool| ExpectedCall { tool, arguments: None, result: None })
-                .collect(),
+            None => tools.iter().map(bare_call).collect(),
         };
         Ok(Self { user: entry.user, tools, steps, assistant: entry.assistant })
     }

@@ -1,8 +1,11 @@
 //! Measures the gate on your own catalogue and conversations.
 
 mod calibrate;
-mod rank;
+mod logistic;
+mod recall;
+mod threshold;
 
 pub use crate::suite::{ExpectedCall, Suite, Task, Turn};
-pub use calibrate::{Calibrator, Threshold};
-pub use rank::Recall;
+pub use calibrate::Calibrator;
+pub use recall::Recall;
+pub use threshold::Threshold;

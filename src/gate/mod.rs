@@ -270,7 +270,7 @@ impl Gate {
         let facts = Facts::default();
         let Ok(access) = Access::new(self, agent, &facts) else { return Vec::new() };
         let ranking = access.ranking();
-        let best = ranking.lexical.visibility().top(&ranking.score(text).values, k, |_| true);
+        let best = ranking.lexical.visibility().top(&ranking.score(text).0, k, |_| true);
         best.into_iter().map(|(tool, score)| (&self.registry.tools()[tool], score)).collect()
     }
 

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Predictor;
-use super::text_scores::TextScores;
 use super::turns::RecentTurns;
 use crate::error::Error;
 use crate::score::{Ranking, View, top};
-use crate::text::values::{self, Shape};
+use crate::text::values::{self, ValueKind};
 
 // These bound the candidates, so that the work on signals does not grow with the catalogue.
 const BY_REQUEST: usize = 32;
@@ -16,12 +15,17 @@ const RECENT_SERVERS: usize = 2;
 const NAMED_SERVERS: usize = 2;
 pub(super) const PER_SERVER: usize = 64;
 
+/// How many of the best tools are ranked.
+const RANKED: usize = 32;
+/// How sharply a tool's share falls as its score falls behind the best.
+const SHARPNESS: f32 = 8.0;
+
 /// A conversation's end, scored against the catalogue.
 pub(super) struct ScoredContext<'a> {
     pub turns: RecentTurns,
     pub request: TextScores,
-    /// The request by TF-IDF, unless that is what scored it anyway.
-    pub words: Option<TextScores>,
+    /// The request by TF-IDF, whatever the host's scorer is.
+    pub words: TextScores,
     pub offer: TextScores,
     pub reply: TextScores,
     pub earlier: TextScores,
@@ -33,7 +37,8 @@ pub(super) struct ScoredContext<'a> {
     pub fallback: Option<Error>,
     pub lexical: &'a View<'a>,
     pub predictor: &'a Predictor,
-    permitted: &'a [bool],
+    /// A flag for each tool.
+    pub permitted: &'a [bool],
 }
 
 impl<'a> ScoredContext<'a> {
@@ -43,26 +48,20 @@ impl<'a> ScoredContext<'a> {
         turns: RecentTurns,
         permitted: &'a [bool],
     ) -> Self {
-        let is_permitted = |tool: usize| permitted.get(tool) == Some(&true);
-        let scored_text = |scores| TextScores::new(scores, ranking.lexical.visibility(), is_permitted);
-        let lexical = |text: &str| {
-            if text.is_empty() { TextScores::default() } else { scored_text(ranking.lexical_scores(text)) }
-        };
-        let scored = ranking.score(&turns.request.text);
-        let (request, mut fallback) = (scored_text(scored.values), scored.fallback);
+        let ranked = |scores| TextScores::new(scores, permitted, &ranking.lexical);
+        let lexical = |text: &str| ranked(ranking.lexical_scores(text));
+        let (scores, mut fallback) = ranking.score(&turns.request.text);
         let offer = if turns.offer.text.is_empty() || fallback.is_some() {
             lexical(&turns.offer.text)
         } else {
-            let scored = ranking.score(&turns.offer.text);
-            fallback = scored.fallback;
-            scored_text(scored.values)
+            let (scores, failure) = ranking.score(&turns.offer.text);
+            fallback = failure;
+            ranked(scores)
         };
-        let words = (!ranking.ranker.is_lexical()).then(|| lexical(&turns.request.text));
+        let words =
+            if ranking.ranker.is_lexical() { ranked(scores.clone()) } else { lexical(&turns.request.text) };
         // After a failure, every score must be on TF-IDF's scale.
-        let (request, words) = match words {
-            Some(words) if fallback.is_some() => (words, None),
-            words => (request, words),
-        };
+        let request = if fallback.is_some() { words.clone() } else { ranked(scores) };
         let offered = if turns.uptake() > 0.0 { turns.offer.text.as_str() } else { "" };
         Self {
             values: lexical(&value_words(&[&turns.request.text, offered, &turns.result.text].join(" "))),
@@ -81,35 +80,29 @@ impl<'a> ScoredContext<'a> {
         }
     }
 
-    pub fn permits(&self, tool: usize) -> bool {
-        self.permitted.get(tool) == Some(&true)
-    }
-
     /// The permitted tools that are worth weighing, in order.
     pub fn candidates(&self) -> Vec<usize> {
-        let other_texts = [&self.offer, &self.reply, &self.earlier, &self.result, &self.rest, &self.values];
-        let mut tools: BTreeSet<_> = self.request.leaders(BY_REQUEST).collect();
-        tools.extend(
-            other_texts
-                .into_iter()
-                .chain(&self.words)
-                .flat_map(|scored_text| scored_text.leaders(BY_CONTEXT)),
-        );
-        tools.extend(self.turns.calls.iter().map(|call| call.tool));
-        for server in
-            self.servers_in_play().into_iter().map(|server| self.predictor.registry().positions_of(server))
-        {
-            let promise =
-                |tool| 1.0 + self.request.score(tool) + self.offer.score(tool) + self.consumes(tool);
-            let promises: Vec<_> = server.clone().map(promise).collect();
-            let best = top(&promises, PER_SERVER, |at| self.permits(server.start + at));
-            tools.extend(best.into_iter().map(|(at, _)| server.start + at));
+        let Self { request, words, offer, reply, earlier, result, rest, values, .. } = self;
+        let mut tools: BTreeSet<_> = request.leaders(BY_REQUEST).collect();
+        for scores in [words, offer, reply, earlier, result, rest, values] {
+            tools.extend(scores.leaders(BY_CONTEXT));
         }
-        let leaders = [&self.request, &self.offer, &self.values]
-            .into_iter()
-            .flat_map(|scored_text| scored_text.leaders(BY_CONTEXT));
-        tools.extend(leaders.flat_map(|tool| self.lexical.links(tool)).map(|(supplier, _)| supplier));
-        tools.into_iter().filter(|&tool| self.permits(tool)).collect()
+        tools.extend(self.turns.calls.iter().map(|call| call.tool));
+        for server in self.servers_in_play() {
+            let members = self.predictor.registry().positions_of(server);
+            let promise = |tool: usize| 1.0 + request.scores[tool] + offer.scores[tool] + self.consumes(tool);
+            let promises: Vec<_> = members.clone().map(promise).collect();
+            let best = top(&promises, PER_SERVER, |at| self.permitted[members.start + at]);
+            tools.extend(best.into_iter().map(|(at, _)| members.start + at));
+        }
+        let links = self.leaders(BY_CONTEXT).flat_map(|tool| self.lexical.links(tool));
+        tools.extend(links.map(|(supplier, _)| supplier));
+        tools.into_iter().filter(|&tool| self.permitted[tool]).collect()
+    }
+
+    /// The tools that could supply an argument of `tool` and have not been called, with the strength of each link.
+    pub fn pending_suppliers(&self, tool: usize) -> impl Iterator<Item = (usize, f32)> {
+        self.lexical.links(tool).filter(|&(other, _)| self.turns.calls.iter().all(|call| call.tool != other))
     }
 
     /// How surely the tool that was called last supplies an argument of `tool`.
@@ -123,39 +116,114 @@ impl<'a> ScoredContext<'a> {
 
     /// The servers that were used last, are named, or have the best fit. Any of their tools may be wanted.
     fn servers_in_play(&self) -> BTreeSet<usize> {
-        let mut servers = BTreeSet::new();
+        let (registry, mut servers) = (self.predictor.registry(), BTreeSet::new());
         for call in &self.turns.calls {
             if servers.len() < RECENT_SERVERS {
-                servers.insert(self.predictor.registry().server_of(call.tool));
+                servers.insert(registry.server_of(call.tool));
             }
         }
-        let is_said =
-            |word: &String| self.turns.request.wording.has(word) || self.turns.result.wording.has(word);
-        let named = self.lexical.visibility().servers(self.predictor.registry()).filter(|&server| {
+        let is_said = |word: &String| self.turns.request.has(word) || self.turns.result.has(word);
+        let named = self.lexical.visibility().servers(registry).filter(|&server| {
             self.predictor.server_name(server).first().is_some_and(is_said)
-                && self.predictor.registry().positions_of(server).any(|tool| self.permits(tool))
+                && registry.positions_of(server).any(|tool| self.permitted[tool])
         });
         servers.extend(named.take(NAMED_SERVERS));
-        let best = [&self.request, &self.offer, &self.values]
-            .into_iter()
-            .flat_map(|scored_text| scored_text.leaders(1));
-        servers.extend(best.map(|tool| self.predictor.registry().server_of(tool)));
+        servers.extend(self.leaders(1).map(|tool| registry.server_of(tool)));
         servers
+    }
+
+    /// The `count` best tools for each of the request, the offer and the values.
+    fn leaders(&self, count: usize) -> impl Iterator<Item = usize> {
+        [&self.request, &self.offer, &self.values].into_iter().flat_map(move |scores| scores.leaders(count))
     }
 }
 
 /// The words by which definitions ask for the kinds of value that `text` has, each kind once.
 pub(super) fn value_words(text: &str) -> String {
-    let words = values::shapes(text).filter_map(|shape| match shape {
-        Shape::Url => Some("url"),
-        Shape::Email => Some("email"),
-        Shape::FilePath | Shape::Directory => Some("path"),
+    let words = values::kinds(text).filter_map(|kind| match kind {
+        ValueKind::Url => Some("url"),
+        ValueKind::Email => Some("email"),
+        ValueKind::FilePath | ValueKind::Directory => Some("path"),
         // Many tools mention files, so a bare name points to no server.
-        Shape::FileName => None,
-        Shape::IssueKey => Some("issue key"),
-        Shape::Repository => Some("owner repo"),
-        Shape::Channel => Some("channel"),
-        Shape::Commit => Some("commit sha"),
+        ValueKind::FileName => None,
+        ValueKind::IssueKey => Some("issue key"),
+        ValueKind::Repository => Some("owner repo"),
+        ValueKind::Channel => Some("channel"),
+        ValueKind::Commit => Some("commit sha"),
     });
     words.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" ")
+}
+
+/// One text's scores, ranked among the permitted tools.
+#[derive(Clone)]
+pub(super) struct TextScores {
+    pub scores: Vec<f32>,
+    /// Best first.
+    leaders: Vec<(usize, f32)>,
+    total_odds: f32,
+}
+
+/// How a tool fits one text, in terms that carry over between catalogues.
+/// Every field is in `0..=1`, and 0 for a tool that does not fit at all.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fit {
+    pub score: f32,
+    /// The score over the best score.
+    pub relative: f32,
+    /// 1 for the best tool, falling with the logarithm of the rank.
+    pub place: f32,
+    /// The tool's part of one unit that the leaders divide among them.
+    pub share: f32,
+    /// The score of the best tool on the same server, over the best score.
+    pub server: f32,
+    /// One over the rank among the tools on the same server.
+    pub local: f32,
+}
+
+impl TextScores {
+    fn new(scores: Vec<f32>, permitted: &[bool], view: &View<'_>) -> Self {
+        let leaders = view.visibility().top(&scores, RANKED, |tool| permitted[tool]);
+        let total_odds = leaders.iter().map(|&(_, score)| odds(score, leaders[0].1)).sum();
+        Self { scores, leaders, total_odds }
+    }
+
+    pub fn best(&self) -> f32 {
+        self.leaders.first().map_or(0.0, |&(_, score)| score)
+    }
+
+    fn leaders(&self, count: usize) -> impl Iterator<Item = usize> {
+        self.leaders.iter().take(count).map(|&(tool, _)| tool)
+    }
+
+    /// See [`Fit::share`].
+    pub fn share(&self, tool: usize) -> f32 {
+        if self.scores[tool] > 0.0 { odds(self.scores[tool], self.best()) / self.total_odds } else { 0.0 }
+    }
+
+    /// The fit of each of `tools`, which are permitted and share a server.
+    pub fn fits(&self, tools: &[usize]) -> Vec<Fit> {
+        let mut sorted: Vec<_> = tools.iter().map(|&tool| self.scores[tool]).collect();
+        sorted.sort_unstable_by(|a, b| b.total_cmp(a));
+        let server = if sorted[0] > 0.0 { sorted[0] / self.best() } else { 0.0 };
+        let fit = |&tool: &usize| {
+            let score = self.scores[tool];
+            if score <= 0.0 {
+                return Fit { server, ..Fit::default() };
+            }
+            let ahead = self.leaders.partition_point(|&(_, other)| other > score);
+            Fit {
+                score,
+                relative: score / self.best(),
+                place: 1.0 - (ahead as f32).ln_1p() / (RANKED as f32).ln_1p(),
+                share: self.share(tool),
+                server,
+                local: 1.0 / (1 + sorted.partition_point(|&other| other > score)) as f32,
+            }
+        };
+        tools.iter().map(fit).collect()
+    }
+}
+
+fn odds(score: f32, best: f32) -> f32 {
+    (SHARPNESS * (score / best - 1.0)).exp()
 }

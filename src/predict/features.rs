@@ -11,13 +11,12 @@ use crate::score::calibration::{FIRST_PASS, RELATIONS};
 const FLOOR: f32 = 0.02;
 
 /// The candidates at one moment of a conversation, in the registry's order.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct FeatureMatrix {
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<FeatureRow>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Candidate {
+pub(crate) struct FeatureRow {
     pub tool: usize,
     pub signals: Vec<f32>,
     /// Counts the servers that have candidates.
@@ -30,15 +29,14 @@ pub(crate) struct Candidate {
 
 impl FeatureMatrix {
     pub(super) fn of(context: &ScoredContext<'_>, evidence: &[Vec<Evidence<'_>>]) -> Self {
-        let is_pending = |&(tool, _): &(usize, f32)| context.turns.calls.iter().all(|call| call.tool != tool);
         let mut candidates = Vec::new();
         for (server, tools) in evidence.iter().enumerate() {
-            candidates.extend(tools.iter().map(|evidence| Candidate {
+            candidates.extend(tools.iter().map(|evidence| FeatureRow {
                 tool: evidence.tool,
                 signals: DIRECT.iter().map(|(_, signal)| signal(evidence)).collect(),
                 server,
                 is_cold: evidence.server_called.is_none(),
-                suppliers: context.lexical.links(evidence.tool).filter(is_pending).collect(),
+                suppliers: context.pending_suppliers(evidence.tool).collect(),
             }));
         }
         Self { candidates }
@@ -77,24 +75,20 @@ impl FeatureMatrix {
 
     /// Each candidate's probability.
     pub fn chances(&self, calibration: &Calibration) -> Vec<f32> {
-        self.relations(&calibration.direct)
-            .iter()
-            .map(|signals| chance(weigh(signals, &calibration.relations)))
-            .collect()
+        let relations = self.relations(&calibration.direct);
+        relations.iter().map(|signals| chance(weigh(signals, &calibration.relations))).collect()
     }
 
     /// What each signal adds to the logarithm of the odds of `tool`, most first, if it is a candidate.
     pub fn explain(&self, calibration: &Calibration, tool: usize) -> Option<Vec<(String, f32)>> {
         let at = self.position(tool)?;
-        let relations = *self.relations(&calibration.direct).get(at)?;
+        let relations = self.relations(&calibration.direct)[at];
         let (_, carried) = calibration.weights().find(|&(name, _)| name == FIRST_PASS)?;
-        let direct = self.candidates.get(at)?.signals.iter().map(|signal| signal * carried);
-        let parts = calibration
-            .weights()
-            .zip(direct.chain(relations))
-            .map(|((name, weight), signal)| (name, weight * signal));
-        let parts = parts.filter(|&(name, part)| part != 0.0 && name != FIRST_PASS);
-        let mut parts: Vec<_> = parts.map(|(name, part)| (name.to_owned(), part)).collect();
+        let direct = self.candidates[at].signals.iter().map(|signal| signal * carried);
+        let parts = calibration.weights().zip(direct.chain(relations));
+        let mut parts: Vec<_> =
+            parts.map(|((name, weight), signal)| (name.to_owned(), weight * signal)).collect();
+        parts.retain(|(name, part)| *part != 0.0 && name != FIRST_PASS);
         parts.sort_by(|a, b| b.1.total_cmp(&a.1));
         Some(parts)
     }

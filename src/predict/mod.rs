@@ -5,11 +5,10 @@ mod evidence;
 pub(crate) mod features;
 mod grounds;
 pub(crate) mod meanings;
+mod passage;
 mod signals;
-mod text_scores;
 mod traits;
 mod turns;
-mod wording;
 
 use std::sync::OnceLock;
 
@@ -21,6 +20,7 @@ use self::turns::RecentTurns;
 use crate::error::Error;
 use crate::registry::{PerServer, ToolRegistry};
 use crate::score::{Calibration, Conversation, Ranker, Ranking};
+use crate::text;
 
 // Without a calibration there are no fitted weights, so context counts by these.
 /// What the fit with a result counts, beside the fit with the request.
@@ -73,12 +73,9 @@ impl Predictor {
         own_tools: &str,
     ) -> Prediction {
         let nothing = || vec![0.0; self.registry().tools().len()];
-        let Some(mut context) = self.context(&ranking, conversation, permitted) else {
-            return Prediction {
-                scores: nothing(),
-                probabilities: calibration.map(|_| nothing()),
-                fallback: None,
-            };
+        let Some(context) = self.context(&ranking, conversation, permitted) else {
+            let probabilities = calibration.map(|_| nothing());
+            return Prediction { scores: nothing(), probabilities, fallback: None };
         };
         let probabilities = calibration.map(|calibration| {
             let evidence = Evidence::by_server(&context);
@@ -91,24 +88,15 @@ impl Predictor {
             }
             probabilities
         });
-        Prediction { probabilities, fallback: context.fallback.take(), scores: blend(context) }
+        Prediction { probabilities, scores: blend(&context), fallback: context.fallback }
     }
 
     /// The texts whose vectors [`Self::predict`] will look for.
     pub fn texts_to_embed(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Vec<String> {
         let turns = RecentTurns::of(self.registry(), conversation, |_| false);
-        let mut texts = Vec::new();
-        if !turns.is_over() {
-            let offer = Some(&turns.offer.text).filter(|text| !text.is_empty());
-            for text in
-                [&turns.request.text].into_iter().chain(offer).flat_map(|text| ranker.texts_to_embed(text))
-            {
-                if !texts.contains(&text) {
-                    texts.push(text);
-                }
-            }
-        }
-        texts
+        let offer = Some(&turns.offer.text).filter(|text| !text.is_empty());
+        let scored = [&turns.request.text].into_iter().chain(offer).filter(|_| !turns.is_over());
+        text::distinct(scored.flat_map(|text| ranker.texts_to_embed(text)))
     }
 
     /// The signals behind one tool's prediction, with what each adds to the logarithm of its odds.
@@ -135,14 +123,12 @@ impl Predictor {
     #[cfg(feature = "eval")]
     pub fn matrix(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<FeatureMatrix, Error> {
         let permitted = vec![true; self.registry().tools().len()];
-        let ranking = ranker.among(&|_| true);
+        let ranking = ranker.unrestricted();
         let Some(context) = self.context(&ranking, conversation, &permitted) else {
             return Ok(FeatureMatrix::default());
         };
-        context
-            .fallback
-            .clone()
-            .map_or_else(|| Ok(FeatureMatrix::of(&context, &Evidence::by_server(&context))), Err)
+        let matrix = FeatureMatrix::of(&context, &Evidence::by_server(&context));
+        context.fallback.map_or(Ok(matrix), Err)
     }
 
     /// `None` if the user wants nothing more.
@@ -152,7 +138,7 @@ impl Predictor {
         conversation: &Conversation<'_>,
         permitted: &'a [bool],
     ) -> Option<ScoredContext<'a>> {
-        let turns = RecentTurns::of(self.registry(), conversation, |tool| permitted.get(tool) == Some(&true));
+        let turns = RecentTurns::of(self.registry(), conversation, |tool| permitted[tool]);
         (!turns.is_over()).then(|| ScoredContext::new(self, ranking, turns, permitted))
     }
 
@@ -161,13 +147,12 @@ impl Predictor {
     }
 
     fn server_name(&self, server: usize) -> &[String] {
-        self.servers.get(server).map_or(&[], |server| &server.name)
+        &self.servers.get(server).expect("each server has traits").name
     }
 
-    fn traits(&self, tool: usize) -> Option<&ToolTraits> {
-        let ((server, place), definition) =
-            self.servers.of_tool(tool).zip(self.registry().tools().get(tool))?;
-        Some(server.tools.get(place)?.get_or_init(|| Box::new(ToolTraits::of(definition))))
+    fn traits(&self, tool: usize) -> &ToolTraits {
+        let (server, place) = self.servers.of_tool(tool).expect("each server has traits");
+        server.tools[place].get_or_init(|| Box::new(ToolTraits::of(&self.registry().tools()[tool])))
     }
 }
 
@@ -177,16 +162,14 @@ fn fitting(calibration: &Calibration, context: &ScoredContext<'_>) -> Calibratio
 }
 
 /// Each tool's best fit with the request, an offer that the user took up, or the latest result.
-fn blend(mut context: ScoredContext<'_>) -> Vec<f32> {
-    let mut scores = std::mem::take(&mut context.request).into_scores();
-    for (scored_text, weight) in [(&context.offer, context.turns.uptake()), (&context.result, RESULT)] {
-        if weight * scored_text.best() > 0.0 {
-            for tool in context.lexical.visibility().scored().flatten() {
-                scores[tool] = scores[tool].max(weight * scored_text.score(tool));
-            }
+fn blend(context: &ScoredContext<'_>) -> Vec<f32> {
+    let (mut scores, visibility) = (context.request.scores.clone(), context.lexical.visibility());
+    for (other, weight) in [(&context.offer, context.turns.uptake()), (&context.result, RESULT)] {
+        if weight * other.best() > 0.0 {
+            visibility.scored().for_each(|tool| scores[tool] = scores[tool].max(weight * other.scores[tool]));
         }
     }
-    for (leader, lead) in context.lexical.visibility().top(&scores, LEADERS, |tool| context.permits(tool)) {
+    for (leader, lead) in visibility.top(&scores, LEADERS, |tool| context.permitted[tool]) {
         for (supplier, strength) in context.lexical.links(leader) {
             scores[supplier] = scores[supplier].max(SUPPLIER * strength * lead);
         }

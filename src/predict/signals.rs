@@ -1,10 +1,9 @@
 //! The numbers that a calibration weighs.
 
+use super::context::Fit;
 use super::evidence::Evidence;
-use super::text_scores::Fit;
 use super::traits::ToolTraits;
-use super::turns::Call;
-use super::wording::Wording;
+use super::turns::RecentCall;
 use crate::text::verbs::Action;
 
 type Signal = (&'static str, fn(&Evidence<'_>) -> f32);
@@ -25,19 +24,19 @@ pub(super) const DIRECT: &[Signal] = &[
     ("request.words_place", |e| e.words.place),
     ("request.set_aside", |e| e.request.relative * e.mood.uptake),
 
-    ("names.nouns", |e| e.nouns_in(&e.turns.request.wording)),
+    ("names.nouns", |e| e.nouns_in(&e.turns.request)),
     ("names.unsaid", |e| size(e.unsaid_nouns())),
-    ("names.server", |e| flag(e.server_named)),
-    ("names.server_general", |e| flag(e.server_named && e.nouns.is_empty()) * e.enters()),
-    ("names.server_lookup", |e| flag(e.server_named && looks_up(e.traits)) * e.enters()),
-    ("names.action", |e| flag(e.traits.action.is_some_and(|own| e.turns.wish().actions.contains(&own)))),
-    ("names.other_action", |e| flag(e.does_something_else())),
+    ("names.server", |e| f32::from(e.server_named)),
+    ("names.server_general", |e| f32::from(e.server_named && e.nouns.is_empty()) * e.enters()),
+    ("names.server_lookup", |e| f32::from(e.server_named && looks_up(e.traits)) * e.enters()),
+    ("names.action", |e| f32::from(e.is_asked_for())),
+    ("names.other_action", |e| f32::from(e.does_something_else())),
 
     ("values.score", |e| e.values.relative),
     ("values.server", |e| e.values.server),
-    ("values.new_server", |e| e.values.server.powi(4) * flag(e.previous.is_none())),
+    ("values.new_server", |e| e.values.server.powi(4) * f32::from(e.previous.is_none())),
     ("values.alone", |e| e.values.relative * (1.0 - e.request.server)),
-    ("values.new_server_alone", |e| e.values.server.powi(4) * flag(e.previous.is_none()) * (1.0 - e.request.server)),
+    ("values.new_server_alone", |e| e.values.server.powi(4) * f32::from(e.previous.is_none()) * (1.0 - e.request.server)),
     ("values.used_server", |e| e.values.relative * (1.0 - e.enters())),
 
     ("offer.score", |e| e.offer.score),
@@ -45,10 +44,10 @@ pub(super) const DIRECT: &[Signal] = &[
     ("offer.taken", |e| e.offer.relative * e.mood.uptake),
     ("offer.taken_share", |e| e.offer.share.sqrt() * e.mood.uptake),
     ("offer.taken_clear", |e| clarity(e.offer) * e.mood.uptake),
-    ("offer.taken_nouns", |e| e.nouns_in(&e.turns.offer.wording) * e.mood.uptake),
+    ("offer.taken_nouns", |e| e.nouns_in(&e.turns.offer) * e.mood.uptake),
     ("offer.taken_local", |e| e.offer.local * e.mood.uptake * e.stays()),
     ("offer.uptake", |e| e.mood.uptake),
-    ("offer.taken_reader", |e| e.mood.uptake * flag(!e.mood.asks && e.traits.reads == Some(true))),
+    ("offer.taken_reader", |e| e.mood.uptake * f32::from(!e.mood.asks && e.traits.reads == Some(true))),
 
     ("topic.reply", |e| e.reply.score),
     ("topic.reply_server", |e| e.reply.server),
@@ -58,13 +57,13 @@ pub(super) const DIRECT: &[Signal] = &[
     ("result.score", |e| e.result.score),
     ("result.share", |e| e.result.share.sqrt()),
     ("result.clear", |e| clarity(e.result) * e.enters()),
-    ("result.nouns", |e| e.nouns_in(&e.turns.result.wording) * e.enters()),
-    ("result.server", |e| flag(e.server_pointed_to && e.previous.is_none())),
+    ("result.nouns", |e| e.nouns_in(&e.turns.result) * e.enters()),
+    ("result.server", |e| f32::from(e.server_pointed_to && e.previous.is_none())),
 
-    ("history.called_now", |e| flag(is_current(e.called))),
-    ("history.called_before", |e| flag(e.called.is_some() && !is_current(e.called))),
-    ("history.server_used", |e| flag(e.server_called.is_some())),
-    ("history.server_now", |e| flag(is_current(e.server_called))),
+    ("history.called_now", |e| f32::from(is_current(e.called))),
+    ("history.called_before", |e| f32::from(e.called.is_some() && !is_current(e.called))),
+    ("history.server_used", |e| f32::from(e.server_called.is_some())),
+    ("history.server_now", |e| f32::from(is_current(e.server_called))),
     ("history.server_last", |e| e.stays()),
     ("history.server_last_size", |e| e.stays() * size(e.siblings)),
     ("history.server_last_local", |e| e.stays() * e.request.local),
@@ -72,29 +71,29 @@ pub(super) const DIRECT: &[Signal] = &[
     ("history.server_last_best", |e| e.stays() * e.mood.best),
     ("history.server_last_leads", |e| e.stays() * e.request.server),
     ("history.server_last_brief", |e| e.stays() * e.mood.brevity),
-    ("history.any", |e| flag(!e.turns.calls.is_empty())),
+    ("history.any", |e| f32::from(!e.turns.calls.is_empty())),
     ("history.arguments_known", |e| e.arguments_known),
 
     ("links.consumes", |e| e.consumes),
-    ("links.consumes_now", |e| e.consumes * flag(e.turns.under_way)),
+    ("links.consumes_now", |e| e.consumes * f32::from(e.turns.under_way)),
     ("links.supplies_previous", |e| e.supplies_previous),
     ("links.waiting", |e| e.waiting),
     ("links.entry", |e| e.dependants.ln_1p() * e.enters() * e.request.server),
 
-    ("progress.under_way", |e| flag(e.turns.under_way)),
+    ("progress.under_way", |e| f32::from(e.turns.under_way)),
     ("progress.served", |e| e.mood.served.sqrt()),
     ("progress.rest", |e| e.rest.score),
     ("progress.rest_clear", |e| clarity(e.rest)),
-    ("progress.rest_of_several", |e| clarity(e.rest) * flag(e.turns.clauses > 1)),
-    ("progress.clauses", |e| flag(e.turns.under_way) * size(e.turns.clauses)),
-    ("progress.brief", |e| flag(e.turns.under_way) * e.mood.brevity),
-    ("progress.looked_up", |e| flag(e.turns.under_way && e.previous.is_some_and(looks_up))),
+    ("progress.rest_of_several", |e| clarity(e.rest) * f32::from(e.turns.clauses > 1)),
+    ("progress.clauses", |e| f32::from(e.turns.under_way) * size(e.turns.clauses)),
+    ("progress.brief", |e| f32::from(e.turns.under_way) * e.mood.brevity),
+    ("progress.looked_up", |e| f32::from(e.turns.under_way && e.previous.is_some_and(looks_up))),
 
     ("mood.brief", |e| e.mood.brevity),
-    ("mood.winds_down", |e| flag(e.mood.winds_down)),
-    ("mood.asks", |e| flag(e.mood.asks)),
-    ("mood.asks_writer", |e| flag(e.mood.asks && e.traits.reads == Some(false))),
-    ("mood.orders_reader", |e| flag(!e.mood.asks && e.traits.reads == Some(true))),
+    ("mood.winds_down", |e| f32::from(e.mood.winds_down)),
+    ("mood.asks", |e| f32::from(e.mood.asks)),
+    ("mood.asks_writer", |e| f32::from(e.mood.asks && e.traits.reads == Some(false))),
+    ("mood.orders_reader", |e| f32::from(!e.mood.asks && e.traits.reads == Some(true))),
 
     ("kind.searches", |e| e.does(Action::Search)),
     ("kind.lists", |e| e.does(Action::List)),
@@ -102,54 +101,17 @@ pub(super) const DIRECT: &[Signal] = &[
     ("kind.creates", |e| e.does(Action::Create)),
     ("kind.changes", |e| e.does(Action::Update)),
     ("kind.deletes", |e| e.does(Action::Delete)),
-    ("kind.writes", |e| flag(e.traits.reads == Some(false))),
+    ("kind.writes", |e| f32::from(e.traits.reads == Some(false))),
     ("kind.nouns", |e| size(e.nouns.len())),
-    ("kind.general", |e| flag(e.nouns.is_empty())),
+    ("kind.general", |e| f32::from(e.nouns.is_empty())),
     ("kind.central", |e| size(e.centrality)),
     ("kind.bulk", |e| e.bulk.clamp(0.25, 4.0).ln()),
     ("kind.server_size", |e| size(e.siblings)),
 ];
 
-impl Evidence<'_> {
-    /// 1 if the last call was on this tool's server.
-    fn stays(&self) -> f32 {
-        flag(self.previous.is_some())
-    }
-
-    /// 1 if nothing on this tool's server has been called.
-    fn enters(&self) -> f32 {
-        flag(self.server_called.is_none())
-    }
-
-    fn does(&self, action: Action) -> f32 {
-        flag(self.traits.action == Some(action))
-    }
-
-    /// Whether it changes things in a way that none of the verbs of the wish asks for.
-    fn does_something_else(&self) -> bool {
-        let wished = &self.turns.wish().actions;
-        self.traits.action.is_some_and(|own| !own.reads() && !wished.is_empty() && !wished.contains(&own))
-    }
-
-    fn nouns_in(&self, wording: &Wording) -> f32 {
-        self.nouns.iter().filter(|noun| wording.has(noun)).count() as f32 / self.nouns.len().max(1) as f32
-    }
-
-    /// How many of its nouns are nowhere in the end of the conversation.
-    fn unsaid_nouns(&self) -> usize {
-        let turns = self.turns;
-        let passages = [&turns.request, &turns.reply, &turns.earlier, &turns.result];
-        self.nouns.iter().filter(|noun| !passages.iter().any(|passage| passage.wording.has(noun))).count()
-    }
-}
-
 /// About 1 for a good fit that has no rival, and near 0 for one that is poor or one of many.
 fn clarity(fit: Fit) -> f32 {
     2.0 * fit.score * fit.share
-}
-
-fn flag(holds: bool) -> f32 {
-    f32::from(u8::from(holds))
 }
 
 /// A count on a scale where a few dozen is about 1. It stops growing where no fit has seen data.
@@ -157,7 +119,7 @@ fn size(count: usize) -> f32 {
     (count.min(200) as f32).ln_1p() / 4.0
 }
 
-fn is_current(call: Option<Call>) -> bool {
+fn is_current(call: Option<RecentCall>) -> bool {
     call.is_some_and(|call| call.turns_ago == 0)
 }
 

@@ -17,7 +17,6 @@ const NAME_BYTES: usize = 128;
 const MIN_PREFIXED: usize = 4;
 
 /// Words here are stems.
-#[derive(Debug)]
 pub(super) struct ToolTraits {
     pub tool: Tool,
     pub action: Option<Action>,
@@ -56,7 +55,7 @@ impl ToolTraits {
 }
 
 /// What a server's tools have in common.
-pub(super) struct Family<'a> {
+pub(super) struct ServerProfile<'a> {
     /// The server's name, and a word that starts most of its tools' names.
     pub names: Vec<&'a str>,
     /// How many names have each word.
@@ -64,17 +63,16 @@ pub(super) struct Family<'a> {
     pub mean_tokens: f32,
 }
 
-impl<'a> Family<'a> {
+impl<'a> ServerProfile<'a> {
     pub fn of(server: &'a [String], members: &[&'a ToolTraits]) -> Self {
         let mut uses = BTreeMap::new();
-        members
-            .iter()
-            .flat_map(|member| &member.name)
-            .for_each(|word| *uses.entry(word.as_str()).or_default() += 1);
+        for word in members.iter().flat_map(|member| &member.name) {
+            *uses.entry(word.as_str()).or_default() += 1;
+        }
         let starts = || members.iter().filter_map(|member| member.name.first().map(String::as_str));
         let least = MIN_PREFIXED.max(members.len() / 2);
         let is_prefix = |word: &&str| {
-            uses.get(word).is_some_and(|&uses| uses >= least)
+            uses[word] >= least
                 && action_of(word).is_none()
                 && starts().filter(|start| start == word).count() >= least
         };

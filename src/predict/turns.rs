@@ -1,10 +1,13 @@
 //! The few bounded texts at the end of a conversation that say what comes next.
 
+use std::collections::BTreeSet;
+
+use super::passage::Passage;
 use super::traits;
-use super::wording::Wording;
 use crate::registry::ToolRegistry;
 use crate::score::{Conversation, Move};
 use crate::text::bounded::{self, BoundedText};
+use crate::text::words;
 
 /// How many moves are read before the request, and how many after it.
 const MOVES: usize = 24;
@@ -13,23 +16,17 @@ const CLOSING_SENTENCES: usize = 3;
 
 /// The [uptake](RecentTurns::uptake) above which the offer says more than the request.
 const TAKEN_UP: f32 = 0.55;
-
-/// A bounded text and its words.
-#[derive(Debug, Default)]
-pub(super) struct Passage {
-    pub text: String,
-    pub wording: Wording,
-}
+/// The words of content that may come with thanks and still be small talk.
+const PLEASANTRY_WORDS: f32 = 2.0;
 
 /// A call of one of the registry's tools.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Call {
+#[derive(Clone, Copy)]
+pub(super) struct RecentCall {
     pub tool: usize,
     /// 0 if it came after the request, 1 if after the request before that, and so on.
     pub turns_ago: usize,
 }
 
-#[derive(Debug, Default)]
 pub(super) struct RecentTurns {
     /// The user's latest words.
     pub request: Passage,
@@ -44,17 +41,10 @@ pub(super) struct RecentTurns {
     /// Whether that result came from one of the host's own tools.
     pub result_is_hosts: bool,
     /// Latest first.
-    pub calls: Vec<Call>,
+    pub calls: Vec<RecentCall>,
     /// Whether any call has run since the request.
     pub under_way: bool,
     pub clauses: usize,
-}
-
-impl Passage {
-    fn new(text: &str) -> Self {
-        let text = BoundedText::new(text).text().to_owned();
-        Self { wording: Wording::of(&text), text }
-    }
 }
 
 impl RecentTurns {
@@ -77,7 +67,7 @@ impl RecentTurns {
                 Move::User(_) => turns_ago += 1,
                 Move::Result { tool: Some(id), .. } => {
                     let tool = registry.position(id.as_str()).filter(|&tool| permitted(tool));
-                    calls.extend(tool.map(|tool| Call { tool, turns_ago }));
+                    calls.extend(tool.map(|tool| RecentCall { tool, turns_ago }));
                 }
                 _ => {}
             }
@@ -86,22 +76,22 @@ impl RecentTurns {
         let previous_turn = before().take_while(|step| !matches!(step, Move::User(_)));
         let reply = Passage::new(previous_turn.filter_map(said).next().unwrap_or_default());
         let closing = bounded::sentences(&reply.text).into_iter().rev().take(CLOSING_SENTENCES);
-        let offer = closing.map(Passage::new).find(|sentence| sentence.wording.offers()).unwrap_or_default();
-        let result = since().find_map(returned);
-        let news = [result, since().find_map(said)].into_iter().flatten();
+        let offer = closing.map(Passage::new).find(|sentence| sentence.offers()).unwrap_or_default();
+        let result = since().find_map(|step| match step {
+            Move::Result { tool, text, .. } => Some((tool, *text)),
+            _ => None,
+        });
+        let news = result.map(|(_, text)| text).into_iter().chain(since().find_map(said));
         let news: Vec<_> = news.map(|text| BoundedText::new(text).text().to_owned()).collect();
         let request = Passage::new(conversation.request());
         Self {
             clauses: BoundedText::new(&request.text).clauses().len(),
             request,
-            earlier: Passage::new(before().find_map(asked_for).unwrap_or_default()),
+            earlier: Passage::new(before().find_map(Move::user_text).unwrap_or_default()),
             reply,
             offer,
             result: Passage::new(&news.join("\n")),
-            result_is_hosts: matches!(
-                since().find(|step| returned(step).is_some()),
-                Some(Move::Result { tool: None, .. })
-            ),
+            result_is_hosts: matches!(result, Some((None, _))),
             calls,
             under_way: result.is_some(),
         }
@@ -109,28 +99,48 @@ impl RecentTurns {
 
     /// Whether the user wants nothing more. "OK, thanks" accepts an offer, where there is one.
     pub fn is_over(&self) -> bool {
-        let request = &self.request.wording;
+        let request = &self.request;
         let accepts = !self.offer.text.is_empty() && request.agrees() && !request.declines();
         request.only_closes() && !accepts && !self.under_way
     }
 
+    /// Whether the user only greets, thanks or praises, and answers no offer.
+    pub fn is_small_talk(&self) -> bool {
+        let request = &self.request;
+        let says_nothing = if request.winds_down() {
+            request.content <= PLEASANTRY_WORDS
+        } else {
+            request.content < 1.0 && !request.agrees() && !request.asks()
+        };
+        says_nothing
+            && !request.has_number()
+            && request.actions.is_empty()
+            && self.uptake() == 0.0
+            && !self.under_way
+    }
+
+    /// The tools that were called since the request, each once.
+    pub fn done(&self) -> BTreeSet<usize> {
+        self.calls.iter().filter(|call| call.turns_ago == 0).map(|call| call.tool).collect()
+    }
+
     /// The words of the request that the calls since then do not account for, once there are any calls.
     pub fn rest(&self, registry: &ToolRegistry) -> String {
-        let done = self.calls.iter().filter(|call| call.turns_ago == 0);
-        let done = done.filter_map(|call| registry.tools().get(call.tool));
-        let stems =
+        let done = self.done().into_iter().map(|tool| &registry.tools()[tool]);
+        let stems: BTreeSet<_> =
             done.flat_map(|tool| [tool.id().as_str(), tool.opening()]).flat_map(traits::stems).collect();
-        if self.under_way { self.request.wording.without(&stems) } else { String::new() }
+        let is_left = |word: &&str| self.under_way && !stems.contains(&*words::stem(word));
+        self.request.words().filter(is_left).collect::<Vec<_>>().join(" ")
     }
 
     /// The words that say what is wanted: the offer's if the user took it up, else the request's.
-    pub fn wish(&self) -> &Wording {
-        if self.uptake() > TAKEN_UP { &self.offer.wording } else { &self.request.wording }
+    pub fn wish(&self) -> &Passage {
+        if self.uptake() > TAKEN_UP { &self.offer } else { &self.request }
     }
 
     /// How surely the request means "do what you offered", in `0..=1`.
     pub fn uptake(&self) -> f32 {
-        let request = &self.request.wording;
+        let request = &self.request;
         match () {
             () if self.offer.text.is_empty() || request.declines() => 0.0,
             () if request.agrees() => 0.5 + request.brevity() / 2.0,
@@ -139,14 +149,6 @@ impl RecentTurns {
     }
 }
 
-fn asked_for<'a>(step: &Move<'a>) -> Option<&'a str> {
-    if let Move::User(text) = step { Some(text) } else { None }
-}
-
 fn said<'a>(step: &Move<'a>) -> Option<&'a str> {
     if let Move::Assistant(text) = step { Some(*text).filter(|text| !text.is_empty()) } else { None }
-}
-
-fn returned<'a>(step: &Move<'a>) -> Option<&'a str> {
-    if let Move::Result { text, .. } = step { Some(text) } else { None }
 }

@@ -19,6 +19,12 @@ pub(crate) enum Move<'a> {
     },
 }
 
+impl<'a> Move<'a> {
+    pub fn user_text(&self) -> Option<&'a str> {
+        if let Self::User(text) = self { Some(text) } else { None }
+    }
+}
+
 impl<'a> Conversation<'a> {
     /// A conversation in which nothing has been said.
     pub fn new() -> Self {
@@ -45,10 +51,6 @@ impl<'a> Conversation<'a> {
 
     /// The user's latest words.
     pub(crate) fn request(&self) -> &'a str {
-        let said = self.moves.iter().rev().find_map(|step| match step {
-            Move::User(text) => Some(*text),
-            _ => None,
-        });
-        said.unwrap_or_default()
+        self.moves.iter().rev().find_map(Move::user_text).unwrap_or_default()
     }
 }

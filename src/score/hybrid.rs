@@ -3,10 +3,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::scorer::checked_scores;
-use super::{IntentScorer, Query, TfIdf, links};
+use super::{Calibration, IntentScorer, Query, TfIdf};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::ToolRegistry;
 use crate::text::bounded::BoundedText;
+use crate::text::distinct;
 
 /// How much a tool's best clause counts beside the whole request.
 const BEST_CLAUSE: f32 = 0.5;
@@ -31,7 +32,7 @@ const BEST_CLAUSE: f32 = 0.5;
 /// ```
 #[derive(Clone)]
 pub struct Hybrid {
-    pub(super) scorers: [Arc<dyn IntentScorer>; 2],
+    scorers: [Arc<dyn IntentScorer>; 2],
     weights: [f32; 2],
     by_clause: bool,
     /// One of `scorers` where possible. It knows which tools go together.
@@ -41,12 +42,8 @@ pub struct Hybrid {
 impl Hybrid {
     /// Weighs `a` and `b` equally.
     pub fn new(a: impl IntentScorer, b: impl IntentScorer) -> Self {
-        Self {
-            scorers: [Arc::new(a), Arc::new(b)],
-            weights: [1.0; 2],
-            by_clause: false,
-            lexical: TfIdf::new(),
-        }
+        let scorers: [Arc<dyn IntentScorer>; 2] = [Arc::new(a), Arc::new(b)];
+        Self { scorers, weights: [1.0; 2], by_clause: false, lexical: TfIdf::new() }
     }
 
     /// Sets the weights of the two scorers. Only their ratio matters, and both must be positive.
@@ -89,7 +86,7 @@ impl Hybrid {
         if !clauses.is_empty() {
             let mut best = vec![0.0_f32; tools];
             for clause in clauses {
-                let part = checked_scores(scorer, &query.with_text(clause), tools)?;
+                let part = checked_scores(scorer, &Query { text: clause, ..*query }, tools)?;
                 best.iter_mut().zip(part).for_each(|(best, part)| *best = best.max(part));
             }
             scores.iter_mut().zip(best).for_each(|(score, best)| *score += BEST_CLAUSE * (best - *score));
@@ -106,12 +103,7 @@ impl IntentScorer for Hybrid {
         }
         let [a, b] = &self.scorers;
         let scorers: [Arc<dyn IntentScorer>; 2] = [a.index(registry)?.into(), b.index(registry)?.into()];
-        let shared = scorers.iter().find_map(|scorer| TfIdf::within(&**scorer)).cloned();
-        Ok(Box::new(Self {
-            lexical: shared.unwrap_or_else(|| self.lexical.for_registry(registry)),
-            scorers,
-            ..*self
-        }))
+        Ok(Box::new(Self { lexical: self.lexical.beside(&scorers, registry), scorers, ..*self }))
     }
 
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
@@ -120,27 +112,21 @@ impl IntentScorer for Hybrid {
             let scores = self.scores_of(scorer, query)?;
             mean.iter_mut().zip(scores).for_each(|(mean, score)| *mean += share * score);
         }
-        self.lexical.with_view(query, |view| links::spread(view, &mut mean));
+        self.lexical.with_view(query, |view| view.spread(&mut mean));
         Ok(mean)
     }
 
-    fn calibration(&self) -> Option<super::Calibration> {
+    fn calibration(&self) -> Option<Calibration> {
         // A scorer without weights of its own may score on any scale.
-        self.scorers.iter().all(|scorer| scorer.calibration().is_some()).then(super::Calibration::hybrid)
+        self.scorers.iter().all(|scorer| scorer.calibration().is_some()).then(Calibration::hybrid)
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
         let request = BoundedText::new(text);
-        let mut texts = Vec::new();
-        for scorer in &self.scorers {
+        distinct(self.scorers.iter().flat_map(|scorer| {
             let asked = std::iter::once(text).chain(self.clauses(&**scorer, &request));
-            for wanted in asked.flat_map(|text| scorer.texts_to_embed(text)) {
-                if !texts.contains(&wanted) {
-                    texts.push(wanted);
-                }
-            }
-        }
-        texts
+            asked.flat_map(|text| scorer.texts_to_embed(text))
+        }))
     }
 
     fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::tfidf::RequestIndex;
+use super::tfidf::{RequestIndex, TextField};
 use super::{Usage, Visibility};
 use crate::registry::{ToolId, ToolRegistry};
 
@@ -51,59 +51,47 @@ impl Learned {
         let numbers = |tools: &[ToolId]| tools.iter().filter_map(|id| ids.binary_search(&id).ok()).collect();
         let index = UsageIndex {
             used: by_tool.iter().map(|(&id, requests)| (id.clone(), requests.len() as f32)).collect(),
-            vocabularies: RequestIndex::of_groups(by_tool.values().map(|requests| requests.iter().copied())),
-            requests: RequestIndex::of_each(usage.entries().map(|entry| &*entry.request)),
+            vocabularies: RequestIndex::new(TextField::Requests, by_tool.values().cloned()),
+            requests: RequestIndex::new(
+                TextField::Request,
+                usage.entries().map(|entry| vec![&*entry.request]),
+            ),
             served: usage.entries().map(|entry| numbers(&entry.tools)).collect(),
         };
         Self { index: Arc::new(index), positions: Vec::new() }.for_registry(registry)
     }
 
     pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
-        let position =
-            |(id, _): &(ToolId, f32)| registry.position(id.as_str()).map(|position| position as u32);
-        Self { index: self.index.clone(), positions: self.index.used.iter().map(position).collect() }
+        let positions = self.index.used.iter().map(|(id, _)| Some(registry.position(id.as_str())? as u32));
+        Self { index: self.index.clone(), positions: positions.collect() }
     }
 
     /// Tools that were never used keep their scores. Uses of tools that are not listed count for nothing.
     pub fn raise(&self, text: &str, visibility: &Visibility, scores: &mut [f32]) {
         let UsageIndex { used, vocabularies, requests, served } = &*self.index;
-        let listed =
-            |used: usize| Some((*self.positions.get(used)?)? as usize).filter(|&tool| visibility.lists(tool));
-        let tools_of =
-            |request: usize| served.get(request).into_iter().flatten().filter_map(|&used| listed(used));
+        let listed = |at: usize| Some(self.positions[at]? as usize).filter(|&tool| visibility.lists(tool));
+        let tools_of = |request: usize| served[request].iter().filter_map(|&used| listed(used));
         let known_tools = Visibility::new(used.len(), None, |used| listed(used).is_some());
-        let known_requests = if known_tools.is_all() {
-            Visibility::all(served.len())
-        } else {
-            Visibility::new(served.len(), None, |request| tools_of(request).next().is_some())
-        };
+        let known_requests =
+            Visibility::new(served.len(), None, |request| tools_of(request).next().is_some());
 
-        let mut votes = Vec::new();
-        let mut total = ABSTAINER.powf(SHARPNESS);
-        for (request, likeness) in
-            known_requests.top(&requests.scores(text, &known_requests), VOTERS, |_| true)
-        {
+        let (mut votes, mut total) = (BTreeMap::<_, f32>::new(), ABSTAINER.powf(SHARPNESS));
+        let likenesses = requests.scores(text, &known_requests);
+        for (request, likeness) in known_requests.top(&likenesses, VOTERS, |_| true) {
             let weight = likeness.powf(SHARPNESS);
             total += weight;
-            votes.extend(tools_of(request).map(|tool| (tool, weight)));
+            tools_of(request).for_each(|tool| *votes.entry(tool).or_default() += weight);
         }
-        votes.sort_by_key(|(tool, _)| *tool);
 
         // Popularity counts only as far as the text asks for any tool at all.
-        let best = visibility.top(scores, 1, |_| true).first().map_or(0.0, |&(_, score)| score);
+        let best = visibility.best(scores);
         let popular = POPULAR_SHARE * known_requests.listed_count() as f32;
         let mut raise = |tool: usize, share: f32| scores[tool] += share * (1.0 - scores[tool]);
-        for (number, (&(_, uses), likeness)) in
-            used.iter().zip(vocabularies.scores(text, &known_tools)).enumerate()
-        {
-            let Some(tool) = listed(number) else { continue };
+        for (number, likeness) in vocabularies.scores(text, &known_tools).into_iter().enumerate() {
+            let (Some(tool), (_, uses)) = (listed(number), &used[number]) else { continue };
             raise(tool, VOCABULARY * likeness * uses / (uses + TRUSTED_USES));
             raise(tool, POPULARITY * best * uses / (uses + popular + 1.0));
         }
-        for votes in votes.chunk_by(|a, b| a.0 == b.0) {
-            if let Some(&(tool, _)) = votes.first() {
-                raise(tool, VOTE * votes.iter().map(|(_, weight)| weight).sum::<f32>() / total);
-            }
-        }
+        votes.into_iter().for_each(|(tool, weight)| raise(tool, VOTE * weight / total));
     }
 }

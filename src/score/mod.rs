@@ -14,7 +14,6 @@ mod onnx;
 mod ranker;
 mod scorer;
 mod tfidf;
-mod top;
 mod usage;
 mod vectors;
 mod visibility;
@@ -33,10 +32,9 @@ pub(crate) use ranker::{Ranker, Ranking};
 pub use scorer::{IntentScorer, Query};
 pub use tfidf::TfIdf;
 pub(crate) use tfidf::View;
-pub(crate) use top::top;
 pub use usage::Usage;
 pub use vectors::Vectors;
-pub(crate) use visibility::Visibility;
+pub(crate) use visibility::{Visibility, top};
 
 /// No lock in this module guards an invariant that a panic could break.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

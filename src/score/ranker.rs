@@ -17,23 +17,9 @@ pub(crate) struct Ranker {
     vectors: Option<Arc<Vectors>>,
 }
 
-/// A score in `0..=1` for each tool.
-pub(crate) struct Scores {
-    pub values: Vec<f32>,
-    /// Why TF-IDF stood in for the host's scorer.
-    pub fallback: Option<Error>,
-}
-
 impl Ranker {
     pub fn lexical(registry: &ToolRegistry) -> Self {
-        let lexical = TfIdf::new().for_registry(registry);
-        Self {
-            registry: registry.clone(),
-            scorer: Arc::new(lexical.clone()),
-            lexical,
-            learned: None,
-            vectors: None,
-        }
+        Self::new(registry, &TfIdf::new()).expect("TF-IDF indexes any registry")
     }
 
     pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer) -> Result<Self> {
@@ -48,7 +34,7 @@ impl Ranker {
     /// Both scorers reuse what they can of their present index.
     fn indexed(registry: &ToolRegistry, scorer: &dyn IntentScorer, lexical: &TfIdf) -> Result<Self> {
         let scorer: Arc<dyn IntentScorer> = scorer.index(registry)?.into();
-        let lexical = TfIdf::within(&*scorer).cloned().unwrap_or_else(|| lexical.for_registry(registry));
+        let lexical = lexical.beside(std::slice::from_ref(&scorer), registry);
         Ok(Self { registry: registry.clone(), scorer, lexical, learned: None, vectors: None })
     }
 
@@ -69,10 +55,10 @@ impl Ranker {
         self.scorer.calibration()
     }
 
-    /// This ranker for a model that may know only of the `listed` tools.
+    /// This ranker with every tool listed.
     #[cfg(feature = "eval")]
-    pub fn among(&self, listed: &dyn Fn(usize) -> bool) -> Ranking<'_> {
-        self.within(Visibility::new(self.registry.tools().len(), None, listed))
+    pub fn unrestricted(&self) -> Ranking<'_> {
+        self.within(Visibility::all(self.lexical.tools()))
     }
 
     pub fn within(&self, visibility: Visibility) -> Ranking<'_> {
@@ -97,42 +83,38 @@ pub(crate) struct Ranking<'a> {
 }
 
 impl Ranking<'_> {
-    pub fn score(&self, text: &str) -> Scores {
+    /// A score in `0..=1` for each tool, and the error for which TF-IDF stood in for the host's scorer.
+    pub fn score(&self, text: &str) -> (Vec<f32>, Option<Error>) {
         let request = BoundedText::new(text);
-        let query = self.query(request.text());
-        let mut scores = self.unlearned(&query);
+        let (mut scores, fallback) = self.unlearned(request.text());
         if let Some(learned) = &self.ranker.learned {
-            learned.raise(query.text(), self.lexical.visibility(), &mut scores.values);
+            learned.raise(request.text(), self.lexical.visibility(), &mut scores);
         }
-        scores
+        (scores, fallback)
     }
 
     pub fn lexical_scores(&self, text: &str) -> Vec<f32> {
-        self.lexical.scores(text)
+        if text.is_empty() { vec![0.0; self.ranker.lexical.tools()] } else { self.lexical.scores(text) }
     }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
         let (ranker, request) = (self.ranker, BoundedText::new(text));
-        let query = self.query(request.text());
-        let of_tool = |scores: &Scores| scores.values.get(tool).copied().unwrap_or_default();
-        let unlearned = self.unlearned(&query);
-        let scorer = if unlearned.fallback.is_some() { &ranker.lexical } else { &*ranker.scorer };
-        let mut terms = scorer.explain(&query, tool);
-        let gain = ranker.learned.as_ref().map(|_| of_tool(&self.score(text)) - of_tool(&unlearned));
+        let (unlearned, fallback) = self.unlearned(request.text());
+        let scorer = if fallback.is_some() { &ranker.lexical } else { &*ranker.scorer };
+        let mut terms = scorer.explain(&self.query(request.text()), tool);
+        let gain = ranker.learned.as_ref().map(|_| self.score(text).0[tool] - unlearned[tool]);
         terms.extend(gain.filter(|&gain| gain > 0.0).map(|gain| ("(learned from use)".to_owned(), gain)));
         terms
     }
 
-    fn unlearned(&self, query: &Query<'_>) -> Scores {
-        match checked_scores(&*self.ranker.scorer, query, self.ranker.registry.tools().len()) {
-            Ok(values) => Scores { values, fallback: None },
-            Err(error) => Scores { values: self.lexical.scores(query.text()), fallback: Some(error) },
+    fn unlearned(&self, text: &str) -> (Vec<f32>, Option<Error>) {
+        match checked_scores(&*self.ranker.scorer, &self.query(text), self.ranker.lexical.tools()) {
+            Ok(scores) => (scores, None),
+            Err(error) => (self.lexical.scores(text), Some(error)),
         }
     }
 
     fn query<'a>(&'a self, text: &'a str) -> Query<'a> {
-        let mut query = Query::new(text).with_vectors(self.ranker.vectors.as_deref());
-        query.view = Some(&self.lexical);
-        query
+        Query { text, vectors: self.ranker.vectors.as_deref(), view: Some(&self.lexical) }
     }
 }

@@ -81,23 +81,18 @@ pub(super) fn checked_scores(
     if scores.len() != tools {
         return Err(Error::scorer(format!("the scorer gave {} scores for {tools} tools", scores.len())));
     }
-    // As integers, negative numbers and NaN lie above 1 too, so the usual case takes one quick pass.
-    if scores.iter().fold(0, |highest, score| score.to_bits().max(highest)) > 1.0_f32.to_bits() {
-        if let Some(score) = scores.iter().find(|score| !(-SLACK..=1.0 + SLACK).contains(*score)) {
-            return Err(Error::scorer(format!(
-                "the scorer gave the score {score}; scores must lie in 0..=1"
-            )));
-        }
-        scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
+    if let Some(score) = scores.iter().find(|score| !(-SLACK..=1.0 + SLACK).contains(*score)) {
+        return Err(Error::scorer(format!("the scorer gave the score {score}; scores must lie in 0..=1")));
     }
+    scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
     Ok(scores)
 }
 
 /// The text to score, with any vectors that the host supplied for it.
 #[derive(Clone, Copy)]
 pub struct Query<'a> {
-    text: &'a str,
-    vectors: Option<&'a Vectors>,
+    pub(super) text: &'a str,
+    pub(super) vectors: Option<&'a Vectors>,
     /// The gate's lexical index as the agent meets it, where a gate asks.
     pub(super) view: Option<&'a View<'a>>,
 }
@@ -106,14 +101,6 @@ impl<'a> Query<'a> {
     /// A query without vectors.
     pub fn new(text: &'a str) -> Self {
         Self { text, vectors: None, view: None }
-    }
-
-    pub(crate) fn with_vectors(self, vectors: Option<&'a Vectors>) -> Self {
-        Self { vectors, ..self }
-    }
-
-    pub(super) fn with_text(self, text: &'a str) -> Self {
-        Self { text, ..self }
     }
 
     /// Which of a scorer's `tools` count. A scorer inside one of the host's may have indexed another registry than the gate's.

@@ -48,6 +48,7 @@ pub struct Usage {
     by_request: BTreeMap<Arc<str>, u64>,
 }
 
+/// A request and the tools that served it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub request: Arc<str>,
@@ -103,7 +104,7 @@ impl Usage {
     /// The saved form.
     pub fn to_json(&self) -> String {
         let saved = Saved { version: VERSION, capacity: self.capacity, requests: self.entries().collect() };
-        serde_json::to_string(&saved).unwrap_or_default()
+        serde_json::to_string(&saved).expect("usage is plain data")
     }
 
     /// Reads what [`to_json`](Self::to_json) wrote.

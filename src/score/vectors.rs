@@ -13,12 +13,12 @@ const WHAT: &str = "the vector file";
 
 /// Stands for a text, so that no cache or file holds the text itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Key(pub [u8; 16]);
+pub(super) struct TextKey(pub [u8; 16]);
 
-impl Key {
+impl TextKey {
     /// A cryptographic digest, since a server that could forge a collision would borrow another tool's vector.
     pub fn of(text: &str) -> Self {
-        Self(hmac_sha256::Hash::hash(text.as_bytes()).first_chunk().copied().unwrap_or_default())
+        Self(*hmac_sha256::Hash::hash(text.as_bytes()).first_chunk().expect("a digest has 32 bytes"))
     }
 }
 
@@ -39,7 +39,7 @@ impl Key {
 #[derive(Clone, Default, PartialEq)]
 pub struct Vectors {
     pub(super) model: String,
-    pub(super) entries: BTreeMap<Key, Arc<[f32]>>,
+    pub(super) entries: BTreeMap<TextKey, Arc<[f32]>>,
 }
 
 impl Vectors {
@@ -51,12 +51,12 @@ impl Vectors {
     /// Sets the vector of `text`, which must be exactly the text that was asked for. Any length of
     /// vector is taken here; the scorer normalises it and checks its size.
     pub fn insert(&mut self, text: impl AsRef<str>, vector: Vec<f32>) {
-        self.entries.insert(Key::of(text.as_ref()), vector.into());
+        self.entries.insert(TextKey::of(text.as_ref()), vector.into());
     }
 
     /// The vector of `text`.
     pub fn get(&self, text: &str) -> Option<&[f32]> {
-        self.entries.get(&Key::of(text)).map(|vector| &**vector)
+        self.entries.get(&TextKey::of(text)).map(|vector| &**vector)
     }
 
     /// The number of vectors.
@@ -118,7 +118,8 @@ impl Vectors {
         while !rest.is_empty() {
             let (key, after_key) = rest.split_first_chunk()?;
             let (values, after_values) = split_counted(after_key, 4)?;
-            entries.insert(Key(*key), values.as_chunks().0.iter().map(|v| f32::from_le_bytes(*v)).collect());
+            entries
+                .insert(TextKey(*key), values.as_chunks().0.iter().map(|v| f32::from_le_bytes(*v)).collect());
             rest = after_values;
         }
         Some(Self { model: str::from_utf8(model).ok()?.to_owned(), entries })

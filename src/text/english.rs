@@ -1,7 +1,12 @@
 //! What the lexical scorer knows of English. Other languages rely on term statistics alone.
 
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use super::words;
+
 /// Words that people and tool authors use for the same thing. A word may be in several groups.
-pub(crate) const SYNONYMS: &[&str] = &[
+const SYNONYMS: &[&str] = &[
     "create add new make insert generate",
     "delete remove erase drop destroy purge discard clear wipe",
     "update edit modify change alter patch set adjust",
@@ -51,6 +56,19 @@ pub(crate) const SYNONYMS: &[&str] = &[
     "status state",
     "average mean avg",
 ];
+
+/// The other stems in the groups of `stem`.
+pub(crate) fn synonyms(stem: &str) -> impl Iterator<Item = &str> {
+    static BY_STEM: LazyLock<HashMap<String, BTreeSet<String>>> = LazyLock::new(|| {
+        let mut by_stem = HashMap::<_, BTreeSet<_>>::new();
+        for group in SYNONYMS {
+            let stems = || group.split(' ').map(|word| words::stem(word).into_owned());
+            stems().for_each(|stem| by_stem.entry(stem).or_default().extend(stems()));
+        }
+        by_stem
+    });
+    BY_STEM.get(stem).into_iter().flatten().map(String::as_str).filter(move |other| *other != stem)
+}
 
 /// Whether `word` is a function word or a pleasantry.
 #[rustfmt::skip]

@@ -9,6 +9,7 @@ pub(crate) mod verbs;
 pub(crate) mod words;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 /// Estimates tokens without a tokenizer: four ASCII bytes, or four thirds of another character, each.
 pub(crate) fn tokens(text: &str) -> usize {
@@ -75,6 +76,12 @@ pub(crate) fn inert_json(json: &str) -> String {
 /// A name without its case and separators.
 pub(crate) fn letters(name: &str) -> impl DoubleEndedIterator<Item = char> {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
+/// Each of `texts` once, in order of arrival.
+pub(crate) fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {

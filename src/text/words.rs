@@ -26,44 +26,26 @@ pub(crate) enum Kind {
     Character,
 }
 
-/// Calls `visit` with each word of `text`, in lower case and without accents.
-pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
-    let mut buffer = String::new();
-    if text.is_ascii() {
-        return each_in_ascii(text, &mut buffer, &mut visit);
-    }
-    let text = normalise(text);
-    for run in text.split(|c| !is_word_character(c)).filter(|run| !run.is_empty()) {
-        if run.is_ascii() {
-            split_identifier(run, &mut buffer, &mut visit);
-            continue;
-        }
-        let mut rest = run;
-        while let Some(unspaced) = rest.chars().next().map(is_unspaced) {
-            let end = rest.find(|c| is_unspaced(c) != unspaced).unwrap_or(rest.len());
-            let (part, after) = rest.split_at(end);
-            if unspaced {
-                split_unspaced(part, &mut visit);
-            } else {
-                split_identifier(part, &mut buffer, &mut visit);
-            }
-            rest = after;
-        }
+impl Kind {
+    /// Whether such a word says something about the subject, in any script.
+    pub fn is_content(self) -> bool {
+        matches!(self, Self::Content | Self::Pair)
     }
 }
 
-/// Most text is ASCII and most words are in lower case, so one pass over the bytes settles them.
-fn each_in_ascii(mut text: &str, buffer: &mut String, visit: &mut impl FnMut(&str, Kind)) {
-    while !text.is_empty() {
-        let lower = text.bytes().take_while(u8::is_ascii_lowercase).count();
-        let other = text.bytes().skip(lower).take_while(u8::is_ascii_alphanumeric).count();
-        let (run, rest) = text.split_at(lower + other);
-        if other > 0 {
-            split_identifier(run, buffer, visit);
-        } else if (1..=MAX_WORD_BYTES).contains(&lower) {
-            visit(run, kind_of(run));
+/// Calls `visit` with each word of `text`, in lower case and without accents.
+pub(crate) fn each(text: &str, mut visit: impl FnMut(&str, Kind)) {
+    let text = if text.is_ascii() { Cow::from(text) } else { normalise(text).into() };
+    for mut run in text.split(|c| !is_word_character(c)) {
+        while let Some(unspaced) = run.chars().next().map(is_unspaced) {
+            let (part, rest) = run.split_at(run.find(|c| is_unspaced(c) != unspaced).unwrap_or(run.len()));
+            if unspaced {
+                split_unspaced(part, &mut visit);
+            } else {
+                split_identifier(part, &mut visit);
+            }
+            run = rest;
         }
-        text = rest.get(1..).unwrap_or_default();
     }
 }
 
@@ -89,11 +71,7 @@ pub(crate) fn stem(word: &str) -> Cow<'_, str> {
 /// The stems of the words that say something about the subject, in order.
 pub(crate) fn content_stems(text: &str) -> Vec<String> {
     let mut stems = Vec::new();
-    each(text, |word, kind| {
-        if matches!(kind, Kind::Content | Kind::Pair) {
-            stems.push(stem(word).into_owned());
-        }
-    });
+    each(text, |word, kind| stems.extend(kind.is_content().then(|| stem(word).into_owned())));
     stems
 }
 
@@ -145,35 +123,27 @@ fn split_unspaced(run: &str, visit: &mut impl FnMut(&str, Kind)) {
 }
 
 /// `exportPDFReport` gives `export`, `pdf`, `report` and `exportpdfreport`.
-fn split_identifier(run: &str, buffer: &mut String, visit: &mut impl FnMut(&str, Kind)) {
+fn split_identifier(run: &str, visit: &mut impl FnMut(&str, Kind)) {
     if run.len() > MAX_WORD_BYTES {
         return;
     }
-    let mut emit = |word: &str, joined: bool| {
-        let word = lower(word, buffer);
-        visit(word, if joined { Kind::Joined } else { kind_of(word) });
-    };
-    if run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) {
-        return emit(run, false);
-    }
-    let (mut start, mut previous) = (0, ' ');
-    for (at, c) in run.char_indices() {
-        let (part, rest) = (run.get(start..at).unwrap_or_default(), run.get(at..).unwrap_or_default());
-        if at > start && starts_part(part, previous, rest) {
-            emit(part, false);
-            start = at;
+    let mut rest = run;
+    while !rest.is_empty() {
+        let mut cuts = rest.char_indices().skip(1).map(|(at, _)| rest.split_at(at));
+        let (part, after) = cuts.find(|(part, after)| starts_part(part, after)).unwrap_or((rest, ""));
+        let word = lower(part);
+        visit(&word, kind_of(&word));
+        if after.is_empty() && part != run {
+            visit(&lower(run), Kind::Joined);
         }
-        previous = c;
-    }
-    emit(run.get(start..).unwrap_or_default(), false);
-    if start > 0 {
-        emit(run, true);
+        rest = after;
     }
 }
 
-fn starts_part(part: &str, previous: char, rest: &str) -> bool {
+/// Whether a new part of an identifier starts with `rest`, after `part`.
+fn starts_part(part: &str, rest: &str) -> bool {
     let mut rest = rest.chars();
-    let Some(c) = rest.next() else { return false };
+    let (Some(previous), Some(c)) = (part.chars().next_back(), rest.next()) else { return false };
     if c.is_numeric() {
         // `s3`, `k8s` and `ec2` are words, where `report2024` is two.
         return previous.is_alphabetic() && part.len() > 2;
@@ -189,18 +159,9 @@ fn starts_part(part: &str, previous: char, rest: &str) -> bool {
     }
 }
 
-fn lower<'a>(word: &'a str, buffer: &'a mut String) -> &'a str {
-    if word.bytes().all(|byte| byte.is_ascii_lowercase()) {
-        return word;
-    }
-    buffer.clear();
-    if word.is_ascii() {
-        buffer.push_str(word);
-        buffer.make_ascii_lowercase();
-    } else {
-        buffer.push_str(&word.to_lowercase().replace('ß', "ss"));
-    }
-    buffer
+fn lower(word: &str) -> Cow<'_, str> {
+    let is_lower = word.bytes().all(|byte| byte.is_ascii_lowercase());
+    if is_lower { word.into() } else { word.to_lowercase().replace('ß', "ss").into() }
 }
 
 #[cfg(test)]
@@ -218,21 +179,6 @@ mod tests {
         assert_eq!(words("exportPDFReport"), "export pdf report exportpdfreport");
         assert_eq!(words("export_csv-rows.v2"), "export csv rows v2");
         assert_eq!(words("listURLs S3Bucket k8s"), "list urls listurls s3 bucket s3bucket k8s");
-    }
-
-    #[test]
-    fn ascii_text_is_cut_as_any_other() {
-        let all = |text: &str| {
-            let mut words = Vec::new();
-            each(text, |word, kind| words.push((word.to_owned(), kind)));
-            words
-        };
-        let pieces = ["a", "the", "Door", "URLs", "k8s", "12", " ", "_", ". ", &"x".repeat(40)];
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let text: String = (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect();
-            assert_eq!(all(&text), all(&format!("{text}—")), "{text}");
-        }
     }
 
     #[test]

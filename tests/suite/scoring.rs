@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tool_attention::score::{Hybrid, Query, TfIdf, Usage};
+use tool_attention::score::{Conversation, Hybrid, Query, TfIdf, Usage};
 use tool_attention::{Agent, Error, ErrorKind, Gate, IntentScorer, ToolRegistry};
 
 fn listing(tools: &[(&str, &str)]) -> Value {
@@ -277,6 +277,31 @@ fn a_scorer_that_answers_nonsense_is_replaced_by_tf_idf() {
     for scores in [&[1.0][..], &[1.0, f32::NAN], &[1.5, 0.0], &[1.0, -0.5]] {
         let gate = Gate::builder(registry(&listing(&OFFICE[..2]))).scorer(fixed(scores)).build().unwrap();
         assert_eq!(ranked(&gate, "parcel", 2), ["parcel_track"]);
+    }
+}
+
+#[test]
+fn a_scorer_that_fails_on_a_blank_request_is_replaced_too() {
+    let gate = Gate::builder(registry(&listing(&OFFICE))).scorer(fixed(&[])).build().unwrap();
+    let conversation = Conversation::new().user(" ").succeeded("ops/read_logs", "The parcel is late.");
+    let selection = gate.select(&Agent::new(), &conversation).unwrap();
+    assert!(selection.fallback().is_some() && selection.decision("ops/parcel_track").unwrap().score > 0.0);
+}
+
+#[test]
+fn a_scorer_that_indexes_another_catalogue_is_replaced_by_tf_idf() {
+    struct Stale;
+    impl IntentScorer for Stale {
+        fn index(&self, _: &ToolRegistry) -> Result<Box<dyn IntentScorer>, Error> {
+            TfIdf::new().index(&registry(&listing(&OFFICE)))
+        }
+        fn score(&self, _: &Query<'_>) -> Result<Vec<f32>, Error> {
+            Ok(Vec::new())
+        }
+    }
+    let builder = || Gate::builder(registry(&listing(&OFFICE[4..])));
+    for builder in [builder().scorer(Stale), builder().scorer(Hybrid::new(Stale, TfIdf::new()))] {
+        assert_eq!(ranked(&builder.build().unwrap(), "weather", 2), ["weather_forecast"]);
     }
 }
 

@@ -30,8 +30,7 @@ pub(super) struct Ranked {
 /// Scores `query` as it stands, and also with its typos corrected if some tool then fits.
 pub(super) fn rank(access: &Access<'_>, query: &str) -> Ranked {
     let ranking = access.ranking();
-    let scored = ranking.score(query);
-    let (mut scores, fallback) = (scored.values, scored.fallback);
+    let (mut scores, fallback) = ranking.score(query);
     let is_lexical = ranking.ranker.is_lexical() || fallback.is_some();
     let fits = if is_lexical { by_words } else { by_scorer }(access, &ranking, query, &scores);
     let corrected = typos::correct(access, query, |tool| [tool.id().as_str(), ""]).or_else(|| {

@@ -1,9 +1,8 @@
 //! Scoring by the cosine between vectors, from any source.
 
+mod cache;
 mod embedder;
-mod recent;
 mod representation;
-mod store;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -11,17 +10,18 @@ use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayView1;
 
-pub use embedder::Embedder;
-use recent::Recent;
-use store::Store;
-
-use super::vectors::Key;
-use super::{IntentScorer, Query, Vectors, lock};
+use self::cache::{QueryVectors, ToolVectors};
+pub use self::embedder::Embedder;
+use super::vectors::TextKey;
+use super::{Calibration, IntentScorer, Query, Vectors, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::{PerServer, Tool, ToolRegistry};
 use crate::text;
 
 const DEFAULT_QUERY_CACHE: usize = 2048;
+/// The cosines that score 0 and 1 unless the host says otherwise. A score is then the
+/// cosine itself, which is what the paper's threshold refers to.
+const COSINE_RANGE: (f32, f32) = (0.0, 1.0);
 
 type Vector = Arc<[f32]>;
 
@@ -62,21 +62,20 @@ pub struct EmbeddingScorer {
     english_only: bool,
     progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
     /// Only indexing locks it. Scoring reads `rows`.
-    store: Arc<Mutex<Store>>,
-    recent: Arc<Recent>,
+    store: Arc<Mutex<ToolVectors>>,
+    recent: Arc<Mutex<QueryVectors>>,
+    /// A setting that changes the tools' texts empties it.
     rows: Arc<PerServer<Rows>>,
-    /// The size of the vectors in `rows`, if there are any.
-    dimensions: Option<usize>,
 }
 
 /// Each vector of each tool of one server, with the tool's place on the server.
 type Rows = Box<[(usize, Vector)]>;
 
 /// One of a tool's texts, as the model gets it.
-struct Passage {
+struct ToolText {
     /// The tool's place on its server.
     tool: usize,
-    key: Key,
+    key: TextKey,
     text: String,
 }
 
@@ -99,27 +98,26 @@ impl EmbeddingScorer {
             query_prefix: "".into(),
             tool_prefix: "".into(),
             max_chars: embedder::DEFAULT_MAX_CHARS,
-            cosine_range: representation::COSINE_RANGE,
+            cosine_range: COSINE_RANGE,
             english_only: false,
             progress: None,
             store: Arc::default(),
-            recent: Arc::new(Recent::new(DEFAULT_QUERY_CACHE)),
+            recent: Arc::new(QueryVectors::new(DEFAULT_QUERY_CACHE).into()),
             rows: Arc::default(),
-            dimensions: None,
         }
     }
 
     /// Starts each query and each tool's text with what the model was trained on: for e5, `"query: "` and `"passage: "`.
     #[must_use]
     pub fn prefixes(self, query: &str, tool: &str) -> Self {
-        Self { query_prefix: query.into(), tool_prefix: tool.into(), ..self.unindexed() }
+        Self { query_prefix: query.into(), tool_prefix: tool.into(), rows: Arc::default(), ..self }
     }
 
     /// Cuts each text to this many characters, prefix included. A tool keeps its start, and a query both its ends.
     /// The default is the [embedder's limit](Embedder::max_chars), or 2,000.
     #[must_use]
     pub fn max_chars(self, max_chars: usize) -> Self {
-        Self { max_chars, ..self.unindexed() }
+        Self { max_chars, rows: Arc::default(), ..self }
     }
 
     /// Sets the cosines that score 0 and 1, for a model such as e5 whose cosines all lie close together.
@@ -138,7 +136,7 @@ impl EmbeddingScorer {
     /// Keeps at most this many query vectors, in place of 2,048. Zero keeps none.
     #[must_use]
     pub fn query_cache(self, vectors: usize) -> Self {
-        Self { recent: Arc::new(Recent::new(vectors)), ..self }
+        Self { recent: Arc::new(QueryVectors::new(vectors).into()), ..self }
     }
 
     /// Calls `report` with the texts embedded so far and their total: when indexing has any to embed, and after each batch.
@@ -154,8 +152,8 @@ impl EmbeddingScorer {
 
     /// The texts of `registry` that have no vector yet.
     pub fn tool_texts_to_embed(&self, registry: &ToolRegistry) -> Vec<String> {
-        let passages: Vec<_> = registry.by_server().flat_map(|tools| self.passages(tools)).collect();
-        self.unknown(passages.iter()).into_iter().map(|passage| passage.text.clone()).collect()
+        let texts: Vec<_> = registry.by_server().flat_map(|tools| self.texts(tools)).collect();
+        self.unknown(texts.iter()).into_iter().map(|unknown| unknown.text.clone()).collect()
     }
 
     /// Takes tool vectors that the host computed or saved. A text that has a vector keeps it.
@@ -175,15 +173,15 @@ impl EmbeddingScorer {
     /// Those of [`vectors`](Self::vectors) that `registry` uses, so that a saved file does not grow for ever.
     pub fn vectors_for(&self, registry: &ToolRegistry) -> Vectors {
         let used: HashSet<_> =
-            registry.by_server().flat_map(|tools| self.passages(tools)).map(|passage| passage.key).collect();
+            registry.by_server().flat_map(|tools| self.texts(tools)).map(|text| text.key).collect();
         let mut vectors = self.vectors();
         vectors.entries.retain(|key, _| used.contains(key));
         vectors
     }
 
-    /// Forgets which vectors stand for which tools, for when the tools' texts change.
-    fn unindexed(self) -> Self {
-        Self { rows: Arc::default(), dimensions: None, ..self }
+    /// The size of the vectors, once any tool is indexed.
+    fn dimensions(&self) -> Option<usize> {
+        Some(self.rows.get(0)?.first()?.1.len())
     }
 
     fn ensure_same_model(&self, vectors: &Vectors) -> Result<()> {
@@ -214,42 +212,42 @@ impl EmbeddingScorer {
     }
 
     /// The texts of one server's tools.
-    fn passages(&self, tools: &[Tool]) -> Vec<Passage> {
+    fn texts(&self, tools: &[Tool]) -> Vec<ToolText> {
         let room = self.room(&self.tool_prefix);
-        let mut passages = Vec::with_capacity(tools.len());
+        let mut texts = Vec::with_capacity(tools.len());
         for (position, tool) in tools.iter().enumerate() {
             for text in representation::tool_texts(tool).filter(|text| !text.trim().is_empty()) {
                 let text = format!("{}{}", self.tool_prefix, first_chars(&text, room));
-                passages.push(Passage { tool: position, key: Key::of(&text), text });
+                texts.push(ToolText { tool: position, key: TextKey::of(&text), text });
             }
         }
-        passages
+        texts
     }
 
-    /// The passages without a vector, each text once.
-    fn unknown<'a>(&self, passages: impl Iterator<Item = &'a Passage>) -> Vec<&'a Passage> {
+    /// The texts without a vector, each text once.
+    fn unknown<'a>(&self, texts: impl Iterator<Item = &'a ToolText>) -> Vec<&'a ToolText> {
         let store = lock(&self.store);
         let mut seen = HashSet::new();
-        passages.filter(|passage| store.get(&passage.key).is_none() && seen.insert(passage.key)).collect()
+        texts.filter(|text| store.get(&text.key).is_none() && seen.insert(text.key)).collect()
     }
 
     /// Stores each batch as it comes, so that a failure loses no finished work.
-    fn embed(&self, passages: &[&Passage]) -> Result<()> {
+    fn embed(&self, texts: &[&ToolText]) -> Result<()> {
         let Some(embedder) = &self.embedder else {
             return Err(Error::scorer(format!(
                 "{} tool texts have no vector; embed `EmbeddingScorer::tool_texts_to_embed` and pass the result to `add_vectors` first",
-                passages.len()
+                texts.len()
             )));
         };
-        let report = |done| self.progress.iter().for_each(|report| report(done, passages.len()));
+        let report = |done| self.progress.iter().for_each(|report| report(done, texts.len()));
         let mut done = 0;
         report(done);
-        for batch in passages.chunks(embedder.max_batch().max(1)) {
-            let vectors = embedder.embed(&batch.iter().map(|passage| &*passage.text).collect::<Vec<_>>())?;
+        for batch in texts.chunks(embedder.max_batch().max(1)) {
+            let vectors = embedder.embed(&batch.iter().map(|unknown| &*unknown.text).collect::<Vec<_>>())?;
             if vectors.len() != batch.len() {
                 return Err(embedder::miscounted(batch.len(), vectors.len()));
             }
-            let keys = batch.iter().map(|passage| passage.key);
+            let keys = batch.iter().map(|text| text.key);
             lock(&self.store).add(keys.zip(vectors.into_iter().map(Vector::from)))?;
             done += batch.len();
             report(done);
@@ -260,7 +258,7 @@ impl EmbeddingScorer {
     /// What the model gets for `text`, unless there is nothing to compare.
     fn query_text(&self, text: &str) -> Option<String> {
         let (text, room) = (text.trim(), self.room(&self.query_prefix));
-        if text.is_empty() || self.dimensions.is_none() {
+        if text.is_empty() || self.dimensions().is_none() {
             return None;
         }
         if first_chars(text, room).len() == text.len() {
@@ -272,12 +270,13 @@ impl EmbeddingScorer {
     }
 
     fn query_vector(&self, text: &str, supplied: Option<&Vectors>, dimensions: usize) -> Result<Vector> {
-        let key = Key::of(text);
+        let key = TextKey::of(text);
         supplied.map_or(Ok(()), |vectors| self.ensure_same_model(vectors))?;
+        let cached = || lock(&self.recent).get(key);
         let vector = if let Some(vector) = supplied.and_then(|vectors| vectors.entries.get(&key)) {
             vector.clone()
-        } else if let Some(vector) = self.recent.get(key) {
-            return store::unit(vector, dimensions);
+        } else if let Some(vector) = cached() {
+            return cache::unit(vector, dimensions);
         } else if let Some(embedder) = &self.embedder {
             embedder.embed_query(text)?.into()
         } else {
@@ -285,8 +284,8 @@ impl EmbeddingScorer {
                 "a query has no vector; embed each of `texts_to_embed` and pass the result to `Gate::with_vectors`",
             ));
         };
-        let vector = store::unit(vector, dimensions)?;
-        self.recent.insert(key, vector.clone());
+        let vector = cache::unit(vector, dimensions)?;
+        lock(&self.recent).insert(key, vector.clone());
         Ok(vector)
     }
 }
@@ -297,29 +296,24 @@ impl IntentScorer for EmbeddingScorer {
         // For each server: its rows if it is unchanged, or else its texts.
         let servers = self.rows.kept_in(registry).zip(registry.by_server());
         let servers: Vec<_> = servers
-            .map(|(kept, tools)| kept.map(|(_, rows)| rows).ok_or_else(|| self.passages(tools)))
+            .map(|(kept, tools)| kept.map(|(_, rows)| rows).ok_or_else(|| self.texts(tools)))
             .collect();
-        let passages = || servers.iter().filter_map(|server| server.as_ref().err()).flatten();
+        let texts = || servers.iter().filter_map(|server| server.as_ref().err()).flatten();
         // Another thread's indexing may drop a spare vector meanwhile, so look again after embedding.
         loop {
-            let unknown = self.unknown(passages());
+            let unknown = self.unknown(texts());
             if !unknown.is_empty() {
                 self.embed(&unknown)?;
             }
             let mut store = lock(&self.store);
-            let row = |passage: &Passage| Some((passage.tool, store.get(&passage.key)?.clone()));
+            let row = |text: &ToolText| Some((text.tool, store.get(&text.key)?.clone()));
             let rows = servers.iter().map(|server| match server {
                 Ok(kept) => Some(Arc::clone(kept)),
-                Err(passages) => passages.iter().map(row).collect::<Option<Rows>>().map(Arc::new),
+                Err(texts) => texts.iter().map(row).collect::<Option<Rows>>().map(Arc::new),
             });
             if let Some(rows) = rows.collect::<Option<Vec<_>>>() {
-                store.settle(passages().map(|passage| passage.key));
-                let dimensions = rows.iter().find_map(|rows| Some(rows.first()?.1.len()));
-                return Ok(Box::new(Self {
-                    rows: Arc::new(PerServer::new(registry, rows)),
-                    dimensions,
-                    ..self.clone()
-                }));
+                store.settle(texts().map(|text| text.key));
+                return Ok(Box::new(Self { rows: Arc::new(PerServer::new(registry, rows)), ..self.clone() }));
             }
         }
     }
@@ -327,7 +321,7 @@ impl IntentScorer for EmbeddingScorer {
     fn score(&self, query: &Query<'_>) -> Result<Vec<f32>> {
         let registry = self.rows.registry();
         let mut scores = vec![0.0_f32; registry.tools().len()];
-        let (Some(text), Some(dimensions)) = (self.query_text(query.text()), self.dimensions) else {
+        let (Some(text), Some(dimensions)) = (self.query_text(query.text()), self.dimensions()) else {
             return Ok(scores);
         };
         let asked = self.query_vector(&text, query.vectors(), dimensions)?;
@@ -335,10 +329,12 @@ impl IntentScorer for EmbeddingScorer {
             return Ok(scores);
         }
         let asked = ArrayView1::from(&*asked);
+        let (unrelated, identical) = self.cosine_range;
         for server in query.visibility(scores.len()).servers(registry) {
             let start = registry.positions_of(server).start;
             for (place, vector) in self.rows.get(server).into_iter().flatten() {
-                let score = representation::score(ArrayView1::from(&**vector).dot(&asked), self.cosine_range);
+                let cosine = ArrayView1::from(&**vector).dot(&asked);
+                let score = ((cosine - unrelated) / (identical - unrelated)).clamp(0.0, 1.0);
                 scores[start + place] = score.max(scores[start + place]);
             }
         }
@@ -349,12 +345,15 @@ impl IntentScorer for EmbeddingScorer {
         representation::confidence(text::head(query.text(), self.max_chars), self.english_only)
     }
 
-    fn calibration(&self) -> Option<super::Calibration> {
-        Some(super::Calibration::embedding())
+    fn calibration(&self) -> Option<Calibration> {
+        Some(Calibration::embedding())
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        self.query_text(text).into_iter().filter(|text| self.recent.get(Key::of(text)).is_none()).collect()
+        self.query_text(text)
+            .filter(|text| lock(&self.recent).get(TextKey::of(text)).is_none())
+            .into_iter()
+            .collect()
     }
 }
 

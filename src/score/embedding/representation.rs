@@ -1,4 +1,4 @@
-//! What is embedded, and what a cosine is worth.
+//! What is embedded, and how far a vector can be trusted.
 
 use serde_json::Value;
 
@@ -6,9 +6,6 @@ use crate::registry::Tool;
 use crate::text::bounded::sentences;
 use crate::{json, text};
 
-/// The cosines that score 0 and 1 unless the host says otherwise. A score is then the
-/// cosine itself, which is what the paper's threshold refers to.
-pub(super) const COSINE_RANGE: (f32, f32) = (0.0, 1.0);
 /// More of a description takes longer to embed and ranks no better.
 const ABOUT_BYTES: usize = 400;
 const PARAMETERS: usize = 10;
@@ -46,11 +43,6 @@ pub(super) fn confidence(text: &str, english_only: bool) -> f32 {
     let unread = if english_only { letters.clone().filter(|c| !is_latin(c)).count() } else { 0 };
     let language = 1.0 - (1.0 - FOREIGN) * unread as f32 / letters.count().max(1) as f32;
     language / (1.0 + BLUR * sentences(text).len().saturating_sub(1) as f32)
-}
-
-/// A cosine as a score in `0..=1`.
-pub(super) fn score(cosine: f32, (unrelated, identical): (f32, f32)) -> f32 {
-    ((cosine - unrelated) / (identical - unrelated)).clamp(0.0, 1.0)
 }
 
 /// `listOpen_issues` as `list Open issues`.

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -65,4 +66,10 @@ pub(super) fn digest(tokenizer: &str, weights: &Path) -> io::Result<u64> {
     hasher.update(tokenizer.as_bytes());
     io::copy(&mut File::open(weights)?, &mut hasher)?;
     Ok(hasher.digest())
+}
+
+/// Changes when the file is replaced.
+pub(super) fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = fs::metadata(path).ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }

@@ -5,11 +5,11 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use crate::score::lock;
 
 pub(super) struct Pool<T> {
-    state: Mutex<State<T>>,
+    state: Mutex<Stock<T>>,
     returned: Condvar,
 }
 
-struct State<T> {
+struct Stock<T> {
     idle: Vec<T>,
     /// How many more may be opened.
     unopened: usize,
@@ -23,7 +23,7 @@ struct Loan<'a, T> {
 
 impl<T> Pool<T> {
     pub fn new(first: T, size: usize) -> Self {
-        let state = State { idle: vec![first], unopened: size.saturating_sub(1) };
+        let state = Stock { idle: vec![first], unopened: size.saturating_sub(1) };
         Self { state: Mutex::new(state), returned: Condvar::new() }
     }
 

@@ -1,6 +1,7 @@
 //! The documents that one search runs over, which may lie in several segments.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,53 +9,52 @@ use std::sync::Arc;
 use super::segment::{Posting, Segment};
 use crate::score::Visibility;
 
-/// Documents that follow each other both in a segment and among the scores.
-#[derive(Clone, Debug)]
-pub(super) struct Run {
-    pub documents: Range<usize>,
-    /// Where the first one's score goes.
-    pub position: usize,
+pub(super) struct Corpus<'a> {
+    pub parts: Cow<'a, [Part]>,
+    pub visibility: Visibility,
+}
+
+impl Corpus<'_> {
+    /// Where `term` occurs.
+    pub fn hits<'a>(&'a self, term: &str) -> impl Iterator<Item = Hits<'a>> {
+        self.parts.iter().flat_map(move |part| part.hits(term))
+    }
+
+    /// Whether a listed document of `part` has `term`.
+    pub fn lists(&self, part: &Part, term: &str) -> bool {
+        part.hits(term).flat_map(Hits::each).any(|(position, _)| self.visibility.lists(position))
+    }
 }
 
 /// The documents of one segment that are in use.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Part {
     pub segment: Arc<Segment>,
     /// In order of document.
     pub runs: Vec<Run>,
 }
 
-/// Some of a term's postings, all within one run.
-#[derive(Clone, Copy)]
-pub(super) struct Hits<'a> {
-    postings: &'a [Posting],
-    /// The run's position less its first document, wrapping.
-    shift: usize,
+/// Documents that follow each other both in a segment and among the scores.
+#[derive(Clone)]
+pub(super) struct Run {
+    pub documents: Range<usize>,
+    /// Where the first one's score goes.
+    pub position: usize,
 }
 
-pub(super) struct Corpus<'a> {
-    pub parts: Cow<'a, [Part]>,
-    pub visibility: Visibility,
-}
+/// A run and the segment in which it lies.
+pub(super) type PlacedRun = (Arc<Segment>, Run);
 
 impl Part {
-    pub fn whole(segment: Segment) -> Self {
-        let runs = vec![Run { documents: 0..segment.documents, position: 0 }];
-        Self { segment: Arc::new(segment), runs }
-    }
-
     /// Groups runs by their segment, the part with the most documents first.
-    pub fn gather<'a>(runs: impl IntoIterator<Item = (&'a Arc<Segment>, Run)>) -> Vec<Self> {
-        let (mut parts, mut numbers) = (Vec::<Self>::new(), HashMap::new());
+    pub fn gather(runs: impl IntoIterator<Item = PlacedRun>) -> Vec<Self> {
+        let (mut parts, mut numbers) = (Vec::new(), HashMap::new());
         for (segment, run) in runs {
-            let number = match parts.last() {
-                Some(last) if Arc::ptr_eq(&last.segment, segment) => parts.len() - 1,
-                _ => *numbers.entry(Arc::as_ptr(segment)).or_insert(parts.len()),
-            };
-            match parts.get_mut(number) {
-                Some(part) => part.runs.push(run),
-                None => parts.push(Self { segment: segment.clone(), runs: vec![run] }),
-            }
+            let number = *numbers.entry(Arc::as_ptr(&segment)).or_insert_with(|| {
+                parts.push(Self { segment, runs: Vec::new() });
+                parts.len() - 1
+            });
+            parts[number].runs.push(run);
         }
         for part in &mut parts {
             part.runs.sort_unstable_by_key(|run| run.documents.start);
@@ -67,7 +67,7 @@ impl Part {
                 follows
             });
         }
-        parts.sort_by_cached_key(|part| std::cmp::Reverse(part.documents()));
+        parts.sort_by_cached_key(|part| Reverse(part.documents()));
         parts
     }
 
@@ -76,63 +76,35 @@ impl Part {
     }
 
     /// The term's postings that are in use. Postings and runs skip ahead in turn, so the others cost next to nothing.
-    pub fn hits(&self, term: usize) -> impl Iterator<Item = Hits<'_>> {
+    fn hits<'a>(&'a self, term: &str) -> impl Iterator<Item = Hits<'a>> + use<'a> {
         let (mut postings, mut runs) = (self.segment.postings(term), self.runs.as_slice());
         std::iter::from_fn(move || {
-            loop {
-                let first = postings.first()?.document as usize;
-                runs = skip_while(runs, |run| run.documents.end <= first);
-                let run = runs.first()?;
-                let from = skip_while(postings, |posting| (posting.document as usize) < run.documents.start);
-                postings = skip_while(from, |posting| (posting.document as usize) < run.documents.end);
-                let (within, _) = from.split_at(from.len() - postings.len());
-                if !within.is_empty() {
-                    return Some(Hits {
-                        postings: within,
-                        shift: run.position.wrapping_sub(run.documents.start),
-                    });
-                }
-            }
+            let first = postings.first()?.document as usize;
+            runs = &runs[runs.partition_point(|run| run.documents.end <= first)..];
+            let run = runs.first()?;
+            let before =
+                |document| postings.partition_point(|posting| (posting.document as usize) < document);
+            let (start, end) = (before(run.documents.start), before(run.documents.end));
+            let hits = Hits { postings: &postings[start..end], run };
+            postings = &postings[end..];
+            Some(hits)
         })
     }
 }
 
-/// The items from the first that is not `before`, in a sorted list. Skipping none or all takes no search.
-fn skip_while<T>(items: &[T], before: impl Fn(&T) -> bool) -> &[T] {
-    let count = match items {
-        [first, ..] if !before(first) => 0,
-        [.., last] if before(last) => items.len(),
-        _ => items.partition_point(before),
-    };
-    items.split_at(count).1
+/// A term's postings within one run.
+#[derive(Clone, Copy)]
+pub(super) struct Hits<'a> {
+    postings: &'a [Posting],
+    run: &'a Run,
 }
 
 impl Hits<'_> {
     /// Each document's position among the scores, and the term's weight there.
     pub fn each(self) -> impl Iterator<Item = (usize, f32)> {
-        let position = move |posting: &Posting| (posting.document as usize).wrapping_add(self.shift);
-        self.postings.iter().map(move |posting| (position(posting), posting.weight))
-    }
-
-    /// How many are in listed documents.
-    pub fn listed(self, visibility: &Visibility) -> usize {
-        match visibility.flags() {
-            None => self.postings.len(),
-            Some(flags) => self.each().filter(|&(position, _)| flags.get(position) == Some(&true)).count(),
-        }
-    }
-}
-
-impl Corpus<'_> {
-    /// Whether a listed document of `part` has its term.
-    pub fn lists(&self, part: &Part, term: usize) -> bool {
-        part.hits(term).flat_map(Hits::each).any(|(position, _)| self.visibility.lists(position))
-    }
-
-    /// The postings of the term `text` in every part.
-    pub fn hits<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Hits<'a>> {
-        let found =
-            self.parts.iter().filter_map(move |part| Some(part.hits(part.segment.vocabulary.find(text)?)));
-        found.flatten()
+        let (first, position) = (self.run.documents.start, self.run.position);
+        self.postings
+            .iter()
+            .map(move |posting| (posting.document as usize - first + position, posting.weight))
     }
 }

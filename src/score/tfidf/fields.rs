@@ -8,8 +8,8 @@ use crate::text;
 /// How much of a server's description is read, since it is indexed with each of the server's tools.
 const SERVER_BYTES: usize = 1_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::score) enum TextField {
     Name,
     Title,
     Server,
@@ -29,12 +29,12 @@ pub(super) enum Field {
     Requests,
 }
 
-pub(super) const FIELDS: usize = Field::Requests as usize + 1;
+pub(super) const FIELDS: usize = TextField::Requests as usize + 1;
 
-impl Field {
+impl TextField {
     /// What one mention counts in a field of `words` words. The longer the field, the less, so
     /// that a description gains little by listing keywords.
-    pub fn weight(self, words: f32) -> f32 {
+    pub(super) fn weight(self, words: f32) -> f32 {
         // The weight in a short field, and the length at which it has halved.
         let (weight, halved_at) = match self {
             Self::Name => (2.5, 6.0),
@@ -61,38 +61,36 @@ pub(super) fn texts<'a>(
     (own, shared): (Vec<&'a str>, Vec<&'a str>),
     input: &'a Value,
     output: Option<&'a Value>,
-) -> Vec<(Field, &'a str)> {
-    let mut texts = Vec::with_capacity(32);
-    texts.extend([
-        (Field::Name, tool.id().name()),
-        (Field::Title, tool.title()),
-        (Field::Server, tool.id().server()),
-        (Field::Background, text::head(server_description, SERVER_BYTES)),
-    ]);
-    texts.extend(
-        own.first().copied().into_iter().chain(tool.host_summary()).map(|text| (Field::Opening, text)),
-    );
-    texts.extend(own.iter().skip(1).map(|sentence| (Field::Description, *sentence)));
-    texts.extend(shared.iter().map(|sentence| (Field::Background, *sentence)));
-    texts.extend(tool.examples().iter().map(|example| (Field::Example, example.as_str())));
+) -> Vec<(TextField, &'a str)> {
+    let mut texts = vec![
+        (TextField::Name, tool.id().name()),
+        (TextField::Title, tool.title()),
+        (TextField::Server, tool.id().server()),
+        (TextField::Background, text::head(server_description, SERVER_BYTES)),
+    ];
+    let openings = own.first().copied().into_iter().chain(tool.host_summary());
+    texts.extend(openings.map(|text| (TextField::Opening, text)));
+    texts.extend(own.iter().skip(1).map(|sentence| (TextField::Description, *sentence)));
+    texts.extend(shared.iter().map(|sentence| (TextField::Background, *sentence)));
+    texts.extend(tool.examples().iter().map(|example| (TextField::Example, example.as_str())));
     parameters(input, &mut |field, text| texts.push((field, text)));
     if let Some(output) = output {
-        parameters(output, &mut |_, text| texts.push((Field::Output, text)));
+        parameters(output, &mut |_, text| texts.push((TextField::Output, text)));
     }
     texts
 }
 
 /// The order of a tool's texts has no effect on its document.
-fn parameters<'a>(root: &'a Value, read: &mut impl FnMut(Field, &'a str)) {
+fn parameters<'a>(root: &'a Value, read: &mut impl FnMut(TextField, &'a str)) {
     for (key, value) in schema::reachable(root).into_iter().filter_map(Value::as_object).flatten() {
         match (key.as_str(), value) {
             ("properties", Value::Object(named)) => {
-                named.keys().for_each(|name| read(Field::ParameterName, name))
+                named.keys().for_each(|name| read(TextField::ParameterName, name))
             }
-            ("description", Value::String(description)) => read(Field::ParameterText, description),
-            ("const", Value::String(choice)) => read(Field::Choice, choice),
+            ("description", Value::String(description)) => read(TextField::ParameterText, description),
+            ("const", Value::String(choice)) => read(TextField::Choice, choice),
             ("enum", Value::Array(choices)) => {
-                choices.iter().filter_map(Value::as_str).for_each(|choice| read(Field::Choice, choice));
+                choices.iter().filter_map(Value::as_str).for_each(|choice| read(TextField::Choice, choice));
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::corpus::{Part, Run};
+use super::corpus::{Part, PlacedRun, Run};
 use super::segment::{Segment, SegmentBuilder};
 use super::server::ServerIndex;
 use crate::registry::{PerServer, ToolRegistry};
@@ -12,42 +12,37 @@ use crate::registry::{PerServer, ToolRegistry};
 const SIZE_STEP: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Index {
-    pub servers: PerServer<ServerIndex>,
+pub(super) struct LexicalIndex {
+    servers: PerServer<ServerIndex>,
     /// For each server, its segment and its first document there.
     places: Vec<(Arc<Segment>, usize)>,
     /// Every tool.
     pub parts: Vec<Part>,
 }
 
-impl Index {
+impl LexicalIndex {
     pub fn registry(&self) -> &ToolRegistry {
         self.servers.registry()
     }
 
+    pub fn server(&self, server: usize) -> &ServerIndex {
+        self.servers.get(server).expect("each server has an index")
+    }
+
     /// The index of another registry. It reads only the servers that are new or have changed, into one new segment.
     pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
-        let mut builder = SegmentBuilder::default();
-        let (mut servers, mut firsts) = (Vec::with_capacity(registry.server_count()), Vec::new());
-        for (server, kept) in self.servers.kept_in(registry).enumerate() {
-            match kept.and_then(|(number, kept)| Some((kept, self.places.get(number)?))) {
-                Some((kept, (segment, first))) => {
-                    firsts.push((Some(segment), *first));
-                    servers.push(kept.clone());
-                }
-                None => {
-                    firsts.push((None, builder.documents));
-                    servers.push(Arc::new(ServerIndex::read(registry, server, &mut builder)));
-                }
-            }
-        }
+        let (mut builder, mut firsts) = (SegmentBuilder::default(), vec![0; registry.server_count()]);
+        let servers = self.servers.for_registry(registry, |server| {
+            firsts[server] = builder.documents;
+            let tools: Vec<_> = registry.tools_of(server).iter().enumerate().collect();
+            ServerIndex::read(registry, &tools, &mut builder)
+        });
         let fresh = Arc::new(builder.finish());
-        let places = firsts.into_iter().map(|(segment, first)| (segment.unwrap_or(&fresh).clone(), first));
-        let mut index =
-            Self { servers: PerServer::new(registry, servers), places: Vec::new(), parts: Vec::new() };
-        index.places.reserve_exact(registry.server_count());
-        index.places.extend(places);
-        index.parts = index.parts_of(0..registry.server_count());
+        let places = firsts.into_iter().zip(self.servers.kept_in(registry)).map(|(first, kept)| {
+            kept.map_or_else(|| (fresh.clone(), first), |(number, _)| self.places[number].clone())
+        });
+        let mut index = Self { servers, places: places.collect(), parts: Vec::new() };
+        index.gather_parts();
         // Merging copies postings, and a tenant must hold no copy of the shared ones.
         if !registry.is_of_tenant() {
             index.merge_segments();
@@ -56,13 +51,13 @@ impl Index {
     }
 
     /// The segment and the documents of the server with this number.
-    pub fn run_of(&self, server: usize) -> Option<(&Arc<Segment>, Run)> {
-        let ((segment, first), positions) = (self.places.get(server)?, self.registry().positions_of(server));
-        Some((segment, Run { documents: *first..first + positions.len(), position: positions.start }))
+    pub fn run_of(&self, server: usize) -> PlacedRun {
+        let ((segment, first), positions) = (&self.places[server], self.registry().positions_of(server));
+        (segment.clone(), Run { documents: *first..first + positions.len(), position: positions.start })
     }
 
-    fn parts_of(&self, servers: impl Iterator<Item = usize>) -> Vec<Part> {
-        Part::gather(servers.filter_map(|server| self.run_of(server)))
+    fn gather_parts(&mut self) {
+        self.parts = Part::gather((0..self.places.len()).map(|server| self.run_of(server)));
     }
 
     /// Merges the first segment that is too small beside the rest, or is mostly out of use, with all smaller ones.
@@ -72,7 +67,7 @@ impl Index {
             smaller -= part.documents();
             part.documents() >= SIZE_STEP * smaller && 2 * part.documents() >= part.segment.documents
         };
-        let (_, merged) = self.parts.split_at(self.parts.iter().take_while(stands_alone).count());
+        let merged = &self.parts[self.parts.iter().take_while(stands_alone).count()..];
         if merged.is_empty() {
             return;
         }
@@ -94,7 +89,7 @@ impl Index {
         for (server, first) in moved {
             self.places[server] = (segment.clone(), first);
         }
-        self.parts = self.parts_of(0..self.places.len());
+        self.gather_parts();
     }
 }
 
@@ -115,7 +110,7 @@ mod tests {
         (0..servers).fold(ToolRegistry::default(), add)
     }
 
-    fn documents_outside(index: &Index, earlier: &Index) -> usize {
+    fn documents_outside(index: &LexicalIndex, earlier: &LexicalIndex) -> usize {
         let is_new = |part: &&Part| !earlier.parts.iter().any(|old| Arc::ptr_eq(&old.segment, &part.segment));
         index.parts.iter().filter(is_new).map(|part| part.segment.documents).sum()
     }
@@ -123,7 +118,7 @@ mod tests {
     #[test]
     fn only_a_changed_server_is_indexed_again() {
         let first = registry(20);
-        let index = Index::default().for_registry(&first);
+        let index = LexicalIndex::default().for_registry(&first);
         for (changed, indexed) in [
             (first.with_server_unavailable("s3"), 0),
             (first.without_server("s3"), 0),
@@ -140,7 +135,7 @@ mod tests {
     #[test]
     fn a_tenant_indexes_only_its_private_tools_however_few_shared_ones_it_has() {
         let shared = registry(20);
-        let index = Index::default().for_registry(&shared);
+        let index = LexicalIndex::default().for_registry(&shared);
         let private = ToolRegistry::default().with_server("own", &listing("new")).unwrap();
         let tenant = shared.for_tenant(&["s3".to_owned()].into(), &private).unwrap();
         assert_eq!(documents_outside(&index.for_registry(&tenant), &index), 3);
@@ -148,7 +143,7 @@ mod tests {
 
     #[test]
     fn many_changes_leave_few_segments_and_little_waste() {
-        let mut index = Index::default().for_registry(&registry(100));
+        let mut index = LexicalIndex::default().for_registry(&registry(100));
         for change in 0..300 {
             let server = format!("s{}", change * 7 % 100);
             index = index.for_registry(

@@ -1,23 +1,21 @@
+//! Scoring by shared words. A tool is a document, and a term is the stem of a word.
+
 mod corpus;
-mod description;
 mod fields;
 mod index;
-mod query;
 mod search;
 mod segment;
 mod server;
-mod synonyms;
 mod view;
-mod vocabulary;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use self::corpus::{Corpus, Hits, Part};
-use self::fields::Field;
-use self::index::Index;
-use self::search::Search;
+use self::corpus::{Corpus, Hits, Part, Run};
+pub(super) use self::fields::TextField;
+use self::index::LexicalIndex;
+use self::search::TermSearch;
 use self::segment::SegmentBuilder;
 pub(crate) use self::view::View;
 use super::{Hybrid, IntentScorer, Query, Visibility};
@@ -45,7 +43,7 @@ use crate::text::words::{self, Kind};
 /// ```
 #[derive(Clone, Default)]
 pub struct TfIdf {
-    index: Arc<Index>,
+    index: Arc<LexicalIndex>,
 }
 
 impl TfIdf {
@@ -59,7 +57,15 @@ impl TfIdf {
         Self { index: Arc::new(self.index.for_registry(registry)) }
     }
 
-    /// The index that `scorer` already holds, which saves building a second one.
+    /// As [`for_registry`](Self::for_registry), unless one of `scorers` holds that index already.
+    pub(super) fn beside(&self, scorers: &[Arc<dyn IntentScorer>], registry: &ToolRegistry) -> Self {
+        // A host's scorer may have indexed some other registry.
+        let fits = |held: &&Self| held.tools() == registry.tools().len();
+        let held = scorers.iter().filter_map(|scorer| Self::within(&**scorer)).find(fits);
+        held.cloned().unwrap_or_else(|| self.for_registry(registry))
+    }
+
+    /// The index that `scorer` holds, if it is TF-IDF or a hybrid.
     pub(super) fn within(scorer: &dyn IntentScorer) -> Option<&Self> {
         let scorer: &dyn Any = scorer;
         scorer.downcast_ref().or_else(|| scorer.downcast_ref::<Hybrid>().map(|hybrid| &hybrid.lexical))
@@ -121,19 +127,19 @@ impl IntentScorer for TfIdf {
     }
 
     fn explain(&self, query: &Query<'_>, tool: usize) -> Vec<(String, f32)> {
-        let mut shares: Vec<_> = self.with_view(query, |view| {
+        self.with_view(query, |view| {
             let of_tool = |scores: Vec<f32>| scores.get(tool).copied().unwrap_or_default();
             let score = of_tool(view.scores(query.text()));
             let own = of_tool(view.own_scores(query.text())).min(score);
 
-            let matched: Vec<_> = Search::new(&view.corpus, query.text()).matches(tool).collect();
-            let total = matched.iter().map(|(_, value)| value).sum::<f32>().max(f32::MIN_POSITIVE);
-            let shares = matched.into_iter().map(|(term, value)| (term, own * value / total));
-            let shares = shares.chain([("(needed by a better match)", score - own)]);
-            shares.filter(|(_, share)| *share > 0.0).map(|(term, share)| (term.to_owned(), share)).collect()
-        });
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-        shares
+            let mut shares = TermSearch::new(&view.corpus, query.text()).matches(tool);
+            let total = shares.iter().map(|(_, value)| value).sum::<f32>().max(f32::MIN_POSITIVE);
+            shares.iter_mut().for_each(|(_, value)| *value = own * *value / total);
+            shares.push(("(needed by a better match)".into(), score - own));
+            shares.retain(|(_, share)| *share > 0.0);
+            shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+            shares
+        })
     }
 }
 
@@ -147,25 +153,19 @@ impl fmt::Debug for TfIdf {
 pub(super) struct RequestIndex(Part);
 
 impl RequestIndex {
-    /// A document for each request.
-    pub fn of_each<'a>(requests: impl Iterator<Item = &'a str>) -> Self {
+    /// A document for each list of requests.
+    pub fn new<'a>(field: TextField, documents: impl Iterator<Item = Vec<&'a str>>) -> Self {
         let mut builder = SegmentBuilder::default();
-        requests.for_each(|request| builder.add(&[(Field::Request, request)]));
-        Self(Part::whole(builder.finish()))
-    }
-
-    /// A document for each group of requests.
-    pub fn of_groups<'a>(groups: impl Iterator<Item = impl Iterator<Item = &'a str>>) -> Self {
-        let mut builder = SegmentBuilder::default();
-        groups.for_each(|group| {
-            builder.add(&group.map(|request| (Field::Requests, request)).collect::<Vec<_>>())
-        });
-        Self(Part::whole(builder.finish()))
+        for requests in documents {
+            builder.add(&requests.into_iter().map(|request| (field, request)).collect::<Vec<_>>());
+        }
+        let runs = vec![Run { documents: 0..builder.documents, position: 0 }];
+        Self(Part { segment: Arc::new(builder.finish()), runs })
     }
 
     pub fn scores(&self, text: &str, visibility: &Visibility) -> Vec<f32> {
         let corpus = Corpus { parts: std::slice::from_ref(&self.0).into(), visibility: visibility.clone() };
-        search::into_scores(Search::new(&corpus, text).evidence(), visibility)
+        search::into_scores(TermSearch::new(&corpus, text).evidence())
     }
 }
 
@@ -200,11 +200,7 @@ mod tests {
         let text = "tickets about Mars, and nothing else at all";
         let terms = scorer().explain(&Query::new(text), 0);
         assert_eq!(terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(), ["ticket", "mar"]);
-        assert!(
-            (terms.iter().map(|(_, share)| share).sum::<f32>()
-                - scorer().score(&Query::new(text)).unwrap()[0])
-                .abs()
-                < 1e-6
-        );
+        let sum: f32 = terms.iter().map(|(_, share)| share).sum();
+        assert!((sum - scorer().score(&Query::new(text)).unwrap()[0]).abs() < 1e-6);
     }
 }

@@ -1,12 +1,26 @@
-//! Scores the documents of a corpus for a text.
+//! Turns a text into terms, and scores the documents of a corpus by them.
 
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::corpus::{Corpus, Hits};
-use super::query::Reader;
-use crate::score::Visibility;
-use crate::score::top::{greatest, larger};
-use crate::text::bounded::BoundedText;
+use crate::text::bounded::{BoundedText, MAX_CLAUSES};
+use crate::text::english;
+use crate::text::values::{self, ValueKind};
+use crate::text::words::{self, Kind};
+
+// What each kind of word counts, where an ordinary one counts 1.
+const VAGUE: f32 = 0.6;
+const FILLER: f32 = 0.1;
+const PAIR: f32 = 0.7;
+const CHARACTER: f32 = 0.2;
+// What a term counts that the text only suggests.
+const SYNONYM: f32 = 0.45;
+const PREFIX: f32 = 0.3;
+const HINT: f32 = 0.3;
+const IMPLIED: f32 = 0.6;
+
+const MIN_PREFIX_CHARS: usize = 3;
+const MAX_EXTENSIONS: usize = 6;
 
 /// Evidence is divided by the text's length to this power. A long text matches more by chance,
 /// but most of its words are not about the tool.
@@ -18,217 +32,150 @@ const HALF: f32 = 0.7;
 /// Imagined further tools that share no word with the real ones, since a few say little about what is rare.
 const PADDING: f32 = 8.0;
 
-/// Where the terms of one text occur.
-pub(super) struct Search<'a> {
-    visibility: &'a Visibility,
-    /// Each term once, in order.
-    terms: Vec<Found<'a>>,
-    hits: Vec<Hits<'a>>,
-    /// A clause, a position in `terms`, and what the term counts in the clause. In order of term.
-    weights: Vec<(u32, usize, f32)>,
-    /// How much each clause says, in words.
+/// The terms that one text has or suggests, and where they occur in a corpus.
+pub(super) struct TermSearch<'a> {
+    corpus: &'a Corpus<'a>,
+    /// Sorted, so that sums round alike however the corpus is divided.
+    terms: BTreeMap<String, SoughtTerm<'a>>,
+    /// How much each clause says, in words, whether or not the corpus knows them.
     lengths: Vec<f32>,
 }
 
-struct Found<'a> {
-    text: &'a str,
-    /// The most that it counts in any clause.
-    weight: f32,
+struct SoughtTerm<'a> {
+    /// What it counts in each clause.
+    weights: [f32; MAX_CLAUSES],
     /// Inverse document frequency among the listed documents, scaled to be 1 for a term of one document.
     rarity: f32,
-    /// Positions in [`Search::hits`].
-    hits: Range<usize>,
+    hits: Vec<Hits<'a>>,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(corpus: &'a Corpus<'a>, text: &str) -> Self {
-        let text = BoundedText::new(text);
-        let mut reader = Reader::new(corpus, text.text().len());
-        text.clauses().into_iter().for_each(|clause| reader.read_clause(clause));
-        let Reader { mut mentions, lengths, .. } = reader;
-        mentions.sort_unstable_by_key(|mention| (mention.term.order(), mention.clause));
+impl SoughtTerm<'_> {
+    /// What it counts in the whole text.
+    fn weight(&self) -> f32 {
+        self.weights.into_iter().fold(0.0, f32::max)
+    }
+}
 
-        let visibility = &corpus.visibility;
-        let idf = |having: usize| ((visibility.listed_count() as f32 + PADDING) / having.max(1) as f32).ln();
-        let rarest = idf(1);
-        let room = mentions.len();
-        let (mut terms, mut hits, mut weights) =
-            (Vec::with_capacity(room), Vec::with_capacity(room), Vec::with_capacity(room));
-        for same_term in mentions.chunk_by(|a, b| a.term.order() == b.term.order()) {
-            let Some(term) = same_term.first().map(|mention| mention.term) else { continue };
-            let (start, mut having, mut weight) = (hits.len(), 0, 0.0);
-            for (number, part) in (0..).zip(&*corpus.parts) {
-                let id = if number == term.part {
-                    Some(term.id as usize)
-                } else {
-                    part.segment.vocabulary.find(term.text)
-                };
-                for found in id.into_iter().flat_map(|id| part.hits(id)) {
-                    having += found.listed(visibility);
-                    hits.push(found);
-                }
-            }
-            for same_clause in same_term.chunk_by(|a, b| a.clause == b.clause) {
-                let most = same_clause.iter().map(|mention| mention.weight).fold(0.0, larger);
-                weights.extend(same_clause.first().map(|mention| (mention.clause, terms.len(), most)));
-                weight = larger(weight, most);
-            }
-            terms.push(Found {
-                text: term.text,
-                weight,
-                rarity: idf(having) / rarest,
-                hits: start..hits.len(),
-            });
-        }
-        Self { visibility, terms, hits, weights, lengths }
+impl<'a> TermSearch<'a> {
+    pub fn new(corpus: &'a Corpus<'a>, text: &str) -> Self {
+        let mut search = Self { corpus, terms: BTreeMap::new(), lengths: Vec::new() };
+        BoundedText::new(text).clauses().into_iter().for_each(|clause| search.read_clause(clause));
+        search
     }
 
     /// The evidence for each document, from 0 up.
     pub fn evidence(&self) -> Vec<f32> {
-        let nothing = || vec![0.0; self.visibility.tools()];
-        let mut whole = nothing();
-        let terms = self.terms.iter().map(|term| (term, term.weight));
-        self.accumulate(terms, self.lengths.iter().sum(), &mut whole);
+        let visibility = &self.corpus.visibility;
+        let mut whole = self.sums(SoughtTerm::weight, self.lengths.iter().sum());
         if self.lengths.len() == 1 {
             return whole;
         }
-        let (overall, mut best, mut part) = (self.peak(&whole), nothing(), nothing());
-        for (clause, &length) in (0..).zip(&self.lengths) {
-            let own = self.weights.iter().filter(|(of, ..)| *of == clause);
-            self.accumulate(
-                own.filter_map(|&(_, term, weight)| Some((self.terms.get(term)?, weight))),
-                length,
-                &mut part,
-            );
+        let (overall, mut best) = (visibility.best(&whole), vec![0.0_f32; whole.len()]);
+        for (clause, &length) in self.lengths.iter().enumerate() {
+            let sums = self.sums(|term| term.weights[clause], length);
             // Halfway to the overall peak, so that a wordy clause does not crowd out a terse one.
-            let peak = self.peak(&part);
+            let peak = visibility.best(&sums);
             let scale = if peak > 0.0 { (overall / peak).sqrt() } else { 1.0 };
-            self.pairwise(&mut best, &mut part, |best, part| {
-                *best = larger(*best, std::mem::take(part) * scale)
-            });
+            best.iter_mut().zip(sums).for_each(|(best, sum)| *best = best.max(sum * scale));
         }
-        self.pairwise(&mut whole, &mut best, |whole, best| *whole += BEST_CLAUSE * (*best - *whole));
+        whole.iter_mut().zip(best).for_each(|(whole, best)| *whole += BEST_CLAUSE * (best - *whole));
         whole
     }
 
     /// The terms that the document at `position` has, with what each adds, before the text's length is allowed for.
-    pub fn matches(&self, position: usize) -> impl Iterator<Item = (&'a str, f32)> {
-        self.terms.iter().filter_map(move |term| {
+    pub fn matches(self, position: usize) -> Vec<(String, f32)> {
+        let matches = self.terms.into_iter().filter_map(|(text, term)| {
             let (_, weight) =
-                self.hits_of(term).iter().flat_map(|hits| hits.each()).find(|&(at, _)| at == position)?;
-            Some((term.text, term.weight * term.rarity * weight))
-        })
-    }
-
-    fn accumulate<'t>(
-        &'t self,
-        terms: impl Iterator<Item = (&'t Found<'a>, f32)>,
-        length: f32,
-        sums: &mut [f32],
-    ) {
-        let scale = length.max(1.0).powf(-LENGTH_POWER);
-        for (term, weight) in terms {
-            let factor = scale * weight * term.rarity;
-            for hits in self.hits_of(term) {
-                hits.each().for_each(|(position, weight)| sums[position] += factor * weight);
-            }
-        }
-    }
-
-    fn hits_of(&self, term: &Found<'_>) -> &[Hits<'a>] {
-        self.hits.get(term.hits.clone()).unwrap_or_default()
-    }
-
-    /// The highest sum of a listed document.
-    fn peak(&self, sums: &[f32]) -> f32 {
-        let peaks = self.visibility.scored().map(|range| {
-            let sums = sums.get(range.clone()).unwrap_or_default();
-            let Some(flags) = self.visibility.flags().and_then(|flags| flags.get(range)) else {
-                return greatest(sums);
-            };
-            sums.iter()
-                .zip(flags)
-                .map(|(&sum, &is_listed)| if is_listed { sum } else { 0.0 })
-                .fold(0.0, larger)
+                term.hits.iter().flat_map(|hits| hits.each()).find(|&(at, _)| at == position)?;
+            Some((text, term.weight() * term.rarity * weight))
         });
-        peaks.fold(0.0, larger)
+        matches.collect()
     }
 
-    fn pairwise(&self, a: &mut [f32], b: &mut [f32], change: impl Fn(&mut f32, &mut f32)) {
-        for range in self.visibility.scored() {
-            let (a, b) = (a.get_mut(range.clone()).unwrap_or_default(), b.get_mut(range).unwrap_or_default());
-            a.iter_mut().zip(b).for_each(|(a, b)| change(a, b));
+    /// What the terms add up to in each document, for a text of `length` words.
+    fn sums(&self, weight: impl Fn(&SoughtTerm<'a>) -> f32, length: f32) -> Vec<f32> {
+        let mut sums = vec![0.0; self.corpus.visibility.tools()];
+        let scale = length.max(1.0).powf(-LENGTH_POWER);
+        for term in self.terms.values().filter(|term| weight(term) > 0.0) {
+            let factor = scale * weight(term) * term.rarity;
+            let hits = term.hits.iter().flat_map(|hits| hits.each());
+            hits.for_each(|(position, weight)| sums[position] += factor * weight);
         }
+        sums
+    }
+
+    fn read_clause(&mut self, text: &str) {
+        let mut total = 0.0;
+        words::each(text, |word, kind| {
+            let (weight, length) = match kind {
+                Kind::Content if english::is_vague(word) => (VAGUE, VAGUE),
+                Kind::Content => (1.0, 1.0),
+                Kind::Filler => (FILLER, 0.0),
+                Kind::Joined => (1.0, 0.0),
+                Kind::Pair => (PAIR, 0.5),
+                Kind::Character => (CHARACTER, 0.0),
+            };
+            total += length;
+            let stem = words::stem(word);
+            self.add(&stem, weight);
+            english::hinted_by(word).iter().for_each(|hint| self.add(hint, HINT));
+            if kind == Kind::Content {
+                english::synonyms(&stem).for_each(|synonym| self.add(synonym, weight * SYNONYM));
+                self.add_relatives(&stem, weight * PREFIX);
+            }
+        });
+        values::kinds(text).flat_map(implied_by).for_each(|stem| self.add(stem, IMPLIED));
+        self.lengths.push(total);
+    }
+
+    /// Adds the terms that start with `stem`, and the longest that it starts with. They catch abbreviations, compounds,
+    /// and the endings of languages that have no stemmer here. They compete, so only listed terms take part.
+    fn add_relatives(&mut self, stem: &str, weight: f32) {
+        if stem.chars().count() < MIN_PREFIX_CHARS {
+            return;
+        }
+        let (corpus, mut longer) = (self.corpus, BTreeSet::new());
+        for part in &*corpus.parts {
+            let listed = part.segment.extending(stem).filter(|term| corpus.lists(part, term));
+            longer.extend(listed.take(MAX_EXTENSIONS));
+        }
+        let share = weight / (longer.len().min(MAX_EXTENSIONS) as f32).sqrt();
+        longer.into_iter().take(MAX_EXTENSIONS).for_each(|term| self.add(term, share));
+
+        let shorter = stem.char_indices().skip(MIN_PREFIX_CHARS).map(|(end, _)| stem.split_at(end).0);
+        let is_listed = |term: &&str| corpus.parts.iter().any(|part| corpus.lists(part, term));
+        if let Some(longest) = shorter.filter(is_listed).max_by_key(|term| term.len()) {
+            self.add(longest, weight);
+        }
+    }
+
+    /// Notes that `text` counts at least `weight` in the clause that is being read.
+    fn add(&mut self, text: &str, weight: f32) {
+        let corpus = self.corpus;
+        let term = self.terms.entry(text.to_owned()).or_insert_with(|| {
+            let (hits, visibility): (Vec<_>, _) = (corpus.hits(text).collect(), &corpus.visibility);
+            let having = hits.iter().flat_map(|hits| hits.each()).filter(|&(at, _)| visibility.lists(at));
+            let idf =
+                |having: usize| ((visibility.listed_count() as f32 + PADDING) / having.max(1) as f32).ln();
+            SoughtTerm { weights: [0.0; MAX_CLAUSES], rarity: idf(having.count()) / idf(1), hits }
+        });
+        let in_clause = &mut term.weights[self.lengths.len()];
+        *in_clause = in_clause.max(weight);
+    }
+}
+
+/// The stems that a value implies. The predictor weighs the other kinds, which say more about the server than the tool.
+fn implied_by(kind: ValueKind) -> &'static [&'static str] {
+    match kind {
+        ValueKind::Url => &["url"],
+        ValueKind::Email => &["email"],
+        ValueKind::FileName | ValueKind::FilePath => &["file", "path"],
+        ValueKind::Directory => &["directori", "path"],
+        ValueKind::IssueKey | ValueKind::Repository | ValueKind::Channel | ValueKind::Commit => &[],
     }
 }
 
 /// Maps evidence into `0..1`, keeping its order.
-pub(super) fn into_scores(mut evidence: Vec<f32>, visibility: &Visibility) -> Vec<f32> {
-    for range in visibility.scored() {
-        evidence.get_mut(range).unwrap_or_default().iter_mut().for_each(|value| *value /= *value + HALF);
-    }
-    evidence
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::corpus::Part;
-    use super::super::fields::Field;
-    use super::super::segment::SegmentBuilder;
-    use super::*;
-
-    /// One document at a time, with nothing shared between them.
-    fn plain_evidence(search: &Search<'_>, corpus: &Corpus<'_>) -> Vec<f32> {
-        let segment = &corpus.parts[0].segment;
-        let worth = |term: &str, document: usize| {
-            let postings = segment.postings(segment.vocabulary.find(term).unwrap());
-            let idf = |having: usize| ((segment.documents as f32 + PADDING) / having as f32).ln();
-            let own = postings.iter().find(|posting| posting.document as usize == document);
-            own.map_or(0.0, |own| own.weight * idf(postings.len()) / idf(1))
-        };
-        let sums = |terms: Vec<(&str, f32)>, length: f32| -> Vec<f32> {
-            let sum = |document| terms.iter().map(|&(term, w)| w * worth(term, document)).sum::<f32>();
-            (0..segment.documents)
-                .map(|document| sum(document) / length.max(1.0).powf(LENGTH_POWER))
-                .collect()
-        };
-        let peak = |sums: &[f32]| sums.iter().copied().fold(1e-9, f32::max);
-        let whole = sums(
-            search.terms.iter().map(|term| (term.text, term.weight)).collect(),
-            search.lengths.iter().sum(),
-        );
-        let clause = |(clause, &length): (u32, &f32)| {
-            let own = search.weights.iter().filter(|(of, ..)| *of == clause);
-            sums(own.map(|&(_, term, weight)| (search.terms[term].text, weight)).collect(), length)
-        };
-        let parts: Vec<_> = (0..).zip(&search.lengths).map(clause).collect();
-        let mix = |(document, own): (usize, &f32)| {
-            let scaled = parts.iter().map(|part| part[document] * (peak(&whole) / peak(part)).sqrt());
-            (1.0 - BEST_CLAUSE) * own + BEST_CLAUSE * scaled.fold(0.0, f32::max)
-        };
-        whole.iter().enumerate().map(mix).collect()
-    }
-
-    #[test]
-    fn evidence_agrees_with_a_plain_scan() {
-        let words =
-            ["red", "green", "blue", "door", "lamp", "delete", "remove", "repo", "repository", "and", "it."];
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut text = |most| {
-            (0..random.usize(..most))
-                .map(|_| words[random.usize(..words.len())])
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        let mut builder = SegmentBuilder::default();
-        (0..70).for_each(|_| builder.add(&[(Field::Name, &text(3)), (Field::Description, &text(6))]));
-        let corpus =
-            Corpus { parts: vec![Part::whole(builder.finish())].into(), visibility: Visibility::all(70) };
-        for _ in 0..100 {
-            let search = Search::new(&corpus, &text(25));
-            for (fast, plain) in search.evidence().into_iter().zip(plain_evidence(&search, &corpus)) {
-                assert!((fast - plain).abs() < 1e-5, "{fast} against {plain}");
-            }
-        }
-    }
+pub(super) fn into_scores(evidence: Vec<f32>) -> Vec<f32> {
+    evidence.into_iter().map(|value| value / (value + HALF)).collect()
 }

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::traits::weighed;
+use crate::text::bounded::BoundedText;
 use crate::text::english;
 use crate::text::verbs::Action;
 use crate::text::words::{self, Kind};
@@ -19,9 +20,10 @@ const UNSPACED_THANKS: [&str; 12] = [
     "谢谢你", "谢谢", "謝謝", "多谢",
 ];
 
-/// The words of a bounded text.
-#[derive(Debug, Default)]
-pub(super) struct Wording {
+/// A bounded text and its words.
+#[derive(Default)]
+pub(super) struct Passage {
+    pub text: String,
     words: Vec<String>,
     stems: BTreeSet<String>,
     /// How many words say something about a subject.
@@ -30,17 +32,13 @@ pub(super) struct Wording {
     subject: f32,
     /// What its verbs ask for, in order.
     pub actions: Vec<Action>,
-    has_question_mark: bool,
-    has_number: bool,
 }
 
-impl Wording {
-    pub fn of(text: &str) -> Self {
-        let mut wording = Self {
-            has_question_mark: text.contains(['?', '？', '؟']),
-            has_number: text.contains(char::is_numeric),
-            ..Self::default()
-        };
+impl Passage {
+    pub fn new(text: &str) -> Self {
+        let bounded = BoundedText::new(text);
+        let text = bounded.text();
+        let mut passage = Self { text: text.into(), ..Self::default() };
         let spaced = UNSPACED_THANKS.iter().filter(|thanks| text.contains(**thanks));
         let text = spaced.fold(Cow::from(text), |text, thanks| text.replace(thanks, " thanks ").into());
         words::each(&text, |word, kind| {
@@ -51,14 +49,14 @@ impl Wording {
                 Kind::Pair => 0.5,
                 Kind::Filler | Kind::Joined | Kind::Character => 0.0,
             };
-            wording.content += content;
-            wording.subject += if comes_with_thanks(word) { 0.0 } else { content };
+            passage.content += content;
+            passage.subject += if comes_with_thanks(word) { 0.0 } else { content };
             let stem = words::stem(word);
-            wording.actions.extend(Action::of_request(&stem).and_then(weighed));
-            wording.stems.insert(stem.into_owned());
-            wording.words.push(word.to_owned());
+            passage.actions.extend(Action::of_request(&stem).and_then(weighed));
+            passage.stems.insert(stem.into_owned());
+            passage.words.push(word.to_owned());
         });
-        wording
+        passage
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {
@@ -67,12 +65,6 @@ impl Wording {
 
     pub fn has(&self, stem: &str) -> bool {
         self.stems.contains(stem)
-    }
-
-    /// The text's words, less those with one of these stems.
-    pub fn without(&self, stems: &BTreeSet<String>) -> String {
-        let is_kept = |word: &&str| !stems.contains(&*words::stem(word));
-        self.words.iter().map(String::as_str).filter(is_kept).collect::<Vec<_>>().join(" ")
     }
 
     /// 1 for a text without content, falling towards 0 as it says more.
@@ -94,7 +86,7 @@ impl Wording {
 
     /// Whether the text does nothing but thank, decline or take leave.
     pub fn only_closes(&self) -> bool {
-        self.winds_down() && self.subject < 1.0 && !self.has_question_mark && !self.has_number
+        self.winds_down() && self.subject < 1.0 && !self.has_question_mark() && !self.has_number()
     }
 
     pub fn declines(&self) -> bool {
@@ -106,7 +98,7 @@ impl Wording {
         let is_polite_order =
             self.pairs().any(|pair| matches!(pair, ["can" | "could" | "would", "you" | "u"]));
         let opens_question = self.words.first().is_some_and(|word| is_auxiliary(word));
-        !is_polite_order && (self.has_question_mark || opens_question || self.first_words().any(is_inquiry))
+        !is_polite_order && (self.has_question_mark() || opens_question || self.first_words().any(is_inquiry))
     }
 
     /// Whether an assistant that says this waits for a go-ahead or a detail.
@@ -121,15 +113,23 @@ impl Wording {
                     | ["let" | "tell" | "give", "me"]
             )
         };
-        self.has_question_mark || self.pairs().any(is_offer)
+        self.has_question_mark() || self.pairs().any(is_offer)
+    }
+
+    pub fn has_number(&self) -> bool {
+        self.text.contains(char::is_numeric)
+    }
+
+    fn has_question_mark(&self) -> bool {
+        self.text.contains(['?', '？', '؟'])
     }
 
     fn first_words(&self) -> impl Iterator<Item = &str> {
-        self.words.iter().take(FIRST_WORDS).map(String::as_str)
+        self.words().take(FIRST_WORDS)
     }
 
     fn pairs(&self) -> impl Iterator<Item = [&str; 2]> {
-        self.words.iter().zip(self.words.iter().skip(1)).map(|(a, b)| [a.as_str(), b.as_str()])
+        self.words().zip(self.words().skip(1)).map(Into::into)
     }
 }
 

@@ -64,14 +64,12 @@ impl Recall {
     fn over<'a>(gate: &Gate, tasks: impl Iterator<Item = &'a Task>, what: &str) -> Result<Self> {
         let (mut at_5, mut at_10, mut turns) = (0.0, 0.0, 0);
         for turn in tasks.flat_map(Task::turns).filter(|turn| !turn.tools().is_empty()) {
-            let scores = gate.ranker.among(&|_| true).score(turn.user());
-            scores.fallback.map_or(Ok(()), Err)?;
-            let best = top(&scores.values, 10, |_| true);
-            let recall = |k| {
-                let ranked = best.iter().take(k).filter_map(|&(tool, _)| gate.registry().tools().get(tool));
-                ranked.filter(|tool| turn.tools().contains(tool.id())).count() as f64
-                    / turn.tools().len() as f64
-            };
+            let (scores, fallback) = gate.ranker.unrestricted().score(turn.user());
+            fallback.map_or(Ok(()), Err)?;
+            let best = top(&scores, 10, |_| true);
+            let is_needed =
+                |(tool, _): &&(usize, f32)| turn.tools().contains(gate.registry().tools()[*tool].id());
+            let recall = |k| best.iter().take(k).filter(is_needed).count() as f64 / turn.tools().len() as f64;
             at_5 += recall(5);
             at_10 += recall(10);
             turns += 1;

@@ -1,16 +1,12 @@
-//! Fitting a gate's weights, or its threshold, to labelled conversations.
-
-mod logistic;
-mod threshold;
+//! Fitting a gate's weights to labelled conversations.
 
 use std::fmt;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use self::logistic::{Example, Prior};
-pub use self::threshold::Threshold;
-use super::{ExpectedCall, Suite, Task};
+use super::logistic::{self, Example, Prior};
+use super::{ExpectedCall, Suite, Task, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
 use crate::predict::features::FeatureMatrix;
@@ -50,7 +46,8 @@ pub struct Calibrator {
 
 /// The candidates before one request, and which of them were then called.
 struct Moment {
-    conversation: usize,
+    /// The position of its conversation in the suite.
+    task: usize,
     matrix: FeatureMatrix,
     labels: Vec<f32>,
 }
@@ -67,10 +64,8 @@ impl Calibrator {
     /// If the weight is not a positive number, the gate lacks one of the suite's tools, or its scorer fails.
     pub fn suite(mut self, suite: &Suite, gate: &Gate, weight: f32) -> Result<Self> {
         if !(weight.is_normal() && weight > 0.0) {
-            return Err(Error::new(
-                ErrorKind::Configuration,
-                format!("a suite's weight is {weight}, but must be positive"),
-            ));
+            let problem = format!("a suite's weight is {weight}, but must be positive");
+            return Err(Error::new(ErrorKind::Configuration, problem));
         }
         let mut tasks: Vec<_> = suite.tasks().iter().enumerate().collect();
         tasks.sort_by_key(|&(position, _)| xxh3_64(&(position as u64).to_le_bytes()));
@@ -79,8 +74,8 @@ impl Calibrator {
             if moments.len() >= MAX_MOMENTS {
                 break;
             }
-            each_request(task, |conversation, ahead| {
-                moments.push(Moment::new(gate, position, conversation, ahead)?);
+            each_request(task, |conversation, turn, done| {
+                moments.push(Moment::new(gate, position, conversation, &turn.steps()[done..])?);
                 Ok(())
             })?;
         }
@@ -113,9 +108,8 @@ impl Calibrator {
     pub fn cross_validate(&self, folds: usize) -> Result<Vec<Calibration>> {
         let mut fits: Vec<Vec<f32>> = Vec::new();
         for fold in 0..folds {
-            fits.push(
-                self.weights(|conversation| conversation % folds != fold, fits.last().map(Vec::as_slice))?,
-            );
+            let start = fits.last().map(Vec::as_slice);
+            fits.push(self.weights(|task| task % folds != fold, start)?);
         }
         Ok(fits.into_iter().map(named).collect())
     }
@@ -124,9 +118,7 @@ impl Calibrator {
     fn weights(&self, sees: impl Fn(usize) -> bool, start: Option<&[f32]>) -> Result<Vec<f32>> {
         let moments = self.weighted_moments(sees)?;
         let rows = || {
-            moments
-                .iter()
-                .flat_map(|&(moment, weight)| moment.labels.iter().map(move |&label| (label, weight)))
+            moments.iter().flat_map(|(moment, weight)| moment.labels.iter().map(|label| (*label, *weight)))
         };
         let fit = |signals: Vec<&[f32]>, priors: Vec<Prior>, start: Option<&[f32]>| {
             let examples = signals.into_iter().zip(rows());
@@ -148,7 +140,7 @@ impl Calibrator {
     fn weighted_moments(&self, sees: impl Fn(usize) -> bool) -> Result<Vec<(&Moment, f32)>> {
         let mut suites = Vec::new();
         for (moments, weight) in &self.suites {
-            let seen: Vec<_> = moments.iter().filter(|moment| sees(moment.conversation)).collect();
+            let seen: Vec<_> = moments.iter().filter(|moment| sees(moment.task)).collect();
             let calls: f32 = seen.iter().flat_map(|moment| &moment.labels).sum();
             suites.extend((calls > 0.0).then_some((seen, calls, *weight)));
         }
@@ -188,39 +180,40 @@ impl fmt::Debug for Calibrator {
 impl Moment {
     fn new(
         gate: &Gate,
-        position: usize,
+        task: usize,
         conversation: &Conversation<'_>,
         ahead: &[ExpectedCall],
     ) -> Result<Self> {
         let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
         let mut labels = vec![0.0; matrix.candidates.len()];
         for (distance, step) in ahead.iter().enumerate().rev() {
-            let label =
-                matrix.position(gate.position(step.tool().as_str())?).and_then(|at| labels.get_mut(at));
-            label.into_iter().for_each(|label| *label = if distance == 0 { 1.0 } else { LATER });
+            if let Some(at) = matrix.position(gate.position(step.tool().as_str())?) {
+                labels[at] = if distance == 0 { 1.0 } else { LATER };
+            }
         }
-        Ok(Self { conversation: position, matrix, labels })
+        Ok(Self { task, matrix, labels })
     }
 }
 
 fn named(weights: Vec<f32>) -> Calibration {
     let mut weights = weights.into_iter();
-    Calibration::from_fn(|_| (weights.next().unwrap_or_default() * PRECISION).round() / PRECISION)
+    Calibration::from_fn(|_| {
+        (weights.next().expect("each signal has a weight") * PRECISION).round() / PRECISION
+    })
 }
 
-/// Calls `visit` before each request of `task`, with the conversation so far and the rest of the turn's calls.
-fn each_request(
+/// Calls `visit` before each request of `task`, with the conversation so far, the turn, and how many of its steps are done.
+pub(super) fn each_request(
     task: &Task,
-    mut visit: impl FnMut(&Conversation<'_>, &[ExpectedCall]) -> Result<()>,
+    mut visit: impl FnMut(&Conversation<'_>, &Turn, usize) -> Result<()>,
 ) -> Result<()> {
     let mut conversation = Conversation::new();
     for turn in task.turns() {
         conversation = conversation.user(turn.user());
-        let mut ahead = turn.steps().iter();
-        visit(&conversation, ahead.as_slice())?;
-        while let Some(step) = ahead.next() {
+        visit(&conversation, turn, 0)?;
+        for (done, step) in (1..).zip(turn.steps()) {
             conversation = conversation.succeeded(step.tool(), step.result().unwrap_or_default());
-            visit(&conversation, ahead.as_slice())?;
+            visit(&conversation, turn, done)?;
         }
         conversation = conversation.assistant(turn.assistant().unwrap_or_default());
     }

@@ -1,7 +1,5 @@
 //! Fetching a model by name.
 
-mod environment;
-
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -17,7 +15,6 @@ use ureq::config::RedirectAuthHeaders;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use self::environment::{Environment, Login};
 use super::onnx::folder::{POOLING, TOKENIZER, WEIGHTS};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{json, text};
@@ -28,7 +25,7 @@ const FILE_BYTES: u64 = 2 << 30;
 const PATIENCE: Duration = Duration::from_secs(120);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-type Progress = dyn Fn(&str, u64, Option<u64>) + Send + Sync;
+type DownloadProgress = dyn Fn(&str, u64, Option<u64>) + Send + Sync;
 
 /// Downloads a model from Hugging Face, once, into a folder that [`OnnxEmbedder`](super::OnnxEmbedder) loads.
 ///
@@ -43,13 +40,21 @@ type Progress = dyn Fn(&str, u64, Option<u64>) + Send + Sync;
 pub struct Hub {
     endpoint: String,
     token: Option<String>,
-    /// The user's token is meant for the environment's endpoint alone.
-    login: Login,
+    /// The user's own token is meant for the environment's endpoint alone.
+    login: Option<Login>,
     cache: Option<PathBuf>,
     offline: bool,
     revision: String,
     weights: Option<String>,
-    progress: Option<Arc<Progress>>,
+    progress: Option<Arc<DownloadProgress>>,
+}
+
+/// Where the user's token is.
+#[derive(Clone)]
+enum Login {
+    Given(String),
+    /// What `hf auth login` writes.
+    File(PathBuf),
 }
 
 impl Hub {
@@ -61,14 +66,23 @@ impl Hub {
         Self::from_variables(|name| env::var(name).ok())
     }
 
-    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
-        let Environment { endpoint, home, login, offline } = Environment::read(variable);
+    fn from_variables(raw: impl Fn(&str) -> Option<String>) -> Self {
+        let variable = |name: &str| trimmed(&raw(name)?);
+        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
+        let path = |name| expand(&variable(name)?, variable);
+        let caches = || path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let home = path("HF_HOME").or_else(|| Some(caches()?.join("huggingface")));
+        let given = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN"));
+        let file = path("HF_TOKEN_PATH").or_else(|| Some(home.as_ref()?.join("token")));
+        let withholds_token = variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_some_and(is_on);
         Self {
-            endpoint: endpoint.unwrap_or_else(|| "https://huggingface.co".into()),
+            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             token: None,
-            login,
+            login: given.map(Login::Given).or(file.map(Login::File)).filter(|_| !withholds_token),
             cache: home.map(|home| home.join("tool-attention")),
-            offline,
+            offline: variable("HF_HUB_OFFLINE")
+                .or_else(|| variable("TRANSFORMERS_OFFLINE"))
+                .is_some_and(is_on),
             revision: "main".into(),
             weights: None,
             progress: None,
@@ -77,7 +91,7 @@ impl Hub {
 
     /// Downloads from a mirror. The user's own token is not sent there.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
-        Self { endpoint: url.into(), login: Login::default(), ..self }
+        Self { endpoint: url.into(), login: None, ..self }
     }
 
     /// The access token for a private model. It is sent only over HTTPS or to this machine, and follows no redirect to another host.
@@ -193,10 +207,14 @@ impl Hub {
             .timeout_connect(Some(PATIENCE))
             .timeout_per_read(Some(PATIENCE))
             .user_agent(concat!("tool-attention/", env!("CARGO_PKG_VERSION")));
+        let own_token = || match self.login.as_ref()? {
+            Login::Given(token) => Some(token.clone()),
+            Login::File(path) => trimmed(&fs::read_to_string(path).ok()?),
+        };
         Ok(Repository {
             client: config.build().new_agent(),
             url: format!("{endpoint}/{model}/resolve/{}", escape(&self.revision)),
-            token: self.token.clone().or_else(|| self.login.token()).filter(|_| is_https || is_local),
+            token: self.token.clone().or_else(own_token).filter(|_| is_https || is_local),
         })
     }
 
@@ -219,11 +237,24 @@ impl Hub {
             if length == 0 {
                 return writer.sync_all().map(|()| true).map_err(|cause| unwritable(path, cause));
             }
-            writer
-                .write_all(buffer.get(..length).unwrap_or_default())
-                .map_err(|cause| unwritable(path, cause))?;
+            writer.write_all(&buffer[..length]).map_err(|cause| unwritable(path, cause))?;
             received += length as u64;
         }
+    }
+}
+
+impl Default for Hub {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Hub {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hub")
+            .field("cache", &self.cache)
+            .field("revision", &self.revision)
+            .finish_non_exhaustive()
     }
 }
 
@@ -272,27 +303,34 @@ impl Drop for Draft {
     }
 }
 
+fn trimmed(text: &str) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// Expands a leading `~`, `$NAME` and `${NAME}`, which no shell has done for a value from a `.env` file or a service's settings.
+fn expand(path: &str, variable: impl Fn(&str) -> Option<String>) -> Option<PathBuf> {
+    let mut parts = path.split('$');
+    let mut expanded = parts.next()?.to_owned();
+    for part in parts {
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let braced = part.strip_prefix('{').and_then(|part| part.split_once('}'));
+        let (name, rest) =
+            braced.unwrap_or(part.split_at(part.find(|c| !is_in_name(c)).unwrap_or(part.len())));
+        expanded += &variable(name).map_or_else(|| format!("${part}"), |value| value + rest);
+    }
+    let path = PathBuf::from(expanded);
+    match path.strip_prefix("~") {
+        Ok(inside) => Some(env::home_dir()?.join(inside)),
+        Err(_) => Some(path),
+    }
+}
+
 fn escape(part: &str) -> String {
     utf8_percent_encode(part, ESCAPED).to_string()
 }
 
 fn unwritable(path: &Path, cause: impl Display) -> String {
     format!("cannot write `{}`: {cause}; set HF_HOME to a folder with room", path.display())
-}
-
-impl Default for Hub {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl fmt::Debug for Hub {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hub")
-            .field("cache", &self.cache)
-            .field("revision", &self.revision)
-            .finish_non_exhaustive()
-    }
 }
 
 #[cfg(test)]
@@ -330,5 +368,32 @@ mod tests {
         let hub = hub(&[("HF_HUB_OFFLINE", "TRUE"), ("HF_HOME", "absent"), ("HF_ENDPOINT", "no URL")]);
         let error = hub.download("a/b").unwrap_err().to_string();
         assert!(error.contains("HF_HUB_OFFLINE") && error.contains("absent"), "{error}");
+    }
+
+    #[test]
+    fn a_folder_may_hold_a_tilde_and_variables() {
+        let cache = |name, value| hub(&[(name, value), ("DATA", "/data")]).cache.unwrap();
+        let home = env::home_dir().unwrap();
+        assert_eq!(cache("HF_HOME", "~/models"), home.join("models/tool-attention"));
+        assert_eq!(
+            cache("HF_HOME", "$DATA/a${DATA}b/$UNSET/~"),
+            Path::new("/data/a/datab/$UNSET/~/tool-attention")
+        );
+        assert_eq!(cache("XDG_CACHE_HOME", "~/c"), home.join("c/huggingface/tool-attention"));
+    }
+
+    #[test]
+    fn the_token_of_a_login_counts_after_the_variables() {
+        let folder = env::temp_dir().join(format!("tool-attention-login-{}", std::process::id()));
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("token"), "saved\r\n").unwrap();
+        let token =
+            |extra| hub(&[("HF_HOME", folder.to_str().unwrap()), extra]).repository("a/b").unwrap().token;
+        assert_eq!(token(("HF_TOKEN", "")).as_deref(), Some("saved"));
+        assert_eq!(token(("HF_TOKEN", "given")).as_deref(), Some("given"));
+        assert_eq!(token(("HUGGING_FACE_HUB_TOKEN", "older")).as_deref(), Some("older"));
+        assert_eq!(token(("HF_TOKEN_PATH", "$HF_HOME/absent")), None);
+        assert_eq!(token(("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")), None);
+        fs::remove_dir_all(folder).unwrap();
     }
 }

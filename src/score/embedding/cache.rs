@@ -1,43 +1,45 @@
-//! The tool vectors that a scorer and all its clones share.
+//! The vectors that a scorer and all its clones share.
 
 use std::collections::HashMap;
+use std::mem;
 use std::sync::Arc;
 
 use super::Vector;
 use crate::error::{Error, Result};
-use crate::score::vectors::Key;
+use crate::score::vectors::TextKey;
 
 /// Vectors kept after their tools have gone, since a server that drops out tends to come back.
 const SPARE: usize = 4096;
 
+/// The vectors of tools' texts.
 #[derive(Default)]
-pub(super) struct Store {
-    entries: HashMap<Key, Entry>,
+pub(super) struct ToolVectors {
+    entries: HashMap<TextKey, Stored>,
     dimensions: Option<usize>,
     indexings: u64,
 }
 
-struct Entry {
+struct Stored {
     vector: Vector,
     /// The last indexing during which an index held it. Until one has, its registry may still be on its way, so it stays.
     last_used: Option<u64>,
 }
 
-impl Store {
-    pub fn get(&self, key: &Key) -> Option<&Vector> {
+impl ToolVectors {
+    pub fn get(&self, key: &TextKey) -> Option<&Vector> {
         self.entries.get(key).map(|entry| &entry.vector)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, Vector)> {
+    pub fn iter(&self) -> impl Iterator<Item = (TextKey, Vector)> {
         self.entries.iter().map(|(key, entry)| (*key, entry.vector.clone()))
     }
 
     /// Adds all of `vectors` or none.
-    pub fn add(&mut self, vectors: impl Iterator<Item = (Key, Vector)>) -> Result<()> {
+    pub fn add(&mut self, vectors: impl Iterator<Item = (TextKey, Vector)>) -> Result<()> {
         let mut dimensions = self.dimensions;
         let checked = vectors.map(|(key, vector)| {
             let expected = *dimensions.get_or_insert(vector.len());
-            Ok((key, Entry { vector: unit(vector, expected)?, last_used: None }))
+            Ok((key, Stored { vector: unit(vector, expected)?, last_used: None }))
         });
         let checked = checked.collect::<Result<Vec<_>>>()?;
         for (key, entry) in checked {
@@ -49,7 +51,7 @@ impl Store {
     }
 
     /// Notes that an index has taken up `keys`, and forgets the oldest vectors that no index holds.
-    pub fn settle(&mut self, keys: impl Iterator<Item = Key>) {
+    pub fn settle(&mut self, keys: impl Iterator<Item = TextKey>) {
         self.indexings += 1;
         for key in keys {
             self.entries.entry(key).and_modify(|entry| entry.last_used = Some(self.indexings));
@@ -65,6 +67,37 @@ impl Store {
         spare.sort_unstable();
         for (_, key) in spare.iter().rev().skip(SPARE) {
             self.entries.remove(key);
+        }
+    }
+}
+
+/// The vectors of recent queries, kept because the gate scores the same message again after each tool result.
+///
+/// When `young` fills it replaces `old`, so what is in use stays without a list to maintain.
+#[derive(Default)]
+pub(super) struct QueryVectors {
+    capacity: usize,
+    young: HashMap<TextKey, Vector>,
+    old: HashMap<TextKey, Vector>,
+}
+
+impl QueryVectors {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
+    pub fn get(&mut self, key: TextKey) -> Option<Vector> {
+        let vector = self.young.get(&key).cloned().or_else(|| self.old.remove(&key))?;
+        self.insert(key, vector.clone());
+        Some(vector)
+    }
+
+    pub fn insert(&mut self, key: TextKey, vector: Vector) {
+        if self.young.len() >= self.capacity / 2 && !self.young.contains_key(&key) {
+            self.old = mem::take(&mut self.young);
+        }
+        if self.capacity >= 2 {
+            self.young.insert(key, vector);
         }
     }
 }
@@ -86,4 +119,18 @@ pub(super) fn unit(vector: Vector, dimensions: usize) -> Result<Vector> {
         return Ok(vector);
     }
     Ok(vector.iter().map(|&value| (f64::from(value) / norm) as f32).collect())
+}
+
+#[cfg(test)]
+#[test]
+fn query_vectors_stay_within_capacity_and_keep_what_is_in_use() {
+    for capacity in [8, 100, 2048] {
+        let mut recent = QueryVectors::new(capacity);
+        recent.insert(TextKey::of("in use"), [1.0].into());
+        for other in 0..3 * capacity {
+            recent.insert(TextKey::of(&other.to_string()), [0.0].into());
+            assert!(recent.get(TextKey::of("in use")).is_some());
+        }
+        assert!((capacity / 2..=capacity).contains(&(recent.young.len() + recent.old.len())));
+    }
 }
