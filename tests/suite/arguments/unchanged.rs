@@ -150,7 +150,7 @@ fn through_a_script(gate: &Gate, name: &str, meant: &Value) -> Value {
     });
     let mut limits = Limits::default();
     limits.time *= 30;
-    let code = format!("await {}({meant})", name.replace('-', "_"));
+    let code = format!("await {}({meant})", name.replace('-', "$"));
     let mut script =
         Script::in_process(&tool_attention::ToolCall::new("s", "run_script", json!({"code": code})), limits);
     match script.advance(&mut host.loader, gate, &host.agent).unwrap() {
