@@ -44,12 +44,12 @@ pub(crate) struct Ledger {
     pub family: Family,
     /// The only scopes that a forked conversation can use.
     pub scope_ceiling: Option<BTreeSet<String>>,
-    pub index: Index,
+    pub lookups: Lookups,
 }
 
 /// What is derived from the records, so that a check takes the same time however many there are.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Index {
+pub(crate) struct Lookups {
     /// The latest record for each id and call, of those that await their results.
     by_call: HashMap<(Digest, Digest), u64>,
     /// The latest record for each id.
@@ -64,7 +64,7 @@ pub(crate) struct Index {
 // Reading.
 impl Ledger {
     pub fn facts(&self) -> &Facts {
-        &self.index.facts
+        &self.lookups.facts
     }
 
     /// The facts as if the call with this number had not been made, so that checking it again gives the same verdict.
@@ -99,12 +99,12 @@ impl Ledger {
 
     /// The latest call with this id and digest that answered the current history.
     pub fn find(&self, id: &str, call: Digest) -> Option<&Record> {
-        let record = self.get(*self.index.by_call.get(&(Digest::of_text(id), call))?)?;
+        let record = self.get(*self.lookups.by_call.get(&(Digest::of_text(id), call))?)?;
         (record.response >= self.first_similar_response).then_some(record)
     }
 
     fn latest_with(&self, id: Digest) -> Option<&Record> {
-        self.get(*self.index.by_id.get(&id)?)
+        self.get(*self.lookups.by_id.get(&id)?)
     }
 
     pub fn next_number(&self) -> u64 {
@@ -120,7 +120,7 @@ impl Ledger {
             |earlier: &Record| earlier.call != record.call || earlier.response < self.first_similar_response;
         self.repeats_ids |= call.0.address.invented_id || self.latest_with(record.id).is_some_and(is_other);
         let script = call.0.script.as_deref().and_then(|id| self.script(id));
-        let repeats = self.index.repeats(record.call, record.kind);
+        let repeats = self.lookups.repeats(record.call, record.kind);
         self.push(Record { origin: self.origin, script, repeats, ..record });
         if self.latest.is_multiple_of(CALLS_BETWEEN_REQUESTS) {
             self.trim(CALLS_BETWEEN_REQUESTS as usize);
@@ -132,7 +132,7 @@ impl Ledger {
     fn push(&mut self, record: Record) {
         self.latest = self.next_number();
         let record = Record { number: self.latest, response: self.response, ..record };
-        self.index.list(&record);
+        self.lookups.list(&record);
         self.count(&record, true);
         self.records.push(record);
     }
@@ -189,11 +189,11 @@ impl Ledger {
             record.let_through |= ruled.let_through;
         });
         if let Some(call) = self.get(number).map(|record| record.call) {
-            self.index.streaks.insert(call, (kind, 1));
+            self.lookups.streaks.insert(call, (kind, 1));
         }
     }
 
-    /// Changes one record, and keeps the counts and the index in step.
+    /// Changes one record, and keeps the counts and the lookups in step.
     pub(super) fn amend(&mut self, number: u64, change: impl FnOnce(&mut Record)) {
         let Some(record) = self.offset(number).and_then(|at| self.records.get_mut(at)) else { return };
         let before = record.clone();
@@ -214,9 +214,9 @@ impl Ledger {
         let share =
             *self.family.share.get_or_insert_with(|| first_call().into_iter().fold(fork, Digest::then));
         self.counts.count(share, tool, record, adds);
-        self.index.count_permit(record, adds);
+        self.lookups.count_permit(record, adds);
         if let Some(tally) = self.counts.total.get(tool) {
-            self.index.derive_facts(tool, tally);
+            self.lookups.derive_facts(tool, tally);
         }
     }
 
@@ -234,18 +234,18 @@ impl Ledger {
     }
 
     pub fn reindex(&mut self) {
-        let mut index = Index::default();
-        index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
+        let mut lookups = Lookups::default();
+        lookups.facts.scope_ceiling.clone_from(&self.scope_ceiling);
         for record in &self.records {
-            index.list(record);
-            index.count_permit(record, true);
+            lookups.list(record);
+            lookups.count_permit(record, true);
         }
-        self.index = index;
+        self.lookups = lookups;
         self.derive_all_facts();
     }
 
     fn derive_all_facts(&mut self) {
-        self.counts.total.iter().for_each(|(tool, tally)| self.index.derive_facts(tool, tally));
+        self.counts.total.iter().for_each(|(tool, tally)| self.lookups.derive_facts(tool, tally));
     }
 }
 
@@ -348,7 +348,7 @@ impl Ledger {
         }
         self.response = self.response.saturating_add(1);
         self.first_similar_response = self.response;
-        self.index.streaks = HashMap::new();
+        self.lookups.streaks = HashMap::new();
     }
 }
 
@@ -390,11 +390,11 @@ impl Ledger {
 
     pub fn limit_scopes(&mut self, scopes: BTreeSet<String>) {
         self.scope_ceiling = Some(self.scope_ceiling.as_ref().map(|own| own & &scopes).unwrap_or(scopes));
-        self.index.facts.scope_ceiling.clone_from(&self.scope_ceiling);
+        self.lookups.facts.scope_ceiling.clone_from(&self.scope_ceiling);
     }
 }
 
-impl Index {
+impl Lookups {
     fn list(&mut self, record: &Record) {
         if record.awaits_result() {
             self.by_call.insert((record.id, record.call), record.number);

@@ -6,7 +6,7 @@ use super::Phrase;
 use super::history::Alignment;
 use super::host_tools::HostTools;
 use super::options::Options;
-use super::prompt::{Entry, Listed, Loaded, Prompt, Standing};
+use super::prompt::{Entry, Knowledge, Listed, Loaded, Prompt};
 use crate::calls::Ledger;
 use crate::error::Result;
 use crate::event::{Outcome, PrefixBreak};
@@ -87,7 +87,7 @@ impl Planner<'_> {
         let forces = self
             .prompt
             .make_resident(self.options, &undeclared.map(|tool| (tool, Reason::Forced)).collect::<Vec<_>>());
-        let changed = entry.loaded.iter().filter(|loaded| loaded.standing == Standing::Changed);
+        let changed = entry.loaded.iter().filter(|loaded| loaded.standing == Knowledge::Changed);
         let changed =
             self.options.wording.list(Phrase::Changed, changed.map(|loaded| loaded.tool.wire_name()));
         let mut delivered = self.deliver(access, &mut selection, first, position.map(|_| &mut entry));
@@ -256,7 +256,7 @@ impl Planner<'_> {
                     || !self.options.can().loads_ahead);
             // A tool that was withdrawn must be delivered anew, though its declaration never left.
             let is_declared = declared.get(tool.id()).is_some_and(|declared| declared.shows(tool))
-                && earlier.is_none_or(|earlier| earlier.standing != Standing::Withdrawn);
+                && earlier.is_none_or(|earlier| earlier.standing != Knowledge::Withdrawn);
             let placement = if opens || is_declared {
                 Placement::ToolList
             } else {
@@ -297,9 +297,9 @@ impl Planner<'_> {
                     native.push(tool);
                 }
                 (Placement::Reference, Some(entry)) => {
-                    if earlier.is_none_or(|earlier| earlier.standing != Standing::Suggested) {
+                    if earlier.is_none_or(|earlier| earlier.standing != Knowledge::Suggested) {
                         suggested.push(tool.wire_name());
-                        entry.loaded.push(Loaded { standing: Standing::Suggested, ..record });
+                        entry.loaded.push(Loaded { standing: Knowledge::Suggested, ..record });
                     }
                     continue;
                 }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use super::LazyLoader;
 use super::history::{Alignment, Change, PrefixDigests};
 use super::plan::Plan;
-use super::prompt::{Standing, total};
+use super::prompt::{Knowledge, total};
 use crate::calls::CallKind;
 use crate::event::{EventKind, PrefixBreak, RequestEvent, Ruling};
 use crate::event_queue::RequestSize;
@@ -131,7 +131,7 @@ impl LazyLoader {
             .filter(|entry| !entry.writes() && !self.options.shadow)
             .flat_map(|entry| &entry.loaded);
         let in_results =
-            total(unwritten.filter(|loaded| loaded.standing == Standing::Shown).map(|loaded| loaded.tokens));
+            total(unwritten.filter(|loaded| loaded.standing == Knowledge::Shown).map(|loaded| loaded.tokens));
         let index = self.prompt.index_outside_tools().map_or(0, text::tokens);
         let tool_tokens = host.tool_tokens + index + declared(self.prompt.resident()) + written + in_results;
         let history = total(self.history.messages.iter().map(|(_, tokens)| *tokens))
@@ -224,7 +224,7 @@ impl LazyLoader {
             withheld,
             sent: sent
                 .into_iter()
-                .filter(|loaded| loaded.standing == Standing::Shown)
+                .filter(|loaded| loaded.standing == Knowledge::Shown)
                 .map(|loaded| (loaded.tool.clone(), loaded.tokens as usize))
                 .collect(),
             tool_tokens: report.tool_tokens,

@@ -5,13 +5,13 @@ use std::collections::{HashMap, VecDeque};
 use crate::wire::{Item, Speaker, ToolCall};
 
 /// Calls are parsed only for the responses that are asked about.
-pub(super) struct Pairing<'a> {
+pub(super) struct CallFinder<'a> {
     items: &'a [Item<'a>],
     /// The calls of the last response that was asked about, by the place of their results.
     calls: HashMap<(usize, usize), Option<ToolCall>>,
 }
 
-impl<'a> Pairing<'a> {
+impl<'a> CallFinder<'a> {
     pub fn new(items: &'a [Item<'a>]) -> Self {
         Self { items, calls: HashMap::new() }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::kept::Kept;
-use super::pairing::Pairing;
+use super::pairing::CallFinder;
 use super::short::OPENING;
 use super::{Handle, LongResults, Read};
 use crate::error::{Error, ErrorKind, Result};
@@ -60,7 +60,7 @@ impl Results {
         let earlier = self.at_hand.replace(Vec::new()).into_iter().flatten();
         let earlier: BTreeMap<_, _> = earlier.map(|kept| (kept.handle, kept)).collect();
         let (mut present, mut replacements) = (BTreeSet::new(), Replacements::new());
-        let mut pairing = Pairing::new(items);
+        let mut pairing = CallFinder::new(items);
         for (message, item) in items.iter().enumerate() {
             for (nth, (id, text)) in item.results.iter().enumerate() {
                 if text == PLACEHOLDER {

@@ -29,7 +29,7 @@ use crate::loader::{Batch, Batches, Call, LazyLoader};
 use crate::results::READ_TOOL;
 use crate::wire::{Reply, ToolCall};
 use sandbox::Sandbox;
-use turn::{Answer, Fault, Request, Resume};
+use turn::{Answer, Fault, Resume, StartedCall};
 
 /// One run of a model's script. It is `Send`, so an async host can hold it across an `.await`.
 /// Dropping it stops the script. [`Workers::script`] makes one that runs in a process of its own.
@@ -276,8 +276,8 @@ impl Script {
         Ok(())
     }
 
-    fn queue(&mut self, requests: Vec<Request>) {
-        let call = |Request { number, name, arguments }| {
+    fn queue(&mut self, requests: Vec<StartedCall>) {
+        let call = |StartedCall { number, name, arguments }| {
             let (id, arguments) =
                 (format!("{}.{number}", self.call.id()), serde_json::from_str(&arguments).ok()?);
             Some(ToolCall::new(id, name, arguments).within(&self.call))

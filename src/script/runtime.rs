@@ -9,7 +9,7 @@ use rquickjs::{Context, Ctx, Exception, Persistent, Runtime, Value};
 
 use super::Limits;
 use super::meter::ScriptMeter;
-use super::turn::{Fault, Host, Request};
+use super::turn::{Fault, Host, StartedCall};
 
 /// A promise's executor can swallow an interrupt. A script that does so this often never will stop.
 const IGNORED_INTERRUPTS: usize = 1_000;
@@ -21,7 +21,7 @@ pub(super) struct RunState {
     pub host: Box<dyn Host>,
     meter: RefCell<ScriptMeter>,
     has_ended: Cell<bool>,
-    requests: RefCell<Vec<Request>>,
+    requests: RefCell<Vec<StartedCall>>,
     /// Rejected promises that nothing handles yet, each with its place in time and its reason.
     unhandled: RefCell<HashMap<Held, (usize, Held)>>,
     rejections: Cell<usize>,
@@ -122,7 +122,7 @@ impl RunState {
         })?;
         match self.meter.borrow_mut().call() {
             Ok(number) => {
-                self.requests.borrow_mut().push(Request { number, name, arguments });
+                self.requests.borrow_mut().push(StartedCall { number, name, arguments });
                 Ok(number)
             }
             Err(fault) => {
@@ -132,7 +132,7 @@ impl RunState {
         }
     }
 
-    pub fn take_requests(&self) -> Vec<Request> {
+    pub fn take_requests(&self) -> Vec<StartedCall> {
         self.meter.borrow_mut().release();
         self.requests.take()
     }

@@ -14,12 +14,12 @@ use super::{Limits, engine};
 
 /// What the host can reach even while the engine is stuck.
 #[derive(Debug, Default)]
-struct Shared {
+struct EngineState {
     stopped: AtomicBool,
     output: Mutex<String>,
 }
 
-impl Shared {
+impl EngineState {
     fn output(&self) -> MutexGuard<'_, String> {
         self.output.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -32,7 +32,7 @@ pub(super) struct Sandbox {
     resumes: Sender<Resume>,
     /// Never contended. The lock only makes a script `Sync`.
     turns: Mutex<Receiver<Turn>>,
-    shared: Arc<Shared>,
+    shared: Arc<EngineState>,
     process: Option<Process>,
 }
 
@@ -40,14 +40,14 @@ pub(super) struct Sandbox {
 pub(super) struct EngineEnd {
     resumes: Receiver<Resume>,
     turns: Sender<Turn>,
-    shared: Arc<Shared>,
+    shared: Arc<EngineState>,
 }
 
 impl Sandbox {
     pub fn pair() -> (Self, EngineEnd) {
         let (resumes, engine_resumes) = mpsc::channel();
         let (engine_turns, turns) = mpsc::channel();
-        let shared = Arc::<Shared>::default();
+        let shared = Arc::<EngineState>::default();
         let end = EngineEnd { resumes: engine_resumes, turns: engine_turns, shared: Arc::clone(&shared) };
         (Self { resumes, turns: Mutex::new(turns), shared, process: None }, end)
     }

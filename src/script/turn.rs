@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A call that a script has started.
 #[derive(Debug, Deserialize, Serialize)]
-pub(super) struct Request {
+pub(super) struct StartedCall {
     /// Counts from 1 within the script.
     pub number: usize,
     pub name: String,
@@ -24,7 +24,7 @@ pub(super) struct Resume {
 }
 
 /// Where a turn of the engine ends: at the calls that the script waits for, which are none once it is done.
-pub(super) type Turn = Result<Vec<Request>, Fault>;
+pub(super) type Turn = Result<Vec<StartedCall>, Fault>;
 
 /// Why a script did not finish.
 #[derive(Clone, Debug, Deserialize, Serialize)]

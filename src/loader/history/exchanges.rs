@@ -8,14 +8,14 @@ use crate::text::tags;
 use crate::wire::{Digest, Item, Speaker, ToolCall};
 
 /// The messages of one response, and the host's messages that follow it. Either can be empty.
-struct Round<'a> {
+struct Stretch<'a> {
     /// The position before the first of `answers`.
     start: usize,
     response: &'a [Item<'a>],
     answers: &'a [Item<'a>],
 }
 
-fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Round<'a>> {
+fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Stretch<'a>> {
     let mut end = base;
     let is_same_round =
         |a: &Item<'_>, b: &Item<'_>| a.speaker == Speaker::Assistant || b.speaker != Speaker::Assistant;
@@ -23,11 +23,11 @@ fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Round<
         let length = round.iter().take_while(|item| item.speaker == Speaker::Assistant).count();
         let (response, answers) = round.split_at(length);
         end += round.len();
-        Round { start: end - answers.len(), response, answers }
+        Stretch { start: end - answers.len(), response, answers }
     })
 }
 
-impl<'a> Round<'a> {
+impl<'a> Stretch<'a> {
     /// The calls that the provider ran and the host's results, each with its position, its id and its text.
     /// A call that lacks its result has no text.
     fn exchanges(&self) -> Vec<(usize, Digest, Option<ToolCall>, Option<&'a str>)> {
@@ -63,7 +63,7 @@ impl<'a> Round<'a> {
 }
 
 /// Where a request's messages stand.
-pub(super) struct Layout<'a> {
+pub(super) struct Placing<'a> {
     pub start: Start,
     /// The chained digest of the first 0, 1, 2… messages.
     pub chain: &'a [Digest],
@@ -72,18 +72,19 @@ pub(super) struct Layout<'a> {
 }
 
 /// The exchanges that end after the first `shared` messages.
-pub(super) fn after(shared: usize, items: &[Item<'_>], layout: &Layout<'_>) -> Vec<Exchange> {
+pub(super) fn after(shared: usize, items: &[Item<'_>], placing: &Placing<'_>) -> Vec<Exchange> {
     let mut exchanges = Vec::new();
-    for round in rounds(items, layout.start.base).filter(|round| round.start + round.answers.len() > shared) {
+    for round in rounds(items, placing.start.base).filter(|round| round.start + round.answers.len() > shared)
+    {
         let response_start = round.start - round.response.len();
-        let stored_response = layout.start.response.filter(|_| round.response.is_empty());
-        let follows = stored_response.or(layout.chain.get(response_start).copied()).unwrap_or_default();
+        let stored_response = placing.start.response.filter(|_| round.response.is_empty());
+        let follows = stored_response.or(placing.chain.get(response_start).copied()).unwrap_or_default();
         let follows_last_request = stored_response.is_none()
-            && layout.former_end.is_some_and(|end| (response_start..=round.start).contains(&end));
+            && placing.former_end.is_some_and(|end| (response_start..=round.start).contains(&end));
         let mut earlier = HashMap::new();
         for (position, id, call, text) in round.exchanges() {
             let nth = *earlier.entry(id).and_modify(|count| *count += 1).or_insert(0);
-            let Some(chain) = layout.chain.get(position).filter(|_| position > shared) else { continue };
+            let Some(chain) = placing.chain.get(position).filter(|_| position > shared) else { continue };
             exchanges.push(Exchange {
                 id,
                 fingerprint: call.as_ref().map(ToolCall::fingerprint),
@@ -103,7 +104,7 @@ pub(super) fn after(shared: usize, items: &[Item<'_>], layout: &Layout<'_>) -> V
 /// The exchanges of one response and the replies to it.
 pub(crate) fn in_round(items: &[Item<'_>]) -> Vec<Exchange> {
     let chain = chained(items.iter().map(|item| item.digest));
-    after(0, items, &Layout { start: Start::WHOLE, chain: &chain, former_end: None })
+    after(0, items, &Placing { start: Start::WHOLE, chain: &chain, former_end: None })
 }
 
 /// The digest of the first 0, 1, 2… messages.

@@ -12,7 +12,7 @@ pub(crate) use alignment::Alignment;
 pub(crate) use compare::Change;
 use compare::Difference;
 pub(crate) use exchanges::in_round;
-use exchanges::{Layout, chained};
+use exchanges::{Placing, chained};
 pub(crate) use links::{KnownLink, Links};
 pub(crate) use reminders::Reminders;
 
@@ -117,7 +117,7 @@ impl History {
         };
         let former_end =
             former_end.map(|end| end + self.reminders.stored_at(items.iter().skip(end.saturating_sub(base))));
-        let layout = Layout { start, chain: &chain, former_end: former_end.filter(|_| start.is_proven) };
+        let placing = Placing { start, chain: &chain, former_end: former_end.filter(|_| start.is_proven) };
         let blocks = (base + 1..).zip(items).filter(|(_, item)| item.compacts);
         let for_ledger = NewHistory {
             is_retry: change == Change::Retry,
@@ -125,7 +125,7 @@ impl History {
             messages: base + items.len(),
             shared: if start.is_proven { shared } else { 0 },
             dropped_reminders: change == Change::GrowthWithoutReminders,
-            exchanges: exchanges::after(shared, items, &layout),
+            exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
             block_is_summary: announcement != Announcement::Branch && self.is_summarised_by_block(items),
             announcement: match announcement {

@@ -40,13 +40,13 @@ pub(crate) struct Loaded {
     pub revision: Digest,
     pub tokens: u32,
     pub reason: Reason,
-    pub standing: Standing,
+    pub standing: Knowledge,
     /// Where a reply has the definition: the way to see that the host has not cut it out.
     pub proof: Option<Proof>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum Knowledge {
     Shown,
     /// The model was told to search for it.
     Suggested,
@@ -86,13 +86,13 @@ impl Loaded {
             revision: Digest(tool.revision()),
             tokens: narrow(tool.tokens()),
             reason,
-            standing: Standing::Shown,
+            standing: Knowledge::Shown,
             proof: None,
         }
     }
 
     pub fn shows(&self, tool: &Tool) -> bool {
-        self.standing == Standing::Shown && self.revision == Digest(tool.revision())
+        self.standing == Knowledge::Shown && self.revision == Digest(tool.revision())
     }
 
     /// Whether one of the host's messages has the definition, as text or by reference.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Entry, Loaded, Prompt, Standing};
+use super::{Entry, Knowledge, Loaded, Prompt};
 use crate::calls::{Announcement, Ledger, Record};
 use crate::event::PrefixBreak;
 use crate::gate::Reason;
@@ -206,7 +206,7 @@ impl Prompt {
             {
                 entry
                     .loaded
-                    .retain(|loaded| loaded.standing != Standing::Shown || loaded.is_carried_by(item));
+                    .retain(|loaded| loaded.standing != Knowledge::Shown || loaded.is_carried_by(item));
             }
         }
     }

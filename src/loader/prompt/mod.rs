@@ -13,7 +13,7 @@ pub(crate) mod wording;
 use std::collections::BTreeMap;
 
 pub(crate) use delivery::Deferred;
-pub(crate) use entry::{Entry, Listing, Loaded, Proof, Standing, narrow, total};
+pub(crate) use entry::{Entry, Knowledge, Listing, Loaded, Proof, narrow, total};
 pub(crate) use offers::{Offer, Offers};
 pub(crate) use opening::{Listed, Opening};
 pub use phrase::Phrase;
@@ -68,7 +68,7 @@ impl Prompt {
     }
 
     pub fn loaded_tokens(&self) -> usize {
-        let definitions = self.records().filter(|loaded| loaded.standing == Standing::Shown);
+        let definitions = self.records().filter(|loaded| loaded.standing == Knowledge::Shown);
         let signatures = self.live_entries().iter().map(|entry| entry.signature_tokens);
         total(definitions.map(|loaded| loaded.tokens).chain(signatures))
     }

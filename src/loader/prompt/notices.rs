@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Listed, Listing, Loaded, Prompt, Standing};
+use super::{Entry, Knowledge, Listed, Listing, Loaded, Prompt};
 use crate::gate::{Access, Denial};
 use crate::loader::Phrase;
 use crate::loader::options::Options;
@@ -39,7 +39,7 @@ impl Prompt {
         for loaded in self
             .held()
             .into_values()
-            .filter(|loaded| matches!(loaded.standing, Standing::Shown | Standing::Changed))
+            .filter(|loaded| matches!(loaded.standing, Knowledge::Shown | Knowledge::Changed))
         {
             let position = registry.position(loaded.tool.as_str());
             let is_current = registry.get(&loaded.tool).is_some_and(|tool| loaded.shows(tool));
@@ -49,15 +49,15 @@ impl Prompt {
                 None if matches!(presence, Presence::Pending | Presence::Unavailable) => continue,
                 None | Some(Err(Denial::HeldBack)) => {
                     gone.extend(access.reaches(&loaded.tool).then(|| loaded.tool.wire_name()));
-                    Standing::Withdrawn
+                    Knowledge::Withdrawn
                 }
                 // A revocation is enforced at the call. No text speaks of it, since to the model the tool does not exist.
-                Some(Err(Denial::OutOfScope)) if can_remove => Standing::Withdrawn,
+                Some(Err(Denial::OutOfScope)) if can_remove => Knowledge::Withdrawn,
                 Some(Err(Denial::OutOfScope)) => continue,
-                Some(_) if is_current || loaded.standing == Standing::Changed => continue,
-                Some(_) => Standing::Changed,
+                Some(_) if is_current || loaded.standing == Knowledge::Changed => continue,
+                Some(_) => Knowledge::Changed,
             };
-            if standing == Standing::Withdrawn && can_remove && !options.shadow {
+            if standing == Knowledge::Withdrawn && can_remove && !options.shadow {
                 entry.removed.push(loaded.tool.wire_name());
             }
             entry.loaded.push(Loaded { standing, proof: None, ..loaded.clone() });

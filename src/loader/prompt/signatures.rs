@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Phrase, Prompt, Standing, narrow};
+use super::{Entry, Knowledge, Phrase, Prompt, narrow};
 use crate::gate::Access;
 use crate::loader::options::Options;
 use crate::registry::{Tool, ToolId};
@@ -27,7 +27,7 @@ impl Prompt {
 
     /// Whether what the model last read of the tool no longer holds.
     pub fn is_outdated(&self, tool: &Tool) -> bool {
-        match self.record_of(tool.id()).filter(|loaded| loaded.standing != Standing::Suggested) {
+        match self.record_of(tool.id()).filter(|loaded| loaded.standing != Knowledge::Suggested) {
             Some(loaded) => loaded.revision != Digest(tool.revision()),
             None => self.has_current_signature(tool) == Some(false),
         }

@@ -12,7 +12,7 @@ pub(super) use shape::{KEEP_LAST, Shape};
 use crate::registry::is_wire_name;
 use crate::results::READ_TOOL;
 use crate::stub::MAX_SAFE_INTEGER;
-use tokens::{Kind, Tokens, is_word_part};
+use tokens::{TokenKind, Tokens, is_word_part};
 
 /// The texts that `code` may stand for, the most literal first. The engine runs the first that parses.
 ///
@@ -32,7 +32,7 @@ fn with_real_line_breaks(code: &str) -> String {
     let mut repaired = String::with_capacity(code.len());
     for token in Tokens::with_escaped_whitespace(code) {
         match token.kind {
-            Kind::Space | Kind::Comment => {
+            TokenKind::Space | TokenKind::Comment => {
                 repaired += &token.text.replace("\\n", "\n").replace("\\r", " ").replace("\\t", " ");
             }
             _ => repaired += token.text,
@@ -43,8 +43,8 @@ fn with_real_line_breaks(code: &str) -> String {
 
 /// Whether `code` is one line whose breaks are a literal `\n`, and parses because a comment hides them.
 pub(super) fn is_hidden_by_comment(code: &str) -> bool {
-    let last = Tokens::new(code).filter(|token| token.kind != Kind::Space).last();
-    let comment = last.filter(|token| token.kind == Kind::Comment && token.text.starts_with("//"));
+    let last = Tokens::new(code).filter(|token| token.kind != TokenKind::Space).last();
+    let comment = last.filter(|token| token.kind == TokenKind::Comment && token.text.starts_with("//"));
     let hidden = comment.and_then(|comment| comment.text.split_once("\\n"));
     !code.trim().contains('\n') && hidden.is_some_and(|(_, hidden)| !hidden.trim().is_empty())
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::statements::{Statement, statements};
-use super::tokens::{Kind, Tokens, is_word_part};
+use super::tokens::{TokenKind, Tokens, is_word_part};
 use super::tool_names;
 
 /// The function to which a rewritten script passes its last value. Unlike `return`, a call in the wrong place
@@ -68,7 +68,7 @@ fn unused_functions<'a, 's>(
     statements: &'s [Statement<'a>],
 ) -> Vec<(&'a str, &'s Statement<'a>)> {
     let mut mentions = HashMap::<_, usize>::new();
-    for word in Tokens::new(code).filter(|token| token.kind == Kind::Word) {
+    for word in Tokens::new(code).filter(|token| token.kind == TokenKind::Word) {
         *mentions.entry(word.text).or_default() += 1;
     }
     let functions = statements.iter().filter_map(|statement| Some((statement.function_name()?, statement)));
@@ -78,7 +78,7 @@ fn unused_functions<'a, 's>(
 /// A call that was commented out is one that the model chose not to make.
 fn is_called_in_comment(code: &str, name: &str) -> bool {
     let call = format!("{name}(");
-    Tokens::new(code).any(|token| token.kind == Kind::Comment && token.text.contains(&call))
+    Tokens::new(code).any(|token| token.kind == TokenKind::Comment && token.text.contains(&call))
 }
 
 /// Whether an expression is or calls a function of the script's own, or else calls and assigns nothing.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::tokens::{Kind, Token, Tokens};
+use super::tokens::{Token, TokenKind, Tokens};
 
 /// Words that start a statement which a closing brace can end.
 const BLOCKS: [&str; 9] = ["class", "do", "for", "function", "if", "switch", "try", "while", "with"];
@@ -48,7 +48,7 @@ impl<'a> Statement<'a> {
         let Some(last) = self.0.last().filter(|_| !awaits_body && !CONTINUATIONS.contains(&next.text)) else {
             return false;
         };
-        let starts_operand = next.kind == Kind::Word || next.text.starts_with(['"', '\'']);
+        let starts_operand = next.kind == TokenKind::Word || next.text.starts_with(['"', '\'']);
         (last.text == "}" && self.is_block()) || (is_new_line && last.can_end_expression() && starts_operand)
     }
 

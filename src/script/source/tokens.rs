@@ -21,7 +21,7 @@ const BEFORE_OPERAND: [&str; 13] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     /// A name, keyword or number.
     Word,
     /// A string, a regular expression, or a piece of a template.
@@ -34,7 +34,7 @@ pub(super) enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
     pub start: usize,
     /// How many brackets are around the token. A bracket is not inside itself.
@@ -47,13 +47,13 @@ impl Token<'_> {
     }
 
     pub fn is_code(&self) -> bool {
-        !matches!(self.kind, Kind::Comment | Kind::Space)
+        !matches!(self.kind, TokenKind::Comment | TokenKind::Space)
     }
 
     pub fn can_end_expression(&self) -> bool {
         match self.kind {
-            Kind::Word => !BEFORE_OPERAND.contains(&self.text),
-            Kind::Literal => !self.text.ends_with("${"),
+            TokenKind::Word => !BEFORE_OPERAND.contains(&self.text),
+            TokenKind::Literal => !self.text.ends_with("${"),
             _ => matches!(self.text, ")" | "]" | "}"),
         }
     }
@@ -90,29 +90,29 @@ impl<'a> Tokens<'a> {
     }
 
     /// The kind and length of the token that starts with `first`.
-    fn measure(&self, first: char) -> (Kind, usize) {
+    fn measure(&self, first: char) -> (TokenKind, usize) {
         let rest = self.rest;
         let run = |belongs: fn(char) -> bool| rest.find(|c| !belongs(c)).unwrap_or(rest.len());
         let is_escape = |text: &str, escape| self.has_escaped_whitespace && text.starts_with(escape);
         match first {
             '/' if rest.starts_with("//") => {
                 let ends_line = |&(at, c): &(usize, char)| c == '\n' || is_escape(rest.split_at(at).1, "\\n");
-                (Kind::Comment, rest.char_indices().find(ends_line).map_or(rest.len(), |(at, _)| at))
+                (TokenKind::Comment, rest.char_indices().find(ends_line).map_or(rest.len(), |(at, _)| at))
             }
             '/' if rest.starts_with("/*") => {
-                (Kind::Comment, rest.split_at(2).1.find("*/").map_or(rest.len(), |at| at + 4))
+                (TokenKind::Comment, rest.split_at(2).1.find("*/").map_or(rest.len(), |at| at + 4))
             }
-            '/' if self.expects_operand => (Kind::Literal, literal_length(rest, b'/')),
-            '"' => (Kind::Literal, literal_length(rest, b'"')),
-            '\'' => (Kind::Literal, literal_length(rest, b'\'')),
-            '`' => (Kind::Literal, literal_length(rest, b'`')),
-            '}' if self.open.last() == Some(&true) => (Kind::Literal, literal_length(rest, b'`')),
+            '/' if self.expects_operand => (TokenKind::Literal, literal_length(rest, b'/')),
+            '"' => (TokenKind::Literal, literal_length(rest, b'"')),
+            '\'' => (TokenKind::Literal, literal_length(rest, b'\'')),
+            '`' => (TokenKind::Literal, literal_length(rest, b'`')),
+            '}' if self.open.last() == Some(&true) => (TokenKind::Literal, literal_length(rest, b'`')),
             '\\' if ["\\n", "\\r", "\\t"].into_iter().any(|escape| is_escape(rest, escape)) => {
-                (Kind::Space, 2)
+                (TokenKind::Space, 2)
             }
-            _ if first.is_whitespace() => (Kind::Space, run(char::is_whitespace)),
-            _ if is_word_part(first) => (Kind::Word, run(is_word_part)),
-            _ => (Kind::Mark, first.len_utf8()),
+            _ if first.is_whitespace() => (TokenKind::Space, run(char::is_whitespace)),
+            _ if is_word_part(first) => (TokenKind::Word, run(is_word_part)),
+            _ => (TokenKind::Mark, first.len_utf8()),
         }
     }
 }
@@ -145,8 +145,8 @@ impl<'a> Iterator for Tokens<'a> {
         }
         let token = Token { kind, text, start: self.position, depth: self.open.len() };
         match kind {
-            Kind::Mark if matches!(text, "(" | "[" | "{") => self.open.push(false),
-            Kind::Literal if text.ends_with("${") => self.open.push(true),
+            TokenKind::Mark if matches!(text, "(" | "[" | "{") => self.open.push(false),
+            TokenKind::Literal if text.ends_with("${") => self.open.push(true),
             _ => {}
         }
         if token.is_code() {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::tokens::{Kind, Tokens};
+use super::tokens::{TokenKind, Tokens};
 use crate::json::Fields;
 
 const FENCES: [&str; 2] = ["```", "~~~"];
@@ -71,7 +71,7 @@ fn unquoted(code: &str) -> Option<String> {
     if code.starts_with('{') && is_small_object() {
         return serde_json::from_str::<Value>(code).ok()?.text("code").map(str::to_owned);
     }
-    Tokens::new(code).next().filter(|token| token.kind == Kind::Literal && token.text == code)?;
+    Tokens::new(code).next().filter(|token| token.kind == TokenKind::Literal && token.text == code)?;
     let inner =
         ['"', '\'', '`'].into_iter().find_map(|quote| code.strip_prefix(quote)?.strip_suffix(quote))?;
     Some(serde_json::from_str(code).unwrap_or_else(|_| inner.to_owned()))

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::script::Limits;
-use crate::script::turn::{Answer, Fault, Request};
+use crate::script::turn::{Answer, Fault, StartedCall};
 
 /// A worker's first line. What comes before it is not the worker's, but a test harness's.
 pub(super) const GREETING: &str = "tool-attention worker ";
@@ -41,7 +41,7 @@ pub(super) enum FromHost {
 #[derive(Deserialize, Serialize)]
 pub(super) enum FromWorker {
     Print(String),
-    Call(Request),
+    Call(StartedCall),
     EndTurn(Result<(), Fault>),
 }
 

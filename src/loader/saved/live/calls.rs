@@ -12,7 +12,7 @@ use crate::wire::{Digest, ToolCall};
 convert!(v3::Ledger => calls::Ledger {
     records, latest, response, first_similar_response, origin, received, repeats_ids, counts, family,
     scope_ceiling
-} derived { index });
+} derived { lookups });
 convert!(v3::Record => calls::Record {
     number, response, origin, id, call, fingerprint, script, tools, kind, let_through, amounts, tied_values,
     from_signature, repeats, outcome, standing, receipt, carry

@@ -47,7 +47,7 @@ convert!(v2::prompt::Proof => prompt::Proof { first_line, bytes, text });
 convert!(v2::prompt::Deferred => prompt::Deferred { declaration, revision });
 convert!(v2::prompt::Offers => prompt::Offers { by_call });
 convert!(v2::prompt::Offer => prompt::Offer { result_id, tools, notes });
-convert!(enum v2::prompt::Standing => prompt::Standing { Shown, Suggested, Changed, Withdrawn });
+convert!(enum v2::prompt::Standing => prompt::Knowledge { Shown, Suggested, Changed, Withdrawn });
 
 convert!(v2::Meter => event_queue::Meter { request, billed });
 convert!(v2::RequestSize => event_queue::RequestSize { total, reminders, tools, catalogue, is_detour });
