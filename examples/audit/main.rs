@@ -20,7 +20,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match command::run(&Cli::parse().arguments, &ToolRegistry::default()) {
+    match command::run(&Cli::parse().arguments, &ToolRegistry::default(), |policy| policy) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

@@ -67,6 +67,7 @@ impl Approval {
             let message = || format!("the call has a second key that could be taken for `{name}`");
             let value =
                 value_of(&call.arguments, name).ok_or_else(|| Error::new(ErrorKind::Policy, message()))?;
+            json::ensure_bounded("a value to remember", value, limits::APPROVAL_BYTES)?;
             values.insert(name.clone(), value.clone());
         }
         values.sort_keys();
@@ -141,9 +142,9 @@ impl Approval {
                     .remember
                     .is_some_and(|names| names.iter().all(|name| self.values.contains_key(name)))
         };
-        let mut given = arguments.as_object().into_iter().flat_map(Map::keys);
+        let has_no_others = |given: &Map<_, _>| given.keys().all(|name| self.values.contains_key(name));
         self.values.iter().all(|(name, value)| value_of(arguments, name) == Some(value))
-            && (!self.is_exact || given.all(|name| self.values.contains_key(name)))
+            && (!self.is_exact || arguments.as_object().is_some_and(has_no_others))
             && (self.made_by.is_none() || questions.iter().any(asks_alike))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) use selection::Holdings;
 pub use selection::{CostModel, Decision, Explanation, Reason, Selection, Settings};
 pub use waiting::Situation;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::predict::Predictor;
 use crate::registry::{Diagnostic, PerServer, Tool, ToolId, ToolRegistry};
 use crate::score::{Calibration, Conversation, Move, Ranker, Usage, Vectors};
@@ -223,6 +223,15 @@ impl Gate {
             None if policy::host_name(id).is_some() => self.policy.host_terms(id).risk,
             None => Risk::Unknown,
         }
+    }
+
+    /// Fails if a restriction misspells one of the host's own tools, and so would guard nothing.
+    pub(crate) fn ensure_host_tools_are_spelt_right<'a>(
+        &self,
+        names: impl Iterator<Item = &'a String>,
+    ) -> Result<()> {
+        let misspelt = self.policy.misspelt_host_restriction(names);
+        misspelt.map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Policy, fault)))
     }
 
     /// Whether a rule says that the results of a tool, which need not be in the registry, are never shortened.

@@ -97,7 +97,8 @@ impl LazyLoader {
     /// Anthropic's request for a summary (`compaction`) leaves the loader as it was.
     ///
     /// # Errors
-    /// If the body is not of the loader's dialect, the agent's role is not the policy's, `tool_choice` names a tool that
+    /// If the body is not of the loader's dialect, the agent's role is not the policy's, a restriction
+    /// misspells one of the request's own tools, `tool_choice` names a tool that
     /// the agent cannot use, the provider's limit on tools is passed, or the history has the short form of a
     /// [long result](crate::LongResults) in its place. The loader is then unchanged.
     pub fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
@@ -267,6 +268,8 @@ impl LazyLoader {
         let (alignment, history_break) =
             self.follow(items, link, Some(&Access::new(gate, agent, &Facts::default())?));
         let Self { options, host_tools, prompt, calls, .. } = self;
+        let own = [&host_tools.in_request, &host_tools.in_history, &options.host_tools];
+        gate.ensure_host_tools_are_spelt_right(own.into_iter().flatten())?;
         calls.approvals.expire(gate);
         let access = Access::new(gate, agent, calls.ledger.facts())?;
         let forced = host_tools::forced_tools(&access, chosen)?;

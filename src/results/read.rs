@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::cut::{self, Name};
 use super::{Handle, inert};
-use crate::json::Fields;
+use crate::json::{self, Fields};
 use crate::wire::Declaration;
 use crate::{limits, text};
 
@@ -41,7 +41,8 @@ pub(crate) fn read_tool(has_scripts: bool) -> Declaration {
 pub(crate) struct Read {
     pub handle: Handle,
     path: String,
-    pattern: String,
+    /// The ways in which `match` may be written in a result. There are none without it.
+    spellings: Vec<String>,
     fields: Vec<String>,
     from: Option<usize>,
     to: Option<usize>,
@@ -85,7 +86,7 @@ impl Read {
         Ok(Self {
             handle: text("result")?.parse()?,
             path: text("path")?.trim_matches('/').to_owned(),
-            pattern: lowercase(&text("match")?),
+            spellings: spellings(&lowercase(&text("match")?)),
             fields: fields.iter().map(|name| string("fields", name)).collect::<Result<_, _>>()?,
             from: number("from")?,
             to: number("to")?,
@@ -99,7 +100,7 @@ impl Read {
     }
 
     fn picks_units(&self) -> bool {
-        !self.pattern.is_empty() || !self.fields.is_empty() || self.from.or(self.to).is_some()
+        !self.spellings.is_empty() || !self.fields.is_empty() || self.from.or(self.to).is_some()
     }
 
     /// One page, between a line that says what it is and a line that says how to go on.
@@ -155,9 +156,9 @@ impl Read {
             *end += line.len();
             Some(Unit { number, text: line.into(), offset: Some(*end - line.len()) })
         });
-        let (about, selection) = self.pick("lines", lines, |unit| match self.pattern.as_str() {
-            "" => unit.text.to_string(),
-            _ => self.numbered(unit),
+        let (about, selection) = self.pick("lines", lines, |unit| match self.spellings.is_empty() {
+            true => unit.text.to_string(),
+            false => self.numbered(unit),
         });
         Ok((about, selection.into()))
     }
@@ -203,22 +204,35 @@ impl Read {
         let (mut count, mut picked, mut selection) = (0, 0, String::new());
         for unit in units {
             count += 1;
-            if range.contains(&unit.number) && lowercase(&unit.text).contains(&self.pattern) {
+            if range.contains(&unit.number)
+                && (self.spellings.is_empty() || self.spelling_in(&lowercase(&unit.text)).is_some())
+            {
                 picked += 1;
                 selection += &write(&unit);
             }
         }
-        (format!("{picked} of {count} {kind} selected"), selection)
+        let hint = if picked == 0 && !self.spellings.is_empty() {
+            " (`match` is plain text, not a pattern)"
+        } else {
+            ""
+        };
+        (format!("{picked} of {count} {kind} selected{hint}"), selection)
+    }
+
+    fn spelling_in(&self, lower: &str) -> Option<&String> {
+        self.spellings.iter().find(|spelling| lower.contains(*spelling))
     }
 
     /// The unit after its number. Of a long one that matches, only the surroundings of the matches.
     fn numbered(&self, unit: &Unit<'_>) -> String {
         let Unit { number, text, offset } = unit;
-        if self.pattern.is_empty() || text.len() <= LONG_BYTES {
+        if self.spellings.is_empty() || text.len() <= LONG_BYTES {
             return format!("{number}: {}\n", text.trim_end_matches(['\r', '\n']));
         }
-        let (mut excerpts, mut shown) = (String::new(), 0);
-        for (at, found) in lowercase(text).match_indices(&self.pattern) {
+        let (mut excerpts, mut shown, lower) = (String::new(), 0, lowercase(text));
+        for (at, found) in
+            self.spelling_in(&lower).into_iter().flat_map(|spelling| lower.match_indices(spelling))
+        {
             if at + found.len() > shown {
                 let start = text::head(text, at.saturating_sub(SURROUNDING_BYTES)).len();
                 let excerpt =
@@ -237,6 +251,16 @@ impl Read {
             |field: &String| Some(format!("{}:{}", cut::quoted(field), cut::compact(field_of(json, field)?)));
         format!("{{{}}}", self.fields.iter().filter_map(write).collect::<Vec<_>>().join(","))
     }
+}
+
+/// A model copies JSON with the spacing that it was shown, and a string without its escapes. Items are compared as compact JSON.
+fn spellings(text: &str) -> Vec<String> {
+    let is_fragment_of_json = text.contains('"');
+    let tokens = json::tokens(text).filter(|token| !token.starts_with(char::is_whitespace));
+    let compact: String = tokens.filter(|_| is_fragment_of_json).collect();
+    let quoted = cut::quoted(text);
+    let escaped = quoted.split_at(quoted.len() - 1).0.split_at(1).1;
+    [text, &compact, escaped].into_iter().filter(|spelling| !spelling.is_empty()).map(str::to_owned).collect()
 }
 
 /// The value at a JSON pointer without its first slash, or else the step that fails and the value that lacks it.

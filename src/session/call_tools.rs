@@ -40,7 +40,7 @@ impl CallTool {
     pub fn description(self) -> &'static str {
         match self {
             Self::Read => "Calls a tool that only reads.",
-            Self::Write => "Calls a tool whose changes can be undone.",
+            Self::Write => "Calls a tool that writes, but destroys nothing.",
             Self::Any => "Calls any tool, also one whose changes cannot be undone.",
         }
     }

@@ -27,6 +27,10 @@ pub(super) struct Given {
 }
 
 impl Given {
+    fn has_only_real_tools(&self) -> bool {
+        self.index.is_none() && !self.definitions.is_empty()
+    }
+
     pub fn note_definitions(&mut self, registry: &ToolRegistry, tools: &[ToolId]) {
         let revisions = tools.iter().filter_map(|id| Some((id.clone(), registry.get(id)?.revision())));
         self.definitions.extend(revisions);
@@ -113,6 +117,9 @@ impl Shown for ShownInSession<'_> {
     }
 
     fn refuse_unknown(&self, access: &Access<'_>, name: &str) -> String {
-        self.in_empty_conversation(|loader| loader.refuse_unknown(access, name))
+        // A client that was given only the real tools has no search to turn to.
+        let options = &Options { search: !self.given.has_only_real_tools(), ..self.options.clone() };
+        ShownInSession { options, given: self.given }
+            .in_empty_conversation(|loader| loader.refuse_unknown(access, name))
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use tool_attention::event::EventKind;
-use tool_attention::gate::{Policy, Rule};
-use tool_attention::loader::{Batch, Batches, Recording};
+use tool_attention::gate::{Policy, Risk, Rule};
+use tool_attention::loader::{Batch, Batches, Recording, Remember};
 use tool_attention::wire::Refusal;
 use tool_attention::{Agent, Delivery, Dialect, Outcome, ToolId, Verdict};
 
@@ -16,6 +16,36 @@ fn the_hosts_own_tools_pass_but_not_through_the_proxy() {
     host.say("hello");
     assert!(matches!(host.call("roll_dice", json!({})).0, Verdict::Pass(call) if call.name() == "roll_dice"));
     assert!(reply(host.proxy("roll_dice", json!({}))).text().contains("directly"));
+}
+
+#[test]
+fn a_restriction_that_misspells_a_tool_of_the_request_is_an_error() {
+    let error = |patterns: &[&str]| {
+        let rules = patterns.iter().map(|pattern| Rule::new(*pattern).scope("admin"));
+        let mut host = Host::new(lazy_gate(sample_registry(), rules.fold(Policy::new(), Policy::rule)));
+        host.request["tools"] = json!([{"name": "send_mail", "input_schema": {"type": "object"}}]);
+        host.loader.prepare(&host.gate, &host.agent, &host.request).err().map(|error| error.to_string())
+    };
+    for misspelt in ["host/sendmail", "host/SendMail", "host/send_mial"] {
+        assert!(error(&[misspelt]).unwrap().contains("write `host/send_mail`"), "{misspelt}");
+    }
+    for patterns in [&["host/send_mail", "host/sendmail"][..], &["host/sendmail*"], &["host/send_text"]] {
+        assert_eq!(error(patterns), None, "{patterns:?}");
+    }
+}
+
+#[test]
+fn an_approval_of_the_same_arguments_covers_none_that_cannot_be_read() {
+    let policy = Policy::new().rule(Rule::new("host/shell").risk(Risk::Irreversible));
+    let mut host = Host::new(lazy_gate(sample_registry(), policy));
+    host.request["tools"] = json!([{"name": "shell", "input_schema": {"type": "object"}}]);
+    host.say("hello");
+    let asked = confirm(host.check("shell", json!({})));
+    host.loader.remember(&host.gate, &asked, &Remember::SameArguments).unwrap();
+    assert!(matches!(host.check("shell", json!({})), Verdict::Pass(_)));
+    for other in [json!("rm -r /"), json!([{"command": "rm -r /"}])] {
+        confirm(host.check("shell", other));
+    }
 }
 
 #[test]

@@ -68,13 +68,17 @@ struct Findings {
     bill: Bill,
 }
 
-/// Reports on the tools in `known`, and on those in the files that the arguments name.
-pub fn run(arguments: &Arguments, known: &ToolRegistry) -> std::result::Result<(), String> {
-    report(arguments, known).map_err(|error| outline::printable(&error.to_string()))
+/// Reports on the tools in `known`, and on those in the files that the arguments name. `adapt` gives the policy that was in force.
+pub fn run(
+    arguments: &Arguments,
+    known: &ToolRegistry,
+    adapt: fn(Policy) -> Policy,
+) -> std::result::Result<(), String> {
+    report(arguments, known, adapt).map_err(|error| outline::printable(&error.to_string()))
 }
 
-fn report(arguments: &Arguments, known: &ToolRegistry) -> Result<()> {
-    let findings = examine(arguments, known)?;
+fn report(arguments: &Arguments, known: &ToolRegistry, adapt: fn(Policy) -> Policy) -> Result<()> {
+    let findings = examine(arguments, known, adapt)?;
     let outline = outline::of(&findings);
     if let Some(path) = &arguments.html {
         fs::write(path, html::page(&outline)).map_err(about(path))?;
@@ -91,12 +95,12 @@ fn report(arguments: &Arguments, known: &ToolRegistry) -> Result<()> {
     }
 }
 
-fn examine(arguments: &Arguments, known: &ToolRegistry) -> Result<Findings> {
+fn examine(arguments: &Arguments, known: &ToolRegistry, adapt: fn(Policy) -> Policy) -> Result<Findings> {
     let registry = open_registry(known, &arguments.tools)?;
-    let policy = match &arguments.policy {
+    let policy = adapt(match &arguments.policy {
         Some(path) => Policy::from_json(&read(path, limits::SAVED_BYTES)?).map_err(about(path))?,
         None => Policy::new(),
-    };
+    });
     let prices = match &arguments.prices {
         Some(path) => PriceList::from_json(&read(path, limits::SAVED_BYTES)?).map_err(about(path))?,
         None => PriceList::default(),
@@ -178,7 +182,8 @@ mod tests {
     /// `line` names files from the root of the repository.
     fn findings_of(line: &str) -> Findings {
         let matches = Arguments::augment_args(Command::new("audit")).get_matches_from(line.split(' '));
-        examine(&Arguments::from_arg_matches(&matches).unwrap(), &ToolRegistry::default()).unwrap()
+        examine(&Arguments::from_arg_matches(&matches).unwrap(), &ToolRegistry::default(), |policy| policy)
+            .unwrap()
     }
 
     fn findings() -> Findings {

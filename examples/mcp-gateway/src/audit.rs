@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use tool_attention::ToolRegistry;
 
-use crate::catalogue::PolicyOptions;
+use crate::catalogue::{PolicyOptions, believing_annotations};
 use crate::check;
 use crate::inputs::Sources;
 
@@ -34,6 +34,6 @@ pub async fn run(AuditOptions { sources, arguments }: AuditOptions) -> Result<Ex
         }
         registry = catalogue.gate.registry().clone();
     }
-    command::run(&arguments, &registry).map_err(|error| anyhow!("{error}"))?;
+    command::run(&arguments, &registry, believing_annotations).map_err(|error| anyhow!("{error}"))?;
     Ok(ExitCode::SUCCESS)
 }

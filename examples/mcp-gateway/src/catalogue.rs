@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tool_attention::gate::{CallRule, Policy};
 use tool_attention::{Agent, Gate, Session, Tool, ToolRegistry};
 
-use crate::clients::{Effect, Rules};
+use crate::clients::{Client, Effect, Rules, stored};
 use crate::log;
 use crate::offer::Offer;
 
@@ -40,17 +40,33 @@ pub struct Catalogue {
     confirmed: BTreeMap<String, Vec<String>>,
 }
 
+/// A client goes by its servers' annotations, so the gateway does too, unless the policy has a view of its own.
+pub fn believing_annotations(policy: Policy) -> Policy {
+    let written = json!(policy);
+    let has_view = written["confirm_unknown_risk"] == true
+        || written["trusted_servers"].as_array().is_some_and(|servers| !servers.is_empty());
+    if has_view { policy } else { policy.trust_server("*") }
+}
+
 impl PolicyOptions {
+    /// These options or, without a policy, those in the client's entry for the gateway.
+    pub fn or_from_entry(self, client: Option<Client>) -> Result<Self> {
+        let Some(client) = client.filter(|_| self.policy.is_none()) else { return Ok(self) };
+        let places = client.settings()?.places;
+        let entries = places.iter().flat_map(|place| place.entries.values());
+        let of_entry = |entry| {
+            let policy = Some(stored::option(entry, "--policy")?.into());
+            Some(Self { policy, role: stored::option(entry, "--role").map(str::to_owned) })
+        };
+        Ok(entries.filter(|entry| stored::is_gateway(entry)).find_map(of_entry).unwrap_or(self))
+    }
+
     pub fn empty_catalogue(&self) -> Result<Catalogue> {
         let policy = self.policy.as_ref().map(|path| read_file(path, Policy::from_json)).transpose()?;
-        let mut policy = policy.unwrap_or_default();
+        let mut policy = believing_annotations(policy.unwrap_or_default());
         // The client sees each call's risk, and has its own way to ask. This setting is a wish to be asked anyway.
         if json!(policy)["confirm_unknown_risk"] != true {
             policy = policy.call_rule(CallRule::waive(RISK_RULE, ["*"]));
-            // A client goes by its servers' annotations too. They decide only which tool carries a call.
-            if json!(policy)["trusted_servers"].as_array().is_none_or(Vec::is_empty) {
-                policy = policy.trust_server("*");
-            }
         }
         let gate = Gate::builder(ToolRegistry::default()).policy(policy.clone()).build()?;
         let fits = |agent: Agent| Session::new().tools(&gate, &agent).map(|_| agent);
@@ -90,17 +106,16 @@ impl Catalogue {
             tools.retain(&mut is_kept);
         }
 
-        let mut gate = self.gate.with_registry(self.gate.registry().with_server(name, &offer.tools)?)?;
-        if self.confirmed.get(name).map_or(&[][..], Vec::as_slice) != confirmed {
-            self.confirmed.insert(name.to_owned(), confirmed);
-            let tools: Vec<_> = self.confirmed.values().flatten().collect();
-            let rule = (!tools.is_empty()).then(|| {
-                CallRule::confirm(CLIENT_RULE, tools)
-                    .message("Your client's settings ask before this tool runs.")
-            });
-            gate = gate.with_policy(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
-        }
-        self.gate = gate;
+        let mut all_confirmed = self.confirmed.clone();
+        all_confirmed.insert(name.to_owned(), confirmed);
+        let tools: Vec<_> = all_confirmed.values().flatten().collect();
+        let rule = (!tools.is_empty()).then(|| {
+            CallRule::confirm(CLIENT_RULE, tools).message("Your client's settings ask before this tool runs.")
+        });
+        let gate = self.gate.with_registry(self.gate.registry().with_server(name, &offer.tools)?)?;
+        // This fails if a restriction misspells one of the new tools, so that the server is not served unguarded.
+        self.gate = gate.with_policy(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
+        self.confirmed = all_confirmed;
         self.offers.insert(name.to_owned(), offer);
         Ok(())
     }

@@ -150,3 +150,9 @@ class Clients(HomeTest):
         tools = json.loads(self.command("audit", *options, "--json"))["tools"]
         self.assertEqual({tool["id"]: tool["calls"] for tool in tools if tool["calls"]}, {"lab/peek": 1})
         self.assertIn("lab/wipe", page.read_text())
+
+        self.command("audit", *options, "--write-policy", str(self.home / "smaller.json"))
+        smaller = json.loads((self.home / "smaller.json").read_text())
+        client = self.connect("claude-code", {"lab": stub()}, policy=smaller)
+        self.assertEqual((list(client.tools()), client.call("lab__peek")), (["lab__peek"], "ran peek"))
+        self.assertNotIn("find_tools", client.call("lab__wipe"))

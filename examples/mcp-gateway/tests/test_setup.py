@@ -69,6 +69,24 @@ class Setup(HomeTest):
                     self.command("setup", client, "--undo")
                     self.assertEqual(self.files(), before)
 
+    def test_an_entry_behind_the_gateway_is_not_replaced(self) -> None:
+        file = self.write(".cursor/mcp.json", {"mcpServers": {"lab": stub() | {"disabledTools": ["send"]}}})
+        self.command("setup", "cursor")
+        self.write(".cursor/mcp.json", {"mcpServers": load(file)["mcpServers"] | {"lab": stub()}})
+        before = self.files()
+        self.assertIn("has another entry of that name", self.command("setup", "cursor"))
+        self.assertEqual(self.files(), before)
+
+    def test_check_reads_the_entrys_policy_and_a_misspelt_restriction_stops_its_server(self) -> None:
+        file = self.write(".cursor/mcp.json", {"mcpServers": {"lab": stub(), "other": stub()}})
+        self.command("setup", "cursor")
+        policy = self.write("policy.json", {"call_rules": [{"name": "no", "tools": ["lab/sned"], "then": "refuse"}]})
+        entry = load(file)["mcpServers"]["gateway"]
+        entry["args"] += ["--policy", str(policy)]
+        self.write(".cursor/mcp.json", {"mcpServers": {"gateway": entry}})
+        self.assertIn("write `lab/send`", self.command("check", "--client", "cursor", status=1))
+        self.assert_offers(entry, ["other__send"], ["lab__send"])
+
     def test_undo_keeps_later_changes_and_a_new_server_joins(self) -> None:
         state = self.write(".claude.json", {"starts": 1, "mcpServers": {"a": stub()}})
         settings = self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__a"]}})

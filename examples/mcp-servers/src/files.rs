@@ -23,7 +23,7 @@ pub fn read_settings(path: &Path) -> Result<Value> {
 }
 
 pub fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "toml")
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 /// An error gives the place without quoting it, since the line may hold a secret.

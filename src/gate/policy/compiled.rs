@@ -1,6 +1,6 @@
 //! A policy with its patterns matched against one registry.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use super::{Policy, Risk, Role, Rule};
@@ -24,6 +24,8 @@ pub(crate) struct CompiledPolicy {
     /// Only for the roles that were used, since each tenant has a compiled policy of its own.
     grants: Memo<String, Grant>,
     pub gate_diagnostics: OnceLock<Vec<Diagnostic>>,
+    /// The ids of the host's own tools that restrictions spell out.
+    pub(super) restricted_host_tools: OnceLock<BTreeSet<String>>,
 }
 
 /// What the policy says of a tool. Tools of which it says the same share one, which is evaluated once for all of them.
@@ -68,6 +70,7 @@ impl CompiledPolicy {
             call_rules,
             grants: Memo::default(),
             gate_diagnostics: OnceLock::new(),
+            restricted_host_tools: OnceLock::new(),
             source,
         }
     }

@@ -1,8 +1,8 @@
 //! Patterns that match no tool. One may wait for a tool that arrives later, or misspell a tool that is there.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::{CompiledPolicy, Precondition};
+use super::{CompiledPolicy, HOST_SERVER, Precondition, host_name};
 use crate::gate::pattern;
 use crate::registry::{Diagnostic, Tool, ToolRegistry};
 use crate::text;
@@ -23,6 +23,33 @@ impl CompiledPolicy {
             }
         });
         found
+    }
+
+    /// As [`misspelt_restriction`](Self::misspelt_restriction), for the host's own tools, which only a request names.
+    pub fn misspelt_host_restriction<'a>(
+        &self,
+        declared: impl Iterator<Item = &'a String>,
+    ) -> Option<String> {
+        let restricted = self.restricted_host_tools.get_or_init(|| {
+            let mut ids = BTreeSet::new();
+            each_pattern(self, |id, _, restricts| {
+                ids.extend(
+                    (restricts && host_name(id).is_some() && !id.contains('*')).then(|| id.to_owned()),
+                );
+            });
+            ids
+        });
+        let declared: BTreeSet<_> = declared.map(|name| format!("{HOST_SERVER}/{name}")).collect();
+        restricted.difference(&declared).take(COMPARED_IDS).find_map(|written| {
+            let is_meant =
+                |id: &&String| text::letters(id).eq(text::letters(written)) || is_slip(written, id);
+            let meant = declared.difference(restricted).find(is_meant)?;
+            Some(format!(
+                "`{}` in the policy matches none of your tools: {}",
+                text::excerpt(written, 200),
+                if_meant(meant)
+            ))
+        })
     }
 
     pub(super) fn idle_patterns(&self) -> Vec<Diagnostic> {
@@ -94,13 +121,15 @@ fn advice(written: &str, registry: &ToolRegistry, compared: &mut usize) -> Optio
     *compared += 1;
     let meant = if *compared <= COMPARED_IDS { meant_by(written, registry).map(Tool::id) } else { None };
     match (meant, written.contains('/')) {
-        (Some(id), true) => {
-            Some(format!("write `{id}` if you mean that tool, or add a `*` for one that is yet to come"))
-        }
+        (Some(id), true) => Some(if_meant(id.as_str())),
         (Some(id), false) => Some(as_id(id.as_str())),
         (None, true) => None,
         (None, false) => Some(format!("{}, or `host/NAME` for a tool of your own", as_id("server/tool"))),
     }
+}
+
+fn if_meant(id: &str) -> String {
+    format!("write `{id}` if you mean that tool, or add a `*` for one that is yet to come")
 }
 
 /// What a pattern with a `*` may have been meant as.

@@ -182,10 +182,15 @@ fn glossed_value(line: &str) -> Option<&str> {
 
 /// `item` without its explanation in brackets, unless it reads as prose.
 fn bare_value(item: &str, most_words: usize) -> Option<&str> {
-    let value = item.split(['(', '（']).next()?.trim();
+    let (value, explanation) = item.split_once(['(', '（']).unwrap_or((item, ""));
+    // What has examples of its own is a kind of value, as in "relative dates (e.g. 'yesterday')".
+    let (value, is_kind) = (
+        value.trim(),
+        ["e.g", "such as", "like ", "for example"].iter().any(|cue| explanation.starts_with(cue)),
+    );
     let count = value.split(' ').count();
     let is_prose = count > 1 && words(value).any(|word| word == "a" || english::is_filler(&word));
     let is_plain = value.chars().all(|c| c.is_alphanumeric() || " _-./:+#*@".contains(c));
-    (!value.is_empty() && count <= most_words && is_plain && !is_prose && !value.ends_with('.'))
+    (!value.is_empty() && count <= most_words && is_plain && !is_prose && !is_kind && !value.ends_with('.'))
         .then_some(value)
 }

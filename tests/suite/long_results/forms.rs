@@ -101,6 +101,18 @@ fn a_match_in_a_long_line_says_where_it_is() {
 }
 
 #[test]
+fn a_match_finds_json_as_the_model_was_shown_it() {
+    let row = |id| json!({"id": id, "state": if id == 70 { "has failed" } else { "ok" }, "note": format!("{id} of \"them\"")});
+    let mut host = chat();
+    let short = shown(&mut host, &format!("{:#}", (0..200).map(row).collect::<Value>()));
+    for text in [r#""state": "has failed""#, r#""state":"has failed""#, r#""id": 70,"#, r#"170 of "them""#] {
+        let found = read(&mut host, &short, json!({"match": text}));
+        assert!(found.contains("1 of 200 items"), "{text}: {found}");
+    }
+    assert!(read(&mut host, &short, json!({"match": "ok|failed"})).contains("not a pattern"));
+}
+
+#[test]
 fn a_read_selects_items_and_fields() {
     let mut host = chat();
     let short = shown(&mut host, &table().replace('ä', "\\u00e4"));

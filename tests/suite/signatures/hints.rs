@@ -40,6 +40,7 @@ fn a_string_shows_the_choices_that_only_its_description_lists() {
         ("Sort order, asc or desc", Some("asc|desc")),
         ("Valid values:\n- fast: skips checks\n- safe: runs them", Some("fast|safe")),
         ("A colour, such as 'red' or 'teal'.", Some("e.g. red|teal")),
+        ("Accepts: full names (e.g. 'Ada Byron'), or short names (e.g. 'Ada')", Some("e.g. \"Ada Byron\"")),
         ("A label. It must not be one of: main, master.", Some("…")),
         ("Who to tell (name or email).", None),
         ("The text to send.", None),

@@ -36,9 +36,15 @@ pub fn is_gateway(entry: &Value) -> bool {
         || words.iter().any(|word| own_folder().is_ok_and(|folder| Path::new(word).starts_with(folder)))
 }
 
+/// The value of an option among an entry's arguments.
+pub fn option<'a>(entry: &'a Value, name: &str) -> Option<&'a str> {
+    let words = words(entry);
+    let joined = words.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    joined.or_else(|| words.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1]))
+}
+
 /// The config of an entry that `setup` wrote.
 pub fn config_of(client: Client, entry: &Value) -> Option<PathBuf> {
-    let (words, folder) = (words(entry), folder(client).ok()?);
-    let path = words.windows(2).find(|pair| pair[0] == "--config").map(|pair| PathBuf::from(pair[1]));
-    path.filter(|path| path.starts_with(folder))
+    let (path, folder) = (PathBuf::from(option(entry, "--config")?), folder(client).ok()?);
+    path.starts_with(folder).then_some(path)
 }

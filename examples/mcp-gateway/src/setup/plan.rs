@@ -95,6 +95,11 @@ impl<'a> Plan<'a> {
         {
             bail!("{} has an entry of that name too", other.file.display());
         }
+        // The entry behind the gateway may have gained restrictions that this one lacks.
+        for config in place.entries.values().filter_map(|entry| stored::config_of(self.client, entry)) {
+            let is_other = servers_in(&config)?.get(name).is_some_and(|old| *old != self.as_moved(entry));
+            ensure!(!is_other, "{} has another entry of that name; remove one of the two", config.display());
+        }
         if let Some(rule) = rules.obstacle(name) {
             bail!(rule.objection());
         }
@@ -139,11 +144,8 @@ impl<'a> Plan<'a> {
             if client == Client::Codex {
                 entry::carry_approvals(&mut gateway, server, entry);
             }
-            // The client goes on asking by this key, so the gateway need not ask as well.
-            let mut moved = entry.as_object().expect("the entry has been read").clone();
-            moved.retain(|key, _| Some(key.as_str()) != entry::approval_key(client));
             let old = stored["mcpServers"].get(server);
-            self.replace(&config, vec!["mcpServers".into(), (*server).clone()], old, Some(&moved.into()));
+            self.replace(&config, vec!["mcpServers".into(), (*server).clone()], old, Some(&self.as_moved(entry)));
             if needs.may_sign_in {
                 self.notes.push(format!(
                     "If you have signed in to {server}, do so again: mcp-gateway login {server}"
@@ -159,6 +161,13 @@ impl<'a> Plan<'a> {
         self.notes.push(format!("Behind `{name}`, in {}: {}.", config.display(), servers.join(", ")));
         self.gateways.push((name, servers));
         Ok(())
+    }
+
+    /// The client goes on asking by its key for approvals, so the gateway need not ask as well.
+    fn as_moved(&self, entry: &Value) -> Value {
+        let fields = entry.as_object().into_iter().flatten();
+        let kept = fields.filter(|(key, _)| Some(key.as_str()) != entry::approval_key(self.client));
+        kept.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     /// Each scope has its own, so that a project's entry does not replace the user's. It is short, since it is in every tool's name.
