@@ -44,7 +44,10 @@ pub struct CheckOptions {
 
 /// Fails if any server does.
 pub async fn run(options: CheckOptions) -> Result<ExitCode> {
-    let mut catalogue = options.policy.or_from_entry(options.sources.client.filter(|_| options.sources.config.is_none()))?.empty_catalogue()?;
+    let mut catalogue = options
+        .policy
+        .or_from_entry(options.sources.client.filter(|_| options.sources.config.is_none()))?
+        .empty_catalogue()?;
     let failures = fill(&mut catalogue, &options.sources, options.timeout).await?;
     let (registry, mut report) = (catalogue.gate.registry(), String::new());
     for name in catalogue.offers().keys() {

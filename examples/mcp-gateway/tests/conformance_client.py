@@ -24,7 +24,9 @@ try:
         client = home.connect("conformance", servers, answers={"elicitation/create": None})
         told = client.call("server_status")
         for name, tool in client.tools().items():
-            call = client.start("tools/call", name=name, arguments=dict.fromkeys(tool["inputSchema"].get("required", []), 2))
+            call = client.start(
+                "tools/call", name=name, arguments=dict.fromkeys(tool["inputSchema"].get("required", []), 2)
+            )
             if "elicitation" in name:
                 question = client.take("elicitation/create")
                 fields = question["params"]["requestedSchema"]["properties"]

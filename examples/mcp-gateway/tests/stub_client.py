@@ -34,7 +34,9 @@ class StubClient:
         threading.Thread(target=self.listen, daemon=True).start()
         capabilities: Json = {method.split("/")[0]: {} for method in answers}
         client = {"name": name, "version": "1"}
-        self.hello = self.request("initialize", protocolVersion="2025-11-25", capabilities=capabilities, clientInfo=client)
+        self.hello = self.request(
+            "initialize", protocolVersion="2025-11-25", capabilities=capabilities, clientInfo=client
+        )
         self.send(method="notifications/initialized")
 
     def listen(self) -> None:

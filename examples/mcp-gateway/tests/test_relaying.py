@@ -87,7 +87,9 @@ class OfficialClient(GatewayTest):
         (self.folder / "inner").mkdir()
         servers = {"old": stub(), "new": stub(newest=True)} | self.real_servers("files")
         for mode in MODES:
-            async with self.gateway(servers, mode=mode, elicitation_callback=person, list_roots_callback=roots) as client:
+            async with self.gateway(
+                servers, mode=mode, elicitation_callback=person, list_roots_callback=roots
+            ) as client:
                 for server in ["old", "new"]:
                     answer = json.loads(text(await call(client, f"{server}__ask", note="elicitation/create")))
                     self.assertEqual(answer["content"], {"colour": "red"})

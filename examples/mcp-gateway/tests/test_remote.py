@@ -47,7 +47,9 @@ class Handler(BaseHTTPRequestHandler):
         if url.path.startswith("/.well-known/oauth-protected-resource"):
             self.reply(200, {"resource": f"{base}/mcp", "authorization_servers": [base]})
         elif url.path == "/.well-known/oauth-authorization-server":
-            metadata: Json = {f"{name}_endpoint": f"{base}/{name}" for name in ["authorization", "token", "registration"]}
+            metadata: Json = {
+                f"{name}_endpoint": f"{base}/{name}" for name in ["authorization", "token", "registration"]
+            }
             supported = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
             self.reply(200, metadata | supported | {"issuer": base})
         elif url.path == "/authorization":

@@ -35,7 +35,9 @@ class Setup(HomeTest):
 
     def test_every_client_is_set_up_once_and_undone_exactly(self) -> None:
         def commented(key: str, entry: Json) -> str:
-            return f'// mine\n{{\n\t"theme": 1.10, /* dark */\n\t"{key}": {{\n\t\t"lab": {json.dumps(entry)},\n\t}},\n}}'
+            return (
+                f'// mine\n{{\n\t"theme": 1.10, /* dark */\n\t"{key}": {{\n\t\t"lab": {json.dumps(entry)},\n\t}},\n}}'
+            )
 
         entry = stub() | {"env": {"API_KEY": "hunter2-abc"}}
         for client, path, text in [
@@ -149,7 +151,9 @@ class Setup(HomeTest):
         servers = {name: stub() for name in ["lab", "asks", "unlisted", "off"]}
         servers["lab"] |= {"excludeTools": ["send"], "env": {"KEY": "$TOKEN"}, "trust": True}
         allowed = {"allowed": ["lab", "asks", "off"]}
-        file = self.write(".gemini/settings.json", {"mcpServers": servers, "mcp": allowed, "tools": {"exclude": ["edit"]}})
+        file = self.write(
+            ".gemini/settings.json", {"mcpServers": servers, "mcp": allowed, "tools": {"exclude": ["edit"]}}
+        )
         self.write(".gemini/mcp-server-enablement.json", {"off": {"enabled": False}})
         rule = "[[rule]]\nmcpName = '{}'\ntoolName = ['wipe']\ndecision = '{}'\npriority = 1\n"
         self.write(".gemini/policies/own.toml", rule.format("lab", "deny") + rule.format("asks", "ask_user"))

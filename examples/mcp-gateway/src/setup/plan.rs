@@ -145,7 +145,12 @@ impl<'a> Plan<'a> {
                 entry::carry_approvals(&mut gateway, server, entry);
             }
             let old = stored["mcpServers"].get(server);
-            self.replace(&config, vec!["mcpServers".into(), (*server).clone()], old, Some(&self.as_moved(entry)));
+            self.replace(
+                &config,
+                vec!["mcpServers".into(), (*server).clone()],
+                old,
+                Some(&self.as_moved(entry)),
+            );
             if needs.may_sign_in {
                 self.notes.push(format!(
                     "If you have signed in to {server}, do so again: mcp-gateway login {server}"
