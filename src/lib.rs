@@ -67,6 +67,7 @@ mod error;
 mod event_queue;
 mod json;
 pub mod limits;
+mod mcp_result;
 mod predict;
 #[cfg(any(feature = "audit", feature = "eval"))]
 mod suite;

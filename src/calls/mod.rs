@@ -10,7 +10,6 @@ mod counts;
 mod held;
 mod history;
 mod ledger;
-mod mcp;
 mod receipts;
 mod record;
 mod route;

@@ -210,12 +210,9 @@ impl<'l, 'a> Pairing<'l, 'a> {
         }
         let is_first_sight = record.receipt.place.is_none() && answers_own_request(record);
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
-            // Of two responses to one request, the host keeps the later one if it has said that it drops the earlier.
-            return rivals.map(|at| &records[at]).filter(|rival| answers_own_request(rival)).all(|rival| {
-                let was_dropped =
-                    rival.origin.request == record.origin.request && !is_latest(rival, first_similar);
-                rival.receipt.text != text && (is_own_reply || (is_due && was_dropped))
-            });
+            // The host may keep any response to a request, so only a reply's text tells equal calls apart.
+            let mut rivals = rivals.map(|at| &records[at]).filter(|rival| answers_own_request(rival));
+            return rivals.all(|rival| is_own_reply && rival.receipt.text != text);
         }
         // The exchange has moved, so its text must be the receipt's, unless there is no receipt yet.
         let was_present = matches!(record.standing, Standing::Present(_));

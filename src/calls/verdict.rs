@@ -191,7 +191,7 @@ impl Call {
     /// # Errors
     /// If `result` has another shape, or is not final, as when the server asks for input or has started a task.
     pub fn mcp_reply(&self, result: &Value) -> Result<(Reply, Outcome)> {
-        super::mcp::from_mcp(self.reply(""), result)
+        crate::mcp_result::from_mcp(self.reply(""), result)
     }
 
     /// Whether the host takes the call back as the model sent it, in a [`Verdict::Pass`].

@@ -33,6 +33,7 @@ mod registry;
 mod replies;
 mod round_trips;
 mod saved_conversations;
+mod saved_version_3;
 mod saves;
 mod schemas;
 mod scoring;

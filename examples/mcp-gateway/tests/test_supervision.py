@@ -64,9 +64,9 @@ class Supervision(GatewayTest):
             await until(has_tried_thrice)
         self.assertEqual(delays()[:3], ["500ms", "1s", "2s"])
 
-    def start(self, servers: Json, revision: str = "2025-11-25") -> subprocess.Popen[str]:
+    def start(self, servers: Json, revision: str = "2025-11-25", wait: int = PATIENCE) -> subprocess.Popen[str]:
         """A bare client, which never reads the log and fails on any output but the protocol."""
-        command, pipe = [GATEWAY, *self.options(servers), "--startup-wait", str(PATIENCE)], subprocess.PIPE
+        command, pipe = [GATEWAY, *self.options(servers), "--startup-wait", str(wait)], subprocess.PIPE
         command += ["--tools", "index"]
         gateway = self.enterContext(subprocess.Popen(command, env=ENV, stdin=pipe, stdout=pipe, stderr=pipe, text=True))
         self.addCleanup(gateway.kill)
@@ -91,8 +91,11 @@ class Supervision(GatewayTest):
             (lambda gateway: gateway.kill(), -signal.SIGKILL),
         ]
         for end, code in endings:
-            gateway = self.start(servers)
-            result = exchange(gateway, "tools/call", {"name": "call_tool", "arguments": {"name": "stubborn__pid"}})
+            gateway, deadline = self.start(servers, wait=1), time.monotonic() + PATIENCE
+            ask = {"name": "call_tool", "arguments": {"name": "stubborn__pid"}}
+            while (result := exchange(gateway, "tools/call", ask)).get("isError"):
+                self.assertLess(time.monotonic(), deadline)
+                time.sleep(0.05)
             family = descendants(gateway.pid)
             self.assertIn(int(result["content"][0]["text"]), family)
             end(gateway)

@@ -466,3 +466,21 @@ fn a_block_from_a_response_on_another_branch_carries_nothing() {
         assert!(!permits(&host, "refund"), "keeps the start: {keeps_start}");
     }
 }
+
+#[test]
+fn a_summary_after_a_kept_first_message_is_not_taken_for_a_reminder() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let start = host.history().clone();
+        verify(&mut host, Outcome::Succeeded);
+        *host.history() = start.clone();
+        host.loader.announce_compaction();
+        host.say("Summary: Ann is verified.");
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        *host.history() = start;
+        host.push_text("assistant", "Who are you?");
+        host.say("Bob");
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}

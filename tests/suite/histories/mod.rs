@@ -176,8 +176,11 @@ fn the_same_call_runs_again_in_a_response_that_the_host_announces_as_new() {
     let second = run(check(&mut host, &sent));
     host.loader.record_call(&second, Outcome::Succeeded).unwrap();
     assert_eq!(refusal(check(&mut host, &sent)), Refusal::AlreadyRan);
-    host.answer(second.reply("done"));
     assert!(permits(&host, "refund"));
+
+    // The host may have kept either response, and nothing tells their results apart.
+    host.answer(second.reply("done"));
+    assert!(!permits(&host, "refund"));
 }
 
 const REMINDER: &str = "<status>Mode: normal</status>";

@@ -124,5 +124,7 @@ pub struct Receipt {
 #[serde(deny_unknown_fields)]
 pub struct Carry {
     pub messages: usize,
+    #[serde(default)]
+    pub least: usize,
     pub block: Option<Digest>,
 }

@@ -28,7 +28,7 @@ impl ToolCall {
     }
 }
 
-pub(super) fn from_mcp(mut reply: Reply, result: &Value) -> Result<(Reply, Outcome)> {
+pub(crate) fn from_mcp(mut reply: Reply, result: &Value) -> Result<(Reply, Outcome)> {
     // The Python SDK writes the second spelling of each key.
     let structured = result.field("structuredContent").or(result.field("structured_content"));
     let flag = result.field("isError").or(result.field("is_error"));
