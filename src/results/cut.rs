@@ -39,8 +39,12 @@ pub(super) fn line_breaks(text: &str) -> usize {
 
 /// The result without the white space around it, if it is a JSON array or object.
 pub(super) fn as_json(result: &str) -> Option<&str> {
-    let trimmed = result.trim_start_matches('\u{feff}').trim();
+    let trimmed = trimmed(result);
     (is_container(trimmed) && json::parse::<serde::de::IgnoredAny>(trimmed).is_ok()).then_some(trimmed)
+}
+
+pub(super) fn trimmed(result: &str) -> &str {
+    result.trim_start_matches('\u{feff}').trim()
 }
 
 pub(super) fn is_container(json: &str) -> bool {

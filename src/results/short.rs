@@ -21,8 +21,13 @@ const INDENTATION: usize = 8;
 
 pub(super) fn short_form(result: &str, handle: Handle, tokens: usize) -> String {
     let room = 4 * tokens - NOTICES;
-    let (size, part) = match cut::as_json(result) {
-        Some(json) => ("JSON, in which each … marks a gap".into(), of_json(json, "", room, LEVELS)),
+    let json = cut::trimmed(result);
+    let (size, part) = match Sample::if_valid(json, room) {
+        Some(sample) => {
+            let part =
+                whole_within(json, room).unwrap_or_else(|| of_container(json, sample, "", room, LEVELS));
+            ("JSON, in which each … marks a gap".into(), part)
+        }
         None => (format!("{} lines", cut::line_breaks(result.trim_end()) + 1), of_text(result, room)),
     };
     let (part, escape_note) = inert(&part);
@@ -55,12 +60,11 @@ fn ends(text: &str, room: usize) -> (&str, &str) {
 
 /// JSON of the same shape within about `room`. `path` is its JSON pointer in the result.
 fn of_json(json: &str, path: &str, room: usize, levels: usize) -> String {
-    let whole = (json.len() <= INDENTATION * room).then(|| cut::compact(json));
-    if let Some(whole) = whole.filter(|whole| text::quarter_tokens(whole) <= room) {
+    if let Some(whole) = whole_within(json, room) {
         return whole;
     }
     if cut::is_container(json) {
-        return of_container(json, path, room, levels);
+        return of_container(json, Sample::of(cut::members(json), room), path, room, levels);
     }
     let text = cut::unquoted(json).unwrap_or_else(|| json.to_owned());
     let mut inside = room.saturating_sub(GAP);
@@ -76,14 +80,42 @@ fn of_json(json: &str, path: &str, room: usize, levels: usize) -> String {
     }
 }
 
-/// The first members and the last, with a note of those between.
-fn of_container(json: &str, path: &str, room: usize, levels: usize) -> String {
-    let is_array = json.starts_with('[');
-    let mut rest = cut::members(json);
-    let mut first: Vec<_> = rest.by_ref().take(room / 2).collect();
-    let (count, last) = rest.fold((first.len(), None), |(count, _), member| (count + 1, Some(member)));
-    let last = last.or_else(|| first.pop());
+fn whole_within(json: &str, room: usize) -> Option<String> {
+    let whole = (json.len() <= INDENTATION * room).then(|| cut::compact(json));
+    whole.filter(|whole| text::quarter_tokens(whole) <= room)
+}
 
+/// The members of an array or an object that a short form may show.
+struct Sample<'a> {
+    first: Vec<Member<'a>>,
+    last: Option<Member<'a>>,
+    count: usize,
+}
+
+impl<'a> Sample<'a> {
+    fn of(mut members: impl Iterator<Item = Member<'a>>, room: usize) -> Self {
+        let mut first: Vec<_> = members.by_ref().take(room / 2).collect();
+        let (count, last) = members.fold((first.len(), None), |(count, _), member| (count + 1, Some(member)));
+        Self { last: last.or_else(|| first.pop()), first, count }
+    }
+
+    /// `None` unless `text` is a JSON array or object. Finding the members checks them, so that only the text
+    /// between them is read again, with a zero in each one's place.
+    fn if_valid(text: &'a str, room: usize) -> Option<Self> {
+        let (mut outline, mut rest) = (String::new(), text);
+        let members = cut::members(text).inspect(|member| {
+            let (before, from_member) = rest.split_at(member.json.as_ptr().addr() - rest.as_ptr().addr());
+            outline.extend([before, " 0 "]);
+            rest = from_member.split_at(member.json.len()).1;
+        });
+        let sample = Self::of(members.fuse(), room);
+        (cut::is_container(text) && cut::as_json(&(outline + rest)).is_some()).then_some(sample)
+    }
+}
+
+/// The first members and the last, with a note of those between.
+fn of_container(json: &str, sample: Sample<'_>, path: &str, room: usize, levels: usize) -> String {
+    let (Sample { first, last, count }, is_array) = (sample, json.starts_with('['));
     let mut left = room.saturating_sub(GAP + path.len());
     let share = fair_share(first.iter().chain(&last), left);
     let share = share.max(LEAST).max(if is_array { left / SAMPLES } else { 0 });

@@ -82,6 +82,16 @@ fn any_json_stays_json_within_its_size() {
 }
 
 #[test]
+fn text_that_only_resembles_json_is_cut_at_lines() {
+    let items = "{\"id\": 1},\n".repeat(900);
+    for result in ["[{}1]\n[2]", "[{}1 2]", "[{}]", "[{}1", "[{}{\"id\"}]", "[{}1:2]", "{{}1}", "[INFO] {}"] {
+        let short = shown(&mut chat(), &result.replacen("{}", &items, 1));
+        assert!(short.lines().next().unwrap().contains(" lines."), "{result}: {short}");
+    }
+    assert!(shown(&mut chat(), &format!("[{items}1]")).contains("JSON, in which"));
+}
+
+#[test]
 fn a_read_selects_lines() {
     let mut host = chat();
     let short = shown(&mut host, &numbered_lines(900));
