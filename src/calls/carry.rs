@@ -10,7 +10,7 @@ pub(super) fn next(record: &Record, before: Standing, history: &NewHistory) -> O
     let was_in_response = before == Standing::Current;
     let was_in_request =
         !was_in_response && (matches!(before, Standing::Present(_)) || record.carry.is_some());
-    let is_announced = (was_in_request && history.continues())
+    let is_announced = (was_in_request && (history.continues() || history.starts_at_block))
         || (was_in_response && history.announcement == Announcement::Compaction);
     let held = record.carry.and_then(|carry| holding(carry, history));
     let present_at = record.position().filter(|_| matches!(record.standing, Standing::Present(_)));

@@ -17,6 +17,8 @@ pub(crate) struct NewHistory {
     pub exchanges: Vec<Exchange>,
     /// The provider's blocks of compaction, each with the position just after it.
     pub blocks: Vec<(usize, Digest)>,
+    /// It has all of the last request from a block on, and so all that the provider read of it.
+    pub starts_at_block: bool,
     /// The last block is known to summarise the last request.
     pub block_is_summary: bool,
     /// A rewrite counts only if it has kept the user's words and the number of results.

@@ -127,7 +127,7 @@ impl LazyLoader {
     }
 
     /// Remembers a person's "always allow" for a call that awaits confirmation, as an [`Approval`] for the rest of
-    /// the conversation. Then approve the call as usual, here or in its [`Batches`](super::Batches) or script.
+    /// the conversation. Then approve the call as usual, here or in its [`Batches`] or script.
     /// Other waiting calls that the approval covers run when they are checked again.
     ///
     /// # Errors

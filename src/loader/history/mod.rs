@@ -35,9 +35,7 @@ pub(crate) struct History {
     /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
     /// and the provider's blocks of compaction.
     pub landmarks: Vec<Digest>,
-    /// The digests of the provider's blocks of compaction that summarise earlier requests.
-    pub blocks: Vec<Digest>,
-    /// Those in responses to the last request.
+    /// The digests of the provider's blocks of compaction in responses to the last request.
     pub received_blocks: Vec<Digest>,
     pub reminders: Reminders,
     pub announcement: Announcement,
@@ -110,10 +108,11 @@ impl History {
         };
         let change = difference.change();
 
+        let end_after_block = end_after_block(&replaced, items).filter(|_| shared == 0);
         let former_end = match change {
             _ if replaced.is_empty() => Some(shared),
             Change::GrowthWithoutReminders => Some(shared),
-            _ => rewritten_end.or_else(|| end_after_block(&replaced, items).filter(|_| shared == 0)),
+            _ => rewritten_end.or(end_after_block),
         };
         let former_end =
             former_end.map(|end| end + self.reminders.stored_at(items.iter().skip(end.saturating_sub(base))));
@@ -127,6 +126,7 @@ impl History {
             dropped_reminders: change == Change::GrowthWithoutReminders,
             exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
+            starts_at_block: announcement != Announcement::Branch && end_after_block.is_some(),
             block_is_summary: announcement != Announcement::Branch && self.is_summarised_by_block(items),
             announcement: match announcement {
                 Announcement::Rewrite if rewritten_end.is_none() => Announcement::None,
@@ -157,12 +157,10 @@ impl History {
         ends.find_map(|end| outlines.iter().position(|outline| outline == end)).map(|at| at + 1)
     }
 
-    /// Whether the provider's last block stands for the last request. A block that follows other messages could be
-    /// from another branch, unless the loader has received it.
+    /// Whether the provider's last block stands for the last request. One that the loader has not received could be
+    /// from another branch.
     fn is_summarised_by_block(&self, items: &[Item<'_>]) -> bool {
-        items.iter().enumerate().rfind(|(_, item)| item.compacts).is_some_and(|(at, block)| {
-            !self.blocks.contains(&block.digest) && (at == 0 || self.received_blocks.contains(&block.digest))
-        })
+        items.iter().rfind(|item| item.compacts).is_some_and(|block| self.received_blocks.contains(&block.digest))
     }
 
     fn keep(&mut self, alignment: &Alignment<'_>, digests: &[Digest]) {
@@ -173,13 +171,8 @@ impl History {
         self.landmarks.drain(..self.landmarks.len().saturating_sub(LANDMARKS));
         if alignment.change != Change::Retry {
             self.links.trusts_next = false;
-            let blocks = alignment.new_items().filter(|(_, item)| item.compacts).map(|(_, item)| item.digest);
-            for block in std::mem::take(&mut self.received_blocks).into_iter().chain(blocks) {
-                self.blocks.retain(|known| *known != block);
-                self.blocks.push(block);
-            }
+            self.received_blocks.clear();
         }
-        self.blocks.drain(..self.blocks.len().saturating_sub(KNOWN_BLOCKS));
 
         let dropped = if alignment.for_ledger.dropped_reminders { alignment.replaced.len() } else { 0 };
         self.reminders.update(alignment.items, alignment.reminders, dropped);

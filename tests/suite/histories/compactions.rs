@@ -324,16 +324,21 @@ fn a_stored_history_is_not_taken_for_a_summary_that_has_the_same_messages_of_the
 }
 
 #[test]
-fn the_block_that_compacts_a_stored_history_keeps_its_successes_when_a_later_message_is_edited() {
-    let mut host = greeted(Dialect::OpenAiResponses, "Ann");
-    super::stored::verify(&mut host, "resp_1", Outcome::Succeeded);
-
-    host.request.as_object_mut().unwrap().remove("previous_response_id");
-    for text in ["Refund the first", "Refund the second"] {
-        *host.history() = vec![json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"})];
-        host.push_text("user", text);
-        host.prepare();
-        assert!(permits(&host, "refund"), "{text}");
+fn a_block_carries_successes_only_if_the_loader_has_received_it() {
+    let block = json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"});
+    for is_received in [true, false] {
+        let mut host = greeted(Dialect::OpenAiResponses, "Ann");
+        super::stored::verify(&mut host, "resp_1", Outcome::Succeeded);
+        if is_received {
+            let text = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Yes?"}]});
+            drop(host.loader.receive(&json!({"id": "resp_2", "status": "completed", "output": [block, text]})).unwrap());
+        }
+        host.request.as_object_mut().unwrap().remove("previous_response_id");
+        for text in ["Refund the first", "Refund the second"] {
+            *host.history() = vec![block.clone()];
+            host.say(text);
+            assert_eq!(permits(&host, "refund"), is_received, "{text}");
+        }
     }
 }
 

@@ -113,7 +113,7 @@ impl Host<'_> {
                 return None;
             }
             self.history.drain(..at);
-            if self.standing_block == Some(self.history[0].number) {
+            if self.standing_block == Some(self.history[0].number) && self.is_block_known {
                 return Some(());
             }
         }

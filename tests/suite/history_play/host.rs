@@ -60,6 +60,8 @@ pub struct Host<'a> {
     pub calls_for_request: Vec<Written>,
     /// The provider's latest block, while nothing else has changed the history since it came.
     pub standing_block: Option<usize>,
+    /// The loader has seen that block, in a response or in a request.
+    pub is_block_known: bool,
     /// What the last request said, its first turn, and the turn that had the editor's context.
     last_request: (u64, usize, Option<usize>),
     habits: Vec<Habit>,
@@ -123,6 +125,7 @@ impl<'a> Host<'a> {
             stored: HashMap::new(),
             calls_for_request: Vec::new(),
             standing_block: None,
+            is_block_known: false,
             last_request: (0, 1, None),
             habits,
             counter: 0,
@@ -310,6 +313,7 @@ impl<'a> Host<'a> {
             // The loader learns a response's id only from `receive`.
             step = Step::Other;
         }
+        self.is_block_known = true;
         if step != Step::Growth {
             self.standing_block = None;
         }

@@ -63,7 +63,7 @@ impl Host<'_> {
         let turn = self.push(response.content, numbers.clone());
         turn.given = given;
         if let Content::Block(_) = turn.content {
-            self.standing_block = Some(turn.number);
+            (self.standing_block, self.is_block_known) = (Some(turn.number), self.uses_batches);
         }
         if self.is_stored() {
             self.stored.insert(identity(&self.history), response.id);

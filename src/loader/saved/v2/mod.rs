@@ -206,7 +206,6 @@ impl History {
                 trusts_next: true,
             },
             landmarks: self.landmarks,
-            blocks: self.blocks,
             received_blocks: Vec::new(),
             reminders: self.reminders,
             announcement: match self.announcement {

@@ -93,7 +93,6 @@ pub struct History {
     pub outlines: Vec<Digest>,
     pub links: Links,
     pub landmarks: Vec<Digest>,
-    pub blocks: Vec<Digest>,
     pub received_blocks: Vec<Digest>,
     pub reminders: v2::Reminders,
     pub announcement: Announcement,
