@@ -160,7 +160,10 @@ impl History {
     /// Whether the provider's last block stands for the last request. One that the loader has not received could be
     /// from another branch.
     fn is_summarised_by_block(&self, items: &[Item<'_>]) -> bool {
-        items.iter().rfind(|item| item.compacts).is_some_and(|block| self.received_blocks.contains(&block.digest))
+        items
+            .iter()
+            .rfind(|item| item.compacts)
+            .is_some_and(|block| self.received_blocks.contains(&block.digest))
     }
 
     fn keep(&mut self, alignment: &Alignment<'_>, digests: &[Digest]) {

@@ -331,7 +331,11 @@ fn a_block_carries_successes_only_if_the_loader_has_received_it() {
         super::stored::verify(&mut host, "resp_1", Outcome::Succeeded);
         if is_received {
             let text = json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Yes?"}]});
-            drop(host.loader.receive(&json!({"id": "resp_2", "status": "completed", "output": [block, text]})).unwrap());
+            drop(
+                host.loader
+                    .receive(&json!({"id": "resp_2", "status": "completed", "output": [block, text]}))
+                    .unwrap(),
+            );
         }
         host.request.as_object_mut().unwrap().remove("previous_response_id");
         for text in ["Refund the first", "Refund the second"] {
