@@ -68,7 +68,8 @@ def call_tool(call: Json) -> Json:
         return text({"variables": dict(os.environ), "arguments": sys.argv[2:]})
     if name == "ask":
         sampling = {"messages": [{"role": "user", "content": {"type": "text", "text": "Hi"}}], "maxTokens": 5}
-        return ask(note, {"elicitation/create": FORM, "sampling/createMessage": sampling}.get(note, {}), call)
+        questions: dict[str, Json] = {"elicitation/create": FORM, "sampling/createMessage": sampling}
+        return ask(note, questions.get(note, {}), call)
     if name == "poll" and len(state := call.get("requestState", "")) < 3:
         return {"resultType": "input_required", "requestState": state + "."}
     if name == "dump":

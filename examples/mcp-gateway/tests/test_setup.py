@@ -177,7 +177,7 @@ class Setup(HomeTest):
     def test_an_editor_passes_on_what_only_it_knows(self) -> None:
         self.write("project/.env", "FROM_FILE=yes\n")
         entry = stub() | {"envFile": "${workspaceFolder}/.env", "env": {"KEY": "${input:key}", "OTHER": "${env:TOKEN}"}}
-        entry["args"].append("${userHome}/notes")
+        entry["args"] = [*entry["args"], "${userHome}/notes"]
         file = self.write("project/.vscode/mcp.json", {"inputs": [{"id": "key"}], "servers": {"lab": entry}})
         self.assertIn("Warning", self.command("setup", "vscode"))
         gateway = load(file)["servers"]["project"]
