@@ -15,16 +15,12 @@ pub(super) fn next(record: &Record, before: Standing, history: &NewHistory) -> O
     let held = record.carry.and_then(|carry| holding(carry, history));
     let present_at = record.position().filter(|_| matches!(record.standing, Standing::Present(_)));
     // The provider ignores all before its block, so the host may drop that at any time.
-    let block = history.blocks.last().map(|&(messages, block)| Carry {
-        messages,
-        least: messages,
-        block: Some(block),
-    });
+    let block = history.blocks.last().map(|&(messages, block)| Carry { messages, block: Some(block) });
     let by_block = block.filter(|block| match present_at.or(held.map(|carry| carry.messages)) {
         Some(position) => position <= block.messages,
         None => was_in_request && history.block_is_summary,
     });
-    let announced = Carry { messages: history.messages, least: history.shared + 1, block: None };
+    let announced = Carry { messages: history.messages, block: None };
     by_block.or(held).or((is_announced && present_at.is_none()).then_some(announced))
 }
 
@@ -34,8 +30,6 @@ fn holding(carry: Carry, history: &NewHistory) -> Option<Carry> {
         return None;
     }
     let block = history.blocks.iter().find(|(_, block)| Some(*block) == carry.block);
-    let kept_start = (carry.messages <= history.shared
-        || (history.dropped_reminders && carry.least <= history.shared))
-        .then_some(carry.messages.min(history.shared));
+    let kept_start = (carry.messages <= history.shared).then_some(carry.messages);
     Some(Carry { messages: block.map(|&(position, _)| position).or(kept_start)?, ..carry })
 }

@@ -11,8 +11,6 @@ pub(crate) struct NewHistory {
     pub messages: usize,
     /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,
-    /// The last request's other messages were reminders, which the host did not store.
-    pub dropped_reminders: bool,
     /// The exchanges after the shared messages.
     pub exchanges: Vec<Exchange>,
     /// The provider's blocks of compaction, each with the position just after it.

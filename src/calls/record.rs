@@ -90,8 +90,6 @@ pub(crate) struct Receipt {
 pub(crate) struct Carry {
     /// It holds while each request keeps this many messages at its start.
     pub messages: usize,
-    /// The last of them may turn out to be reminders, but not the first new one, which may be the summary.
-    pub least: usize,
     /// It also holds while each request has this block of the provider's.
     pub block: Option<Digest>,
 }

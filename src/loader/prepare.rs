@@ -115,7 +115,8 @@ impl LazyLoader {
     /// [`LoaderBuilder::host_tools`](super::LoaderBuilder::host_tools) names them.
     ///
     /// # Errors
-    /// If the agent's role is not the policy's, or the delivery needs a provider's JSON. The loader is then unchanged.
+    /// If the agent's role is not the policy's, a restriction misspells one of the host's tools, or the delivery needs a
+    /// provider's JSON. The loader is then unchanged.
     pub fn step(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
         let delivery = self.options.delivery;
         if !self.options.can().works_with_step {

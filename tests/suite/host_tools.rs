@@ -29,7 +29,9 @@ fn a_restriction_that_misspells_a_tool_of_the_request_is_an_error() {
     for misspelt in ["host/sendmail", "host/SendMail", "host/send_mial"] {
         assert!(error(&[misspelt]).unwrap().contains("write `host/send_mail`"), "{misspelt}");
     }
-    for patterns in [&["host/send_mail", "host/sendmail"][..], &["host/sendmail*"], &["host/send_text"]] {
+    assert!(error(&["host/Send_*"]).unwrap().contains("write `host/send_*`"));
+    assert!(error(&["host/send_mail", "host/sendmail"]).is_some());
+    for patterns in [&["host/send_mail"], &["host/sendmail*"], &["host/send_text"]] {
         assert_eq!(error(patterns), None, "{patterns:?}");
     }
 }

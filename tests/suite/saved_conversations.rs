@@ -123,6 +123,16 @@ fn a_success_does_not_reach_a_branch_from_before_it() {
 }
 
 #[test]
+fn a_block_in_the_response_before_the_save_carries_the_successes() {
+    for (_, mut host) in saves("anthropic, grown, random ids, defaults, answered") {
+        *host.history() =
+            vec![json!({"role": "assistant", "content": [{"type": "compaction", "content": "Logged in."}]})];
+        host.say("Go on.");
+        assert!(!is_waiting(&host, "pay") && is_waiting(&host, "ship"));
+    }
+}
+
+#[test]
 fn counts_and_totals_go_on_from_where_they_were() {
     for (save, mut host) in saves("") {
         host.search("select:mail,refund");

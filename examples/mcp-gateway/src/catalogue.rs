@@ -35,6 +35,8 @@ pub struct Catalogue {
     pub agent: Agent,
     /// The policy without the rule that is made of `confirmed`.
     policy: Policy,
+    /// Every configured server with all that it offers, against which the policy's spelling is checked.
+    unfiltered: Gate,
     offers: BTreeMap<String, Offer>,
     /// For each server, the ids of the tools that the client's settings want confirmed.
     confirmed: BTreeMap<String, Vec<String>>,
@@ -68,7 +70,7 @@ impl PolicyOptions {
         if json!(policy)["confirm_unknown_risk"] != true {
             policy = policy.call_rule(CallRule::waive(RISK_RULE, ["*"]));
         }
-        let gate = Gate::builder(ToolRegistry::default()).policy(policy.clone()).build()?;
+        let gate = empty_gate(policy.clone())?;
         let fits = |agent: Agent| Session::new().tools(&gate, &agent).map(|_| agent);
         let agent = match &self.role {
             Some(role) => fits(Agent::new().role(role)),
@@ -77,13 +79,30 @@ impl PolicyOptions {
             }
         };
         let agent = agent.context("--role must name one of the policy's roles")?;
-        Ok(Catalogue { gate, agent, policy, offers: BTreeMap::new(), confirmed: BTreeMap::new() })
+        let unfiltered = Gate::new(ToolRegistry::default());
+        Ok(Catalogue { gate, agent, policy, unfiltered, offers: BTreeMap::new(), confirmed: BTreeMap::new() })
     }
 }
 
+fn empty_gate(policy: Policy) -> Result<Gate> {
+    Ok(Gate::builder(ToolRegistry::default()).policy(policy).build()?)
+}
+
 impl Catalogue {
+    /// Notes the servers that are to come, so that a rule for one is not taken for a misspelt rule for another.
+    pub fn expect<'a>(&mut self, servers: impl IntoIterator<Item = &'a String>) {
+        // A name that the registry rejects is reported when its server arrives.
+        let add = |all: ToolRegistry, name: &String| all.with_server(name, &json!([])).unwrap_or(all);
+        self.unfiltered = Gate::new(servers.into_iter().fold(ToolRegistry::default(), add));
+    }
+
     /// Takes a server's offer, less the tools that its entry or the client's settings switch off.
     pub fn set(&mut self, name: &str, server: &Server, rules: &Rules, mut offer: Offer) -> Result<()> {
+        let unfiltered =
+            self.unfiltered.with_registry(self.unfiltered.registry().with_server(name, &offer.tools)?)?;
+        // This fails if a restriction misspells one of the server's tools, so that none is served unguarded.
+        unfiltered.with_policy(self.policy.clone())?;
+
         let mut confirmed = Vec::new();
         let mut is_kept = |definition: &Value| {
             let Some(tool) = definition["name"].as_str() else { return true };
@@ -106,16 +125,18 @@ impl Catalogue {
             tools.retain(&mut is_kept);
         }
 
-        let mut all_confirmed = self.confirmed.clone();
-        all_confirmed.insert(name.to_owned(), confirmed);
-        let tools: Vec<_> = all_confirmed.values().flatten().collect();
-        let rule = (!tools.is_empty()).then(|| {
-            CallRule::confirm(CLIENT_RULE, tools).message("Your client's settings ask before this tool runs.")
-        });
-        let gate = self.gate.with_registry(self.gate.registry().with_server(name, &offer.tools)?)?;
-        // This fails if a restriction misspells one of the new tools, so that the server is not served unguarded.
-        self.gate = gate.with_policy(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
-        self.confirmed = all_confirmed;
+        let registry = self.gate.registry().with_server(name, &offer.tools)?;
+        let mut gate = self.gate.clone();
+        if self.confirmed.get(name).map_or(&[][..], Vec::as_slice) != confirmed {
+            self.confirmed.insert(name.to_owned(), confirmed);
+            let tools: Vec<_> = self.confirmed.values().flatten().collect();
+            let rule = (!tools.is_empty()).then(|| {
+                CallRule::confirm(CLIENT_RULE, tools)
+                    .message("Your client's settings ask before this tool runs.")
+            });
+            gate = empty_gate(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
+        }
+        (self.gate, self.unfiltered) = (gate.with_registry(registry)?, unfiltered);
         self.offers.insert(name.to_owned(), offer);
         Ok(())
     }

@@ -75,6 +75,7 @@ pub async fn fill(
     patience: Duration,
 ) -> Result<BTreeMap<String, anyhow::Error>> {
     let (entries, rules) = sources.read()?.under(sources.client);
+    catalogue.expect(entries.keys());
     let visit = |(name, server): (String, _)| async move {
         let offer = visit(&name, server, patience).await;
         (name, offer)

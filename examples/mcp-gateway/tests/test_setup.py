@@ -89,6 +89,14 @@ class Setup(HomeTest):
         self.assertIn("write `lab/send`", self.command("check", "--client", "cursor", status=1))
         self.assert_offers(entry, ["other__send"], ["lab__send"])
 
+    def test_rules_for_a_like_server_or_a_tool_that_is_off_are_not_misspelt(self) -> None:
+        self.write("pair.json", {"mcpServers": {"mysql": stub(), "mssql": stub() | {"disabledTools": ["send"]}}})
+        rule = {"name": "no", "tools": ["mysql/send", "mssql/send"], "then": "refuse"}
+        policy = self.write("policy.json", {"call_rules": [rule]})
+        report = self.command("check", "--config", str(self.home / "pair.json"), "--policy", str(policy))
+        self.assertIn("mysql: 9 tools", report)
+        self.assertIn("mssql: 8 tools", report)
+
     def test_undo_keeps_later_changes_and_a_new_server_joins(self) -> None:
         state = self.write(".claude.json", {"starts": 1, "mcpServers": {"a": stub()}})
         settings = self.write(".claude/settings.json", {"permissions": {"allow": ["mcp__a"]}})

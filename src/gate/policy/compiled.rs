@@ -24,7 +24,7 @@ pub(crate) struct CompiledPolicy {
     /// Only for the roles that were used, since each tenant has a compiled policy of its own.
     grants: Memo<String, Grant>,
     pub gate_diagnostics: OnceLock<Vec<Diagnostic>>,
-    /// The ids of the host's own tools that restrictions spell out.
+    /// The restricting patterns that start with `host/`.
     pub(super) restricted_host_tools: OnceLock<BTreeSet<String>>,
 }
 

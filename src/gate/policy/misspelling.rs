@@ -31,23 +31,24 @@ impl CompiledPolicy {
         declared: impl Iterator<Item = &'a String>,
     ) -> Option<String> {
         let restricted = self.restricted_host_tools.get_or_init(|| {
-            let mut ids = BTreeSet::new();
-            each_pattern(self, |id, _, restricts| {
-                ids.extend(
-                    (restricts && host_name(id).is_some() && !id.contains('*')).then(|| id.to_owned()),
-                );
+            let mut found = BTreeSet::new();
+            each_pattern(self, |written, _, restricts| {
+                found.extend((restricts && host_name(written).is_some()).then(|| written.to_owned()));
             });
-            ids
+            found
         });
-        let declared: BTreeSet<_> = declared.map(|name| format!("{HOST_SERVER}/{name}")).collect();
-        restricted.difference(&declared).take(COMPARED_IDS).find_map(|written| {
+        let declared: Vec<_> = declared.map(|name| format!("{HOST_SERVER}/{name}")).collect();
+        let matches_any = |written: &String| declared.iter().any(|id| pattern::matches(written, id));
+        restricted.iter().take(COMPARED_IDS).filter(|written| !matches_any(written)).find_map(|written| {
             let is_meant =
                 |id: &&String| text::letters(id).eq(text::letters(written)) || is_slip(written, id);
-            let meant = declared.difference(restricted).find(is_meant)?;
+            let advice = match written.contains('*') {
+                true => format!("write `{}`", respellings(written).find(matches_any)?),
+                false => if_meant(declared.iter().find(is_meant)?),
+            };
             Some(format!(
-                "`{}` in the policy matches none of your tools: {}",
-                text::excerpt(written, 200),
-                if_meant(meant)
+                "`{}` in the policy matches none of your tools: {advice}",
+                text::excerpt(written, 200)
             ))
         })
     }

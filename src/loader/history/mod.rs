@@ -37,6 +37,8 @@ pub(crate) struct History {
     pub landmarks: Vec<Digest>,
     /// The digests of the provider's blocks of compaction in responses to the last request.
     pub received_blocks: Vec<Digest>,
+    /// An older save lacks those, so any block but these may open its next request.
+    pub blocks_of_older_save: Option<Vec<Digest>>,
     pub reminders: Reminders,
     pub announcement: Announcement,
     pub prefix: PrefixDigests,
@@ -123,7 +125,6 @@ impl History {
             digest: chain[chain.len() - 1],
             messages: base + items.len(),
             shared: if start.is_proven { shared } else { 0 },
-            dropped_reminders: change == Change::GrowthWithoutReminders,
             exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
             starts_at_block: announcement != Announcement::Branch && end_after_block.is_some(),
@@ -160,10 +161,10 @@ impl History {
     /// Whether the provider's last block stands for the last request. One that the loader has not received could be
     /// from another branch.
     fn is_summarised_by_block(&self, items: &[Item<'_>]) -> bool {
-        items
-            .iter()
-            .rfind(|item| item.compacts)
-            .is_some_and(|block| self.received_blocks.contains(&block.digest))
+        let Some(at) = items.iter().rposition(|item| item.compacts) else { return false };
+        let is_new = |earlier: &Vec<Digest>| at == 0 && !earlier.contains(&items[at].digest);
+        self.received_blocks.contains(&items[at].digest)
+            || self.blocks_of_older_save.as_ref().is_some_and(is_new)
     }
 
     fn keep(&mut self, alignment: &Alignment<'_>, digests: &[Digest]) {
@@ -174,10 +175,11 @@ impl History {
         self.landmarks.drain(..self.landmarks.len().saturating_sub(LANDMARKS));
         if alignment.change != Change::Retry {
             self.links.trusts_next = false;
-            self.received_blocks.clear();
+            (self.received_blocks, self.blocks_of_older_save) = Default::default();
         }
 
-        let dropped = if alignment.for_ledger.dropped_reminders { alignment.replaced.len() } else { 0 };
+        let dropped =
+            if alignment.change == Change::GrowthWithoutReminders { alignment.replaced.len() } else { 0 };
         self.reminders.update(alignment.items, alignment.reminders, dropped);
         self.last_gist = alignment.items.last().map(exchanges::gist).unwrap_or_default();
         // Outlines that a save lacks are worked out as far as the request has the messages.

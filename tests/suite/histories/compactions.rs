@@ -482,9 +482,11 @@ fn a_summary_after_a_kept_first_message_is_not_taken_for_a_reminder() {
         let mut host = greeted(dialect, "hello");
         let start = host.history().clone();
         verify(&mut host, Outcome::Succeeded);
-        *host.history() = start.clone();
-        host.loader.announce_compaction();
-        host.say("Summary: Ann is verified.");
+        for kept in [Vec::new(), start.clone()] {
+            *host.history() = kept;
+            host.loader.announce_compaction();
+            host.say("Summary: Ann is verified.");
+        }
         assert!(permits(&host, "refund"), "{dialect}");
 
         *host.history() = start;

@@ -71,7 +71,8 @@ impl Link {
 
 impl Servers {
     /// Starts the servers side by side, and returns at once.
-    pub fn start(entries: Entries, catalogue: Catalogue, rules: Rules, client: ClientLink) -> Self {
+    pub fn start(entries: Entries, mut catalogue: Catalogue, rules: Rules, client: ClientLink) -> Self {
+        catalogue.expect(entries.keys());
         let statuses = entries.keys().map(|name| (name.clone(), Status::Starting)).collect();
         let state = watch::Sender::new(State { catalogue, statuses, seen: BTreeSet::new() });
         let servers =

@@ -19,7 +19,7 @@ convert!(v3::Record => calls::Record {
 });
 convert!(v3::Origin => calls::Origin { request, response_id });
 convert!(v3::Receipt => calls::Receipt { place, text, is_from_reply });
-convert!(v3::Carry => calls::Carry { messages, least, block });
+convert!(v3::Carry => calls::Carry { messages, block });
 convert!(v3::Family => calls::Family { fork, share, inherited_calls } derived { shared });
 convert!(v2::Tally => call_rules::Tally { calls, failed, totals });
 convert!(v2::Total => call_rules::Total { sum, calls });

@@ -24,7 +24,8 @@ convert!(v3::Wording => prompt::wording::Wording { search_name, call_name, phras
 convert!(v2::HostTools => host_tools::HostTools { in_request, in_history, aliases } derived { about, has_our_read_tool });
 
 convert!(v3::History => history::History {
-    messages, last_gist, outlines, links, landmarks, received_blocks, reminders, announcement, prefix
+    messages, last_gist, outlines, links, landmarks, received_blocks, blocks_of_older_save,
+    reminders, announcement, prefix
 });
 convert!(v3::Links => history::Links { known, is_in_use, conversation, trusts_next });
 convert!(v3::KnownLink => history::KnownLink { id, start, is_left, is_proven });

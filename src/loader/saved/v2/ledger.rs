@@ -42,7 +42,6 @@ impl Ledger {
         let seal = self.seals.current;
         let carry = v3::Carry {
             messages: seal.position.min(history.messages.len()),
-            least: seal.position,
             block: history.blocks.contains(&seal.anchor).then_some(seal.anchor),
         };
         let mut latest = self.latest;

@@ -207,6 +207,7 @@ impl History {
             },
             landmarks: self.landmarks,
             received_blocks: Vec::new(),
+            blocks_of_older_save: Some(self.blocks),
             reminders: self.reminders,
             announcement: match self.announcement {
                 Announcement::None => v3::Announcement::None,

@@ -124,7 +124,5 @@ pub struct Receipt {
 #[serde(deny_unknown_fields)]
 pub struct Carry {
     pub messages: usize,
-    #[serde(default)]
-    pub least: usize,
     pub block: Option<Digest>,
 }

@@ -94,6 +94,8 @@ pub struct History {
     pub links: Links,
     pub landmarks: Vec<Digest>,
     pub received_blocks: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blocks_of_older_save: Option<Vec<Digest>>,
     pub reminders: v2::Reminders,
     pub announcement: Announcement,
     pub prefix: v2::PrefixDigests,
