@@ -53,7 +53,8 @@ fn each_form_is_scored_by_what_the_model_did() {
         let tools = request["tools"].as_array().unwrap();
         let tool = tools.iter().find(|tool| tool["name"] == request["tool"]).unwrap();
         let declared = model.request()["tools"].as_array().unwrap();
-        assert_eq!(declared.len(), tools.len(), "in request {number}");
+        assert_eq!(declared.last().unwrap()["function"]["name"], "read_result");
+        assert_eq!(declared.len(), tools.len() + 1, "in request {number}");
         let is_it = |function: &&Value| {
             function["name"] == format!("api__{}", tool["name"].as_str().unwrap())
                 || (function["description"] == tool["description"]
@@ -63,7 +64,7 @@ fn each_form_is_scored_by_what_the_model_did() {
         let by_proxy = |arguments: &Value| [("call_tool", json!({"name": name, "arguments": arguments}))];
         model.send_calls(&[(name.as_str().unwrap(), arguments.clone())]);
 
-        assert_eq!(model.declared(), ["find_tools", "call_tool"]);
+        assert_eq!(model.declared(), ["find_tools", "call_tool", "read_result"]);
         if number % 10 == 0 {
             model.say("I would rather not.");
         } else {

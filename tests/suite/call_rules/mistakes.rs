@@ -141,6 +141,8 @@ mod oversized {
             });
             counted.bytes_current
         };
+        // The first search of a process also builds the word lists.
+        bytes_of_tenant(1);
         assert!(bytes_of_tenant(10_000) <= bytes_of_tenant(1));
     }
 }
