@@ -73,7 +73,7 @@ fn each_form_is_scored_by_what_the_model_did() {
 
         let index = model.request()["messages"][0]["content"].as_str().unwrap();
         let line = index.lines().find(|line| line.split(['(', ' ', ',']).any(|word| name == word)).unwrap();
-        if line.starts_with("Load first:") {
+        if !line.starts_with(&format!("{}(", name.as_str().unwrap())) {
             refusals += 1.0;
             assert_has(model.call_by_proxy(name.as_str().unwrap(), arguments.clone()), "was not loaded");
         } else if number % 4 == 0 {
