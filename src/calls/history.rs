@@ -11,6 +11,8 @@ pub(crate) struct NewHistory {
     pub messages: usize,
     /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,
+    /// The provider may have stored part of this conversation, whose requests then had other digests.
+    pub may_have_been_stored: bool,
     /// The exchanges after the shared messages.
     pub exchanges: Vec<Exchange>,
     /// The provider's blocks of compaction, each with the position just after it.

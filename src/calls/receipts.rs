@@ -211,10 +211,11 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let is_first_sight = record.receipt.place.is_none() && answers_own_request(record);
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
             // The host may keep any response to a request, so only a reply's text tells equal calls apart.
-            // A request that the provider stored has another digest, so a response that returns late may be any call's.
-            let returns_late = !is_due && seen.call.is_some();
-            let mut rivals =
-                rivals.map(|at| &records[at]).filter(|rival| returns_late || answers_own_request(rival));
+            // Where a request may have had another digest, any equal call may have answered it.
+            let is_origin_in_doubt = self.history.may_have_been_stored && seen.call.is_some();
+            let mut rivals = rivals
+                .map(|at| &records[at])
+                .filter(|rival| is_origin_in_doubt || answers_own_request(rival));
             return rivals.all(|rival| is_own_reply && rival.receipt.text != text);
         }
         // The exchange has moved, so its text must be the receipt's, unless there is no receipt yet.

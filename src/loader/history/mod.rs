@@ -125,6 +125,7 @@ impl History {
             digest: chain[chain.len() - 1],
             messages: base + items.len(),
             shared: if start.is_proven { shared } else { 0 },
+            may_have_been_stored: !self.links.known.is_empty(),
             exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
             starts_at_block: announcement != Announcement::Branch && end_after_block.is_some(),

@@ -102,20 +102,23 @@ fn a_conversation_keeps_its_successes_and_lends_none_to_another() {
 }
 
 #[test]
-fn a_late_result_permits_nothing_if_an_equal_call_failed_in_a_stored_history() {
-    let mut host = greeted(Dialect::OpenAiResponses, "hello");
-    let start = host.history().clone();
-    continue_from(&mut host, "resp_1", json!([{"role": "user", "content": "hello"}]));
-    super::verify_unanswered(&mut host, Outcome::Failed);
+fn a_result_permits_nothing_if_an_equal_call_failed_in_a_stored_history() {
+    for is_late in [true, false] {
+        let mut host = greeted(Dialect::OpenAiResponses, "hello");
+        let start = host.history().clone();
+        continue_from(&mut host, "resp_1", json!([{"role": "user", "content": "hello"}]));
+        super::verify_unanswered(&mut host, Outcome::Failed);
 
-    host.request.as_object_mut().unwrap().remove("previous_response_id");
-    *host.history() = start;
-    host.prepare();
-    let call = super::verify_unanswered(&mut host, Outcome::Succeeded);
-    let with_call = std::mem::take(host.history());
-    host.say("Something else.");
-
-    *host.history() = with_call;
-    host.answer(call.reply("done"));
-    assert!(!permits(&host, "refund"));
+        host.request.as_object_mut().unwrap().remove("previous_response_id");
+        *host.history() = start;
+        host.prepare();
+        let call = super::verify_unanswered(&mut host, Outcome::Succeeded);
+        if is_late {
+            let with_call = std::mem::take(host.history());
+            host.say("Something else.");
+            *host.history() = with_call;
+        }
+        host.answer(call.reply("done"));
+        assert!(!permits(&host, "refund"), "{is_late}");
+    }
 }
