@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, InputRequest,
-    InputRequiredResult, InputResponses, ProgressNotificationParam, ProgressToken, RequestMetaObject,
-    ServerRequest, ServerResult,
+    CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock, GetExtensions,
+    GetMeta, InputRequest, InputRequiredResult, InputResponses, ProgressNotificationParam, ProgressToken,
+    RequestMetaObject, ServerRequest, ServerResult,
 };
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{ErrorData, RoleClient, ServiceError};
@@ -37,6 +37,8 @@ pub enum CallError {
 #[derive(Clone, Default)]
 pub(crate) struct OpenCalls(Arc<Mutex<HashMap<ProgressToken, OpenCall>>>);
 
+/// It travels with its request to the transport, and has ended once nobody receives its progress.
+#[derive(Clone)]
 struct OpenCall {
     started: Instant,
     progress: mpsc::Sender<ProgressNotificationParam>,
@@ -47,13 +49,21 @@ impl OpenCalls {
         self.0.lock().expect("no holder of the lock panics")
     }
 
-    pub fn any_started_by(&self, time: Instant) -> bool {
-        self.lock().values().any(|call| call.started <= time)
+    /// Notes a request just before it is sent, so that even its first progress finds the caller.
+    pub fn open(&self, request: &ClientRequest) {
+        let call = request.extensions().get::<OpenCall>().cloned();
+        let mut calls = self.lock();
+        calls.retain(|_, call| !call.progress.is_closed());
+        calls.extend(request.get_meta().get_progress_token().zip(call));
     }
 
-    pub fn report(&self, progress: ProgressNotificationParam) {
+    pub fn any_started_by(&self, time: Instant) -> bool {
+        self.lock().values().any(|call| call.started <= time && !call.progress.is_closed())
+    }
+
+    pub fn report(&self, progress: &ProgressNotificationParam) {
         if let Some(call) = self.lock().get(&progress.progress_token) {
-            let _ = call.progress.try_send(progress);
+            let _ = call.progress.try_send(progress.clone());
         }
     }
 }
@@ -63,12 +73,10 @@ struct RunningCall<'a> {
     connection: &'a Connection,
     /// `None` once the server has answered.
     request: Option<RequestHandle<RoleClient>>,
-    token: ProgressToken,
 }
 
 impl Drop for RunningCall<'_> {
     fn drop(&mut self) {
-        self.connection.listener.calls.lock().remove(&self.token);
         if let Some(request) = self.request.take() {
             tokio::spawn(request.cancel(None));
             // A server that leaves a call unanswered may hang, which the next listing will show.
@@ -134,21 +142,17 @@ impl Connection {
 
     async fn round(
         &self,
-        request: ClientRequest,
+        mut request: ClientRequest,
         meta: RequestMetaObject,
         patience: Duration,
         caller: &dyn Caller,
     ) -> Result<ServerResult, CallError> {
+        let (sender, mut progress) = mpsc::channel(QUEUED_PROGRESS);
+        request.extensions_mut().insert(OpenCall { started: Instant::now(), progress: sender });
         let request =
             self.peer.send_cancellable_request(request, PeerRequestOptions::no_options().with_meta(meta));
         let request = request.await.map_err(|error| self.call_error(error))?;
-        let (token, (sender, mut progress)) =
-            (request.progress_token.clone(), mpsc::channel(QUEUED_PROGRESS));
-        self.listener
-            .calls
-            .lock()
-            .insert(token.clone(), OpenCall { started: Instant::now(), progress: sender });
-        let mut running = RunningCall { connection: self, request: None, token };
+        let mut running = RunningCall { connection: self, request: None };
         let request = running.request.insert(request);
         let response = loop {
             tokio::select! {

@@ -15,6 +15,7 @@ use rmcp::service::{
     RunningService,
 };
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ErrorData, Peer, RoleClient, Service};
@@ -26,6 +27,7 @@ use crate::call::OpenCalls;
 use crate::config::{Remote, Server, Transport};
 use crate::host::Host;
 use crate::http::HttpClient;
+use crate::in_order::InOrder;
 use crate::listing::List;
 use crate::process::Process;
 use crate::secrets::Secrets;
@@ -60,11 +62,20 @@ impl Listener {
         Self { stale: watch::Sender::default(), calls: OpenCalls::default(), host }
     }
 
+    async fn serve(
+        self,
+        transport: impl rmcp::transport::Transport<RoleClient> + 'static,
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Client, ClientInitializeError> {
+        let in_order = InOrder { transport, stale: self.stale.clone(), calls: self.calls.clone() };
+        self.serve_with_lifecycle(in_order, lifecycle).await
+    }
+
     async fn hear(&self, notification: ServerNotification) {
+        use ServerNotification::{CancelledNotification, ProgressNotification, ToolListChangedNotification};
         match notification {
-            ServerNotification::ToolListChangedNotification(_) => drop(self.stale.send_replace(true)),
-            ServerNotification::ProgressNotification(progress) => self.calls.report(progress.params),
-            ServerNotification::CancelledNotification(_) => {}
+            // `InOrder` has taken the first two, and rmcp the third.
+            ToolListChangedNotification(_) | ProgressNotification(_) | CancelledNotification(_) => {}
             other => self.host.hear(other).await,
         }
     }
@@ -251,11 +262,11 @@ async fn handshake(
     match &server.transport {
         Transport::Stdio(launch) => {
             let (name, secrets) = (name.to_owned(), server.secrets.clone());
-            let (mut process, pipes) =
+            let (mut process, (output, input)) =
                 Process::spawn(launch, move |line| log(format!("{name}: {}", secrets.hide(line))))?;
             let error = tokio::select! {
                 biased;
-                client = listener.serve_with_lifecycle(pipes, lifecycle) => match client {
+                client = listener.serve(AsyncRwTransport::new_client(output, input), lifecycle) => match client {
                     Ok(client) => return Ok((client, Some(process))),
                     Err(error) => error,
                 },
@@ -277,11 +288,11 @@ async fn handshake(
                 Some(tokens) => {
                     let transport =
                         StreamableHttpClientTransport::with_client(AuthClient::new(http, tokens), config);
-                    listener.serve_with_lifecycle(transport, lifecycle).await
+                    listener.serve(transport, lifecycle).await
                 }
                 None => {
                     let transport = StreamableHttpClientTransport::with_client(http, config);
-                    listener.serve_with_lifecycle(transport, lifecycle).await
+                    listener.serve(transport, lifecycle).await
                 }
             };
             Ok((client?, None))

@@ -6,6 +6,7 @@ mod connection;
 pub mod files;
 mod host;
 mod http;
+mod in_order;
 mod listing;
 mod mend;
 pub mod oauth;
