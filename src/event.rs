@@ -13,7 +13,7 @@ use crate::registry::ToolId;
 use crate::wire::{Refusal, TokenUsage};
 
 /// Fields and kinds of event that were added later keep this version, since they change the meaning of no older line.
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 /// The label that says whose cache and prices apply.
 pub(crate) const MODEL_LABEL: &str = "model";
 
@@ -274,35 +274,6 @@ pub enum PrefixBreak {
     Branch,
     /// A message came before the model had answered, so Anthropic's tool blocks moved behind it. Only those are paid for again.
     Interrupted,
-}
-
-impl Event {
-    pub(crate) fn new(
-        role: Option<String>,
-        shadow: bool,
-        labels: BTreeMap<String, String>,
-        kind: EventKind,
-    ) -> Self {
-        Self { version: FORMAT, time: 0, role, shadow, labels, kind }
-    }
-
-    pub(crate) fn trace(&self) {
-        #[cfg(feature = "tracing")]
-        tracing::debug!(
-            target: "tool_attention",
-            role = self.role,
-            shadow = self.shadow,
-            labels = (!self.labels.is_empty()).then(|| tracing::field::debug(&self.labels)),
-            event = serde_json::to_string(&self.kind).unwrap_or_default(),
-        );
-    }
-}
-
-pub(crate) fn is_traced() -> bool {
-    #[cfg(feature = "tracing")]
-    return tracing::enabled!(target: "tool_attention", tracing::Level::DEBUG);
-    #[cfg(not(feature = "tracing"))]
-    false
 }
 
 fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {

@@ -50,7 +50,7 @@ impl EventQueue {
     /// A queue that stamps events as this one does, and holds none.
     pub fn emptied(&self) -> Self {
         let (role, labels, meter) = (self.role.clone(), self.labels.clone(), self.meter.clone());
-        Self { role, labels, meter, ..Self::new(self.recording, self.shadow) }
+        Self { role, labels, meter, dropped: self.dropped, ..Self::new(self.recording, self.shadow) }
     }
 
     pub fn keeps_content(&self) -> bool {
@@ -77,27 +77,32 @@ impl EventQueue {
 
     /// Builds an event only if something will read it.
     pub fn emit(&mut self, kind: impl FnOnce() -> EventKind) {
-        let records = self.recording != Recording::Off;
-        if records || event::is_traced() {
-            let event = Event::new(self.role.clone(), self.shadow, self.labels.clone(), kind());
-            event.trace();
-            if records {
-                let size = json::size(&event);
-                self.push(event, size);
-            }
+        #[cfg(feature = "tracing")]
+        let is_traced = tracing::enabled!(target: "tool_attention", tracing::Level::DEBUG);
+        #[cfg(not(feature = "tracing"))]
+        let is_traced = false;
+        if self.recording == Recording::Off && !is_traced {
+            return;
+        }
+        let (role, shadow, labels) = (self.role.clone(), self.shadow, self.labels.clone());
+        let event = Event { version: event::FORMAT, time: 0, role, shadow, labels, kind: kind() };
+        #[cfg(feature = "tracing")]
+        tracing::debug!(
+            target: "tool_attention",
+            role = event.role,
+            shadow,
+            labels = (!event.labels.is_empty()).then(|| tracing::field::debug(&event.labels)),
+            event = serde_json::to_string(&event.kind).expect("an event is plain data"),
+        );
+        if self.recording != Recording::Off {
+            self.push(event, bounds::WAITING_EVENT_BYTES);
         }
     }
 
-    /// Adds an event from a save, which opens whole.
-    pub fn restore(&mut self, event: Event) {
+    /// Adds an event, and drops the oldest ones that no longer fit in `room` bytes.
+    pub fn push(&mut self, event: Event, room: usize) {
         let size = json::size(&event);
-        self.bytes += size;
-        self.waiting.push_back((event, size));
-    }
-
-    /// Adds an event, and drops the oldest ones that no longer fit.
-    fn push(&mut self, event: Event, size: usize) {
-        self.shrink_to(bounds::WAITING_EVENT_BYTES.saturating_sub(size));
+        self.shrink_to(room.saturating_sub(size));
         self.bytes += size;
         self.waiting.push_back((event, size));
     }
@@ -106,7 +111,7 @@ impl EventQueue {
     pub fn put_behind(&mut self, earlier: Self) {
         let own = std::mem::replace(&mut self.waiting, earlier.waiting);
         (self.bytes, self.dropped) = (earlier.bytes, earlier.dropped);
-        own.into_iter().for_each(|(event, size)| self.push(event, size));
+        own.into_iter().for_each(|(event, _)| self.push(event, bounds::WAITING_EVENT_BYTES));
     }
 
     pub fn shrink_to(&mut self, bytes: usize) {

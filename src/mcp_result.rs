@@ -24,52 +24,51 @@ impl ToolCall {
     /// # Errors
     /// If `result` is not a final `CallToolResult`.
     pub fn mcp_reply(&self, result: &Value) -> Result<(Reply, Outcome)> {
-        from_mcp(self.reply(""), result)
-    }
-}
-
-pub(crate) fn from_mcp(mut reply: Reply, result: &Value) -> Result<(Reply, Outcome)> {
-    // The Python SDK writes the second spelling of each key.
-    let structured = result.field("structuredContent").or(result.field("structured_content"));
-    let flag = result.field("isError").or(result.field("is_error"));
-    if let Some(cause) = fault(result, structured.is_some(), flag) {
-        return Err(Error::new(ErrorKind::Body, format!("cannot read the MCP result: {cause}")));
-    }
-    let mut texts = Vec::new();
-    for block in result.list("content").iter().filter(|block| is_for_model(block)) {
-        let source = block.field("resource").unwrap_or(block);
-        let media_type = source.text("mimeType").or(source.text("mime_type")).unwrap_or("unknown");
-        let label = |text: &str| text::inline(&text::excerpt(text, 2_000));
-        let uri = label(source.text("uri").unwrap_or_default());
-        match (block.text("type").unwrap_or_default(), source.text("text"), source.text("blob")) {
-            ("resource", Some(text), _) => texts.push(format!("Resource {uri}:\n{text}")),
-            ("resource", _, Some(data)) if media_type.starts_with("image/") => {
-                texts.push(format!("Resource {uri} is an image."));
-                reply = reply.with_image(media_type, data);
-            }
-            ("resource", ..) => {
-                texts.push(format!("(Resource {uri} of type {} was left out.)", label(media_type)));
-            }
-            ("resource_link", ..) => {
-                let about = ["name", "description"].iter().filter_map(|key| block.text(key)).map(label);
-                texts.push(about.fold(format!("Link to resource {uri}"), |line, part| line + " | " + &part));
-            }
-            ("image", ..) => reply = reply.with_image(media_type, block.text("data").unwrap_or_default()),
-            (_, Some(text), _) => texts.push(text.to_owned()),
-            (kind, ..) => texts.push(format!("(Content of type {} was left out.)", label(kind))),
+        let mut reply = self.reply("");
+        // The Python SDK writes the second spelling of each key.
+        let structured = result.field("structuredContent").or(result.field("structured_content"));
+        let flag = result.field("isError").or(result.field("is_error"));
+        if let Some(cause) = fault(result, structured.is_some(), flag) {
+            return Err(Error::new(ErrorKind::Body, format!("cannot read the MCP result: {cause}")));
         }
+        let mut texts = Vec::new();
+        for block in result.list("content").iter().filter(|block| is_for_model(block)) {
+            let source = block.field("resource").unwrap_or(block);
+            let media_type = source.text("mimeType").or(source.text("mime_type")).unwrap_or("unknown");
+            let label = |text: &str| text::inline(&text::excerpt(text, 2_000));
+            let uri = label(source.text("uri").unwrap_or_default());
+            match (block.text("type").unwrap_or_default(), source.text("text"), source.text("blob")) {
+                ("resource", Some(text), _) => texts.push(format!("Resource {uri}:\n{text}")),
+                ("resource", _, Some(data)) if media_type.starts_with("image/") => {
+                    texts.push(format!("Resource {uri} is an image."));
+                    reply = reply.with_image(media_type, data);
+                }
+                ("resource", ..) => {
+                    texts.push(format!("(Resource {uri} of type {} was left out.)", label(media_type)));
+                }
+                ("resource_link", ..) => {
+                    let about = ["name", "description"].iter().filter_map(|key| block.text(key)).map(label);
+                    texts.push(
+                        about.fold(format!("Link to resource {uri}"), |line, part| line + " | " + &part),
+                    );
+                }
+                ("image", ..) => reply = reply.with_image(media_type, block.text("data").unwrap_or_default()),
+                (_, Some(text), _) => texts.push(text.to_owned()),
+                (kind, ..) => texts.push(format!("(Content of type {} was left out.)", label(kind))),
+            }
+        }
+        if let Some(structured) = structured.filter(|structured| !repeats(&texts, structured)) {
+            texts.push(structured.to_string());
+        }
+        // So far the reply's text holds only notes on images.
+        texts.extend(reply.text.lines().filter(|note| !note.is_empty()).map(str::to_owned));
+        // A server must not be able to speak as the gate.
+        let tags = [FRAME_OPEN.trim(), FRAME_CLOSE.trim()];
+        reply.text = tags.iter().fold(texts.join("\n"), |text, tag| text.replace(tag, &text::inline(tag)));
+        reply.is_error = flag == Some(&Value::Bool(true));
+        let outcome = if reply.is_error { Outcome::Failed } else { Outcome::Succeeded };
+        Ok((reply, outcome))
     }
-    if let Some(structured) = structured.filter(|structured| !repeats(&texts, structured)) {
-        texts.push(structured.to_string());
-    }
-    // So far the reply's text holds only notes on images.
-    texts.extend(reply.text.lines().filter(|note| !note.is_empty()).map(str::to_owned));
-    // A server must not be able to speak as the gate.
-    let tags = [FRAME_OPEN.trim(), FRAME_CLOSE.trim()];
-    reply.text = tags.iter().fold(texts.join("\n"), |text, tag| text.replace(tag, &text::inline(tag)));
-    reply.is_error = flag == Some(&Value::Bool(true));
-    let outcome = if reply.is_error { Outcome::Failed } else { Outcome::Succeeded };
-    Ok((reply, outcome))
 }
 
 fn fault(result: &Value, is_structured: bool, flag: Option<&Value>) -> Option<String> {

@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 use super::CheckedCall;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
-use crate::gate::call_rules::{ArgumentPath, Question, unambiguous_field};
+use crate::gate::call_rules::{ArgumentPath, unambiguous_field};
+use crate::gate::judge::Question;
 use crate::registry::ToolId;
 use crate::wire::Digest;
 use crate::{json, limits};
@@ -98,7 +99,7 @@ impl Approval {
     }
 
     /// The approval that a rule with `remember` makes. It answers that rule and the tool's risk, and no other rule.
-    pub(super) fn by_rule(gate: &Gate, call: &CheckedCall, question: &Question<'_>) -> Option<Self> {
+    pub(crate) fn by_rule(gate: &Gate, call: &CheckedCall, question: &Question<'_>) -> Option<Self> {
         let remember = match question.remember? {
             [] => Remember::Tool,
             names => Remember::Values(names.to_vec()),
@@ -162,10 +163,6 @@ impl Approvals {
         self.list.drain(..self.list.len().saturating_sub(limits::APPROVALS));
     }
 
-    pub fn in_force(&self, gate: &Gate) -> Vec<Approval> {
-        self.list.iter().filter(|approval| !approval.has_ended(gate)).cloned().collect()
-    }
-
     /// Returns whether it was there.
     pub fn revoke(&mut self, approval: &Approval) -> bool {
         let before = self.list.len();
@@ -179,7 +176,7 @@ impl Approvals {
     }
 
     /// Whether there are questions, and these approvals answer them all.
-    pub(super) fn answer(&self, tool: &ToolId, arguments: &Value, questions: &[Question<'_>]) -> bool {
+    pub fn answer(&self, tool: &ToolId, arguments: &Value, questions: &[Question<'_>]) -> bool {
         let covering = || {
             self.list
                 .iter()

@@ -194,7 +194,7 @@ impl Ledger {
     }
 
     /// Changes one record, and keeps the counts and the lookups in step.
-    pub(super) fn amend(&mut self, number: u64, change: impl FnOnce(&mut Record)) {
+    pub fn amend(&mut self, number: u64, change: impl FnOnce(&mut Record)) {
         let Some(record) = self.offset(number).and_then(|at| self.records.get_mut(at)) else { return };
         let before = record.clone();
         change(record);
@@ -383,7 +383,7 @@ impl Ledger {
     }
 
     /// Takes over the calls that another loader has counted. They restrict, and permit nothing.
-    pub(super) fn merge_counts(&mut self, shares: impl IntoIterator<Item = (Digest, Arc<Tallies>)>) {
+    pub fn merge_counts(&mut self, shares: impl IntoIterator<Item = (Digest, Arc<Tallies>)>) {
         shares.into_iter().for_each(|(share, tallies)| self.counts.merge(share, &tallies));
         self.derive_all_facts();
     }

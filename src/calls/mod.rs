@@ -1,11 +1,8 @@
-//! The record of a conversation's calls, and the check on each new one.
+//! The record of a conversation's calls: the ledger, the calls that are held, and approvals.
 
-mod admit;
 mod approvals;
 mod carry;
-mod case;
-mod check;
-mod clearance;
+
 mod counts;
 mod held;
 mod history;
@@ -13,28 +10,25 @@ mod ledger;
 mod receipts;
 mod record;
 mod route;
-mod shown;
 mod verdict;
 
 pub(crate) use approvals::Approvals;
 pub use approvals::{Approval, Remember};
-pub(crate) use check::{Check, already_ran};
 pub(crate) use counts::{Counts, Family};
 pub(crate) use held::HeldCalls;
 pub(crate) use history::{Announcement, Exchange, NewHistory, UncheckedCall};
 pub(crate) use ledger::Ledger;
-pub(crate) use record::{CallKind, Carry, Origin, Receipt, Record, Standing};
+pub(crate) use record::{CallKind, Carry, NumberedCall, Origin, Receipt, Record, Standing};
 pub(crate) use route::{GateTools, Route, host_tool};
-pub(crate) use shown::{NumberedCall, Shown};
 pub use verdict::{Call, ConfirmationReason, Verdict};
 pub(crate) use verdict::{CheckedCall, ticket};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{EventKind, Outcome, OutcomeEvent};
 use crate::event_queue::EventQueue;
-use crate::gate::Gate;
+
 use crate::text;
-use crate::wire::{Digest, ToolCall};
+use crate::wire::Digest;
 
 /// Calls without an outcome that stay listed once the history has moved on.
 const UNFINISHED_CALLS: usize = 256;
@@ -76,22 +70,6 @@ impl Calls {
         (earlier.unwrap_or(self.ledger.response), earlier.is_none())
     }
 
-    pub fn record(&mut self, call: &Call, outcome: Outcome, events: &mut EventQueue) -> Result<()> {
-        let number = self.let_through(call).map(|record| record.number);
-        self.conclude(number, call.id(), outcome, events)
-    }
-
-    /// As [`record`](Self::record), for a call of the current response as the model sent it.
-    pub fn record_sent(&mut self, call: &ToolCall, outcome: Outcome, events: &mut EventQueue) -> Result<()> {
-        let record = self.ledger.find(call.id(), call.digest()).filter(|record| record.let_through);
-        self.conclude(record.map(|record| record.number), call.id(), outcome, events)
-    }
-
-    pub fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
-        self.awaiting_confirmation(call)?;
-        Approval::new(gate, &call.0, remember).map(|approval| self.approvals.add(approval))
-    }
-
     /// Runs `act` on the latest counts of the loader's forks and parent, while none of them can change those counts.
     pub fn with_shared_counts<T>(&mut self, act: impl FnOnce(&mut Self) -> T) -> T {
         let membership = self.ledger.family.shared.clone();
@@ -118,18 +96,13 @@ impl Calls {
         self.with_shared_counts(|calls| calls.ledger.merge_counts(own));
     }
 
-    pub fn absorb(&mut self, fork: &Self) {
-        let shares = fork.ledger.latest_counts().shares;
-        self.with_shared_counts(|calls| calls.ledger.merge_counts(shares));
-    }
-
-    fn awaiting_confirmation(&self, call: &Call) -> Result<&Call> {
+    pub fn awaiting_confirmation(&self, call: &Call) -> Result<&Call> {
         let pending = self.pending.get(call.0.number).filter(|pending| *pending == call);
         pending.ok_or_else(|| not_found(call.id(), "awaits confirmation"))
     }
 
     /// The call's record, if this loader let the call through.
-    fn let_through(&self, call: &Call) -> Option<&Record> {
+    pub fn let_through(&self, call: &Call) -> Option<&Record> {
         // A fork gives out the same numbers as its parent, so the number alone could be another call's.
         self.ledger.get(call.0.number).filter(|record| {
             record.let_through
@@ -138,7 +111,8 @@ impl Calls {
         })
     }
 
-    fn conclude(
+    /// Notes the outcome of the call with this number, which is `None` if no such call was let through.
+    pub fn conclude(
         &mut self,
         number: Option<u64>,
         id: &str,
@@ -160,6 +134,6 @@ impl Calls {
     }
 }
 
-fn not_found(call_id: &str, state: &str) -> Error {
+pub(crate) fn not_found(call_id: &str, state: &str) -> Error {
     Error::new(ErrorKind::NotFound, format!("no call with the id `{}` {state}", text::excerpt(call_id, 200)))
 }

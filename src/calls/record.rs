@@ -5,7 +5,7 @@ use crate::gate::call_rules::Amounts;
 use crate::registry::ToolId;
 use crate::wire::{Digest, Refusal, ToolCall};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Record {
     /// The call's identity. The provider's id is only a label, since some servers repeat ids.
     pub number: u64,
@@ -49,21 +49,23 @@ pub(crate) struct Origin {
     pub response_id: Option<Digest>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum CallKind {
     /// A search, or a read of a long result. The gate answers both itself.
     Search,
     /// A script, or a call that an earlier release passed to the host without a ruling.
     Passed,
     /// The provider ran the call, or the loader first met it in a history.
+    #[default]
     Unchecked,
     Ruled(Ruling),
 }
 
 /// How a call's result stands to the current history. A position counts the messages up to and including the result's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Standing {
     /// The call belongs to the response that the host is answering now.
+    #[default]
     Current,
     /// The request was made again before the result was sent, so the host may have dropped the response.
     Awaited,
@@ -94,34 +96,26 @@ pub(crate) struct Carry {
     pub block: Option<Digest>,
 }
 
-impl CallKind {
-    pub fn lets_through(self) -> bool {
-        matches!(self, Self::Passed | Self::Ruled(Ruling::Run | Ruling::Approved))
-    }
+/// A call with its number in the ledger.
+#[derive(Clone, Copy)]
+pub(crate) struct NumberedCall<'a> {
+    pub call: &'a ToolCall,
+    pub number: u64,
+    /// This response has not been checked for the call before.
+    pub is_new: bool,
 }
 
 impl Record {
     /// A call that has no outcome yet. The ledger gives it its number and its response.
     pub fn new(call: &ToolCall, digest: Digest, kind: CallKind, tools: Vec<ToolId>) -> Self {
         Self {
-            number: 0,
-            response: 0,
-            origin: Origin::default(),
             id: Digest::of_text(call.id()),
             call: digest,
             fingerprint: Some(call.fingerprint()),
-            script: None,
             tools,
             kind,
-            let_through: kind.lets_through(),
-            amounts: Amounts::new(),
-            tied_values: Vec::new(),
-            from_signature: false,
-            repeats: 0,
-            outcome: None,
-            standing: Standing::Current,
-            receipt: Receipt::default(),
-            carry: None,
+            let_through: matches!(kind, CallKind::Passed | CallKind::Ruled(Ruling::Run | Ruling::Approved)),
+            ..Self::default()
         }
     }
 
@@ -134,14 +128,11 @@ impl Record {
         self.outcome == Some(Outcome::Succeeded)
     }
 
-    /// Whether the call is known to lie on the current branch.
-    pub fn is_on_branch(&self) -> bool {
-        matches!(self.standing, Standing::Current | Standing::Present(_)) || self.carry.is_some()
-    }
-
     /// Whether the call satisfies a precondition that waits for its tool.
     pub fn permits(&self) -> bool {
-        self.succeeded() && self.is_on_branch()
+        let is_on_branch =
+            matches!(self.standing, Standing::Current | Standing::Present(_)) || self.carry.is_some();
+        self.succeeded() && is_on_branch
     }
 
     pub fn awaits_result(&self) -> bool {

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::event::Via;
+use crate::gate::HOST_SERVER;
 use crate::gate::arguments::Sent;
-use crate::gate::call_rules::HOST_SERVER;
 use crate::registry::ToolId;
 use crate::wire::ToolCall;
 use crate::{limits, text};
@@ -34,15 +34,21 @@ pub(crate) fn host_tool(name: &str) -> ToolId {
 pub(crate) struct GateTools<'a> {
     pub search: Option<&'a str>,
     pub call: Option<&'a str>,
+    /// Further tools that carry calls, as a session has.
+    pub narrower_calls: &'a [&'a str],
     pub read: Option<&'a str>,
 }
 
 impl GateTools<'_> {
+    fn carries_calls(self, name: &str) -> bool {
+        self.call == Some(name) || self.narrower_calls.contains(&name)
+    }
+
     pub fn via(self, call: &ToolCall) -> Via {
         match (&call.0.script, &call.0.address.caller) {
             (Some(_), _) => Via::Script,
             (None, Some(_)) => Via::ProviderCode,
-            (None, None) if self.call == Some(call.name()) => Via::Proxy,
+            (None, None) if self.carries_calls(call.name()) => Via::Proxy,
             (None, None) => Via::Direct,
         }
     }
@@ -62,7 +68,7 @@ impl GateTools<'_> {
         if (call.0.address.hosts_own || is_hosts(name)) && call.0.script.is_none() {
             return Route::Host;
         }
-        if self.call != Some(name) {
+        if !self.carries_calls(name) {
             return target(name, Sent::read(call.arguments()));
         }
         match Sent::read(call.arguments()).and_then(|outer| outer.open_proxy(name)) {

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::event::Outcome;
-use crate::gate::call_rules::{HOST_SERVER, Question};
-use crate::gate::{Gate, Risk};
+use crate::gate::judge::Question;
+use crate::gate::{Gate, HOST_SERVER, Risk};
 use crate::json;
 use crate::registry::ToolId;
 use crate::wire::{Digest, Reply, SentCall, ToolCall};
@@ -67,7 +67,7 @@ impl ConfirmationReason {
     }
 
     /// Whether a person who read this knows what `question` asks. A host's check may word itself anew each time.
-    pub(super) fn tells(&self, question: &Question<'_>) -> bool {
+    pub(crate) fn tells(&self, question: &Question<'_>) -> bool {
         let has_causes = question.causes.iter().all(|cause| self.causes.contains(cause));
         self.rule() == question.rule
             && (has_causes || question.is_from_check || self.message == question.message)
@@ -191,7 +191,7 @@ impl Call {
     /// # Errors
     /// If `result` has another shape, or is not final, as when the server asks for input or has started a task.
     pub fn mcp_reply(&self, result: &Value) -> Result<(Reply, Outcome)> {
-        crate::mcp_result::from_mcp(self.reply(""), result)
+        self.sent().mcp_reply(result)
     }
 
     /// Whether the host takes the call back as the model sent it, in a [`Verdict::Pass`].

@@ -1,6 +1,6 @@
 //! The one place that decides what an agent may see and run. Every path asks it.
 //!
-//! Preconditions are evaluated in [`waiting`](super::waiting), and call rules in [`call_rules`](super::call_rules).
+//! Preconditions are evaluated in [`waiting`](super::waiting), and call rules in [`judge`](super::judge).
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -188,18 +188,16 @@ impl<'a> Access<'a> {
         self.policy.terms(tool).read_first
     }
 
-    /// As [`must_be_read_first`](Self::must_be_read_first). It also holds for a tool that the registry lacks.
-    pub fn is_marked_read_first(&self, tool: &Tool) -> bool {
-        self.gate.registry.position(tool.id().as_str()).is_none_or(|at| self.must_be_read_first(at))
-    }
-
     /// Whether a model that has seen only the tool's signature may call it. The policy still applies to the call.
     pub fn may_call_from_signature(&self, tool: &Tool) -> bool {
         let may_destroy = match self.gate.risk(tool.id()) {
             Risk::Unknown => tool.sounds_destructive(),
             risk => risk == Risk::Irreversible,
         };
-        !may_destroy && !self.is_marked_read_first(tool) && !tool.signature().hides_required
+        let position = self.gate.registry.position(tool.id().as_str());
+        !may_destroy
+            && position.is_some_and(|at| !self.must_be_read_first(at))
+            && !tool.signature().hides_required
     }
 
     /// The allowed companions of `tools`, and theirs in turn, without `tools` themselves.

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use super::{CompiledPolicy, Gate, Judgement, Policy, ProposedCall, Rule, Settings, Situation, call_rules};
 use crate::error::{Error, ErrorKind, Result};
+use crate::predict::Predictor;
 use crate::registry::ToolRegistry;
-use crate::score::{Calibration, IntentScorer, Ranker};
+use crate::score::{Calibration, IntentScorer, Ranker, TfIdf};
 
 /// Configures a [`Gate`].
 #[must_use]
 pub struct GateBuilder {
     registry: ToolRegistry,
-    scorer: Option<Box<dyn IntentScorer>>,
+    scorer: Box<dyn IntentScorer>,
     calibration: Option<Calibration>,
     policy: Policy,
     settings: Settings,
@@ -22,7 +23,7 @@ impl GateBuilder {
     pub(super) fn new(registry: ToolRegistry) -> Self {
         Self {
             registry,
-            scorer: None,
+            scorer: Box::new(TfIdf::new()),
             calibration: None,
             policy: Policy::new(),
             settings: Settings::new(),
@@ -32,7 +33,7 @@ impl GateBuilder {
 
     /// Scores with `scorer` in place of TF-IDF.
     pub fn scorer(mut self, scorer: impl IntentScorer) -> Self {
-        self.scorer = Some(Box::new(scorer));
+        self.scorer = Box::new(scorer);
         self
     }
 
@@ -96,17 +97,19 @@ impl GateBuilder {
     /// a tool of the registry, or the policy names a predicate that was not given.
     pub fn build(self) -> Result<Gate> {
         let policy = self.callbacks.compile(self.policy, &self.registry)?;
-        let ranker = match &self.scorer {
-            Some(scorer) => Ranker::new(&self.registry, scorer.as_ref())?,
-            None => Ranker::lexical(&self.registry),
-        };
+        let ranker = Ranker::new(&self.registry, &*self.scorer)?;
         let calibration = self.calibration.or_else(|| ranker.calibration());
         self.settings.validate(calibration.is_some())?;
         Ok(Gate {
             calibration: calibration.map(Arc::new),
             settings: self.settings,
             callbacks: Arc::new(self.callbacks),
-            ..Gate::assemble(self.registry, ranker, policy)
+            predictor: Arc::new(Predictor::default().for_registry(&self.registry)),
+            policy: Arc::new(policy),
+            checkers: super::checkers_for(&self.registry, &Default::default()),
+            unknown_servers: Vec::new(),
+            ranker,
+            registry: self.registry,
         })
     }
 }

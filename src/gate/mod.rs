@@ -5,6 +5,7 @@ mod agent;
 pub(crate) mod arguments;
 mod builder;
 pub(crate) mod call_rules;
+pub(crate) mod judge;
 mod memo;
 pub(crate) mod pattern;
 pub(crate) mod policy;
@@ -18,14 +19,16 @@ pub(crate) use access::{Access, Denial, Facts};
 pub use agent::Agent;
 use builder::Callbacks;
 pub use builder::GateBuilder;
-pub use call_rules::{CallRule, Condition, Judgement, ProposedCall};
+pub use call_rules::{CallRule, Condition};
+pub use judge::{Judgement, ProposedCall};
 use policy::CompiledPolicy;
+pub(crate) use policy::HOST_SERVER;
 pub use policy::{Policy, Precondition, Risk, Role, Rule};
 pub(crate) use selection::Holdings;
 pub use selection::{CostModel, Decision, Explanation, Reason, Selection, Settings};
 pub use waiting::Situation;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::predict::Predictor;
 use crate::registry::{Diagnostic, PerServer, Tool, ToolId, ToolRegistry};
 use crate::score::{Calibration, Conversation, Move, Ranker, Usage, Vectors};
@@ -58,7 +61,7 @@ pub struct Gate {
     pub(crate) predictor: Arc<Predictor>,
     pub(crate) calibration: Option<Arc<Calibration>>,
     pub(crate) settings: Settings,
-    policy: Arc<CompiledPolicy>,
+    pub(crate) policy: Arc<CompiledPolicy>,
     callbacks: Arc<Callbacks>,
     checkers: Arc<Checkers>,
     /// The names given to [`for_tenant`](Self::for_tenant) that no shared server had.
@@ -70,28 +73,12 @@ type Checkers = PerServer<Box<[arguments::LazyChecker]>>;
 impl Gate {
     /// A gate with TF-IDF, the default settings, and a policy with no roles or rules. An agent without a role may use every tool.
     pub fn new(registry: ToolRegistry) -> Self {
-        let ranker = Ranker::lexical(&registry);
-        let policy = CompiledPolicy::new(Policy::new(), &registry);
-        Self::assemble(registry, ranker, policy)
+        Self::builder(registry).build().expect("the defaults suit any registry")
     }
 
     /// Starts a gate with a scorer, policy or settings of your choice.
     pub fn builder(registry: ToolRegistry) -> GateBuilder {
         GateBuilder::new(registry)
-    }
-
-    fn assemble(registry: ToolRegistry, ranker: Ranker, policy: CompiledPolicy) -> Self {
-        Self {
-            predictor: Arc::new(Predictor::default().for_registry(&registry)),
-            calibration: ranker.calibration().map(Arc::new),
-            settings: Settings::new(),
-            policy: Arc::new(policy),
-            callbacks: Arc::default(),
-            unknown_servers: Vec::new(),
-            checkers: checkers_for(&registry, &Checkers::default()),
-            ranker,
-            registry,
-        }
     }
 
     /// This gate over another catalogue. Only the servers that are new or have changed are indexed,
@@ -225,15 +212,6 @@ impl Gate {
         }
     }
 
-    /// Fails if a restriction misspells one of the host's own tools, and so would guard nothing.
-    pub(crate) fn ensure_host_tools_are_spelt_right<'a>(
-        &self,
-        names: impl Iterator<Item = &'a String>,
-    ) -> Result<()> {
-        let misspelt = self.policy.misspelt_host_restriction(names);
-        misspelt.map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Policy, fault)))
-    }
-
     /// Whether a rule says that the results of a tool, which need not be in the registry, are never shortened.
     pub(crate) fn keeps_results_whole(&self, id: &ToolId) -> bool {
         self.policy().rules.iter().any(|rule| rule.whole_results && rule.covers(id.as_str()))
@@ -318,11 +296,8 @@ impl fmt::Debug for Gate {
 }
 
 fn checkers_for(registry: &ToolRegistry, earlier: &Checkers) -> Arc<Checkers> {
-    Arc::new(
-        earlier.for_registry(registry, |server| {
-            registry.positions_of(server).map(|_| Default::default()).collect()
-        }),
-    )
+    let unused = |server| registry.positions_of(server).map(|_| Default::default()).collect();
+    Arc::new(earlier.for_registry(registry, unused))
 }
 
 fn facts(conversation: &Conversation<'_>) -> Facts {

@@ -39,10 +39,6 @@ impl<'a> Pieces<'a> {
     fn is_in_range(self, id: &str) -> bool {
         if self.after_star.is_some() { id.starts_with(self.start) } else { id == self.start }
     }
-
-    fn range(self) -> (Bound<&'a str>, Bound<&'a str>) {
-        (Bound::Included(self.start), Bound::Unbounded)
-    }
 }
 
 pub(crate) fn matches(pattern: &str, id: &str) -> bool {
@@ -70,9 +66,8 @@ pub(crate) fn positions_of_any(patterns: &[String], registry: &ToolRegistry) -> 
 /// The ids in the set that match.
 pub(crate) fn among<'a>(pattern: &'a str, ids: &'a BTreeSet<ToolId>) -> impl Iterator<Item = &'a ToolId> {
     let pieces = Pieces::new(pattern);
-    let candidates =
-        ids.range::<str, _>(pieces.range()).take_while(move |id| pieces.is_in_range(id.as_str()));
-    candidates.filter(move |id| pieces.matches(id.as_str()))
+    let later = ids.range::<str, _>((Bound::Included(pieces.start), Bound::Unbounded));
+    later.take_while(move |id| pieces.is_in_range(id.as_str())).filter(move |id| pieces.matches(id.as_str()))
 }
 
 /// The entries of the map whose ids match.
@@ -81,8 +76,8 @@ pub(crate) fn entries<'a, V>(
     map: &'a BTreeMap<ToolId, V>,
 ) -> impl Iterator<Item = (&'a ToolId, &'a V)> {
     let pieces = Pieces::new(pattern);
-    let candidates =
-        map.range::<str, _>(pieces.range()).take_while(move |(id, _)| pieces.is_in_range(id.as_str()));
+    let later = map.range::<str, _>((Bound::Included(pieces.start), Bound::Unbounded));
+    let candidates = later.take_while(move |(id, _)| pieces.is_in_range(id.as_str()));
     candidates.filter(move |(id, _)| pieces.matches(id.as_str()))
 }
 

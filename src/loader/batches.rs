@@ -5,9 +5,10 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::check::already_ran;
 use super::saved::SavedBatches;
 use super::{LazyLoader, history};
-use crate::calls::{Call, Record, Route, Verdict, already_ran, host_tool};
+use crate::calls::{Call, Record, Route, Verdict, host_tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Access, Agent, Gate, Risk};
@@ -144,9 +145,10 @@ impl Batches {
                 break;
             }
             // A check lets a call through, so one that must wait for these reads is not checked yet.
-            let may_join =
-                || loader.may_join(&reads, gate, agent, sent) && loader.handed_out(sent, response).is_none();
-            if !reads.is_empty() && !may_join() {
+            let joins = || {
+                may_join(loader, &reads, gate, agent, sent) && handed_out(loader, sent, response).is_none()
+            };
+            if !reads.is_empty() && !joins() {
                 break;
             }
             match slot.rule(loader, gate, agent, sent, response)? {
@@ -263,7 +265,7 @@ impl Slot {
             call.cloned().ok_or_else(|| not_awaiting(ticket))
         };
         // The loader may have been saved later than the batches, so its record of the call decides.
-        let outcome = loader.handed_out(sent, response).map(|record| record.outcome);
+        let outcome = handed_out(loader, sent, response).map(|record| record.outcome);
         Ok(match (self, outcome) {
             (Self::Answered(reply), _) => Verdict::Reply(reply.clone()),
             (Self::Finished(outcome, reply), _) => {
@@ -272,7 +274,9 @@ impl Slot {
             }
             (_, Some(Some(outcome))) => Verdict::Reply(already_ran(sent, outcome)),
             (_, Some(None)) | (Self::Running, None) => return Err(no_answer()),
-            (Self::Unchecked | Self::Asked(_), None) => loader.rule_on(gate, agent, sent),
+            (Self::Unchecked | Self::Asked(_), None) => {
+                loader.with_check(None, |check| check.check(gate, agent, sent))
+            }
             (Self::Approved(ticket), None) => loader
                 .approve(gate, agent, &pending(loader, ticket)?)?
                 .map_or_else(Verdict::Reply, Verdict::Run),
@@ -283,31 +287,29 @@ impl Slot {
     }
 }
 
-impl LazyLoader {
-    /// The record of a call that was let through for the response with this number, or since.
-    fn handed_out(&self, call: &ToolCall, response: u64) -> Option<&Record> {
-        let record = self.calls.ledger.find(call.id(), call.digest());
-        record.filter(|record| record.let_through && record.response >= response)
-    }
+/// The record of a call that was let through for the response with this number, or since.
+fn handed_out<'a>(loader: &'a LazyLoader, call: &ToolCall, response: u64) -> Option<&'a Record> {
+    let record = loader.calls.ledger.find(call.id(), call.digest());
+    record.filter(|record| record.let_through && record.response >= response)
+}
 
-    /// Whether the call would come in a [`Batch::Run`], only reads, and waits for none of `reads` to succeed.
-    fn may_join(&self, reads: &[Call], gate: &Gate, agent: &Agent, call: &ToolCall) -> bool {
-        let registry = gate.registry();
-        let Ok(access) = Access::new(gate, agent, self.calls.ledger.facts()) else { return false };
-        let allowed = match self.host_tools.route(&self.options, registry, call) {
-            Route::Tool { name, .. } => {
-                let position = registry.wire_position(&name).or_else(|| registry.position(&name));
-                position.filter(|&tool| access.allows(tool)).map(|tool| access.tools()[tool].id().clone())
-            }
-            Route::Host if gate.policy().host_tools.contains(call.name()) => {
-                Some(host_tool(call.name())).filter(|tool| access.check_host_tool(tool).is_ok())
-            }
-            _ => None,
-        };
-        allowed.is_some_and(|tool| {
-            gate.risk(&tool) == Risk::ReadOnly && !gate.is_tied_to(&tool, reads.iter().map(Call::tool))
-        })
-    }
+/// Whether the call would come in a [`Batch::Run`], only reads, and waits for none of `reads` to succeed.
+fn may_join(loader: &LazyLoader, reads: &[Call], gate: &Gate, agent: &Agent, call: &ToolCall) -> bool {
+    let registry = gate.registry();
+    let Ok(access) = Access::new(gate, agent, loader.calls.ledger.facts()) else { return false };
+    let allowed = match loader.host_tools.route(&loader.options, registry, call) {
+        Route::Tool { name, .. } => {
+            let position = registry.wire_position(&name).or_else(|| registry.position(&name));
+            position.filter(|&tool| access.allows(tool)).map(|tool| access.tools()[tool].id().clone())
+        }
+        Route::Host if gate.policy().host_tools.contains(call.name()) => {
+            Some(host_tool(call.name())).filter(|tool| access.check_host_tool(tool).is_ok())
+        }
+        _ => None,
+    };
+    allowed.is_some_and(|tool| {
+        gate.risk(&tool) == Risk::ReadOnly && !gate.is_tied_to(&tool, reads.iter().map(Call::tool))
+    })
 }
 
 fn not_awaiting(ticket: &str) -> Error {

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::Recording;
+use super::prompt::Phrase;
 use super::prompt::wording::{SCRIPT_TOOL, Wording};
 use crate::calls::GateTools;
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::is_wire_name;
+use crate::event_queue::Recording;
+use crate::registry::{Tool, is_wire_name};
 use crate::results::{LongResults, READ_TOOL};
 use crate::stub::Language;
-use crate::wire::{Caching, Capabilities, Delivery, Dialect, Joining, SearchTool};
+use crate::wire::{
+    Caching, Capabilities, Declaration, Delivery, Dialect, Joining, Placement, Purpose, SearchTool,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -35,6 +38,8 @@ pub(crate) struct Options {
     pub long_results: Option<LongResults>,
     /// The size of a small model's context.
     pub context_tokens: Option<u32>,
+    /// A session's tools that carry only calls of a lower risk. They are not saved.
+    pub narrower_call_tools: &'static [&'static str],
 }
 
 /// Below this, the gate's own tools would leave a model no room.
@@ -62,6 +67,7 @@ impl Options {
             recording: Recording::Off,
             long_results: Some(LongResults::new()),
             context_tokens: None,
+            narrower_call_tools: &[],
         }
     }
 
@@ -109,8 +115,36 @@ impl Options {
         GateTools {
             search: self.answers_searches().then_some(&self.wording.search_name),
             call: self.can().uses_call_tool.then_some(&self.wording.call_name),
+            narrower_calls: self.narrower_call_tools,
             read: self.shortens_results().then_some(READ_TOOL),
         }
+    }
+
+    pub fn declaration(&self, tool: &Tool, purpose: Purpose) -> Declaration {
+        let declared = match self.context_tokens {
+            Some(_) => Declaration::for_local_server(tool),
+            None => Declaration::of(tool, self.dialect, &self.allowed_callers),
+        };
+        Declaration { purpose, ..declared }
+    }
+
+    /// The tool as text: its stub where there are scripts, else one line.
+    pub fn definition_text(&self, tool: &Tool) -> String {
+        self.scripts.map_or_else(|| tool.compact_definition().to_owned(), |language| language.stub(tool))
+    }
+
+    /// Whether definitions reach the model as text, and not as the provider's declarations.
+    pub fn delivers_text(&self) -> bool {
+        self.can().placement == Placement::Text
+    }
+
+    /// The stubs for tools that the provider's own declarations deliver.
+    pub fn stubs(&self, tools: &[&Tool]) -> Vec<String> {
+        let Some(language) = self.scripts.filter(|_| !tools.is_empty()) else { return Vec::new() };
+        [self.wording.say(Phrase::StubHeading)]
+            .into_iter()
+            .chain(tools.iter().map(|tool| language.stub(tool)))
+            .collect()
     }
 
     /// These options in another dialect or delivery, without those that only the old one has.

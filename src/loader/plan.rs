@@ -6,7 +6,7 @@ use super::Phrase;
 use super::history::Alignment;
 use super::host_tools::HostTools;
 use super::options::Options;
-use super::prompt::{Entry, Knowledge, Listed, Loaded, Prompt};
+use super::prompt::{Entry, Knowledge, Listed, Loaded, Prompt, deferred, notices, opening};
 use crate::calls::Ledger;
 use crate::error::Result;
 use crate::event::{Outcome, PrefixBreak};
@@ -57,17 +57,17 @@ impl Planner<'_> {
         let listed = Listed::new(self.options, access);
         let first = self.prompt.opening.is_none();
         if first {
-            self.prompt.open(self.options, access, &listed, binds_thinking);
+            opening::open(self.prompt, self.options, access, &listed, binds_thinking);
         }
-        let outgrown = !first && self.prompt.outgrow_whole_catalogue(self.options, access, &listed);
-        self.prompt.declare_deferred(self.options, self.host_tools, access, alignment, &listed.tools)?;
+        let outgrown = !first && opening::outgrow_whole_catalogue(self.prompt, self.options, access, &listed);
+        deferred::declare(self.prompt, self.options, self.host_tools, access, alignment, &listed.tools)?;
 
         // Messages that were sent before may have an answer, whose thinking would not survive a further entry before it.
         let is_frozen = binds_thinking && !first && !alignment.grew();
         let position =
             alignment.free_position().filter(|&position| !is_frozen && self.can_append_at(position));
         let (mut entry, gone) = if position.is_some() {
-            self.prompt.void_stale_tools(self.options, access)
+            notices::void_stale_tools(self.prompt, self.options, access)
         } else {
             Default::default()
         };
@@ -76,7 +76,7 @@ impl Planner<'_> {
         let loads_ahead = self.options.can().loads_ahead && !sends_all && access.gate.settings.loads_ahead();
         let mut holdings = self.holdings(access, forced, sends_all);
         if !(loads_ahead && position.is_some() && (first || alignment.grew())) {
-            holdings.spare_tokens = 0;
+            holdings.spare_tokens = Some(0);
         }
         let conversation =
             if loads_ahead { alignment.conversation(self.ledger) } else { Conversation::new() };
@@ -84,9 +84,11 @@ impl Planner<'_> {
 
         let is_undeclared = |tool: &&Tool| !self.prompt.is_resident(tool.wire_name());
         let undeclared = forced.iter().map(|&tool| &access.tools()[tool]).filter(is_undeclared);
-        let forces = self
-            .prompt
-            .make_resident(self.options, &undeclared.map(|tool| (tool, Reason::Forced)).collect::<Vec<_>>());
+        let forces = opening::make_resident(
+            self.prompt,
+            self.options,
+            &undeclared.map(|tool| (tool, Reason::Forced)).collect::<Vec<_>>(),
+        );
         let changed = entry.loaded.iter().filter(|loaded| loaded.standing == Knowledge::Changed);
         let changed =
             self.options.wording.list(Phrase::Changed, changed.map(|loaded| loaded.tool.wire_name()));
@@ -95,12 +97,12 @@ impl Planner<'_> {
             let allowed = (0..).zip(access.tools()).filter(|(tool, _)| access.allows(*tool));
             delivered.resident = allowed.map(|(_, tool)| (tool, Reason::WholeCatalogue)).collect();
         }
-        let appends = self.prompt.make_resident(self.options, &delivered.resident);
+        let appends = opening::make_resident(self.prompt, self.options, &delivered.resident);
         if self.options.evicts() && (appends || forces) {
             self.make_room(access, &delivered.resident, forced);
         }
         if first {
-            self.prompt.add_read_tool(self.options, self.host_tools, access.gate.registry());
+            opening::add_read_tool(self.prompt, self.options, self.host_tools, access.gate.registry());
         }
 
         let mut signatures = Vec::new();
@@ -108,7 +110,8 @@ impl Planner<'_> {
             signatures = self.new_signatures(access, &holdings, &mut selection);
             let tools: Vec<_> = signatures.iter().map(|&tool| &access.tools()[tool]).collect();
             delivered.lines.extend(entry.add_signatures(self.options, &tools));
-            let notices = self.prompt.catalogue_notices(self.options, access, &listed, gone, &mut entry);
+            let notices =
+                notices::catalogue_notices(self.prompt, self.options, access, &listed, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.prompt.notes);
             if !self.options.shadow {
                 let shown = entry.signatures.keys().filter_map(|id| access.gate.registry().get(id));
@@ -125,7 +128,7 @@ impl Planner<'_> {
                 self.prompt.entries.push(Entry { position, ..entry });
             }
         }
-        self.prompt.ensure_limits(self.options, self.host_tools)?;
+        opening::ensure_limits(self.prompt, self.options, self.host_tools)?;
         let causes = [
             (outgrown, PrefixBreak::CatalogueGrew),
             (forces, PrefixBreak::ToolChoice),
@@ -147,7 +150,7 @@ impl Planner<'_> {
         let calls =
             self.ledger.records.iter().flat_map(|call| call.tools.iter().map(|tool| (tool, call.number)));
         let last_use: BTreeMap<_, _> = calls.collect();
-        self.prompt.evict(self.options.tools_share(), |loaded| {
+        opening::evict(self.prompt, self.options.tools_share(), |loaded| {
             let is_new = new.iter().any(|(tool, _)| *tool.id() == loaded.tool);
             let position = access.gate.registry().position(loaded.tool.as_str());
             let must_stay = position.is_some_and(|tool| access.is_pinned(tool) || forced.contains(&tool))
@@ -223,10 +226,10 @@ impl Planner<'_> {
                 .iter()
                 .fold(self.host_tools.about.clone(), |all, name| all + name + "\n"),
             as_text: self.options.delivers_text(),
-            spare_tokens: match self.options.evicts() {
+            spare_tokens: Some(match self.options.evicts() {
                 true => self.options.index_share(),
                 false => (self.options.loaded_token_cap as usize).saturating_sub(self.prompt.loaded_tokens()),
-            },
+            }),
         }
     }
 
@@ -250,7 +253,7 @@ impl Planner<'_> {
             .collect();
         for position in selection.chosen.clone() {
             let (tool, reason) = (&access.tools()[position], selection.reasons()[position]);
-            let (record, earlier) = (self.options.record(tool, reason), held.get(tool.id()));
+            let (record, earlier) = (Loaded::delivered(self.options, tool, reason), held.get(tool.id()));
             let opens = first
                 && (matches!(reason, Reason::Pinned | Reason::WholeCatalogue)
                     || !self.options.can().loads_ahead);
@@ -270,7 +273,7 @@ impl Planner<'_> {
                     } else {
                         0
                     };
-                    let is_full = self.prompt.room_in_tools(self.options, self.host_tools)
+                    let is_full = self.prompt.room_in_tools(self.options, &self.host_tools.in_request)
                         <= reserved + delivered.resident.len();
                     if is_full
                         && !opens

@@ -7,13 +7,15 @@ use serde_json::Value;
 use super::history::Alignment;
 use super::options::Options;
 use super::plan::{Plan, Planner};
+use super::prompt::follow;
 use super::prompt::wording::frame;
 use super::report::HostPrefix;
-use super::{LazyLoader, Report, host_tools};
+use super::{LazyLoader, Report, host_tools, report, results};
 use crate::calls::{Route, host_tool};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::event::PrefixBreak;
-use crate::gate::call_rules::{Amounts, Subject};
+use crate::gate::call_rules::Amounts;
+use crate::gate::judge::Subject;
 use crate::gate::{Access, Agent, Facts, Gate};
 use crate::registry::{ToolId, names};
 use crate::wire::{Body, Definition, Delivery, Insertion, Item, Link, Message, Replacements, ToolCall};
@@ -89,201 +91,137 @@ impl Step {
     }
 }
 
-impl LazyLoader {
-    /// Returns `request` with the tools that the model should have. Call it before every request, also after tool results.
-    ///
-    /// The host keeps its own history, and earlier entries are put back where they were. Tools in the request that
-    /// the registry does not know pass through; those that it knows are gated. A retry adds nothing, and
-    /// Anthropic's request for a summary (`compaction`) leaves the loader as it was.
-    ///
-    /// # Errors
-    /// If the body is not of the loader's dialect, the agent's role is not the policy's, a restriction
-    /// misspells one of the request's own tools, `tool_choice` names a tool that
-    /// the agent cannot use, the provider's limit on tools is passed, or the history has the short form of a
-    /// [long result](crate::LongResults) in its place. The loader is then unchanged.
-    pub fn prepare(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
-        if self.options.dialect.is_some_and(|dialect| dialect.wire().asks_for_summary(request)) {
-            return self.draft().prepare_body(gate, agent, request);
+pub(super) fn body(loader: &mut LazyLoader, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
+    let (mut body, chosen) = parse(loader, gate, request)?;
+    let (digest, tool_tokens) = body.host_prefix();
+    let host = HostPrefix {
+        digest,
+        choice: body.choice(),
+        system_tokens: body.system_tokens(),
+        tool_tokens,
+        binds_thinking: body.binds_thinking(),
+    };
+    let items = body.items();
+    let (alignment, replacements, report) = load(loader, gate, agent, (&items, body.link()), &host, &chosen)?;
+
+    let written = loader.prompt.entries.iter().filter(|entry| entry.writes());
+    let insertions = written.filter_map(|entry| {
+        Some(Insertion {
+            position: alignment.place(entry.position)?,
+            text: &entry.text,
+            added: &entry.added,
+            removed: &entry.removed,
+            may_join_result: entry.joins_result,
+        })
+    });
+    let insertions: Vec<_> = insertions.collect();
+    let resident = loader.prompt.opening.iter().flat_map(|opening| &opening.tools);
+    let tools = resident.chain(loader.prompt.deferred.values().map(|deferred| &deferred.declaration));
+    body.transient = alignment.reminders.len();
+    body.replace_results(&replacements);
+    body.system_addition = loader.prompt.index_outside_tools().map(str::to_owned);
+    let body = body.finish(
+        tools,
+        &insertions,
+        (loader.options.joining, loader.options.caching),
+        &mut loader.prompt.traces,
+    );
+    Ok(Prepared { body, beta_headers: loader.options.can().beta_headers, report })
+}
+
+pub(super) fn messages(
+    loader: &mut LazyLoader,
+    gate: &Gate,
+    agent: &Agent,
+    history: &[Message<'_>],
+) -> Result<Step> {
+    let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
+    let (alignment, replacements, report) =
+        load(loader, gate, agent, (&items, None), &HostPrefix::default(), &[])?;
+    let written = loader.prompt.entries.iter().filter(|entry| entry.writes());
+    let entries = written.filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())));
+    let index =
+        loader.prompt.index_outside_tools().map(|index| (alignment.system.len(), frame(&[index.into()])));
+    let additions = index.into_iter().chain(entries).collect();
+    let tools = loader.prompt.resident().iter().cloned().map(Definition).collect();
+    Ok(Step { tools, additions, replacements, report })
+}
+
+/// Returns the host's own part of a request, and the names in its `tool_choice`.
+pub(super) fn parse(loader: &mut LazyLoader, gate: &Gate, request: &Value) -> Result<(Body, Vec<String>)> {
+    let mut body = Body::new(loader.require_dialect()?, request)?;
+    loader.prompt.results_expire = body.clears_results();
+    let chosen = loader.host_tools.separate(&loader.options, &loader.prompt, gate.registry(), &mut body)?;
+    Ok((body, chosen))
+}
+
+/// Compares the history with the last request's, and lets each part follow the change.
+/// With `access`, calls that the history has and the loader has not checked are counted.
+pub(super) fn follow<'a>(
+    loader: &mut LazyLoader,
+    items: &'a [Item<'a>],
+    link: Option<Link>,
+    access: Option<&Access<'_>>,
+) -> (Alignment<'a>, Option<PrefixBreak>) {
+    let alignment = loader.history.advance(items, link);
+    let called = follow::tools_called(&loader.prompt, &loader.calls.ledger);
+    loader.host_tools.follow(&alignment);
+    for unchecked in loader.calls.follow(&alignment.for_ledger) {
+        let tool = access.and_then(|access| tool_that_ran(loader, access, unchecked.call));
+        loader.calls.ledger.add_unchecked(unchecked, tool);
+    }
+    let prefix_break =
+        follow::follow(&mut loader.prompt, &loader.options, &alignment, &loader.calls.ledger, &called);
+    (alignment, prefix_break)
+}
+
+/// The tool that a call in the history may have run, and what the call adds to the totals.
+fn tool_that_ran(loader: &LazyLoader, access: &Access<'_>, call: &ToolCall) -> Option<(ToolId, Amounts)> {
+    let registry = access.gate.registry();
+    // The call may have gone through `call_tool` under an earlier delivery.
+    let proxied = Options { delivery: Delivery::Proxy, ..loader.options.clone() };
+    let (tool, position, arguments) = match loader.host_tools.route(&proxied, registry, call) {
+        Route::Host => (host_tool(call.name()), None, Cow::Borrowed(call.arguments())),
+        Route::Tool { name, arguments } => {
+            // Without the gate, the host may have declared a registered tool under its short name.
+            let position = names::find(registry, &name).ok();
+            let tool = position.map_or_else(|| host_tool(&name), |at| registry.tools()[at].id().clone());
+            (tool, position, Cow::Owned(arguments.map_or(Value::Null, |sent| sent.object.into())))
         }
-        self.transact(|draft| draft.prepare_body(gate, agent, request))
-    }
+        Route::Script | Route::Search(_) | Route::Read(_) | Route::Malformed(_) => return None,
+    };
+    let amounts =
+        access.amounts(&Subject { tool: &tool, position, name: call.name(), arguments: &arguments });
+    Some((tool, amounts))
+}
 
-    /// [`prepare`](Self::prepare) for a framework with message types of its own.
-    ///
-    /// `history` has one [`Message`] for each of the host's, and none of the earlier additions.
-    /// The loader does not see the host's own tools here, so their calls are refused as unknown unless
-    /// [`LoaderBuilder::host_tools`](super::LoaderBuilder::host_tools) names them.
-    ///
-    /// # Errors
-    /// If the agent's role is not the policy's, a restriction misspells one of the host's tools, or the delivery needs a
-    /// provider's JSON. The loader is then unchanged.
-    pub fn step(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
-        let delivery = self.options.delivery;
-        if !self.options.can().works_with_step {
-            return Err(Error::new(
-                ErrorKind::Configuration,
-                format!("{delivery} delivery writes a provider's JSON, so it needs `prepare`"),
-            ));
-        }
-        self.transact(|draft| draft.prepare_messages(gate, agent, history))
-    }
-
-    /// Works on a draft, which replaces the loader only if all of `change` succeeds.
-    fn transact<T>(&mut self, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut draft = self.draft();
-        let result = change(&mut draft)?;
-        draft.events.put_behind(std::mem::take(&mut self.events));
-        draft.calls.commit(&self.calls);
-        *self = draft;
-        self.edit();
-        Ok(result)
-    }
-
-    /// A copy without the waiting events, since a host may let many pile up.
-    pub(super) fn draft(&self) -> Self {
-        let Self { revision, options, history, host_tools, prompt, calls, results, events } = self;
-        let mut draft_events = events.emptied();
-        draft_events.dropped = events.dropped;
-        Self {
-            revision: *revision,
-            options: options.clone(),
-            history: history.clone(),
-            host_tools: host_tools.clone(),
-            prompt: prompt.clone(),
-            calls: calls.draft(),
-            results: results.clone(),
-            events: draft_events,
-        }
-    }
-
-    fn prepare_body(&mut self, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
-        let (mut body, chosen) = self.parse(gate, request)?;
-        let (digest, tool_tokens) = body.host_prefix();
-        let host = HostPrefix {
-            digest,
-            choice: body.choice(),
-            system_tokens: body.system_tokens(),
-            tool_tokens,
-            binds_thinking: body.binds_thinking(),
-        };
-        let items = body.items();
-        let (alignment, replacements, report) =
-            self.load(gate, agent, (&items, body.link()), &host, &chosen)?;
-
-        let written = self.prompt.entries.iter().filter(|entry| entry.writes());
-        let insertions = written.filter_map(|entry| {
-            Some(Insertion {
-                position: alignment.place(entry.position)?,
-                text: &entry.text,
-                added: &entry.added,
-                removed: &entry.removed,
-                may_join_result: entry.joins_result,
-            })
-        });
-        let insertions: Vec<_> = insertions.collect();
-        let resident = self.prompt.opening.iter().flat_map(|opening| &opening.tools);
-        let tools = resident.chain(self.prompt.deferred.values().map(|deferred| &deferred.declaration));
-        body.transient = alignment.reminders.len();
-        body.replace_results(&replacements);
-        body.system_addition = self.prompt.index_outside_tools().map(str::to_owned);
-        let body = body.finish(
-            tools,
-            &insertions,
-            (self.options.joining, self.options.caching),
-            &mut self.prompt.traces,
-        );
-        Ok(Prepared { body, beta_headers: self.options.can().beta_headers, report })
-    }
-
-    fn prepare_messages(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
-        let items: Vec<Item<'_>> = history.iter().map(Item::from).collect();
-        let (alignment, replacements, report) =
-            self.load(gate, agent, (&items, None), &HostPrefix::default(), &[])?;
-        let written = self.prompt.entries.iter().filter(|entry| entry.writes());
-        let entries =
-            written.filter_map(|entry| Some((alignment.place(entry.position)?, entry.text.clone())));
-        let index =
-            self.prompt.index_outside_tools().map(|index| (alignment.system.len(), frame(&[index.into()])));
-        let additions = index.into_iter().chain(entries).collect();
-        let tools = self.prompt.resident().iter().cloned().map(Definition).collect();
-        Ok(Step { tools, additions, replacements, report })
-    }
-
-    /// Returns the host's own part of a request, and the names in its `tool_choice`.
-    pub(super) fn parse(&mut self, gate: &Gate, request: &Value) -> Result<(Body, Vec<String>)> {
-        let mut body = Body::new(self.require_dialect()?, request)?;
-        self.prompt.results_expire = body.clears_results();
-        let chosen = self.host_tools.separate(&self.options, &self.prompt, gate.registry(), &mut body)?;
-        Ok((body, chosen))
-    }
-
-    /// Compares the history with the last request's, and lets each part follow the change.
-    /// With `access`, calls that the history has and the loader has not checked are counted.
-    pub(super) fn follow<'a>(
-        &mut self,
-        items: &'a [Item<'a>],
-        link: Option<Link>,
-        access: Option<&Access<'_>>,
-    ) -> (Alignment<'a>, Option<PrefixBreak>) {
-        let alignment = self.history.advance(items, link);
-        let called = self.prompt.tools_called(&self.calls.ledger);
-        self.host_tools.follow(&alignment);
-        for unchecked in self.calls.follow(&alignment.for_ledger) {
-            let tool = access.and_then(|access| self.tool_that_ran(access, unchecked.call));
-            self.calls.ledger.add_unchecked(unchecked, tool);
-        }
-        let prefix_break = self.prompt.follow(&self.options, &alignment, &self.calls.ledger, &called);
-        (alignment, prefix_break)
-    }
-
-    /// The tool that a call in the history may have run, and what the call adds to the totals.
-    fn tool_that_ran(&self, access: &Access<'_>, call: &ToolCall) -> Option<(ToolId, Amounts)> {
-        let registry = access.gate.registry();
-        // The call may have gone through `call_tool` under an earlier delivery.
-        let proxied = Options { delivery: Delivery::Proxy, ..self.options.clone() };
-        let (tool, position, arguments) = match self.host_tools.route(&proxied, registry, call) {
-            Route::Host => (host_tool(call.name()), None, Cow::Borrowed(call.arguments())),
-            Route::Tool { name, arguments } => {
-                // Without the gate, the host may have declared a registered tool under its short name.
-                let position = names::find(registry, &name).ok();
-                let tool = position.map_or_else(|| host_tool(&name), |at| registry.tools()[at].id().clone());
-                (tool, position, Cow::Owned(arguments.map_or(Value::Null, |sent| sent.object.into())))
-            }
-            Route::Script | Route::Search(_) | Route::Read(_) | Route::Malformed(_) => return None,
-        };
-        let amounts =
-            access.amounts(&Subject { tool: &tool, position, name: call.name(), arguments: &arguments });
-        Some((tool, amounts))
-    }
-
-    /// Follows the history, selects the tools to load, writes their entry, and shortens long results.
-    fn load<'a>(
-        &mut self,
-        gate: &Gate,
-        agent: &Agent,
-        (items, link): (&'a [Item<'a>], Option<Link>),
-        host: &HostPrefix,
-        chosen: &[String],
-    ) -> Result<(Alignment<'a>, Replacements, Report)> {
-        let first = self.prompt.opening.is_none();
-        let (alignment, history_break) =
-            self.follow(items, link, Some(&Access::new(gate, agent, &Facts::default())?));
-        let Self { options, host_tools, prompt, calls, .. } = self;
-        let own = [&host_tools.in_request, &host_tools.in_history, &options.host_tools];
-        gate.ensure_host_tools_are_spelt_right(own.into_iter().flatten())?;
-        calls.approvals.expire(gate);
-        let access = Access::new(gate, agent, calls.ledger.facts())?;
-        let forced = host_tools::forced_tools(&access, chosen)?;
-        let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }.plan_request(
-            &access,
-            &alignment,
-            &forced,
-            host.binds_thinking,
-        )?;
-        let plan = Plan { prefix_break: plan.prefix_break.or(history_break), ..plan };
-        self.events.role.clone_from(&agent.role);
-        let replacements = self.shorten(gate, items, link.is_some())?;
-        let report = self.report(gate.registry(), &alignment, host, plan, first);
-        Ok((alignment, replacements, report))
-    }
+/// Follows the history, selects the tools to load, writes their entry, and shortens long results.
+fn load<'a>(
+    loader: &mut LazyLoader,
+    gate: &Gate,
+    agent: &Agent,
+    (items, link): (&'a [Item<'a>], Option<Link>),
+    host: &HostPrefix,
+    chosen: &[String],
+) -> Result<(Alignment<'a>, Replacements, Report)> {
+    let first = loader.prompt.opening.is_none();
+    let (alignment, history_break) =
+        follow(loader, items, link, Some(&Access::new(gate, agent, &Facts::default())?));
+    let LazyLoader { options, host_tools, prompt, calls, .. } = loader;
+    let own = [&host_tools.in_request, &host_tools.in_history, &options.host_tools];
+    gate.policy.ensure_host_tools_are_spelt_right(own.into_iter().flatten())?;
+    calls.approvals.expire(gate);
+    let access = Access::new(gate, agent, calls.ledger.facts())?;
+    let forced = host_tools::forced_tools(&access, chosen)?;
+    let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }.plan_request(
+        &access,
+        &alignment,
+        &forced,
+        host.binds_thinking,
+    )?;
+    let plan = Plan { prefix_break: plan.prefix_break.or(history_break), ..plan };
+    loader.events.role.clone_from(&agent.role);
+    let replacements = results::shorten(loader, gate, items, link.is_some())?;
+    let report = report::sum_up(loader, gate.registry(), &alignment, host, plan, first);
+    Ok((alignment, replacements, report))
 }

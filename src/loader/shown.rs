@@ -1,126 +1,111 @@
-//! What the check on calls reads from the prompt, and adds to it.
+//! What the model has been shown, as the check on calls and a search need to know it.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
 
 use super::Phrase;
 use super::host_tools::HostTools;
 use super::options::Options;
 use super::prompt::{Loaded, Prompt, Proof};
-use super::search::{self, Search, SearchQuery};
-use crate::calls::{NumberedCall, Route, Shown};
-use crate::event::Via;
-use crate::event_queue::EventQueue;
+use crate::calls::NumberedCall;
 use crate::gate::{Access, Reason};
 use crate::registry::{Tool, ToolId, ToolRegistry};
-use crate::wire::{Placement, Refusal, Reply, ToolCall};
+use crate::render::index::Size;
+use crate::wire::{Placement, Refusal};
 
-pub(crate) struct ShownInPrompt<'a> {
+pub(super) struct Shown<'a> {
     pub options: &'a Options,
     pub host_tools: &'a HostTools,
     pub prompt: &'a mut Prompt,
     /// The provider stores the history.
     pub is_stored: bool,
+    /// What a session has handed out. Its prompt is empty, so that no reply refers to an earlier one.
+    pub given: Option<&'a Given>,
 }
 
-impl Shown for ShownInPrompt<'_> {
-    fn route(&self, registry: &ToolRegistry, call: &ToolCall) -> Route {
-        self.host_tools.route(self.options, registry, call)
-    }
+/// What the model had of a tool when it made a call.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Readiness {
+    Definition,
+    /// Only the signature, from which the tool may be called.
+    Signature,
+    /// Neither. The refusal is `None` if the call may run all the same.
+    Lacking(Option<Refusal>),
+}
 
-    fn via(&self, call: &ToolCall) -> Via {
-        self.options.gate_tools().via(call)
-    }
-
-    fn withdraw_reply(&mut self, number: u64) {
-        self.prompt.offers.withdraw(number);
-    }
-
-    fn search(
-        &mut self,
-        access: &Access<'_>,
-        call: NumberedCall<'_>,
-        arguments: &Value,
-        events: &mut EventQueue,
-    ) -> Result<Reply, String> {
-        let query = SearchQuery::parse(arguments)?;
-        let room = self.prompt.room_in_tools(self.options, self.host_tools);
-        let mut search = Search {
-            options: self.options,
-            host_tools: self.host_tools,
-            prompt: self.prompt,
-            is_stored: self.is_stored,
-            room,
-        };
-        Ok(search.answer(access, call, &query, events))
-    }
-
-    fn has_definition(&self, tool: &Tool, number: u64) -> bool {
-        self.prompt.is_loaded(self.options, tool, number)
-    }
-
-    fn has_signature(&self, access: &Access<'_>, tool: &Tool) -> bool {
-        self.prompt.relies_on_signature(access, tool)
-    }
-
-    fn is_shadow(&self) -> bool {
-        self.options.shadow
-    }
-
-    fn objection(&self, access: &Access<'_>, tool: &Tool) -> Option<Refusal> {
-        if self.options.shadow {
-            return None;
-        }
-        let may_run_unread = if self.options.uses_signatures() {
-            access.may_call_from_signature(tool)
+impl Shown<'_> {
+    /// `number` is the call's in the ledger.
+    pub fn readiness(&self, access: &Access<'_>, position: usize, number: u64) -> Readiness {
+        let (Self { options, prompt, .. }, tool) = (self, &access.tools()[position]);
+        let must_be_read = access.must_be_read_first(position);
+        // The model wrote this call before it could read the reply to a search in the same response.
+        let read_before = if must_be_read { 0 } else { number };
+        if let Some(given) = self.given {
+            given.readiness(access, tool)
+        } else if prompt.relies_on_signature(access, tool) {
+            Readiness::Signature
+        } else if prompt.is_loaded(options, tool, read_before) {
+            Readiness::Definition
+        } else if options.shadow {
+            Readiness::Lacking(None)
+        } else if prompt.is_outdated(tool) {
+            Readiness::Lacking(Some(Refusal::Changed))
         } else {
-            !access.is_marked_read_first(tool)
-        };
-        if self.prompt.is_outdated(tool) {
-            Some(Refusal::Changed)
-        } else {
-            (!(self.options.run_unloaded && may_run_unread)).then_some(Refusal::NotLoaded)
+            let may_run_unread =
+                if options.uses_signatures() { access.may_call_from_signature(tool) } else { !must_be_read };
+            Readiness::Lacking((!(options.run_unloaded && may_run_unread)).then_some(Refusal::NotLoaded))
         }
     }
 
-    fn offer_definition(&mut self, call: NumberedCall<'_>, tool: &Tool) -> String {
+    /// Whether the model has a search tool that the gate answers.
+    pub fn can_search(&self) -> bool {
+        let has_only_real_tools = |given: &Given| given.index.is_none() && !given.definitions.is_empty();
+        self.prompt.has_search(self.options)
+            && self.options.answers_searches()
+            && !self.given.is_some_and(has_only_real_tools)
+    }
+
+    /// The words that give the model a definition in a refusal.
+    pub fn offer_definition(&mut self, call: NumberedCall<'_>, tool: &Tool) -> String {
         let definition = self.options.definition_text(tool);
         let placement = self.prompt.placement(self.options, tool);
         let advice = match placement {
             Placement::Reference => {
-                self.options.wording.list(Phrase::Suggested, [tool.wire_name()]).unwrap_or_default()
+                format!("{} {}", self.options.wording.say(Phrase::Suggested), tool.wire_name())
             }
             _ => "Read its definition and call it again.".into(),
         };
         let proof = (placement == Placement::Text).then(|| Proof::of(&definition));
-        self.prompt.offers.add(
-            call,
-            vec![Loaded { proof, ..self.options.record(tool, Reason::Called) }],
-            Vec::new(),
-        );
+        let loaded = Loaded { proof, ..Loaded::delivered(self.options, tool, Reason::Called) };
+        self.prompt.offers.add(call, vec![loaded], Vec::new());
         format!("{advice}\n{}", self.prompt.framed(self.options, vec![definition]))
     }
+}
 
-    fn load_later(&mut self, tool: &Tool) {
-        self.prompt.enqueue(tool.id(), Reason::Called);
+/// What a session has handed out. It decides whether a call may run, and never what a reply leaves out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Given {
+    /// The size of the latest index. Before there is one, the client may have kept an earlier session's.
+    pub index: Option<Size>,
+    /// The revision of each definition that a reply has carried.
+    definitions: BTreeMap<ToolId, u64>,
+}
+
+impl Given {
+    pub fn note_definitions(&mut self, registry: &ToolRegistry, tools: &[ToolId]) {
+        let revisions = tools.iter().filter_map(|id| Some((id.clone(), registry.get(id)?.revision())));
+        self.definitions.extend(revisions);
+        if self.definitions.len() > 2 * registry.tools().len() {
+            self.definitions.retain(|id, _| registry.get(id).is_some());
+        }
     }
 
-    fn tell_later(&mut self, call: NumberedCall<'_>, text: &str) {
-        self.prompt.offers.add(call, Vec::new(), vec![text.to_owned()]);
-    }
-
-    /// A TypeScript stub spells a wire name's `-` as `$`, which no wire name has.
-    fn other_spelling(&self, registry: &ToolRegistry, name: &str) -> Option<usize> {
-        self.options.scripts.and_then(|_| registry.wire_position(&name.replace('$', "-")))
-    }
-
-    fn once_known(&self, name: &str) -> Option<ToolId> {
-        self.prompt.once_known(name)
-    }
-
-    fn refuse_unknown(&self, access: &Access<'_>, name: &str) -> String {
-        let wording = &self.options.wording;
-        let searches = self.prompt.has_search(self.options) && self.options.answers_searches();
-        let advice = searches.then(|| format!(" Use {} to find the one that you need.", wording.search_name));
-        format!("{} Nothing ran.{}", search::unknown_tool(wording, access, name), advice.unwrap_or_default())
+    fn readiness(&self, access: &Access<'_>, tool: &Tool) -> Readiness {
+        let has_signatures = self.index.is_none_or(|size| size == Size::Signatures);
+        match self.definitions.get(tool.id()) {
+            Some(&revision) if revision == tool.revision() => Readiness::Definition,
+            Some(_) => Readiness::Lacking(Some(Refusal::Changed)),
+            None if has_signatures && access.may_call_from_signature(tool) => Readiness::Signature,
+            None => Readiness::Lacking(Some(Refusal::NotLoaded)),
+        }
     }
 }

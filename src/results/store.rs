@@ -39,22 +39,15 @@ pub(crate) struct Shortened {
     pub short: Digest,
 }
 
-/// What the loader knows of the calls in a history.
-pub(crate) trait Origins {
-    /// The tool that a call ran, if its long result is to be shortened.
-    fn tool(&self, call: &ToolCall, result: &str) -> Option<ToolId>;
-
-    /// The arguments of a call that reads on.
-    fn read(&self, call: &ToolCall) -> Option<Value>;
-}
-
 impl Results {
-    /// Takes in a request's messages, and says which of their results to replace.
+    /// Takes in a request's messages, and says which of their results to replace. `to_shorten` gives the tool that a call
+    /// ran, if its long result is to be shortened, and `read` the arguments of a call that reads on.
     pub fn follow(
         &mut self,
         settings: &LongResults,
         items: &[Item<'_>],
-        origins: &impl Origins,
+        to_shorten: impl Fn(&ToolCall, &str) -> Option<ToolId>,
+        read: impl Fn(&ToolCall) -> Option<Value>,
         events: &mut EventQueue,
     ) -> Result<Replacements> {
         let earlier = self.at_hand.replace(Vec::new()).into_iter().flatten();
@@ -64,7 +57,7 @@ impl Results {
         for (message, item) in items.iter().enumerate() {
             for (nth, (id, text)) in item.results.iter().enumerate() {
                 if text == PLACEHOLDER {
-                    let arguments = pairing.call_of(message, nth).and_then(|call| origins.read(call));
+                    let arguments = pairing.call_of(message, nth).and_then(&read);
                     let read = arguments.and_then(|arguments| Read::parse(&arguments).ok());
                     let page = read.and_then(|read| Some(self.find(read.handle)?.page(&read)));
                     replacements.insert((message, nth), page.as_deref().unwrap_or(GONE).into());
@@ -74,7 +67,7 @@ impl Results {
                     present.insert(key);
                     let tool = match self.sent.get(&key) {
                         Some(sent) => sent.as_ref().map(|sent| sent.tool.clone()),
-                        None => pairing.call_of(message, nth).and_then(|call| origins.tool(call, text)),
+                        None => pairing.call_of(message, nth).and_then(|call| to_shorten(call, text)),
                     };
                     let kept = tool.map(|tool| match earlier.get(&handle) {
                         Some(kept) => kept.of_tool(tool),

@@ -14,6 +14,8 @@ pub(super) enum CallTool {
     Any,
 }
 
+pub(super) const NARROWER: [&str; 2] = [CallTool::Read.name(), CallTool::Write.name()];
+
 impl CallTool {
     pub const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Any];
 
@@ -29,7 +31,7 @@ impl CallTool {
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Read => "call_read_tool",
             Self::Write => "call_write_tool",

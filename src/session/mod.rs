@@ -2,21 +2,19 @@
 
 mod call_tools;
 mod declarations;
-mod shown;
 
 use serde_json::Value;
 
 use self::call_tools::CallTool;
-use self::shown::{Given, ShownInSession};
-use crate::calls::{Approval, Call, Calls, Check, Remember, Verdict};
+use crate::calls::{Approval, Call, Remember, Verdict};
 use crate::error::Result;
 use crate::event::{Event, Outcome};
-use crate::event_queue::{EventQueue, Recording};
 use crate::gate::{Access, Agent, Gate};
 use crate::json::Fields;
-use crate::loader::options::Options;
+use crate::loader::shown::Given;
+use crate::loader::{LazyLoader, Recording};
 use crate::registry::Tool;
-use crate::results::{LongResults, Results};
+use crate::results::LongResults;
 use crate::wire::{Reply, ToolCall};
 
 /// One client's calls, for a host that never sees the conversation, such as an MCP gateway.
@@ -43,11 +41,9 @@ use crate::wire::{Reply, ToolCall};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Session {
-    options: Options,
+    /// It prepares no request, so its prompt stays empty.
+    loader: LazyLoader,
     given: Given,
-    calls: Calls,
-    results: Results,
-    events: EventQueue,
 }
 
 impl Default for Session {
@@ -59,19 +55,15 @@ impl Default for Session {
 impl Session {
     /// A session in which nothing has been called.
     pub fn new() -> Self {
-        Self {
-            options: Options::new(None),
-            given: Given::default(),
-            calls: Calls::default(),
-            results: Results::default(),
-            events: EventQueue::default(),
-        }
+        let mut loader = LazyLoader::new(None);
+        loader.options.narrower_call_tools = &call_tools::NARROWER;
+        Self { loader, given: Given::default() }
     }
 
     /// Keeps [events](Self::take_events) of searches, calls and outcomes.
     #[must_use]
     pub fn recording(mut self, recording: Recording) -> Self {
-        self.events.recording = recording;
+        self.loader.events.recording = recording;
         self
     }
 
@@ -80,8 +72,8 @@ impl Session {
     /// # Errors
     /// If the sizes do not fit together.
     pub fn long_results(mut self, sizes: impl Into<Option<LongResults>>) -> Result<Self> {
-        self.options.long_results = sizes.into();
-        self.options.validate().map(|()| self)
+        self.loader.options.long_results = sizes.into();
+        self.loader.options.validate().map(|()| self)
     }
 
     /// The MCP tools to offer the client: `find_tools` and `call_tool`, whose descriptions hold the agent's index,
@@ -96,10 +88,10 @@ impl Session {
     /// # Errors
     /// If the agent's role does not fit the policy.
     pub fn tools(&mut self, gate: &Gate, agent: &Agent) -> Result<Vec<Value>> {
-        self.calls.approvals.expire(gate);
-        let access = Access::new(gate, agent, self.calls.ledger.facts())?;
-        let (mut tools, size) = declarations::lay_out(&self.options.wording, &access);
-        tools.extend(self.options.shortens_results().then(declarations::read_tool));
+        self.loader.calls.approvals.expire(gate);
+        let access = Access::new(gate, agent, self.loader.calls.ledger.facts())?;
+        let (mut tools, size) = declarations::lay_out(&self.loader.options.wording, &access);
+        tools.extend(self.loader.options.shortens_results().then(declarations::read_tool));
         self.given.index = Some(size);
         Ok(tools)
     }
@@ -116,8 +108,8 @@ impl Session {
         agent: &Agent,
         mut is_wanted: impl FnMut(&Tool) -> bool,
     ) -> Result<Vec<Value>> {
-        self.calls.approvals.expire(gate);
-        let access = Access::new(gate, agent, self.calls.ledger.facts())?;
+        self.loader.calls.approvals.expire(gate);
+        let access = Access::new(gate, agent, self.loader.calls.ledger.facts())?;
         let wanted = (0..).zip(access.tools()).filter(|(at, tool)| access.may_name(*at) && is_wanted(tool));
         let (ids, tools): (Vec<_>, _) =
             wanted.map(|(_, tool)| (tool.id().clone(), declarations::real_tool(tool))).unzip();
@@ -132,8 +124,9 @@ impl Session {
         if let Some(page) = self.index_page(gate, agent, call.name()) {
             return Verdict::Reply(call.reply(page));
         }
-        self.calls.ledger.start_unrelated_call();
-        let mut verdict = self.with_check(|check| check.check(gate, agent, call));
+        self.loader.calls.ledger.start_unrelated_call();
+        self.loader.prompt.offers = Default::default();
+        let mut verdict = self.loader.with_check(Some(&self.given), |check| check.check(gate, agent, call));
         match &mut verdict {
             Verdict::Reply(reply) => {
                 self.given.note_definitions(gate.registry(), reply.loaded());
@@ -155,16 +148,16 @@ impl Session {
     /// # Errors
     /// If this session did not let the call through, or has checked more than 2,048 calls since.
     pub fn record_call(&mut self, call: &Call, outcome: Outcome) -> Result<()> {
-        self.calls.record(call, outcome, &mut self.events)
+        self.loader.record_call(call, outcome)
     }
 
     /// The text to give the client in place of `result`, if that is [long](LongResults) and no rule keeps it whole.
     /// The session keeps the latest 32 MiB of such results, for the model to read on.
     pub fn shorten(&mut self, gate: &Gate, call: &Call, result: &str) -> Option<String> {
-        let sizes = self.options.long_results.as_ref();
+        let sizes = self.loader.options.long_results.as_ref();
         let sizes = sizes.filter(|sizes| sizes.is_long(result) && !gate.keeps_results_whole(call.tool()))?;
-        let kept = self.results.keep(call.tool(), result, sizes);
-        self.events.emit(|| kept.event(call.id()));
+        let kept = self.loader.results.keep(call.tool(), result, sizes);
+        self.loader.events.emit(|| kept.event(call.id()));
         Some(kept.short.to_string())
     }
 
@@ -177,7 +170,7 @@ impl Session {
     /// # Errors
     /// If the call does not await confirmation.
     pub fn approve(&mut self, gate: &Gate, agent: &Agent, call: &Call) -> Result<Result<Call, Reply>> {
-        let decided = self.with_check(|check| check.approve(gate, agent, call))?;
+        let decided = self.loader.with_check(Some(&self.given), |check| check.approve(gate, agent, call))?;
         Ok(decided.inspect_err(|refusal| self.given.note_definitions(gate.registry(), refusal.loaded())))
     }
 
@@ -186,7 +179,7 @@ impl Session {
     /// # Errors
     /// As for [`LazyLoader::remember`](crate::LazyLoader::remember).
     pub fn remember(&mut self, gate: &Gate, call: &Call, remember: &Remember) -> Result<()> {
-        self.calls.remember(gate, call, remember)
+        self.loader.remember(gate, call, remember)
     }
 
     /// Denies a call, and returns the reply that tells the model `reason`.
@@ -194,7 +187,7 @@ impl Session {
     /// # Errors
     /// If the call does not await confirmation.
     pub fn deny(&mut self, call: &Call, reason: &str) -> Result<Reply> {
-        self.with_check(|check| check.deny(call, reason))
+        self.loader.deny(call, reason)
     }
 
     /// Takes back a call that a check of your own objects to, before the tool has run.
@@ -202,22 +195,22 @@ impl Session {
     /// # Errors
     /// As for [`LazyLoader::withdraw`](crate::LazyLoader::withdraw).
     pub fn withdraw(&mut self, call: &Call, rule: &str, reason: &str) -> Result<Reply> {
-        self.with_check(|check| check.withdraw(call, rule, reason))
+        self.loader.withdraw(call, rule, reason)
     }
 
     /// The calls that await [`approve`](Self::approve) or [`deny`](Self::deny).
     pub fn pending(&self) -> Vec<Call> {
-        self.calls.pending.iter().cloned().collect()
+        self.loader.pending()
     }
 
     /// The approvals that are remembered and have not ended, oldest first.
     pub fn approvals(&self, gate: &Gate) -> Vec<Approval> {
-        self.calls.approvals.in_force(gate)
+        self.loader.approvals(gate)
     }
 
     /// Forgets an approval, so that the calls that it covered ask again. Returns whether it was remembered.
     pub fn revoke(&mut self, approval: &Approval) -> bool {
-        self.calls.approvals.revoke(approval)
+        self.loader.revoke(approval)
     }
 
     /// Puts a label on every later event.
@@ -225,13 +218,13 @@ impl Session {
     /// # Errors
     /// As for [`LazyLoader::set_label`](crate::LazyLoader::set_label).
     pub fn set_label(&mut self, name: impl Into<String>, value: impl Into<String>) -> Result<()> {
-        self.events.set_label(name.into(), value.into())
+        self.loader.set_label(name, value)
     }
 
     /// The events since the last call, stamped with `now` in seconds since 1970. There are none unless
     /// [recording](Self::recording) is on. Past 16 MiB the oldest are dropped.
     pub fn take_events(&mut self, now: u64) -> Vec<Event> {
-        self.events.take(now)
+        self.loader.take_events(now)
     }
 
     /// What a tool that only carries part of the index answers, should the model call it.
@@ -239,10 +232,5 @@ impl Session {
         let tools = name.starts_with(declarations::PAGE_PREFIX).then(|| self.tools(gate, agent))?.ok()?;
         let page = tools.iter().find(|tool| tool.text("name") == Some(name))?;
         page.text("description").map(str::to_owned)
-    }
-
-    fn with_check<T>(&mut self, act: impl FnOnce(&mut Check<'_>) -> T) -> T {
-        let Self { options, given, calls, results, events } = self;
-        act(&mut Check { calls, shown: &mut ShownInSession { options, given }, results, events })
     }
 }

@@ -5,7 +5,7 @@ use tool_attention::event::EventKind;
 use tool_attention::gate::{Policy, Risk, Rule};
 use tool_attention::loader::{Batch, Batches, Recording, Remember};
 use tool_attention::wire::Refusal;
-use tool_attention::{Agent, Delivery, Dialect, Outcome, ToolId, Verdict};
+use tool_attention::{Agent, Delivery, Dialect, Gate, Outcome, ToolId, Verdict};
 
 use crate::host::*;
 
@@ -241,4 +241,58 @@ fn a_search_for_a_tool_of_the_hosts_says_that_the_model_has_it() {
             found.text()
         );
     }
+}
+
+fn ruling(host: &Host, name: &str) -> Option<Refusal> {
+    match host.clone().check(name, json!({})) {
+        Verdict::Pass(_) => None,
+        other => Some(refusal(other)),
+    }
+}
+
+#[test]
+fn wide_denials_and_scopes_cover_a_tool_of_the_hosts_whatever_servers_the_agent_has() {
+    let mut host = coding_agent(json!({
+    "roles": {"reader": {"allow": [], "deny": ["*/edit"]}},
+    "rules": [{"tools": ["*sh"], "scopes": ["shell"]}],
+    }));
+    host.agent = Agent::new().role("reader").servers(["s"]);
+    host.say("hello");
+    let out_of_scope = Some(Refusal::OutOfScope);
+    assert_eq!(["read", "edit", "bash"].map(|name| ruling(&host, name)), [None, out_of_scope, out_of_scope]);
+    host.agent = host.agent.scopes(["shell"]);
+    assert_eq!(ruling(&host, "bash"), None);
+}
+
+#[test]
+fn a_host_tools_success_permits_only_where_the_pattern_names_the_host() {
+    let policy = json!({"rules": [
+        {"tools": ["host/named"], "precondition": {"succeeded": "host/log*"}},
+        {"tools": ["host/wide"], "precondition": {"succeeded": "*/login"}},
+        {"tools": ["host/first"], "precondition": {"not": {"succeeded": "*"}}},
+        {"tools": ["host/*sh"], "precondition": {"custom": "is-bash"}},
+    ]});
+    let gate = Gate::builder(sample_registry()).policy(Policy::from_json(&policy.to_string()).unwrap());
+    let mut host =
+        Host::new(gate.predicate("is-bash", |now| Ok(now.tool().id() == "host/bash")).build().unwrap());
+    let names = ["login", "named", "wide", "first", "bash", "zsh"];
+    host.request["tools"] = names.map(|name| json!({"name": name, "input_schema": {}})).into();
+    host.say("hello");
+    let open = |host: &Host| Vec::from_iter(names.into_iter().filter(|name| ruling(host, name).is_none()));
+    assert_eq!(open(&host), ["login", "first", "bash"]);
+
+    let Verdict::Pass(login) = host.check("login", json!({})) else { panic!() };
+    host.loader.record_pass(&login, Outcome::Succeeded).unwrap();
+    assert_eq!(open(&host)[..], ["login", "named", "bash"]);
+}
+
+#[test]
+fn a_wide_pattern_raises_a_host_tools_risk_and_never_lowers_it() {
+    let host = coding_agent(json!({"rules": [
+        {"tools": ["*/delete"], "risk": "irreversible"},
+        {"tools": ["host/read"], "risk": "read_only"},
+        {"tools": ["*/d*", "*/get"], "risk": "read_only"},
+    ]}));
+    let risks = ["host/delete", "host/read", "host/get"].map(|id| host.gate.risk(id));
+    assert_eq!(risks, [Risk::Irreversible, Risk::ReadOnly, Risk::Unknown]);
 }

@@ -10,11 +10,11 @@ use crate::{json, text};
 #[derive(Clone, Debug)]
 pub(crate) struct ArgumentPath {
     written: String,
-    pub(super) steps: Vec<String>,
+    pub(crate) steps: Vec<String>,
 }
 
 /// Why a value cannot be judged. It follows the argument's name in a sentence.
-pub(super) type Doubt = String;
+pub(crate) type Doubt = String;
 
 impl ArgumentPath {
     pub fn new(written: &str) -> Self {
@@ -38,7 +38,7 @@ impl ArgumentPath {
 
 /// Visits each value at the end of `steps`, stepping into lists. Returns whether a value is absent anywhere:
 /// a missing key, null or an empty list.
-pub(super) fn visit(
+pub(crate) fn visit(
     value: &Value,
     steps: &[String],
     visitor: &mut impl FnMut(&Value) -> Result<(), Doubt>,
@@ -88,7 +88,7 @@ pub(super) fn number(value: &Value) -> Result<Amount, Doubt> {
 }
 
 /// A negative amount would pass every upper limit and lower a total, and some servers take its size.
-pub(super) fn amount(value: &Value) -> Result<Amount, Doubt> {
+pub(crate) fn amount(value: &Value) -> Result<Amount, Doubt> {
     Some(number(value)?).filter(|amount| *amount >= Amount::ZERO).ok_or_else(|| "must not be negative".into())
 }
 

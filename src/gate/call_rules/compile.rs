@@ -10,16 +10,15 @@ use super::argument::ArgumentPath;
 use super::condition::{Keys, Limit, Same};
 use super::network::HostPattern;
 use super::path::AbsolutePath;
-use super::requirement::Requirement;
+use super::requirement::{Requirement, Tie};
 use super::rule::Effect;
-use super::tie::Tie;
 use super::value_test::{Ceiling, ValueTest};
 use super::{CallRule, Condition, Match};
 use crate::{json, limits};
 
 /// A call rule's requirement, with lists of what it reads.
 pub(crate) struct CompiledRule {
-    pub(super) requirement: Requirement,
+    pub requirement: Requirement,
     /// The arguments that the rule reads of the call that it judges, and whether each is optional.
     pub arguments: Vec<(ArgumentPath, bool)>,
     /// The arguments whose totals it reads.

@@ -2,8 +2,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Number, Value};
 
-use super::rule::strings;
-
 /// What a [`CallRule`](super::CallRule) asks of a call.
 ///
 /// [`argument`](Self::argument) and [`total`](Self::total) each take exactly one test. `!` negates a condition.
@@ -267,4 +265,8 @@ pub(super) fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
+}
+
+pub(super) fn strings(items: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    items.into_iter().map(Into::into).collect()
 }

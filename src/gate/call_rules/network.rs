@@ -13,7 +13,7 @@ use super::Match;
 use super::argument::Doubt;
 
 /// Where a URL or a mail address leads.
-pub(super) struct Destination {
+pub(crate) struct Destination {
     /// A name in lower case, or an IP address in its usual form.
     host: String,
     port: Option<u16>,
@@ -22,7 +22,7 @@ pub(super) struct Destination {
 }
 
 /// A host that a rule lists.
-pub(super) struct HostPattern {
+pub(crate) struct HostPattern {
     written: String,
     stands_for_subdomains: bool,
     destination: Destination,

@@ -12,7 +12,7 @@ use super::argument::{Doubt, fold_case};
 use crate::text;
 
 /// An absolute path that cannot lead upwards.
-pub(super) struct AbsolutePath<'a> {
+pub(crate) struct AbsolutePath<'a> {
     root: Root,
     written: Cow<'a, str>,
     /// As a server might read it that decodes `%` escapes or normalises Unicode.

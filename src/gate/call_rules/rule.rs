@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
-use super::condition::not_null;
+use super::condition::{not_null, strings};
 use crate::gate::pattern;
 use crate::registry::ToolRegistry;
 
@@ -43,20 +43,20 @@ pub struct CallRule {
     #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     pub(super) unless: Option<Condition>,
     /// What becomes of a call that the rule applies to.
-    pub(super) then: Effect,
+    pub(crate) then: Effect,
     /// What the model reads of a refusal, or the person who is asked to confirm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) message: Option<String>,
+    pub(crate) message: Option<String>,
     /// With `confirm`: an approval also covers later calls of the tool with the same values of these arguments.
     /// An empty list stands for all calls of the tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) remember: Option<Vec<String>>,
+    pub(crate) remember: Option<Vec<String>>,
 }
 
 /// What becomes of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Effect {
+pub(crate) enum Effect {
     /// The call does not run.
     Refuse,
     /// The call runs only if a person approves it.
@@ -154,8 +154,4 @@ impl CallRule {
         pattern::positions_of_any(&self.tools, registry)
             .filter(move |&tool| self.except.is_empty() || !is_excepted(tool))
     }
-}
-
-pub(super) fn strings(items: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
-    items.into_iter().map(Into::into).collect()
 }

@@ -17,7 +17,7 @@ use crate::{json, text};
 /// How many of a rule's values a message lists.
 const LISTED_VALUES: usize = 10;
 
-pub(super) enum ValueTest {
+pub(crate) enum ValueTest {
     /// The values in words, and their index.
     OneOf(String, ValueSet),
     EqualsAttribute(String),
@@ -30,7 +30,7 @@ pub(super) enum ValueTest {
 
 /// An upper limit on an amount.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Ceiling {
+pub(crate) enum Ceiling {
     AtMost(Amount),
     Below(Amount),
 }
@@ -113,7 +113,7 @@ impl Display for Ceiling {
 
 /// The values that a rule or an attribute lists, indexed so that a long list of arguments is quick to test.
 #[derive(Default)]
-pub(super) struct ValueSet {
+pub(crate) struct ValueSet {
     strings: BTreeSet<String>,
     loose_strings: BTreeSet<String>,
     numbers: BTreeSet<Amount>,

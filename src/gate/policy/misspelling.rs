@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{CompiledPolicy, HOST_SERVER, Precondition, host_name};
+use crate::error::{Error, ErrorKind, Result};
 use crate::gate::pattern;
 use crate::registry::{Diagnostic, Tool, ToolRegistry};
 use crate::text;
@@ -15,21 +16,18 @@ const SLIP_BYTES: usize = 8;
 impl CompiledPolicy {
     /// The first pattern that restricts and is misspelt, and so would guard nothing.
     pub fn misspelt_restriction(&self) -> Option<String> {
-        let mut found = None;
-        self.each_idle_pattern(true, |pattern, place, advice| {
-            if let Some(advice) = advice.filter(|_| found.is_none()) {
-                found =
-                    Some(format!("`{}` in {place} matches no tool: {advice}", text::excerpt(pattern, 200)));
-            }
-        });
-        found
+        let (pattern, place, advice) = self
+            .idle(true)
+            .into_iter()
+            .find_map(|(pattern, place, advice)| Some((pattern, place, advice?)))?;
+        Some(format!("`{}` in {place} matches no tool: {advice}", text::excerpt(&pattern, 200)))
     }
 
-    /// As [`misspelt_restriction`](Self::misspelt_restriction), for the host's own tools, which only a request names.
-    pub fn misspelt_host_restriction<'a>(
+    /// Fails if a restriction misspells one of the host's own tools, which only a request names.
+    pub fn ensure_host_tools_are_spelt_right<'a>(
         &self,
         declared: impl Iterator<Item = &'a String>,
-    ) -> Option<String> {
+    ) -> Result<()> {
         let restricted = self.restricted_host_tools.get_or_init(|| {
             let mut found = BTreeSet::new();
             each_pattern(self, |written, _, restricts| {
@@ -37,34 +35,36 @@ impl CompiledPolicy {
             });
             found
         });
-        let declared: Vec<_> = declared.map(|name| format!("{HOST_SERVER}/{name}")).collect();
-        let matches_any = |written: &String| declared.iter().any(|id| pattern::matches(written, id));
-        restricted.iter().take(COMPARED_IDS).filter(|written| !matches_any(written)).find_map(|written| {
+        let declared = declared.filter(|_| !restricted.is_empty());
+        let ids: Vec<_> = declared.map(|name| format!("{HOST_SERVER}/{name}")).collect();
+        let matches_any = |written: &String| ids.iter().any(|id| pattern::matches(written, id));
+        for written in restricted.iter().take(COMPARED_IDS).filter(|written| !matches_any(written)) {
             let is_meant =
                 |id: &&String| text::letters(id).eq(text::letters(written)) || is_slip(written, id);
             let advice = match written.contains('*') {
-                true => format!("write `{}`", respellings(written).find(matches_any)?),
-                false => if_meant(declared.iter().find(is_meant)?),
+                true => respellings(written).find(matches_any).map(|meant| format!("write `{meant}`")),
+                false => ids.iter().find(is_meant).map(|id| if_meant(id)),
             };
-            Some(format!(
-                "`{}` in the policy matches none of your tools: {advice}",
-                text::excerpt(written, 200)
-            ))
-        })
+            if let Some(advice) = advice {
+                let written = text::excerpt(written, 200);
+                let message = format!("`{written}` in the policy matches none of your tools: {advice}");
+                return Err(Error::new(ErrorKind::Policy, message));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn idle_patterns(&self) -> Vec<Diagnostic> {
-        let mut found = Vec::new();
-        self.each_idle_pattern(false, |pattern, place, advice| {
+        let described = self.idle(false).into_iter().map(|(pattern, place, advice)| {
             let advice = advice.map_or(String::new(), |advice| format!(": {advice}"));
-            found.push(Diagnostic::new(pattern, format!("in {place} matches no tool{advice}")));
+            Diagnostic::new(&pattern, format!("in {place} matches no tool{advice}"))
         });
-        found
+        described.collect()
     }
 
-    /// Visits each pattern that matches no tool, with its place, and with what to write instead if it is misspelt.
-    fn each_idle_pattern(&self, only_restrictions: bool, mut visit: impl FnMut(&str, &str, Option<&str>)) {
-        let (mut known, mut compared) = (HashMap::new(), 0);
+    /// Each pattern that matches no tool, with its place, and with what to write instead if it is misspelt.
+    fn idle(&self, only_restrictions: bool) -> Vec<(String, String, Option<String>)> {
+        let (mut known, mut compared, mut found) = (HashMap::new(), 0, Vec::new());
         each_pattern(self, |pattern, place, restricts| {
             if only_restrictions && !restricts {
                 return;
@@ -74,10 +74,9 @@ impl CompiledPolicy {
                     && self.host_tool_named_by(pattern).is_none();
                 is_idle.then(|| advice(pattern, &self.registry, &mut compared))
             });
-            if let Some(advice) = idle {
-                visit(pattern, place, advice.as_deref());
-            }
+            found.extend(idle.clone().map(|advice| (pattern.to_owned(), place.to_owned(), advice)));
         });
+        found
     }
 }
 

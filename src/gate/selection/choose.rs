@@ -17,31 +17,20 @@ const SIGNATURES_PER_DEFINITION: usize = 3;
 const LEAST_TOKENS: f32 = 4.0;
 
 /// What a conversation already has, and still has room for.
+#[derive(Default)]
 pub(crate) struct Holdings {
     /// Tools that are loaded, and why.
     pub loaded: BTreeMap<usize, Reason>,
     /// Tools to load whatever their score, if the policy allows them.
     pub wanted: Vec<(usize, Reason)>,
-    pub spare_tokens: usize,
+    /// `None` sets no limit beside the budget.
+    pub spare_tokens: Option<usize>,
     /// Tools whose signatures the model has, if it may call from signatures at all.
     pub signatures: Option<BTreeSet<usize>>,
     /// Definitions are delivered in the notation of signatures, which is shorter than JSON.
     pub as_text: bool,
     /// Words that describe the host's own tools, which compete for the request.
     pub own_tools: String,
-}
-
-impl Default for Holdings {
-    fn default() -> Self {
-        Self {
-            loaded: BTreeMap::new(),
-            wanted: Vec::new(),
-            spare_tokens: usize::MAX,
-            signatures: None,
-            as_text: false,
-            own_tools: String::new(),
-        }
-    }
 }
 
 impl Access<'_> {
@@ -114,7 +103,7 @@ impl Access<'_> {
         let required: Vec<_> = required.into_iter().map(|(tool, _)| tool).collect();
         selection.offer(self.companion_group(&required), &mut unlimited);
 
-        let spare = holdings.spare_tokens.saturating_sub(usize::MAX - unlimited);
+        let spare = holdings.spare_tokens.unwrap_or(usize::MAX).saturating_sub(usize::MAX - unlimited);
         let mut budget = self.gate.settings.token_budget.min(spare);
         // A companion whose precondition was unmet when its tool loaded follows once it is met.
         for companion in self.companion_group(&loaded.map(|(&tool, _)| tool).collect::<Vec<_>>()) {

@@ -1,9 +1,12 @@
-//! One addition to the conversation, and the record of the tools that it shows.
+//! The parts of a prompt: its opening, each later addition, and the record of the tools that they show.
 
 use std::collections::BTreeMap;
 
+use super::Phrase;
 use crate::gate::Reason;
+use crate::loader::options::Options;
 use crate::registry::{Tool, ToolId};
+use crate::text;
 use crate::wire::{Declaration, Digest, Item};
 
 /// It is kept as rendered, so later releases repeat its bytes.
@@ -23,6 +26,27 @@ pub(crate) struct Entry {
     pub signature_tokens: u32,
     /// It may be written at the end of a result, since that result was new and the provider was not clearing results.
     pub joins_result: bool,
+}
+
+/// What stands before the history: the gate's own tools, the index, and the tools that are declared in full.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Opening {
+    pub tools: Vec<Declaration>,
+    pub loaded: Vec<Loaded>,
+    pub has_search: bool,
+    /// The catalogue was small enough to send whole.
+    pub small: bool,
+    /// The model was told the tools' names, and not only the servers'.
+    pub names_tools: bool,
+    /// Every permitted tool is in `tools`, and the entries only say what the gate would have loaded.
+    pub is_shadow: bool,
+    /// The tokens that the search and call tools would take, in shadow mode.
+    pub shadow_overhead: u32,
+    pub servers: BTreeMap<String, Listing>,
+    /// The index with its heading, if it stands outside the search tool's description.
+    pub index: String,
+    /// The digest of each signature in the index.
+    pub signatures: BTreeMap<ToolId, Digest>,
 }
 
 /// What the model was last told of a server.
@@ -63,6 +87,13 @@ pub(crate) struct Proof {
     pub text: Digest,
 }
 
+/// One of Anthropic's deferred tools, and the revision of the definition that it declares.
+#[derive(Clone, Debug)]
+pub(crate) struct Deferred {
+    pub declaration: Declaration,
+    pub revision: Digest,
+}
+
 impl Entry {
     /// An entry that writes nothing records tools that a message of the host's carries.
     pub fn writes(&self) -> bool {
@@ -74,8 +105,23 @@ impl Entry {
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.len()
-            + self.added.iter().map(|tool| tool.description.len() + tool.schema.len()).sum::<usize>()
+        self.text.len() + self.added.iter().map(bytes_of).sum::<usize>()
+    }
+
+    /// Records the signatures of `tools`, and returns the lines that show them.
+    pub fn add_signatures(&mut self, options: &Options, tools: &[&Tool]) -> Vec<String> {
+        self.signatures.extend(tools.iter().map(|tool| (tool.id().clone(), Digest(tool.signature().digest))));
+        let lines: Vec<_> = tools.iter().map(|tool| tool.signature_line()).collect();
+        self.signature_tokens = narrow(lines.iter().map(|line| text::tokens(line)).sum());
+        let heading = (!lines.is_empty()).then(|| options.wording.say(Phrase::SignatureHeading));
+        heading.into_iter().chain(lines).collect()
+    }
+}
+
+impl Listing {
+    pub fn new(tools: &[&Tool], digest: Digest, with_names: bool) -> Self {
+        let names = tools.iter().filter(|_| with_names).map(|tool| tool.id().name().to_owned());
+        Self { digest, unavailable: false, names: names.collect() }
     }
 }
 
@@ -99,6 +145,16 @@ impl Loaded {
     pub fn is_carried_by(&self, item: &Item<'_>) -> bool {
         self.proof.is_some_and(|proof| item.results.iter().any(|(_, result)| proof.is_in(result)))
             || item.references.contains(&self.tool.wire_name().as_str())
+    }
+
+    /// As [`new`](Self::new), with the tokens of the form in which the options deliver the tool.
+    pub fn delivered(options: &Options, tool: &Tool, reason: Reason) -> Self {
+        let tokens = if options.delivers_text() {
+            text::tokens(&options.definition_text(tool))
+        } else {
+            tool.tokens()
+        };
+        Self { tokens: narrow(tokens), ..Self::new(tool, reason) }
     }
 }
 
@@ -126,4 +182,8 @@ pub(crate) fn narrow(count: usize) -> u32 {
 
 pub(crate) fn total(counts: impl IntoIterator<Item = u32>) -> usize {
     counts.into_iter().fold(0, u32::saturating_add) as usize
+}
+
+pub(super) fn bytes_of(tool: &Declaration) -> usize {
+    tool.description.len() + tool.schema.len()
 }

@@ -88,30 +88,9 @@ impl Envelope {
     }
 }
 
-impl LazyLoader {
-    /// Saves the loader as versioned JSON. Restored, in any process and any later release, it repeats the same bytes.
-    /// It holds no message, but does hold events not yet taken, and the arguments of calls that await confirmation or
-    /// have no outcome yet.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
-    }
-
-    /// A number that rises with every change to the loader. A save has it under the key `revision`.
-    ///
-    /// Where several processes serve one conversation, note it when you restore. Before you run a call, store the new
-    /// save only if the stored one still has that revision. The process that loses must run nothing.
-    pub fn revision(&self) -> u64 {
-        self.revision
-    }
-
-    /// Restores what [`to_json`](Self::to_json) or serde saved.
-    ///
-    /// # Errors
-    /// If the text is damaged, too large, or from a newer release.
-    pub fn from_json(json: &str) -> Result<Self> {
-        limits::ensure(WHAT, json.len(), limits::SAVED_BYTES, "bytes")?;
-        json::parse::<Envelope>(json).map_err(|cause| json::unparsable(WHAT, cause))?.open()
-    }
+pub(super) fn open(json: &str) -> Result<LazyLoader> {
+    limits::ensure(WHAT, json.len(), limits::SAVED_BYTES, "bytes")?;
+    json::parse::<Envelope>(json).map_err(|cause| json::unparsable(WHAT, cause))?.open()
 }
 
 impl Serialize for LazyLoader {

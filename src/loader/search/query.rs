@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{fit, names};
+use super::fit;
 use crate::error::Error;
 use crate::gate::Access;
 use crate::json::Fields;
@@ -133,10 +133,7 @@ impl SearchQuery {
         {
             // A name may hold spaces, so the piece is tried whole before its words are.
             let found = resolve(piece);
-            if found.is_empty()
-                && piece.contains(' ')
-                && piece.split_whitespace().all(names::looks_like_a_name)
-            {
+            if found.is_empty() && piece.contains(' ') && piece.split_whitespace().all(looks_like_a_name) {
                 let words =
                     piece.split_whitespace().map(unquoted).take(MAX_NAMES.saturating_sub(matches.named()));
                 words.for_each(|word| matches.add_named(word, resolve(word)));
@@ -166,12 +163,12 @@ impl SearchQuery {
             |tool: usize| required.iter().all(|containing| containing.get(tool) == Some(&true));
 
         // A plain word counts as a name only where the query is nothing else, since tools are also called `find` or `count`.
-        let only_names = required.is_empty() && words.iter().all(|word| names::looks_like_a_name(word));
+        let only_names = required.is_empty() && words.iter().all(|word| looks_like_a_name(word));
         let mut matches = Matches::default();
-        for word in words.iter().filter(|word| names::looks_like_a_name(word)).take(MAX_NAMES) {
+        for word in words.iter().filter(|word| looks_like_a_name(word)).take(MAX_NAMES) {
             let mut found = resolve(word);
             found.retain(|&tool| has_required(tool));
-            let is_the_point = names::is_identifier(word) && words.len() <= WORDS_AROUND_A_NAME + 1;
+            let is_the_point = is_identifier(word) && words.len() <= WORDS_AROUND_A_NAME + 1;
             if only_names || is_the_point || !found.is_empty() {
                 matches.add_named(word, found);
             }
@@ -194,7 +191,7 @@ impl SearchQuery {
         // A name that no tool has is answered with suggestions, and never with another tool.
         let only_identifiers = only_names
             && !words.is_empty()
-            && words.iter().all(|word| names::is_identifier(word) || names::has_server(access, word));
+            && words.iter().all(|word| is_identifier(word) || has_server(access, word));
         if (only_names && matches.unknown.len() < words.len()) || only_identifiers {
             return matches;
         }
@@ -249,4 +246,27 @@ impl Matches {
 
 fn unquoted(word: &str) -> &str {
     word.trim_matches(|c: char| c.is_whitespace() || "\"'`()[]{}?!;.:".contains(c))
+}
+
+/// Whether a word is written as only code would be: `get_issue` or `getIssue`, but not `iPhone`, `macOS`, `e-mail` or `CI/CD`.
+fn is_identifier(word: &str) -> bool {
+    let first_part = word.chars().take_while(|c| c.is_lowercase()).count();
+    let mut rest = word.chars().skip(first_part);
+    let has_hump = rest.next().is_some_and(char::is_uppercase) && rest.next().is_some_and(char::is_lowercase);
+    (word.contains('_') && !word.contains("://")) || (first_part >= 3 && has_hump)
+}
+
+/// Whether a word is `server/…` for a server that the model may know of.
+fn has_server(access: &Access<'_>, word: &str) -> bool {
+    let Some((server, _)) = word.split_once('/') else { return false };
+    let (tools, opening) = (access.tools(), format!("{server}/"));
+    let start = tools.partition_point(|tool| tool.id().as_str() < opening.as_str());
+    let mut own = tools.iter().enumerate().skip(start).take_while(|(_, tool)| tool.id().server() == server);
+    own.any(|(at, _)| access.may_name(at))
+}
+
+/// Whether a word could be a name that stands out from plain words.
+fn looks_like_a_name(word: &str) -> bool {
+    let has_hump = word.chars().zip(word.chars().skip(1)).any(|(a, b)| a.is_lowercase() && b.is_uppercase());
+    has_hump || word.contains(['_', '-', '/', '.', ':'])
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::form::{Form, convert};
 use crate::calls;
 use crate::gate::call_rules;
-use crate::loader::saved::v2::calls::{self as v2, Arguments, HeldCall};
-use crate::loader::saved::v3::calls::{self as v3, CallKind, Standing};
+use crate::loader::saved::v2::calls::{self as v2, Arguments, CallKind, HeldCall};
+use crate::loader::saved::v3::calls::{self as v3, Standing};
 use crate::wire::{Digest, ToolCall};
 
 convert!(v3::Ledger => calls::Ledger {

@@ -16,7 +16,7 @@ convert!(v3::Options => options::Options {
     dialect, delivery, wording, host_tools, search, string_arguments, joining,
     signatures, index_outside_tools, run_unloaded, caching, shadow, loaded_token_cap,
     utilisation_floor, scripts, allowed_callers, recording, long_results, context_tokens
-});
+} derived { narrower_call_tools });
 convert!(v3::LongResults => results::LongResults { over, show, host_tools });
 convert!(v3::Results => results::Results { sent } derived { at_hand });
 convert!(v3::Shortened => results::Shortened { tool, whole, short });
@@ -31,7 +31,7 @@ convert!(v3::Links => history::Links { known, is_in_use, conversation, trusts_ne
 convert!(v3::KnownLink => history::KnownLink { id, start, is_left, is_proven });
 convert!(v2::Reminders => history::Reminders { announced, known_openings, possible_openings, last });
 convert!(v2::PrefixDigests => history::PrefixDigests { host, system, tool_choice });
-convert!(enum v3::Announcement => crate::calls::Announcement { None, Rewrite, Compaction, Branch });
+convert!(enum v2::Announcement => crate::calls::Announcement { None, Rewrite, Compaction, Branch });
 
 convert!(v2::prompt::Prompt => prompt::Prompt {
     opening, entries, shelf, deferred, offers, queue, notes, traces, results_expire, has_switched
@@ -72,7 +72,8 @@ impl Form for v2::Events {
         let mut live = EventQueue::default();
         (live.role, live.dropped) = (self.role, self.dropped);
         (live.labels, live.meter) = (self.labels, self.meter.open().unwrap_or_default());
-        self.waiting.into_iter().for_each(|event| live.restore(event));
+        // A save opens whole.
+        self.waiting.into_iter().for_each(|event| live.push(event, usize::MAX));
         live
     }
 }

@@ -63,11 +63,14 @@ pub struct Record {
     pub sighting: Option<Sighting>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallKind {
     Search,
     Passed,
+    /// Since version 3.
+    #[default]
+    Unchecked,
     Ruled(Ruling),
 }
 

@@ -104,11 +104,7 @@ impl Record {
             fingerprint: self.fingerprint,
             script,
             tools: self.tools,
-            kind: match self.kind {
-                CallKind::Search => v3::CallKind::Search,
-                CallKind::Passed => v3::CallKind::Passed,
-                CallKind::Ruled(ruling) => v3::CallKind::Ruled(ruling),
-            },
+            kind: self.kind,
             let_through: self.let_through,
             amounts: self.amounts,
             tied_values: Vec::new(),
@@ -137,7 +133,7 @@ fn carried_success(number: u64, tool: ToolId, carry: v3::Carry) -> v3::Record {
     v3::Record {
         number,
         tools: vec![tool],
-        kind: v3::CallKind::Ruled(Ruling::Run),
+        kind: CallKind::Ruled(Ruling::Run),
         let_through: true,
         outcome: Some(Outcome::Succeeded),
         carry: Some(carry),

@@ -107,12 +107,14 @@ pub struct Reminders {
     pub last: Vec<Digest>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Announcement {
     #[default]
     None,
-    Translation,
+    /// Until version 3, only a change of dialect could be one.
+    #[serde(alias = "translation")]
+    Rewrite,
     Compaction,
     Branch,
 }
@@ -209,12 +211,7 @@ impl History {
             received_blocks: Vec::new(),
             blocks_of_older_save: Some(self.blocks),
             reminders: self.reminders,
-            announcement: match self.announcement {
-                Announcement::None => v3::Announcement::None,
-                Announcement::Translation => v3::Announcement::Rewrite,
-                Announcement::Compaction => v3::Announcement::Compaction,
-                Announcement::Branch => v3::Announcement::Branch,
-            },
+            announcement: self.announcement,
             prefix: self.prefix,
         }
     }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Outcome, Ruling};
+use crate::event::Outcome;
 use crate::gate::call_rules::Amount;
 use crate::loader::saved::is_default;
-use crate::loader::saved::v2::calls::{Approval, HeldCall, Tally};
+use crate::loader::saved::v2::calls::{Approval, CallKind, HeldCall, Tally};
 use crate::registry::ToolId;
 use crate::wire::Digest;
 
@@ -88,16 +88,6 @@ pub struct Origin {
     pub request: Digest,
     #[serde(default, skip_serializing_if = "is_default")]
     pub response_id: Option<Digest>,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CallKind {
-    Search,
-    Passed,
-    #[default]
-    Unchecked,
-    Ruled(Ruling),
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -97,7 +97,7 @@ pub struct History {
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocks_of_older_save: Option<Vec<Digest>>,
     pub reminders: v2::Reminders,
-    pub announcement: Announcement,
+    pub announcement: v2::Announcement,
     pub prefix: v2::PrefixDigests,
 }
 
@@ -117,13 +117,4 @@ pub struct KnownLink {
     pub start: usize,
     pub is_left: bool,
     pub is_proven: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Announcement {
-    None,
-    Rewrite,
-    Compaction,
-    Branch,
 }

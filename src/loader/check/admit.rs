@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 
 use super::case::{Case, Refused, denied, invalid};
-use super::{CheckedCall, Shown, host_tool};
+use crate::calls::{CheckedCall, host_tool};
 use crate::gate::arguments::Sent;
-use crate::gate::{Access, Denial};
+use crate::gate::{Access, Denial, Reason};
+use crate::loader::search;
+use crate::loader::shown::{Readiness, Shown};
 use crate::registry::Presence;
 use crate::wire::{Digest, Refusal, ToolCall};
 
@@ -14,7 +16,7 @@ const DEFINITION_IN_REFUSAL_BYTES: usize = 4_000;
 
 /// Returns the call, and its tool's position in the registry.
 pub(super) fn admit(
-    shown: &mut dyn Shown,
+    shown: &mut Shown<'_>,
     access: &Access<'_>,
     case: &mut Case<'_>,
     name: &str,
@@ -22,19 +24,19 @@ pub(super) fn admit(
 ) -> Result<(CheckedCall, usize), Refused> {
     let registry = access.gate.registry();
     let position = registry.wire_position(name).or_else(|| registry.position(name));
-    let Some(position) = position.or_else(|| shown.other_spelling(registry, name)) else {
+    // A TypeScript stub spells a wire name's `-` as `$`, which no wire name has.
+    let as_in_stub = || shown.options.scripts.and_then(|_| registry.wire_position(&name.replace('$', "-")));
+    let Some(position) = position.or_else(as_in_stub) else {
         return Err(refuse_absent(shown, access, case, name));
     };
     let tool = &registry.tools()[position];
     case.tool = Some(tool.id().clone());
-    let has_signature = shown.has_signature(access, tool);
-    // The model wrote this call before it could read the reply to a search in the same response.
-    let read_before = if access.must_be_read_first(position) { 0 } else { case.sent.number };
-    case.ready = has_signature || shown.has_definition(tool, read_before);
-    case.from_signature = has_signature && !shown.is_shadow();
+    let readiness = shown.readiness(access, position, case.sent.number);
+    case.ready = !matches!(readiness, Readiness::Lacking(_));
+    case.from_signature = readiness == Readiness::Signature && !shown.options.shadow;
     let wire_name = tool.wire_name();
     access.check(position).map_err(|denial| match denial {
-        Denial::OutOfScope => (Refusal::OutOfScope, shown.refuse_unknown(access, name)),
+        Denial::OutOfScope => (Refusal::OutOfScope, unknown(shown, access, name)),
         Denial::HeldBack => (
             Refusal::HeldBack,
             format!("{wire_name} cannot be used until an operator approves its definition."),
@@ -46,12 +48,12 @@ pub(super) fn admit(
     })?;
 
     let revision = Digest(tool.revision());
-    let objection = match &case.asked {
-        Some(asked) => {
+    let objection = match (&case.asked, readiness) {
+        (Some(asked), _) => {
             ((asked.tool(), asked.0.revision) != (tool.id(), revision)).then_some(Refusal::Changed)
         }
-        None if case.ready => None,
-        None => shown.objection(access, tool),
+        (None, Readiness::Lacking(objection)) => objection,
+        (None, _) => None,
     };
     if let Some(refusal) = objection {
         let state = if refusal == Refusal::Changed { "has changed" } else { "was not loaded" };
@@ -59,7 +61,7 @@ pub(super) fn admit(
         return Err((refusal, format!("{wire_name} {state}, so nothing ran. {definition}")));
     }
     if !case.ready {
-        shown.load_later(tool);
+        shown.prompt.enqueue(tool.id(), Reason::Called);
     }
     let risk = access.gate.risk(tool.id());
     // What runs is what the person was shown.
@@ -88,11 +90,11 @@ pub(super) fn admit(
     Ok((checked, position))
 }
 
-fn refuse_absent(shown: &dyn Shown, access: &Access<'_>, case: &mut Case<'_>, name: &str) -> Refused {
-    case.tool = shown.once_known(name);
+fn refuse_absent(shown: &Shown<'_>, access: &Access<'_>, case: &mut Case<'_>, name: &str) -> Refused {
+    case.tool = shown.prompt.once_known(name);
     match &case.tool {
-        None => (Refusal::Unknown, shown.refuse_unknown(access, name)),
-        Some(id) if !access.reaches(id) => (Refusal::OutOfScope, shown.refuse_unknown(access, name)),
+        None => (Refusal::Unknown, unknown(shown, access, name)),
+        Some(id) if !access.reaches(id) => (Refusal::OutOfScope, unknown(shown, access, name)),
         Some(id) => match access.gate.registry().presence(id.server()) {
             Presence::Pending | Presence::Unavailable => unavailable(&id.wire_name()),
             Presence::Connected | Presence::Removed => {
@@ -100,6 +102,14 @@ fn refuse_absent(shown: &dyn Shown, access: &Access<'_>, case: &mut Case<'_>, na
             }
         },
     }
+}
+
+/// The same words whether the tool does not exist or is out of scope.
+fn unknown(shown: &Shown<'_>, access: &Access<'_>, name: &str) -> String {
+    let wording = &shown.options.wording;
+    let advice =
+        shown.can_search().then(|| format!(" Use {} to find the one that you need.", wording.search_name));
+    format!("{} Nothing ran.{}", search::unknown_tool(wording, access, name), advice.unwrap_or_default())
 }
 
 fn unavailable(wire_name: &str) -> Refused {

@@ -1,13 +1,12 @@
-//! The call that is judged, as call rules and the host's checks see it.
+//! The call that is judged, as call rules and the host's checks see it, and how it can fall short.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use serde_json::Value;
 
-use super::argument::{self, Doubt};
-use super::requirement::{Remedy, Shortfall};
-use super::{Amount, ArgumentPath, EarlierCalls};
+use crate::gate::call_rules::argument::{self, Doubt};
+use crate::gate::call_rules::{Amount, ArgumentPath, EarlierCalls};
 use crate::gate::policy::Terms;
 use crate::gate::{Access, Agent, Gate, Risk};
 use crate::registry::ToolId;
@@ -64,6 +63,55 @@ impl Subject<'_> {
             Some(tool) => Cow::Borrowed(gate.policy.terms(tool)),
             None => Cow::Owned(gate.policy.host_terms(self.tool.as_str())),
         }
+    }
+}
+
+/// How a call falls short of a requirement.
+#[derive(Debug)]
+pub(super) struct Shortfall {
+    /// Whether the call could not be judged, as opposed to being judged and found wanting.
+    pub is_doubt: bool,
+    pub remedy: Remedy,
+    /// Clauses for the model or a person. There are none if the rule has no condition.
+    pub reasons: Vec<String>,
+    /// A name for each test that the call fails. Unlike a reason, it is the same for every call.
+    pub causes: Vec<String>,
+}
+
+/// What the model can do about a shortfall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Remedy {
+    None,
+    OtherArguments,
+    EarlierCall,
+}
+
+impl Shortfall {
+    pub fn new(remedy: Remedy, reason: String) -> Self {
+        Self { is_doubt: false, remedy, reasons: vec![reason], causes: Vec::new() }
+    }
+
+    pub fn lasting(reason: String) -> Self {
+        Self::new(Remedy::None, reason)
+    }
+
+    pub fn mendable(reason: String) -> Self {
+        Self::new(Remedy::OtherArguments, reason)
+    }
+
+    pub fn doubt(path: &ArgumentPath, doubt: &str) -> Self {
+        Self { is_doubt: true, ..Self::mendable(format!("`{}` {doubt}", path.as_str())) }
+    }
+
+    pub fn combine(parts: Vec<Self>, needs_all: bool) -> Self {
+        let is_doubt = parts.iter().any(|part| part.is_doubt);
+        let is_hopeless = needs_all && parts.iter().any(|part| part.remedy == Remedy::None);
+        let remedy =
+            parts.iter().map(|part| part.remedy).max().filter(|_| !is_hopeless).unwrap_or(Remedy::None);
+        let mut clauses: Vec<_> = parts.iter().map(|part| part.reasons.join(", and ")).collect();
+        clauses.dedup();
+        let reasons = if needs_all || clauses.is_empty() { clauses } else { vec![clauses.join(", or ")] };
+        Self { is_doubt, remedy, reasons, causes: parts.into_iter().flat_map(|part| part.causes).collect() }
     }
 }
 

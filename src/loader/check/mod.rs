@@ -1,12 +1,18 @@
 //! Ruling on a call.
 
+mod admit;
+mod case;
+mod clearance;
+
 use std::sync::Arc;
 
-use super::admit::{admit, admit_host_tool};
-use super::case::{Case, Grounds, Refused, denied, invalid, withdrawn};
-use super::clearance::{Cleared, clear};
-use super::{
-    Call, CallKind, Calls, CheckedCall, NumberedCall, Record, Route, Shown, Verdict, host_tool, ticket,
+use self::admit::{admit, admit_host_tool};
+use self::case::{Case, Grounds, Refused, denied, invalid, withdrawn};
+use self::clearance::{Cleared, clear};
+use super::search;
+use super::shown::Shown;
+use crate::calls::{
+    Call, CallKind, Calls, CheckedCall, NumberedCall, Record, Route, Verdict, host_tool, not_found, ticket,
 };
 use crate::error::Result;
 use crate::event::{CallEvent, EventKind, Outcome, Ruling};
@@ -20,7 +26,7 @@ use crate::{bounds, limits, text};
 
 pub(crate) struct Check<'a> {
     pub calls: &'a mut Calls,
-    pub shown: &'a mut dyn Shown,
+    pub(super) shown: Shown<'a>,
     pub results: &'a Results,
     pub events: &'a mut EventQueue,
 }
@@ -103,7 +109,7 @@ impl Check<'_> {
         let was_let_through = self.calls.pending.get(number) != Some(call);
         if was_let_through {
             let record = self.calls.let_through(call).filter(|record| record.outcome.is_none());
-            record.ok_or_else(|| super::not_found(call.id(), "is yet to run"))?;
+            record.ok_or_else(|| not_found(call.id(), "is yet to run"))?;
             self.calls.ledger.amend(number, |record| record.let_through = false);
             self.calls.unfinished.remove(number);
         }
@@ -126,8 +132,9 @@ impl Check<'_> {
 
     fn judge(&mut self, gate: &Gate, agent: &Agent, mut case: Case<'_>) -> Verdict {
         let call = case.sent.call;
-        self.shown.withdraw_reply(case.sent.number);
-        let route = self.shown.route(gate.registry(), call);
+        // Forget what an earlier verdict on this call would have loaded.
+        self.shown.prompt.offers.withdraw(case.sent.number);
+        let route = self.shown.host_tools.route(self.shown.options, gate.registry(), call);
         let facts = self.calls.ledger.facts_without(case.sent.number);
         let (number, approvals) = (case.sent.number, &mut self.calls.approvals);
         approvals.expire(gate);
@@ -162,7 +169,7 @@ impl Check<'_> {
                 .and_then(|call| clear(&access, earlier, approvals, &mut case, (call, None))),
             (_, Route::Malformed(fault), _) => return self.answer(&case, Err(fault)),
             (_, Route::Search(arguments), Ok(access)) => {
-                let reply = self.shown.search(&access, case.sent, &arguments, self.events);
+                let reply = search::answer(&mut self.shown, &access, case.sent, &arguments, self.events);
                 return self.answer(&case, reply);
             }
             (_, Route::Read(arguments), _) => {
@@ -170,7 +177,7 @@ impl Check<'_> {
                 return self.answer(&case, reply);
             }
             (_, Route::Tool { name, arguments }, Ok(access)) => {
-                admit(self.shown, &access, &mut case, &name, arguments).and_then(|(call, position)| {
+                admit(&mut self.shown, &access, &mut case, &name, arguments).and_then(|(call, position)| {
                     clear(&access, earlier, approvals, &mut case, (call, Some(position)))
                 })
             }
@@ -228,8 +235,9 @@ impl Check<'_> {
                 repeats + 1
             ),
         };
+        // The reply to such a call has no room for text, so the next entry carries it.
         if call.is_native_search() {
-            self.shown.tell_later(case.sent, &text);
+            self.shown.prompt.offers.add(case.sent, Vec::new(), vec![text.clone()]);
         }
         let has_definition = matches!(refusal, Refusal::NotLoaded | Refusal::Changed)
             || (refusal == Refusal::InvalidArguments && case.from_signature);
@@ -252,7 +260,7 @@ impl Check<'_> {
                 EventKind::Call(CallEvent {
                     call_id: call.id().to_owned(),
                     tool: case.tool.clone(),
-                    via: self.shown.via(call),
+                    via: self.shown.options.gate_tools().via(call),
                     ruling,
                     ready: case.ready,
                     from_signature: case.from_signature,

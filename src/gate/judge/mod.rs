@@ -1,10 +1,15 @@
 //! What the call rules, the risk and the host's checks together say of one call.
 
+mod call;
+mod evaluate;
+
 use std::collections::BTreeSet;
 
-use super::requirement::{Remedy, Shortfall};
-use super::rule::Effect;
-use super::{Amounts, CallRule, EarlierCalls, Judgement, ProposedCall, Subject};
+pub(crate) use self::call::Subject;
+pub use self::call::{Judgement, ProposedCall};
+use self::call::{Remedy, Shortfall};
+use self::evaluate::{evaluate, tied_digest};
+use crate::gate::call_rules::{Amounts, CallRule, EarlierCalls, Effect};
 use crate::gate::{Access, Risk};
 use crate::registry::ToolId;
 use crate::text;
@@ -77,7 +82,7 @@ impl<'a> Access<'a> {
         let (terms, proposed) = (call.terms(self.gate), ProposedCall { access: self, call, earlier });
         for (rule, compiled) in self.policy.call_rules_in(&terms) {
             let is_meant = || rule.tools.iter().any(|tools| self.policy.permits_by(tools, call.tool));
-            match (rule.then, compiled.requirement.evaluate(rule, &proposed)) {
+            match (rule.then, evaluate(&compiled.requirement, rule, &proposed)) {
                 (Effect::Waive, Ok(())) if is_meant() => waivers.push(rule.name.as_str()),
                 (Effect::Waive, _) | (_, Ok(())) => {}
                 (Effect::Confirm, Err(shortfall)) if !shortfall.is_doubt => {
@@ -128,7 +133,7 @@ impl<'a> Access<'a> {
     pub fn tied_values(&self, call: &Subject<'_>) -> Vec<Digest> {
         let ties = self.policy.call_rules().flat_map(|(_, compiled)| &compiled.ties);
         let awaiting = ties.filter(|tie| self.policy.permits_by(&tie.succeeded, call.tool));
-        let digests = awaiting.filter_map(|tie| tie.digest(self.gate, call, &tie.earlier).ok());
+        let digests = awaiting.filter_map(|tie| tied_digest(tie, self.gate, call, &tie.earlier).ok());
         digests.collect::<BTreeSet<_>>().into_iter().collect()
     }
 

@@ -1,6 +1,6 @@
 //! What the steps of the check hand to each other.
 
-use super::{Call, ConfirmationReason, NumberedCall};
+use crate::calls::{Call, ConfirmationReason, NumberedCall};
 use crate::gate::call_rules::Amounts;
 use crate::registry::ToolId;
 use crate::wire::{Digest, Refusal};

@@ -1,10 +1,11 @@
 //! Applying the call rules, the host's checks and the remembered approvals to an admitted call.
 
 use super::case::{Case, Grounds, Refused};
-use super::{Approval, Approvals, CheckedCall, ConfirmationReason};
+use crate::calls::{Approval, Approvals, CheckedCall, ConfirmationReason};
 use crate::event::Ruling;
 use crate::gate::Access;
-use crate::gate::call_rules::{Clearance, EarlierCalls, Question, Subject};
+use crate::gate::call_rules::EarlierCalls;
+use crate::gate::judge::{Clearance, Question, Subject};
 use crate::wire::Refusal;
 
 /// A call that nothing refuses.
