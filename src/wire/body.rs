@@ -57,7 +57,8 @@ impl Body {
         let invalid =
             |cause: &str| Error::new(ErrorKind::Body, format!("cannot read the {dialect} request: {cause}"));
         let wire = dialect.wire();
-        let key = wire.profile().history_key;
+        let profile = wire.profile();
+        let key = profile.history_key;
         if !request.is_object() {
             return Err(invalid(&format!("it is {}, not an object", json::type_name(request))));
         }
@@ -71,8 +72,8 @@ impl Body {
         let mut plain_input = None;
         let history = match request.get_mut(key).map(Value::take) {
             Some(Value::Array(messages)) => messages,
-            Some(Value::String(text)) if wire.profile().takes_plain_input => {
-                vec![wire.user_message(plain_input.insert(text))]
+            Some(Value::String(text)) if profile.takes_plain_input => {
+                vec![profile.user_message(plain_input.insert(text))]
             }
             Some(other) => {
                 return Err(invalid(&format!("`{key}` is {}, not an array", json::type_name(&other))));
@@ -241,6 +242,7 @@ impl Body {
         let Self { dialect, mut request, history, plain_input, displaced_marker, transient, system_addition } =
             self;
         let (wire, written) = (dialect.wire(), &mut traces.written);
+        let profile = wire.profile();
         let declarations = tools.map(|tool| json::sorted_except_properties(wire.declare(tool)));
         wire.add_tools(&mut request, declarations.collect());
         if request.get("tools").is_none() {
@@ -260,15 +262,15 @@ impl Body {
         let transient = messages.len() - lasting;
         wire.fit_images(&request, &mut messages, written);
         if let Some(text) = &system_addition {
-            system::append(&wire.profile(), &mut request, &mut messages, text);
+            system::append(&profile, &mut request, &mut messages, text);
         }
         if let Some(markers) = wire.markers(&request, caching).filter(|_| caching != Caching::Off) {
             let (system_is_ours, lasting) = (system_addition.is_some(), messages.len() - transient);
             let marking = Marking { wire, markers, caching, system_is_ours, written };
             marking.place(&mut request, &mut messages, lasting);
         }
-        let unchanged_input = plain_input.filter(|text| messages == [wire.user_message(text)]);
-        request[wire.profile().history_key] = unchanged_input.map_or(messages.into(), Value::from);
+        let unchanged_input = plain_input.filter(|text| messages == [profile.user_message(text)]);
+        request[profile.history_key] = unchanged_input.map_or(messages.into(), Value::from);
         request
     }
 }

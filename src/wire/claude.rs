@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::adapt::Tolerance;
 use super::cache::{CACHE_CONTROL, Markers};
 use super::response::each_mut;
-use super::{Digest, Wire, image};
+use super::{Digest, Wire, reply};
 use crate::json::Fields;
 
 /// The most base64 in one image, and its longest side in pixels.
@@ -62,7 +62,7 @@ pub(super) fn markers() -> Markers {
 }
 
 pub(super) fn takes_image(base64: &str) -> bool {
-    base64.len() <= IMAGE_BYTES && image::longest_side(base64).is_none_or(|side| side <= IMAGE_SIDE)
+    base64.len() <= IMAGE_BYTES && reply::longest_side(base64).is_none_or(|side| side <= IMAGE_SIDE)
 }
 
 /// Puts a note in place of each image in a result that would make the request fail. Earlier images stay, and so does a note
@@ -86,8 +86,8 @@ pub(super) fn limit_images(
             place = ids.fold(Digest::default(), Digest::then);
         }
         let mut admit = |part: &mut Value, is_in_result: bool| {
-            let base64 = part.pointer(data).and_then(Value::as_str).map_or("", image::without_url_prefix);
-            let (size, side) = (base64.len(), image::longest_side(base64).unwrap_or(0));
+            let base64 = part.pointer(data).and_then(Value::as_str).map_or("", reply::without_url_prefix);
+            let (size, side) = (base64.len(), reply::longest_side(base64).unwrap_or(0));
             place = place.then(Digest(size as u64));
             let fits = !left_out.contains(&place)
                 && size <= IMAGE_BYTES

@@ -42,6 +42,7 @@ pub(super) fn insert(
     (joining, mark): (Joining, usize),
     written: &mut BTreeSet<Digest>,
 ) -> (Vec<Value>, usize) {
+    let profile = wire.profile();
     let mut messages = Vec::with_capacity(history.len() + insertions.len());
     let mut insertions = insertions.iter().peekable();
     // Anthropic takes a system message only last or before the assistant's, so ours wait for that place.
@@ -52,7 +53,8 @@ pub(super) fn insert(
         while let Some(insertion) = insertions.next_if(|insertion| insertion.position <= position) {
             let is_joined = !insertion.text.is_empty()
                 && messages.last_mut().is_some_and(|last| join(wire, last, insertion, joining, written));
-            let text = (!is_joined && !insertion.text.is_empty()).then(|| wire.user_message(insertion.text));
+            let text =
+                (!is_joined && !insertion.text.is_empty()).then(|| profile.user_message(insertion.text));
             for message in text.into_iter().chain(wire.tool_changes(insertion)) {
                 let list = if message["role"] == "system" { &mut waiting } else { &mut ours };
                 list.push(json::sorted_except_properties(message));
@@ -67,7 +69,7 @@ pub(super) fn insert(
                 None => written.extend([Digest::of(&message)]),
             }
             let must_merge =
-                |last: &&mut Value| wire.profile().roles_alternate && speaker(last) == speaker(&message);
+                |last: &&mut Value| profile.roles_alternate && speaker(last) == speaker(&message);
             match messages.last_mut().filter(must_merge).and_then(blocks_mut) {
                 Some(earlier) => {
                     earlier.extend(blocks_mut(&mut message).into_iter().flat_map(std::mem::take))

@@ -6,7 +6,6 @@ mod bedrock;
 mod body;
 mod cache;
 mod call;
-mod capabilities;
 mod chat;
 mod claude;
 mod definition;
@@ -14,7 +13,6 @@ mod digest;
 mod entries;
 mod format;
 mod gemini;
-mod image;
 mod message;
 mod reply;
 mod response;
@@ -34,15 +32,15 @@ pub(crate) use body::{Body, Link, Replacements, Traces};
 pub(crate) use cache::Caching;
 pub(crate) use call::SentCall;
 pub use call::ToolCall;
-pub(crate) use capabilities::{Capabilities, Placement, SearchTool};
 pub use definition::Definition;
 pub(crate) use definition::{Declaration, Purpose};
 pub(crate) use digest::Digest;
 pub(crate) use entries::{Insertion, Joining};
+pub(crate) use format::{Capabilities, Placement, SearchTool};
 use format::{Profile, Wire};
-pub(crate) use image::Image;
 pub use message::Message;
 pub(crate) use message::{Item, ItemCall, Speaker};
+pub(crate) use reply::Image;
 pub use reply::{Refusal, Reply};
 pub(crate) use responses::NATIVE_SEARCH;
 use stop::Ending;
@@ -51,6 +49,7 @@ pub use stream::Accumulator;
 pub use usage::TokenUsage;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::{self, Fields};
 
 /// What stands around the gate's words in a conversation.
 pub(crate) const FRAME_OPEN: &str = "<tool-update>\n";
@@ -110,6 +109,75 @@ impl Dialect {
     const ALL: [Self; 5] =
         [Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::Gemini, Self::Bedrock];
 
+    /// The calls that the host must answer. Calls that the provider runs itself are left out.
+    ///
+    /// Pass the whole response. If it stopped early, as at the output limit, its calls may lack arguments, and
+    /// [`check`](crate::LazyLoader::check) refuses them as [`Incomplete`](Refusal::Incomplete). Put a stream together
+    /// first, with an [`Accumulator`].
+    ///
+    /// # Errors
+    /// If `response` is the provider's error, has another shape, has no stop reason, or holds a call without a name or of an
+    /// unsupported kind. Also if it has no call and is no answer either: it failed, stopped early without any text, or lost
+    /// a call that it announces.
+    pub fn tool_calls(self, response: &Value) -> Result<Vec<ToolCall>> {
+        Ok(self.read_response(response)?.calls)
+    }
+
+    /// The model's messages in a whole response, to append to the host's history before the [replies](Self::replies).
+    /// They lack what a request may not carry, such as the usage or an empty text, so there may be none.
+    ///
+    /// # Errors
+    /// As for [`tool_calls`](Self::tool_calls).
+    pub fn messages(self, response: &Value) -> Result<Vec<Value>> {
+        Ok(self.read_response(response)?.messages)
+    }
+
+    /// Why the model stopped. A response without calls is a complete answer only if this is [`Stop::Finished`].
+    /// A provider's error, or a body that cannot be read, gives [`Stop::Failed`]. No stop reason gives [`Stop::Other`].
+    pub fn stop(self, response: &Value) -> Stop {
+        if response::output(self, response).is_err() {
+            return Stop::Failed;
+        }
+        self.wire().ending(response).map_or(Stop::Other, |ending| ending.stop)
+    }
+
+    /// Makes a finished response of the assistant's message, or of a response that has no stop reason.
+    ///
+    /// This is for a host whose client or server reports none. The gate can then no longer tell that a call was cut off.
+    /// A response that has a stop reason keeps it.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tool_attention::{Dialect, wire::Stop};
+    ///
+    /// let (dialect, message) = (Dialect::OpenAiChat, json!({"role": "assistant", "content": "Hello"}));
+    /// assert!(dialect.tool_calls(&message).is_err());
+    /// assert_eq!(dialect.stop(&dialect.assume_finished(&message)), Stop::Finished);
+    /// ```
+    pub fn assume_finished(self, message: &Value) -> Value {
+        let wire = self.wire();
+        let lacks_reason = response::output(self, message).is_ok() && wire.ending(message).is_none();
+        if lacks_reason { wire.finished(message.clone()) } else { message.clone() }
+    }
+
+    /// The tokens that a whole response reports, or `None` if it has no count of its input.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tool_attention::Dialect;
+    ///
+    /// let response = json!({"usage": {
+    ///     "prompt_tokens": 1200, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 1024},
+    /// }});
+    /// let usage = Dialect::OpenAiChat.usage(&response).unwrap();
+    /// assert_eq!((usage.uncached, usage.cache_read, usage.output), (176, 1024, 30));
+    /// ```
+    pub fn usage(self, response: &Value) -> Option<TokenUsage> {
+        let usage =
+            ["usage", "usageMetadata", "usage_metadata"].iter().find_map(|key| response.field(key))?;
+        self.wire().usage(usage, response)
+    }
+
     /// The messages that answer one response's calls, to append to the host's history.
     pub fn replies(self, replies: &[Reply]) -> Vec<Value> {
         if replies.is_empty() {
@@ -117,7 +185,12 @@ impl Dialect {
         }
         let replies: Vec<_> =
             replies.iter().map(|reply| reply.clone().with_accepted_images(self.wire())).collect();
-        self.wire().replies(&replies).into_iter().map(crate::json::sorted_except_properties).collect()
+        self.wire().replies(&replies).into_iter().map(json::sorted_except_properties).collect()
+    }
+
+    pub(crate) fn read_response(self, response: &Value) -> Result<response::Response> {
+        response::read(self, response)
+            .map_err(|cause| Error::new(ErrorKind::Body, format!("cannot read the {self} response: {cause}")))
     }
 
     pub(crate) fn items(self, messages: &[Value]) -> Vec<Item<'_>> {

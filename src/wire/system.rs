@@ -14,7 +14,7 @@ const CLOSE: &str = "\n</tool-catalogue-index>";
 pub(super) fn append(profile: &Profile, request: &mut Value, messages: &mut Vec<Value>, text: &str) {
     let framed = format!("{OPEN}{}{CLOSE}", text.replace(OPEN, "").replace(CLOSE, ""));
     let (holder, key) = match top_key(profile, request) {
-        Some(key) if profile.system_has_parts => {
+        Some(key) if profile.has_parts => {
             let system = json::slot(request, key);
             if !system.is_object() {
                 *system = json!({"parts": system.take()});
@@ -32,8 +32,8 @@ pub(super) fn append(profile: &Profile, request: &mut Value, messages: &mut Vec<
     };
     let content = json::slot(holder, key);
     *content = match content.take() {
-        Value::String(hosts) if profile.system_stays_text => (hosts + GAP + &framed).into(),
-        Value::Null if profile.system_stays_text => framed.into(),
+        Value::String(hosts) if profile.prefers_strings => (hosts + GAP + &framed).into(),
+        Value::Null if profile.prefers_strings => framed.into(),
         Value::String(hosts) if !hosts.is_empty() => {
             [&hosts, &framed].map(|text| profile.text_part(text)).into()
         }
@@ -46,9 +46,7 @@ pub(super) fn append(profile: &Profile, request: &mut Value, messages: &mut Vec<
 pub(super) fn strip(profile: &Profile, request: &mut Value, messages: &mut Vec<Value>) {
     let key = top_key(profile, request);
     let content = match key {
-        Some(key) if profile.system_has_parts => {
-            request.get_mut(key).and_then(|system| system.get_mut("parts"))
-        }
+        Some(key) if profile.has_parts => request.get_mut(key).and_then(|system| system.get_mut("parts")),
         Some(key) => request.get_mut(key),
         None if opens_with_system(messages) => messages[0].get_mut("content"),
         None => None,

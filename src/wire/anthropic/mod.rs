@@ -160,10 +160,6 @@ impl Wire for Anthropic {
         tool
     }
 
-    fn user_message(&self, text: &str) -> Value {
-        json!({"content": [text_block(text)], "role": "user"})
-    }
-
     /// An entry's text can quote a server, so it stays out of this message, which has the operator's authority.
     fn tool_changes(&self, insertion: &Insertion<'_>) -> Option<Value> {
         let removal =
@@ -227,7 +223,8 @@ impl Wire for Anthropic {
 
     fn to_store(&self, output: &[Value]) -> Vec<Value> {
         let store = |message: &Value| {
-            let mut blocks: Vec<_> = message.text("content").map(text_block).into_iter().collect();
+            let mut blocks =
+                Vec::from_iter(message.text("content").map(|text| self.profile().text_part(text)));
             blocks.extend(lasting_blocks(message).cloned());
             blocks.iter_mut().for_each(|block| prune(block, &["parsed_output"], &["content"]));
             claude::to_store(blocks, is_thinking)
@@ -270,7 +267,9 @@ impl Wire for Anthropic {
                 // The API takes references only on their own, with no text beside them.
                 (false, _) => reply.revealed.iter().map(reference).collect(),
                 (true, true) => reply.text_or_placeholder().into(),
-                (true, false) => [text_block(&reply.flagged_text())].into_iter().chain(images).collect(),
+                (true, false) => {
+                    [self.profile().text_part(&reply.flagged_text())].into_iter().chain(images).collect()
+                }
             };
             let mut block =
                 json!({"type": "tool_result", "tool_use_id": reply.call_id(), "content": content});
@@ -311,10 +310,6 @@ fn referenced_names(references: &[Value]) -> impl Iterator<Item = &str> {
 
 fn defined_name(addition: &Value) -> Option<&str> {
     addition["tool"]["definition"].text("name")
-}
-
-fn text_block(text: &str) -> Value {
-    json!({"text": text, "type": "text"})
 }
 
 fn is_search(tool: &Value) -> bool {

@@ -1,15 +1,13 @@
 //! Bedrock Converse.
 
-mod models;
 mod stream;
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use self::models::Model;
 use super::anthropic::Anthropic;
-use super::cache::Markers;
+use super::cache::{CACHE_POINT, Markers};
 use super::message::{CODE_EXECUTION, WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
@@ -19,6 +17,10 @@ use super::{
     body, claude,
 };
 use crate::json::{self, Fields};
+
+/// Claude's models that have no cache.
+const WITHOUT_CACHE: [&str; 6] =
+    ["claude-v", "claude-instant", "claude-3-haiku", "claude-3-sonnet", "claude-3-opus", "claude-3-5-sonnet"];
 
 pub(super) struct Bedrock;
 
@@ -78,7 +80,7 @@ impl Wire for Bedrock {
 
     fn add_tools(&self, request: &mut Value, mut declarations: Vec<Value>) {
         if Model::of(request) == Model::Nova {
-            declarations.iter_mut().for_each(models::trim_schema_for_nova);
+            declarations.iter_mut().for_each(trim_schema_for_nova);
         }
         let mut config =
             request.get_mut("toolConfig").filter(|config| config.is_object()).map_or(json!({}), Value::take);
@@ -101,10 +103,6 @@ impl Wire for Bedrock {
         json!({"toolSpec": spec})
     }
 
-    fn user_message(&self, text: &str) -> Value {
-        json!({"content": [{"text": text}], "role": "user"})
-    }
-
     /// Some models take no text beside a result, so only Claude gets an entry there.
     fn joins_results(&self, request: &Value) -> bool {
         Model::of(request) != Model::Claude
@@ -113,12 +111,36 @@ impl Wire for Bedrock {
     fn fit_images(&self, request: &Value, messages: &mut Vec<Value>, left_out: &mut BTreeSet<Digest>) {
         claude::limit_images(self, messages, ("/image/source/bytes", 20), left_out);
         if Model::of(request) == Model::Other {
-            models::move_images_out_of_results(request, messages);
+            move_images_out_of_results(request, messages);
         }
     }
 
+    /// A marker fails the request of a model that has no cache.
     fn markers(&self, request: &Value, caching: Caching) -> Option<Markers> {
-        models::markers(request, caching)
+        let (model, id) = (Model::of(request), model_id(request));
+        let has_cache = match model {
+            Model::Claude => !WITHOUT_CACHE.iter().any(|old| id.contains(old)),
+            Model::Nova => true,
+            Model::Other => false,
+            Model::Unknown => caching != Caching::ByModel,
+        };
+        fn takes_one(block: &Value) -> bool {
+            let is_converted = |document: &Value| document["format"] != "pdf";
+            !(block["text"] == ""
+                || block.field("reasoningContent").is_some()
+                || block.field("document").is_some_and(is_converted))
+        }
+        let nova_takes_one = |block: &Value| takes_one(block) && !is_call_or_result(block);
+        // Nova takes no marker among the tools, and may be what a URL or a profile hides.
+        let may_be_nova =
+            model == Model::Nova || (model == Model::Unknown && (id.is_empty() || id.starts_with("arn:")));
+        has_cache.then(|| Markers {
+            key: CACHE_POINT,
+            value: json!({"type": "default"}),
+            in_tools: !may_be_nova,
+            takes_one: if model == Model::Nova { nova_takes_one } else { takes_one },
+            ..claude::markers()
+        })
     }
 
     fn stream(&self) -> Box<dyn Assembly> {
@@ -197,4 +219,61 @@ fn is_call_or_result(block: &Value) -> bool {
 /// The call in `block`, unless the provider runs it.
 fn hosts_call(block: &Value) -> Option<&Value> {
     block.field("toolUse").filter(|call| call["type"] != "server_tool_use")
+}
+
+/// The model behind a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Model {
+    Claude,
+    Nova,
+    /// Another vendor's.
+    Other,
+    /// It is named only in the URL, or stands behind a profile or an alias.
+    Unknown,
+}
+
+fn model_id(request: &Value) -> &str {
+    request.text("modelId").unwrap_or_default()
+}
+
+impl Model {
+    fn of(request: &Value) -> Self {
+        match model_id(request) {
+            id if claude::is_named_by(id) => Self::Claude,
+            id if id.contains("nova") => Self::Nova,
+            id if id.contains('.') => Self::Other,
+            _ if request.pointer("/additionalModelRequestFields/anthropic_beta").is_some() => Self::Claude,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// Nova takes few keywords at the root of a schema. Calls are still checked against the whole schema.
+fn trim_schema_for_nova(declaration: &mut Value) {
+    if let Some(Value::Object(root)) = declaration.pointer_mut("/toolSpec/inputSchema/json") {
+        root.retain(|key, _| matches!(&**key, "type" | "properties" | "required" | "$defs" | "definitions"));
+    }
+}
+
+/// Only Claude and Nova take an image inside a result. For the others, it follows the results.
+fn move_images_out_of_results(request: &Value, messages: &mut Vec<Value>) {
+    let takes_nothing_beside_results =
+        ["meta.", "mistral.", "writer."].iter().any(|vendor| model_id(request).contains(vendor));
+    for mut message in std::mem::take(messages) {
+        let results =
+            each_mut(&mut message, "content").filter_map(|block| block.pointer_mut("/toolResult/content"));
+        let parts =
+            results.filter_map(Value::as_array_mut).flatten().filter(|part| part.get("image").is_some());
+        let note = || json!({"text": "(An image follows the results.)"});
+        let mut images: Vec<_> = parts.map(|part| std::mem::replace(part, note())).collect();
+        if takes_nothing_beside_results && !images.is_empty() {
+            let between = json!({"role": "assistant", "content": [{"text": "I will look at the images."}]});
+            messages.extend([message, between, json!({"role": "user", "content": images})]);
+        } else {
+            if let Some(Value::Array(blocks)) = message.get_mut("content") {
+                blocks.append(&mut images);
+            }
+            messages.push(message);
+        }
+    }
 }

@@ -27,7 +27,7 @@ impl Wire for Chat {
     fn profile(&self) -> Profile {
         let capabilities = Capabilities { tool_limit: 128, limits_descriptions: true, ..Capabilities::PLAIN };
         let tolerance = Tolerance { recursion: true, odd_names: true, unusual_patterns: false };
-        Profile { system_keys: &[], system_stays_text: true, capabilities, tolerance, ..Profile::USUAL }
+        Profile { system_keys: &[], prefers_strings: true, capabilities, tolerance, ..Profile::USUAL }
     }
 
     /// Some Gemini clients give results the role `tool` too.

@@ -33,7 +33,7 @@ impl Wire for Gemini {
         Profile {
             history_key: "contents",
             system_keys: &["systemInstruction", "system_instruction"],
-            system_has_parts: true,
+            has_parts: true,
             text_type: None,
             capabilities: Capabilities { tool_limit: 512, ..Capabilities::PLAIN },
             tolerance: Tolerance { recursion: false, odd_names: true, unusual_patterns: true },
@@ -127,10 +127,6 @@ impl Wire for Gemini {
 
     fn declare(&self, definition: &Declaration) -> Value {
         definition.fields("parametersJsonSchema")
-    }
-
-    fn user_message(&self, text: &str) -> Value {
-        json!({"parts": [{"text": text}], "role": "user"})
     }
 
     fn stream(&self) -> Box<dyn Assembly> {

@@ -1,21 +1,19 @@
 //! OpenAI Responses.
 
-mod built_in;
 mod stream;
 
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use self::built_in::CUSTOM_CALL;
 use super::cache::Markers;
 use super::call::{is_program, mend_arguments};
 use super::message::{CODE_EXECUTION, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::{
-    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, Link, Placement,
-    Profile, Purpose, Reply, SearchTool, Speaker, TokenUsage, ToolCall, Wire, usage,
+    Caching, Capabilities, Declaration, Delivery, Digest, Ending, Image, Insertion, Item, ItemCall, Link,
+    Placement, Profile, Purpose, Reply, SearchTool, Speaker, TokenUsage, ToolCall, Wire, usage,
 };
 use crate::json::{self, Fields};
 use crate::text;
@@ -23,8 +21,20 @@ use crate::text;
 /// The name given to a search call, which has none of its own.
 pub(crate) const NATIVE_SEARCH: &str = "tool_search";
 pub(super) const SEARCH_CALL: &str = "tool_search_call";
+const CUSTOM_CALL: &str = "custom_tool_call";
+const APPROVAL_REQUEST: &str = "mcp_approval_request";
 /// The most base64 in one image, which is 20 MB of data.
 pub(super) const IMAGE_BYTES: usize = 20_000_000 / 3 * 4;
+
+/// OpenAI's own tools that run on the host: the type of a call, the name given to it, and the field with its arguments.
+/// Without a field, the arguments are the whole item.
+const HOST_RUN: [(&str, &str, Option<&str>); 5] = [
+    ("shell_call", "shell", Some("action")),
+    ("local_shell_call", "local_shell", Some("action")),
+    ("apply_patch_call", "apply_patch", Some("operation")),
+    ("computer_call", "computer", None),
+    (APPROVAL_REQUEST, APPROVAL_REQUEST, None),
+];
 
 pub(super) struct Responses;
 
@@ -81,23 +91,21 @@ impl Wire for Responses {
                 && message["execution"] != "server" =>
             {
                 item.speaker = Speaker::User;
-                item.add_result(built_in::call_id(message), &message["output"]);
+                item.add_result(call_id(message), &message["output"]);
                 item.references = names();
             }
             "tool_search_output" => item.references = names(),
             kind => {
                 item.argument_tokens = message.get("arguments").map_or(0, tokens_of);
-                item.calls.extend(built_in::identify(message));
-                let (id, server) = (built_in::call_id(message), message.text("server_label"));
-                match (kind, kind.strip_suffix("_call")) {
-                    _ if !item.calls.is_empty() || kind == SEARCH_CALL => {}
-                    ("program" | "code_interpreter_call", _) => {
-                        item.add_provider_call(id, None, CODE_EXECUTION)
-                    }
-                    (_, Some(tool)) => {
-                        item.add_provider_call(id, server, message.text("name").unwrap_or(tool))
-                    }
-                    _ => {}
+                item.calls.extend(identify(message));
+                let (id, server) = (call_id(message), message.text("server_label"));
+                if matches!(kind, "program" | "code_interpreter_call") {
+                    item.add_provider_call(id, None, CODE_EXECUTION);
+                } else if let Some(tool) = kind.strip_suffix("_call")
+                    && item.calls.is_empty()
+                    && kind != SEARCH_CALL
+                {
+                    item.add_provider_call(id, server, message.text("name").unwrap_or(tool));
                 }
             }
         }
@@ -165,11 +173,11 @@ impl Wire for Responses {
     fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
         // The provider has run a shell call whose output is already here.
         let outputs = output.iter().filter(|item| item["type"] == "shell_call_output");
-        let answered: HashSet<_> = outputs.filter_map(built_in::call_id).collect();
+        let answered: HashSet<_> = outputs.filter_map(call_id).collect();
         let mut calls = Vec::new();
         for item in output {
             let kind = item.text("type").unwrap_or_default();
-            let Some(known) = built_in::identify(item) else {
+            let Some(known) = identify(item) else {
                 if kind.ends_with("_call") && item["execution"] == "client" {
                     let kind = text::excerpt(kind, 100);
                     return Err(format!("it holds a `{kind}`, a kind of call that is not supported"));
@@ -180,8 +188,9 @@ impl Wire for Responses {
                 continue;
             }
             let name = Some(&*known.name).filter(|name| !name.is_empty()).or(item.text("name"));
-            let mut call = ToolCall::parse(built_in::call_id(item), name, &item["arguments"])?;
-            if let Some(arguments) = built_in::arguments(item) {
+            let mut call = ToolCall::parse(call_id(item), name, &item["arguments"])?;
+            if let Some((.., field)) = HOST_RUN.iter().find(|(host_run, ..)| *host_run == kind) {
+                let arguments = field.and_then(|field| item.get(field)).unwrap_or(item);
                 (call.0.arguments, call.0.address.hosts_own) = (arguments.clone(), true);
             } else if kind == CUSTOM_CALL {
                 call.0.arguments = item["input"].clone();
@@ -242,27 +251,73 @@ impl Wire for Responses {
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
-        let output = |reply: &Reply| {
-            let id = reply.call_id();
-            let mut output = built_in::output(reply).unwrap_or_else(|| match reply.address.kind.as_deref() {
-                Some(SEARCH_CALL) => {
-                    let tools: Vec<_> = reply.revealed.iter().map(|tool| self.declare(tool)).collect();
-                    json!({"type": "tool_search_output", "call_id": id, "execution": "client", "status": "completed", "tools": tools})
-                }
-                Some(CUSTOM_CALL) => json!({"type": "custom_tool_call_output", "call_id": id, "output": content(reply)}),
-                _ => json!({"type": "function_call_output", "call_id": id, "output": content(reply)}),
-            });
-            if let Some(caller) = &reply.address.caller {
-                json::set(&mut output, "caller", caller.clone());
-            }
-            output
-        };
-        replies.iter().map(output).collect()
+        replies.iter().map(output_item).collect()
     }
 }
 
 pub(super) fn is_whole(response: &Value) -> bool {
     response["output"].is_array() && response.text("type").is_none_or(|kind| kind == "response")
+}
+
+/// The id and name of `item`, if it is a call that the host must answer.
+fn identify(item: &Value) -> Option<ItemCall<'_>> {
+    let is_hosted = item.pointer("/environment/type").is_some_and(|kind| kind != "local");
+    let name = match item.text("type")? {
+        "function_call" | CUSTOM_CALL => item.text("name"),
+        SEARCH_CALL if item["execution"] == "client" => Some(NATIVE_SEARCH),
+        kind => Some(HOST_RUN.iter().find(|(known, ..)| *known == kind && !is_hosted)?.1),
+    };
+    Some(ItemCall::new(call_id(item), name))
+}
+
+/// The id that pairs a call with its output.
+fn call_id(item: &Value) -> Option<&str> {
+    ["call_id", "approval_request_id", "id"].iter().find_map(|key| item.text(key))
+}
+
+/// The item that answers a call. Each kind of call has its own.
+fn output_item(reply: &Reply) -> Value {
+    let (id, text, failed) = (reply.call_id(), &reply.text, reply.is_error);
+    let mut item = match reply.address.kind.as_deref() {
+        Some("shell_call") => {
+            let (stdout, stderr) = if failed { ("", &**text) } else { (&**text, "") };
+            let outcome = json!({"type": "exit", "exit_code": u8::from(failed)});
+            json!({"type": "shell_call_output", "call_id": id, "output": [{"stdout": stdout, "stderr": stderr, "outcome": outcome}]})
+        }
+        Some("local_shell_call") => {
+            json!({"type": "local_shell_call_output", "id": id, "output": reply.flagged_text()})
+        }
+        Some("apply_patch_call") => {
+            let status = if failed { "failed" } else { "completed" };
+            json!({"type": "apply_patch_call_output", "call_id": id, "status": status, "output": text})
+        }
+        Some("computer_call") => {
+            let mut screenshot = json!({"type": "computer_screenshot"});
+            if let Some(url) = reply.images.last().map(Image::url) {
+                json::set(&mut screenshot, "image_url", url);
+            }
+            json!({"type": "computer_call_output", "call_id": id, "output": screenshot})
+        }
+        // Only this exact word approves, so that a host's catch-all reply cannot.
+        Some(APPROVAL_REQUEST) if text == "approve" && !failed => {
+            json!({"type": "mcp_approval_response", "approval_request_id": id, "approve": true})
+        }
+        Some(APPROVAL_REQUEST) => {
+            json!({"type": "mcp_approval_response", "approval_request_id": id, "approve": false, "reason": text})
+        }
+        Some(SEARCH_CALL) => {
+            let tools: Vec<_> = reply.revealed.iter().map(|tool| Responses.declare(tool)).collect();
+            json!({"type": "tool_search_output", "call_id": id, "execution": "client", "status": "completed", "tools": tools})
+        }
+        Some(CUSTOM_CALL) => {
+            json!({"type": "custom_tool_call_output", "call_id": id, "output": content(reply)})
+        }
+        _ => json!({"type": "function_call_output", "call_id": id, "output": content(reply)}),
+    };
+    if let Some(caller) = &reply.address.caller {
+        json::set(&mut item, "caller", caller.clone());
+    }
+    item
 }
 
 fn content(reply: &Reply) -> Value {
