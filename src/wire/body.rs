@@ -236,7 +236,7 @@ impl Body {
         self,
         tools: impl Iterator<Item = &'a Declaration>,
         insertions: &[Insertion<'_>],
-        (joining, caching): (Joining, Caching),
+        (mut joining, caching): (Joining, Caching),
         traces: &mut Traces,
     ) -> Value {
         let Self { dialect, mut request, history, plain_input, displaced_marker, transient, system_addition } =
@@ -255,10 +255,11 @@ impl Body {
             markers.mark_last(tools, marker);
         }
 
-        let joins = joining == Joining::ByModel && wire.joins_results(&request);
-        let places =
-            (if joins { Joining::AfterResults } else { joining }, history.len().saturating_sub(transient));
-        let (mut messages, lasting) = entries::insert(wire, history, insertions, places, written);
+        if joining == Joining::ByModel && wire.joins_results(&request) {
+            joining = Joining::AfterResults;
+        }
+        let mark = history.len().saturating_sub(transient);
+        let (mut messages, lasting) = entries::insert(wire, history, insertions, joining, mark, written);
         let transient = messages.len() - lasting;
         wire.fit_images(&request, &mut messages, written);
         if let Some(text) = &system_addition {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::responses::SEARCH_CALL;
-use super::{Digest, Reply};
+use super::{Digest, ItemCall, Reply};
 use crate::json::{self, Fields};
 use crate::text;
 
@@ -34,7 +34,7 @@ pub(crate) struct SentCall {
 
 /// The id and name of each tool that the provider ran in a call's response. They are no part of the call itself.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ProviderCalls(pub Option<Arc<[(String, String)]>>);
+pub(crate) struct ProviderCalls(pub Arc<[(String, String)]>);
 
 impl PartialEq for ProviderCalls {
     fn eq(&self, _: &Self) -> bool {
@@ -84,7 +84,7 @@ impl ToolCall {
     }
 
     pub(crate) fn provider_calls(&self) -> &[(String, String)] {
-        self.0.provider_calls.0.as_deref().unwrap_or(&[])
+        &self.0.provider_calls.0
     }
 
     /// Whether this is the provider's own item for a search, whose reply has room for tools but not for text.
@@ -205,14 +205,19 @@ pub(super) fn is_program(caller: &Value) -> bool {
     caller.get("type").is_some_and(|kind| kind != "direct")
 }
 
-/// Gives one message's calls or results their ids. Without ids they pair up by name and order.
-#[derive(Default)]
-pub(super) struct Numbering<'a>(HashMap<&'a str, usize>);
+/// Identifies one message's calls or results, each given as its id and the object with its name. Without ids they pair up
+/// by name and order. The provider's id is borrowed and an invented one is owned, which is how callers tell them apart.
+pub(super) fn identify_all<'a>(
+    found: impl Iterator<Item = (Option<&'a str>, &'a Value)>,
+) -> impl Iterator<Item = (ItemCall<'a>, &'a Value)> {
+    let mut counts = HashMap::new();
+    found.map(move |(id, object)| {
+        let name = object.text("name").unwrap_or_default();
+        let number = *counts.entry(name).and_modify(|count| *count += 1).or_insert(1);
+        (ItemCall { id: id.map_or_else(|| invented_id(name, number), Cow::from), name: name.into() }, object)
+    })
+}
 
-impl<'a> Numbering<'a> {
-    /// Borrows the provider's id. An invented one is owned, which is how callers tell them apart.
-    pub fn next(&mut self, id: Option<&'a str>, name: &'a str) -> Cow<'a, str> {
-        let number = self.0.entry(name).and_modify(|count| *count += 1).or_insert(1);
-        id.map_or_else(|| format!("{name}#{number}").into(), Cow::from)
-    }
+pub(super) fn invented_id(name: &str, number: usize) -> Cow<'static, str> {
+    format!("{name}#{number}").into()
 }

@@ -34,6 +34,12 @@ pub(super) fn binds_thinking(is_claude: bool, settings: &Value) -> bool {
     settings.field("thinking").map_or(is_claude, |thinking| thinking["type"] != "disabled")
 }
 
+/// `settings` is the object that has the request's `context_management`.
+pub(super) fn clears_results(settings: &Value) -> bool {
+    let edits = settings["context_management"].list("edits");
+    edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
+}
+
 /// The assistant's message, without the blank texts that Claude rejects, unless that leaves nothing.
 /// White space before thinking stays, since the thinking's signature covers it.
 pub(super) fn to_store(mut blocks: Vec<Value>, is_thinking: impl Fn(&Value) -> bool) -> Option<Value> {

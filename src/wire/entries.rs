@@ -39,7 +39,8 @@ pub(super) fn insert(
     wire: &dyn Wire,
     history: Vec<Value>,
     insertions: &[Insertion<'_>],
-    (joining, mark): (Joining, usize),
+    joining: Joining,
+    mark: usize,
     written: &mut BTreeSet<Digest>,
 ) -> (Vec<Value>, usize) {
     let profile = wire.profile();

@@ -73,7 +73,7 @@ pub(crate) struct Item<'a> {
     pub calls: Vec<ItemCall<'a>>,
     /// The id, or nothing, and the name of each tool that the provider ran itself.
     pub provider_calls: Vec<(String, String)>,
-    pub source: ItemSource<'a>,
+    pub source: Option<ItemSource<'a>>,
     /// Call ids and what answers them.
     pub results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     /// Tools that a search result reveals natively.
@@ -90,10 +90,8 @@ pub(crate) struct Item<'a> {
 }
 
 /// What an item was read from. The arguments of its calls are parsed only on demand.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum ItemSource<'a> {
-    #[default]
-    Unknown,
     Json(Dialect, &'a Value),
     Neutral(&'a Message<'a>),
 }
@@ -124,10 +122,10 @@ impl<'a> Item<'a> {
     /// Each of `calls` with its arguments, or none if one of them cannot be read. The stop reason is not known here.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
         match self.source {
-            ItemSource::Json(dialect, message) if !self.calls.is_empty() => {
+            Some(ItemSource::Json(dialect, message)) if !self.calls.is_empty() => {
                 response::calls_in(dialect, std::slice::from_ref(message)).unwrap_or_default()
             }
-            ItemSource::Neutral(message) => message.calls.clone(),
+            Some(ItemSource::Neutral(message)) => message.calls.clone(),
             _ => Vec::new(),
         }
     }
@@ -152,7 +150,7 @@ impl<'a> Item<'a> {
 impl<'a> From<&'a Message<'_>> for Item<'a> {
     fn from(message: &'a Message<'_>) -> Self {
         let mut item = Item::new(message.speaker, Cow::from(&*message.text));
-        item.source = ItemSource::Neutral(message);
+        item.source = Some(ItemSource::Neutral(message));
         item.digest = Digest(message.speaker as u64);
         for (id, text) in &message.results {
             item.digest = item.digest.then(Digest::of_text(id)).then(Digest::of_text(text));

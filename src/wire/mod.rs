@@ -196,7 +196,7 @@ impl Dialect {
     pub(crate) fn items(self, messages: &[Value]) -> Vec<Item<'_>> {
         let read = |message| Item {
             digest: Digest::of(message),
-            source: message::ItemSource::Json(self, message),
+            source: Some(message::ItemSource::Json(self, message)),
             ..self.wire().read(message)
         };
         messages.iter().map(read).collect()

@@ -37,9 +37,6 @@ pub(super) fn read(dialect: Dialect, response: &Value) -> Result<Response, Strin
     if let Some(fault) = ending.fault(has_text).filter(|_| calls.is_empty()) {
         return Err(fault);
     }
-    for call in &mut calls {
-        call.0.address.unfinished = ending.objection().or(call.0.address.unfinished.take());
-    }
     let mut provider_calls: Vec<_> = items.into_iter().flat_map(|item| item.provider_calls).collect();
     for name in wire.tools_reported(response) {
         if !provider_calls.iter().any(|(_, listed)| listed == name) {
@@ -47,7 +44,12 @@ pub(super) fn read(dialect: Dialect, response: &Value) -> Result<Response, Strin
         }
     }
     let shared: Arc<[_]> = provider_calls.as_slice().into();
-    calls.iter_mut().for_each(|call| call.0.provider_calls.0 = Some(shared.clone()));
+    for ToolCall(call) in &mut calls {
+        call.provider_calls.0 = shared.clone();
+        if !ending.clears_calls {
+            call.address.unfinished = Some(ending.describe());
+        }
+    }
     Ok(Response {
         calls,
         stop: ending.stop,

@@ -94,11 +94,6 @@ impl<'a> Ending<'a> {
         Self { stop, reason, detail: None, clears_calls, implies_call }
     }
 
-    /// Why the response's calls must not run.
-    pub fn objection(&self) -> Option<String> {
-        (!self.clears_calls).then(|| self.describe())
-    }
-
     /// Why a response without calls must not pass for an answer.
     pub fn fault(&self, has_text: bool) -> Option<String> {
         let consequence = match self.stop {
@@ -123,7 +118,7 @@ impl<'a> Ending<'a> {
             .any(|limit| self.reason.eq_ignore_ascii_case(limit))
     }
 
-    fn describe(&self) -> String {
+    pub fn describe(&self) -> String {
         let event = match self.stop {
             _ if self.is_output_limit() => "was cut off by the output limit",
             Stop::Finished if self.implies_call => "announces a call",

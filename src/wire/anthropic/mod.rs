@@ -124,8 +124,7 @@ impl Wire for Anthropic {
     }
 
     fn clears_results(&self, request: &Value) -> bool {
-        let edits = request["context_management"].list("edits");
-        edits.iter().any(|edit| edit.text("type").is_some_and(|kind| kind.starts_with("clear_tool_uses")))
+        claude::clears_results(request)
     }
 
     /// Cloud platforms name the model in the URL.

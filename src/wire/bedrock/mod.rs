@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::anthropic::Anthropic;
 use super::cache::{CACHE_POINT, Markers};
 use super::message::{CODE_EXECUTION, WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
@@ -67,7 +66,7 @@ impl Wire for Bedrock {
     }
 
     fn clears_results(&self, request: &Value) -> bool {
-        Anthropic.clears_results(&request["additionalModelRequestFields"])
+        claude::clears_results(&request["additionalModelRequestFields"])
     }
 
     fn binds_thinking(&self, request: &Value) -> bool {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::adapt::Tolerance;
 use super::cache::Markers;
-use super::call::{Numbering, mend_arguments};
+use super::call::{identify_all, invented_id, mend_arguments};
 use super::message::{WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
@@ -40,7 +40,7 @@ impl Wire for Chat {
         let text = text_of(&message["content"]);
         if is_result(message) {
             let id = match (message.text("tool_call_id"), message.text("name")) {
-                (None, Some(name)) => Numbering::default().next(None, name),
+                (None, Some(name)) => invented_id(name, 1),
                 (id, _) => id.unwrap_or_default().into(),
             };
             return Item { speaker: Speaker::User, results: vec![(id, text)], ..Item::default() };
@@ -225,10 +225,8 @@ fn identified(message: &Value) -> impl Iterator<Item = (ItemCall<'_>, &Value)> {
     let legacy = message
         .field("function_call")
         .filter(|call| listed.is_empty() && call.text("name").is_some_and(|name| !name.is_empty()));
-    let mut numbering = Numbering::default();
-    listed.iter().chain(legacy).map(move |call| {
-        let body = call.field("custom").or(call.field("function")).unwrap_or(call);
-        let name = body.text("name").unwrap_or_default();
-        (ItemCall { id: numbering.next(call.text("id"), name), name: name.into() }, body)
-    })
+    let calls = listed.iter().chain(legacy);
+    identify_all(
+        calls.map(|call| (call.text("id"), call.field("custom").or(call.field("function")).unwrap_or(call))),
+    )
 }

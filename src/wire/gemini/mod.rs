@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::adapt::Tolerance;
-use super::call::Numbering;
+use super::call::identify_all;
 use super::message::{
     CODE_EXECUTION, FILE_SEARCH, WEB_FETCH, WEB_SEARCH, as_text, speaker, text_of, tokens_of,
 };
@@ -56,11 +56,11 @@ impl Wire for Gemini {
 
     fn read<'a>(&self, message: &'a Value) -> Item<'a> {
         let mut item = Item::new(speaker(message), text_of(&message["parts"]));
-        for (id, call) in identified(message, CALL) {
-            item.argument_tokens += tokens_of(call);
-            item.calls.push(ItemCall { id, name: call.text("name").unwrap_or_default().into() });
+        for (call, sent) in identified(message, CALL) {
+            item.argument_tokens += tokens_of(sent);
+            item.calls.push(call);
         }
-        for (id, result) in identified(message, RESPONSE) {
+        for (ItemCall { id, .. }, result) in identified(message, RESPONSE) {
             let response = &result["response"];
             item.results.push((id, as_text(text_key(response).map_or(response, |key| &response[key]))));
         }
@@ -143,7 +143,7 @@ impl Wire for Gemini {
     }
 
     fn calls(&self, output: &[Value]) -> Result<Vec<ToolCall>, String> {
-        let parse = |(id, sent): (Cow<'_, str>, &Value)| {
+        let parse = |(ItemCall { id, .. }, sent): (ItemCall<'_>, &Value)| {
             let mut call = ToolCall::parse(Some(&id), sent.text("name"), &sent["args"])?;
             call.0.address.invented_id = matches!(id, Cow::Owned(_));
             Ok(call.unfinished_if(is_partial(sent), "only a part of its arguments has arrived"))
@@ -237,12 +237,9 @@ fn text_key(response: &Value) -> Option<&String> {
 }
 
 /// A message's calls or responses with their ids.
-fn identified<'a>(message: &'a Value, keys: [&'a str; 2]) -> impl Iterator<Item = (Cow<'a, str>, &'a Value)> {
-    let mut numbering = Numbering::default();
+fn identified<'a>(message: &'a Value, keys: [&'a str; 2]) -> impl Iterator<Item = (ItemCall<'a>, &'a Value)> {
     let found = message.list("parts").iter().filter_map(move |part| either(part, keys));
-    found.map(move |function| {
-        (numbering.next(function.text("id"), function.text("name").unwrap_or_default()), function)
-    })
+    identify_all(found.map(|function| (function.text("id"), function)))
 }
 
 fn block_reason(response: &Value) -> Option<&Value> {
