@@ -5,8 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-use super::tool::Notes;
-use super::{Brief, Catalogue, Diagnostic, Presence, Server, Tool, ToolId, ToolRegistry, import, summary};
+use super::{Diagnostic, NotesById, Presence, Server, Servers, Tool, ToolId, ToolRegistry, import, summary};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::{self, Source};
 use crate::{limits, text};
@@ -15,9 +14,9 @@ use crate::{limits, text};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RegistryBuilder {
-    pub(super) servers: BTreeMap<String, Arc<Server>>,
+    pub(super) servers: Servers,
     pub(super) tools: BTreeMap<ToolId, Tool>,
-    pub(super) notes: BTreeMap<ToolId, Arc<Notes>>,
+    pub(super) notes: NotesById,
     pub(super) bytes: usize,
 }
 
@@ -38,21 +37,19 @@ impl RegistryBuilder {
     fn read_server(mut self, name: &str, listing: Source<'_>) -> Result<Self> {
         let definitions = import::definitions(listing).map_err(|cause| server_error(name, &cause))?;
         limits::ensure("the catalogue", self.tools.len() + definitions.len(), limits::TOOLS, "tools")?;
-        let mut diagnostics = Vec::new();
         ensure_server_name(name)?;
+        self.server_mut(name).presence = Presence::Connected;
         for (position, definition) in definitions.into_iter().enumerate() {
             if let Err(cause) = Tool::import(name, definition).and_then(|tool| self.insert(tool)) {
                 let label = import::label(definition).map_or_else(
                     || format!("#{}", position + 1),
                     |name| text::excerpt(&name, 100).escape_debug().to_string(),
                 );
-                diagnostics.push(Diagnostic::new(format!("{name}/{label}"), format!("set aside: {cause}")));
+                let diagnostic = Diagnostic::new(format!("{name}/{label}"), format!("set aside: {cause}"));
+                self.server_mut(name).diagnostics.push(diagnostic);
             }
             limits::ensure("the catalogue", self.bytes, limits::CATALOGUE_BYTES, "bytes")?;
         }
-        let server = self.server_mut(name);
-        server.presence = Presence::Connected;
-        server.diagnostics.append(&mut diagnostics);
         Ok(self)
     }
 
@@ -138,38 +135,13 @@ impl RegistryBuilder {
     }
 
     pub(super) fn finish(self) -> ToolRegistry {
-        ToolRegistry(Arc::new(self.into_catalogue()))
-    }
-
-    pub(super) fn into_catalogue(self) -> Catalogue {
-        let Self { servers, tools, notes, .. } = self;
-        let mut diagnostics = Vec::new();
-        // Hashed wire names can meet only through a collision of 48 bits. The lower id keeps the name.
-        let mut owners = BTreeMap::new();
-        let mut kept = Vec::with_capacity(tools.len());
-        let all: Vec<_> = tools.values().collect();
-        let own_parts = all
-            .chunk_by(|a, b| a.id().server() == b.id().server())
-            .flat_map(|tools| summary::own_parts(&tools.iter().map(|tool| tool.about()).collect::<Vec<_>>()));
-        for ((id, tool), own_part) in tools.iter().zip(own_parts) {
-            match owners.entry(tool.wire_name()) {
-                Entry::Occupied(_) => diagnostics
-                    .push(Diagnostic::new(id.as_str(), "set aside: another tool has its wire name")),
-                Entry::Vacant(name) => {
-                    name.insert(kept.len() as u32);
-                    kept.push(tool.with_notes(notes.get(id).cloned(), own_part));
-                }
-            }
-        }
-        let by_wire_name = owners.into_values().collect();
-        let by_server = kept.chunk_by(|a, b| a.id().server() == b.id().server()).enumerate();
-        let briefs =
-            by_server.flat_map(|(server, tools)| tools.iter().map(move |tool| Brief::new(tool, server)));
-        let briefs = briefs.collect();
-        let mut catalogue = Catalogue::new(kept, briefs, by_wire_name, servers, notes);
-        catalogue.briefs.shrink_to_fit();
-        catalogue.diagnostics.append(&mut diagnostics);
-        catalogue
+        let imported: Vec<_> = self.tools.into_values().collect();
+        let by_server = imported.chunk_by(|a, b| a.id().server() == b.id().server());
+        let own_parts = by_server.flat_map(|tools| summary::own_parts(tools.iter().map(Tool::about)));
+        let with_notes =
+            |(tool, own_part): (&Tool, _)| tool.with_notes(self.notes.get(tool.id()).cloned(), own_part);
+        let tools = imported.iter().zip(own_parts).map(with_notes).collect();
+        ToolRegistry::new(tools, self.servers, self.notes, None)
     }
 
     fn insert(&mut self, tool: Tool) -> Result<(), String> {

@@ -84,11 +84,7 @@ pub(super) fn name(definition: &Value) -> Result<&str, String> {
     if !definition.is_object() {
         return Err(format!("it is {}, not an object", json::type_name(definition)));
     }
-    let name = match body(definition).field("name") {
-        None => return Err("it has no `name`".into()),
-        Some(Value::String(name)) => name,
-        Some(other) => return Err(format!("its `name` is {}, not a string", json::type_name(other))),
-    };
+    let name = string_field(definition, "name")?.ok_or("it has no `name`")?;
     ensure_name(name)?;
     if name.contains(char::REPLACEMENT_CHARACTER) {
         return Err("its `name` holds a broken character, so its server would not know it".into());
@@ -108,11 +104,12 @@ pub(super) fn ensure_name(name: &str) -> Result<(), String> {
 }
 
 pub(super) fn description(definition: &Value) -> Result<&str, String> {
-    match body(definition).field("description") {
-        None => Ok(""),
-        Some(Value::String(description)) => Ok(description),
-        Some(other) => Err(format!("its `description` is {}, not a string", json::type_name(other))),
-    }
+    Ok(string_field(definition, "description")?.unwrap_or_default())
+}
+
+fn string_field<'a>(definition: &'a Value, key: &str) -> Result<Option<&'a str>, String> {
+    let mistyped = |field| format!("its `{key}` is {}, not a string", json::type_name(field));
+    body(definition).field(key).map(|field| field.as_str().ok_or_else(|| mistyped(field))).transpose()
 }
 
 /// Refuses a tool that its server offers only to an app's interface.
@@ -129,25 +126,8 @@ pub(super) fn ensure_for_model(definition: &Value) -> Result<(), String> {
 
 /// The input schema as standard JSON Schema. Fails on what cannot describe an object of arguments.
 pub(super) fn object_schema(definition: &Value) -> Result<Value, String> {
-    let sent = match (input_schema(definition), definition.text("type")) {
-        (None, None | Some("function" | "custom")) => {
-            let holds_any = |field: &Value| {
-                field.get(0).is_some() || field.as_object().is_some_and(|map| !map.is_empty())
-            };
-            return match UNREAD_KEYS.iter().find(|key| body(definition).get(**key).is_some_and(holds_any)) {
-                Some(key) => Err(format!(
-                    "its parameters are under `{key}`; give them as a JSON Schema in `inputSchema`"
-                )),
-                None => Ok(schema::empty_object()),
-            };
-        }
-        (None, Some(kind)) => {
-            return Err(format!(
-                "its type `{}` is one that a provider defines; leave it in the request's own `tools`",
-                text::excerpt(kind, 80)
-            ));
-        }
-        (Some(sent), _) => sent,
+    let Some(sent) = input_schema(definition) else {
+        return ensure_no_parameters(definition).map(|()| schema::empty_object());
     };
     let mut schema = match sent {
         Value::Bool(true) => schema::empty_object(),
@@ -166,15 +146,31 @@ pub(super) fn object_schema(definition: &Value) -> Result<Value, String> {
         schema["type"] = "object".into();
     }
     if let Some(kind) = schema.field("type").filter(|kind| !schema::names_type(kind, "object")) {
-        return Err(format!(
-            "its input schema has type {}, but arguments are an object",
-            text::excerpt(&kind.to_string(), 80)
-        ));
+        let kind = text::excerpt(&kind.to_string(), 80).into_owned();
+        return Err(format!("its input schema has type {kind}, but arguments are an object"));
     }
     match schema.field("properties") {
         Some(properties) if !properties.is_object() => {
             Err(format!("its `properties` is {}, not an object", json::type_name(properties)))
         }
         _ => Ok(schema),
+    }
+}
+
+/// Refuses a definition that has no input schema and yet takes arguments.
+fn ensure_no_parameters(definition: &Value) -> Result<(), String> {
+    if let Some(kind) = definition.text("type").filter(|kind| !matches!(*kind, "function" | "custom")) {
+        let kind = text::excerpt(kind, 80);
+        return Err(format!(
+            "its type `{kind}` is one that a provider defines; leave it in the request's own `tools`"
+        ));
+    }
+    let holds_any =
+        |field: &Value| field.get(0).is_some() || field.as_object().is_some_and(|map| !map.is_empty());
+    match UNREAD_KEYS.iter().find(|key| holds_any(&body(definition)[**key])) {
+        Some(key) => {
+            Err(format!("its parameters are under `{key}`; give them as a JSON Schema in `inputSchema`"))
+        }
+        None => Ok(()),
     }
 }

@@ -1,7 +1,6 @@
 //! Every tool that exists, in two tiers.
 
 mod builder;
-mod change;
 mod id;
 mod import;
 pub(crate) mod names;
@@ -10,22 +9,23 @@ pub(crate) mod schema;
 pub(crate) mod summary;
 mod tool;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_64;
+use serde_json::Value;
 
 pub use builder::RegistryBuilder;
 pub use id::ToolId;
 pub(crate) use id::is_wire_name;
 pub(crate) use import::body as definition_body;
 pub(crate) use per_server::PerServer;
-pub(crate) use tool::Signature;
 pub use tool::Tool;
+pub(crate) use tool::{Brief, Signature};
 
-use crate::text;
+use crate::error::{Error, ErrorKind, Result};
+use crate::{limits, text};
 
 /// An immutable catalogue of tools, ordered by id. Cheap to clone and to share.
 ///
@@ -54,8 +54,8 @@ struct Catalogue {
     briefs: Vec<Brief>,
     /// Positions in `tools`, ordered by wire name.
     by_wire_name: Vec<u32>,
-    /// The position after each server's last tool.
-    server_ends: Vec<usize>,
+    /// The positions of each server's tools.
+    server_ranges: Vec<Range<usize>>,
     /// The numbers of the servers that have tools and are down.
     absent_servers: Vec<usize>,
     servers: Servers,
@@ -68,67 +68,6 @@ struct Catalogue {
 
 type Servers = BTreeMap<String, Arc<Server>>;
 type NotesById = BTreeMap<ToolId, Arc<tool::Notes>>;
-
-impl Catalogue {
-    fn new(
-        tools: Vec<Tool>,
-        briefs: Vec<Brief>,
-        by_wire_name: Vec<u32>,
-        servers: Servers,
-        notes: NotesById,
-    ) -> Self {
-        let (mut server_ends, mut absent_servers, mut start) = (Vec::new(), Vec::new(), 0);
-        for run in briefs.chunk_by(|a, b| a.server == b.server) {
-            if servers[tools[start].id().server()].presence != Presence::Connected {
-                absent_servers.push(server_ends.len());
-            }
-            start += run.len();
-            server_ends.push(start);
-        }
-        let unmatched = notes.keys().filter(|id| tools.binary_search_by_key(id, Tool::id).is_err());
-        let unmatched = unmatched
-            .map(|id| Diagnostic::new(id.as_str(), "has a summary or examples, but is not registered"));
-        let set_aside = servers.values().flat_map(|server| server.diagnostics.clone());
-        Self {
-            diagnostics: set_aside.chain(unmatched).collect(),
-            bytes: tools.iter().map(Tool::bytes).sum(),
-            shared: None,
-            tools,
-            briefs,
-            by_wire_name,
-            server_ends,
-            absent_servers,
-            servers,
-            notes,
-        }
-    }
-}
-
-/// What each request reads of every tool. A list of these fits in the CPU's cache, unlike the tools themselves.
-#[derive(Clone, Copy)]
-pub(crate) struct Brief {
-    pub tokens: usize,
-    /// Equal for the tools of one server.
-    pub server: usize,
-    /// The XXH3 of the wire name.
-    pub name_hash: u64,
-    ending: u64,
-}
-
-impl Brief {
-    fn new(tool: &Tool, server: usize) -> Self {
-        let name_hash = xxh3_64(tool.wire_name().as_bytes());
-        Self { tokens: tool.tokens(), server, name_hash, ending: ending(tool.id().as_str()).0 }
-    }
-}
-
-/// A byte for each of the last eight [letters](text::letters), and the mask of the bytes that are in use.
-fn ending(name: &str) -> (u64, u64) {
-    let placed = text::letters(name).rev().zip((0..u64::BITS).step_by(8));
-    placed.fold((0, 0), |(bytes, mask), (letter, shift)| {
-        (bytes | u64::from(letter as u8) << shift, mask | 0xff << shift)
-    })
-}
 
 #[derive(Clone, Debug, Default)]
 struct Server {
@@ -154,6 +93,36 @@ impl ToolRegistry {
         RegistryBuilder::default()
     }
 
+    /// `tools` are ordered by id.
+    fn new(mut tools: Vec<Tool>, servers: Servers, notes: NotesById, shared: Option<Self>) -> Self {
+        let (mut by_wire_name, displaced) = order_by_wire_name(&tools);
+        if !displaced.is_empty() {
+            tools.retain(|tool| !displaced.contains(tool.id()));
+            (by_wire_name, _) = order_by_wire_name(&tools);
+        }
+        tools.shrink_to_fit();
+        let mut catalogue = Catalogue { by_wire_name, shared, ..Catalogue::default() };
+        catalogue.briefs.reserve_exact(tools.len());
+        for (server, run) in tools.chunk_by(|a, b| a.id().server() == b.id().server()).enumerate() {
+            let start = catalogue.briefs.len();
+            catalogue.server_ranges.push(start..start + run.len());
+            catalogue.briefs.extend(run.iter().map(|tool| tool.brief(server)));
+            catalogue.bytes += run.iter().map(Tool::bytes).sum::<usize>();
+            if servers[run[0].id().server()].presence != Presence::Connected {
+                catalogue.absent_servers.push(server);
+            }
+        }
+        let set_aside = servers.values().flat_map(|server| server.diagnostics.clone());
+        let unmatched = notes.keys().filter(|id| tools.binary_search_by_key(id, Tool::id).is_err());
+        let unmatched = unmatched
+            .map(|id| Diagnostic::new(id.as_str(), "has a summary or examples, but is not registered"));
+        let displaced = displaced
+            .iter()
+            .map(|id| Diagnostic::new(id.as_str(), "set aside: another tool has its wire name"));
+        let diagnostics = set_aside.chain(unmatched).chain(displaced).collect();
+        Self(Arc::new(Catalogue { tools, servers, notes, diagnostics, ..catalogue }))
+    }
+
     /// Every tool, ordered by id. A scorer's scores follow this order.
     pub fn tools(&self) -> &[Tool] {
         &self.0.tools
@@ -161,12 +130,12 @@ impl ToolRegistry {
 
     /// The tool with the id `server/tool`.
     pub fn get(&self, id: impl AsRef<str>) -> Option<&Tool> {
-        self.tools().get(self.position(id.as_ref())?)
+        Some(&self.tools()[self.position(id.as_ref())?])
     }
 
     /// The tool that the model calls `wire_name`.
     pub fn by_wire_name(&self, wire_name: &str) -> Option<&Tool> {
-        self.tools().get(self.wire_position(wire_name)?)
+        Some(&self.tools()[self.wire_position(wire_name)?])
     }
 
     /// What a server is for, or an empty string.
@@ -205,12 +174,6 @@ impl ToolRegistry {
         Some(self.0.by_wire_name[found] as usize)
     }
 
-    /// The positions of all tools whose id ends in the [letters](text::letters) of `name`, and perhaps of a few more.
-    pub(crate) fn ending_like(&self, name: &str) -> impl Iterator<Item = usize> {
-        let (bytes, mask) = ending(name);
-        (0..).zip(self.briefs()).filter(move |(_, brief)| brief.ending & mask == bytes).map(|(at, _)| at)
-    }
-
     /// The tools, of any server, that have exactly this name.
     pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &Tool> {
         self.0.servers.keys().filter_map(move |server| self.get(ToolId::new(server, name)))
@@ -240,22 +203,94 @@ impl ToolRegistry {
     }
 }
 
+/// A changed registry shares its definitions with this one, so none is read again.
+impl ToolRegistry {
+    /// A registry in which `server` is connected and has exactly the tools in `listing`.
+    ///
+    /// # Errors
+    /// As for [`RegistryBuilder::server`].
+    pub fn with_server(&self, server: &str, listing: &Value) -> Result<Self> {
+        let added = self.without_tools(server).server(server, listing)?.build()?;
+        self.joined(|other| other != server, &added, self.0.shared.clone()).within_limits()
+    }
+
+    /// A registry in which `server` is down for now. Its tools stay known and calls to them are refused,
+    /// until [`with_server`](Self::with_server) brings it back.
+    #[must_use]
+    pub fn with_server_unavailable(&self, server: &str) -> Self {
+        let mut builder = RegistryBuilder::default();
+        builder.servers.extend(self.0.servers.get(server).map(|known| (server.to_owned(), known.clone())));
+        builder.set_presence(server, Presence::Unavailable);
+        self.joined(|_| true, &builder.finish(), self.0.shared.clone())
+    }
+
+    /// A registry from which `server` is gone for good.
+    ///
+    /// Conversations are told so. A server that a registry has simply never held counts as still connecting.
+    #[must_use]
+    pub fn without_server(&self, server: &str) -> Self {
+        let mut builder = self.without_tools(server);
+        builder.set_presence(server, Presence::Removed);
+        self.joined(|other| other != server, &builder.finish(), self.0.shared.clone())
+    }
+
+    /// The named servers of this registry, and every server of `private`.
+    pub(crate) fn for_tenant(&self, shared_servers: &BTreeSet<String>, private: &Self) -> Result<Self> {
+        let is_shared = |name: &&String| self.0.servers.contains_key(*name) || shared_servers.contains(*name);
+        if let Some(name) = private.0.servers.keys().find(is_shared) {
+            let name = text::excerpt(name, 100);
+            let problem = format!(
+                "the private server `{name}` has the name of a shared server, whose rules it would inherit; register it under another"
+            );
+            return Err(Error::new(ErrorKind::Catalogue, problem));
+        }
+        self.joined(|server| shared_servers.contains(server), private, Some(self.clone())).within_limits()
+    }
+
+    /// A builder with only what the host has said of `server`.
+    fn without_tools(&self, server: &str) -> RegistryBuilder {
+        let notes = self.0.notes.iter().filter(|(id, _)| id.server() == server);
+        let notes = notes.map(|(id, notes)| (id.clone(), notes.clone())).collect();
+        let builder = RegistryBuilder { notes, ..RegistryBuilder::default() };
+        match self.server_description(server) {
+            "" => builder,
+            description => builder.describe_server(server, description),
+        }
+    }
+
+    /// The servers that `is_kept` accepts, and those of `added`. No server has tools on both sides.
+    fn joined(&self, is_kept: impl Fn(&str) -> bool, added: &Self, shared: Option<Self>) -> Self {
+        let servers = self.0.servers.iter().filter(|(name, _)| is_kept(name)).chain(&added.0.servers);
+        let servers = servers.map(|(name, server)| (name.clone(), Arc::clone(server))).collect();
+        let notes = self.0.notes.iter().filter(|(id, _)| is_kept(id.server())).chain(&added.0.notes);
+        let notes = notes.map(|(id, notes)| (id.clone(), Arc::clone(notes))).collect();
+        let kept = self.by_server().filter(|run| is_kept(run[0].id().server()));
+        let mut runs: Vec<_> = kept.chain(added.by_server()).collect();
+        runs.sort_by_key(|run| run[0].id());
+        Self::new(runs.concat(), servers, notes, shared)
+    }
+
+    fn within_limits(self) -> Result<Self> {
+        limits::ensure("the catalogue", self.tools().len(), limits::TOOLS, "tools")?;
+        limits::ensure("the catalogue", self.0.bytes, limits::CATALOGUE_BYTES, "bytes")?;
+        Ok(self)
+    }
+}
+
 /// Servers that have tools are numbered in the order of [`ToolRegistry::tools`].
 impl ToolRegistry {
     pub(crate) fn server_count(&self) -> usize {
-        self.0.server_ends.len()
+        self.0.server_ranges.len()
     }
 
-    /// The number of the server that has the tool at this position.
+    /// The number of the server that has the tool at this position, or [`Self::server_count`] past the last tool.
     pub(crate) fn server_of(&self, tool: usize) -> usize {
         self.briefs().get(tool).map_or(self.server_count(), |brief| brief.server)
     }
 
     /// The positions of the tools of the server with this number.
     pub(crate) fn positions_of(&self, server: usize) -> Range<usize> {
-        let end = |server: usize| self.0.server_ends.get(server).copied();
-        let start = server.checked_sub(1).and_then(end).unwrap_or_default();
-        start..end(server).unwrap_or(start)
+        self.0.server_ranges[server].clone()
     }
 
     pub(crate) fn tools_of(&self, server: usize) -> &[Tool] {
@@ -263,21 +298,20 @@ impl ToolRegistry {
     }
 
     /// [`Self::tools`] in runs of one server each.
-    #[cfg(any(feature = "audit", feature = "embedding"))]
     pub(crate) fn by_server(&self) -> impl Iterator<Item = &[Tool]> {
         (0..self.server_count()).map(|server| self.tools_of(server))
     }
 
     /// The name of the server with this number.
     pub(crate) fn server_name(&self, server: usize) -> &str {
-        self.tools_of(server).first().map_or("", |tool| tool.id().server())
+        self.tools_of(server)[0].id().server()
     }
 
     /// The number of the server with this name, if it has tools.
     pub(crate) fn server_number(&self, name: &str) -> Option<usize> {
         let opening = format!("{name}/");
-        let is_before = |end: &usize| self.tools()[end - 1].id().as_str() < opening.as_str();
-        let server = self.0.server_ends.partition_point(is_before);
+        let is_before = |run: &Range<usize>| self.tools()[run.start].id().as_str() < opening.as_str();
+        let server = self.0.server_ranges.partition_point(is_before);
         (server < self.server_count() && self.server_name(server) == name).then_some(server)
     }
 
@@ -289,6 +323,18 @@ impl ToolRegistry {
     pub(crate) fn has_absent_tools(&self) -> bool {
         !self.0.absent_servers.is_empty()
     }
+}
+
+/// The positions of `tools` in order of wire name, and the ids of those whose wire name a lower id has.
+/// Hashed wire names can meet only through a collision of 48 bits.
+fn order_by_wire_name(tools: &[Tool]) -> (Vec<u32>, BTreeSet<ToolId>) {
+    let tool = |position: u32| &tools[position as usize];
+    let mut order: Vec<_> = (0..tools.len() as u32).collect();
+    // The order of ids is nearly this one, which makes a stable sort quick.
+    order.sort_by_key(|&position| tool(position).wire_name());
+    let clashes = order.windows(2).filter(|pair| tool(pair[0]).wire_name() == tool(pair[1]).wire_name());
+    let displaced = clashes.map(|pair| tool(pair[1]).id().clone()).collect();
+    (order, displaced)
 }
 
 impl fmt::Debug for ToolRegistry {

@@ -33,10 +33,20 @@ pub(crate) fn resolve(registry: &ToolRegistry, name: &str, is_known: impl Fn(usi
     }
     // Every reading but the wire name is an end of the id.
     let bare = without_prefix(name).unwrap_or(name);
+    let (bytes, mask) = ending(bare);
+    let by_ending = (0..).zip(registry.briefs()).filter(|(_, brief)| brief.ending & mask == bytes);
     let by_wire_name = [name, bare].into_iter().filter_map(|name| registry.wire_position(name));
-    let positions: BTreeSet<_> = registry.ending_like(bare).chain(by_wire_name).collect();
+    let positions: BTreeSet<_> = by_ending.map(|(at, _)| at).chain(by_wire_name).collect();
     let known = positions.into_iter().filter(|&at| is_known(at));
     strictest(&known.map(|at| (at, &registry.tools()[at])).collect::<Vec<_>>(), name)
+}
+
+/// A byte for each of the last eight [`letters`], and the mask of the bytes that are in use.
+pub(super) fn ending(name: &str) -> (u64, u64) {
+    let placed = letters(name).rev().zip((0..u64::BITS).step_by(8));
+    placed.fold((0, 0), |(bytes, mask), (letter, shift)| {
+        (bytes | u64::from(letter as u8) << shift, mask | 0xff << shift)
+    })
 }
 
 /// The tool that `name` names with its server, as `server__tool` after any host's prefix.

@@ -30,10 +30,16 @@ impl<T> PerServer<T> {
         Self { registry: registry.clone(), values }
     }
 
-    /// For each server of another registry, its number and value here if it is unchanged.
+    /// For each server of another registry, its number and value here, if its description and tools are unchanged.
     pub fn kept_in(&self, registry: &ToolRegistry) -> impl Iterator<Item = Option<(usize, &Arc<T>)>> {
         (0..registry.server_count()).map(move |server| {
-            unchanged_in(&self.registry, registry, server).map(|number| (number, &self.values[number]))
+            let (name, tools) = (registry.server_name(server), registry.tools_of(server));
+            let number = self.registry.server_number(name)?;
+            let before = self.registry.tools_of(number);
+            let is_unchanged = tools.len() == before.len()
+                && tools.iter().zip(before).all(|(tool, before)| is_same(tool, before))
+                && registry.server_description(name) == self.registry.server_description(name);
+            is_unchanged.then(|| (number, &self.values[number]))
         })
     }
 
@@ -52,17 +58,6 @@ impl<T> Default for PerServer<T> {
     fn default() -> Self {
         Self { registry: ToolRegistry::default(), values: Vec::new() }
     }
-}
-
-/// The number in `earlier` of `registry`'s `server`, if all that describes the server and its tools is the same there.
-fn unchanged_in(earlier: &ToolRegistry, registry: &ToolRegistry, server: usize) -> Option<usize> {
-    let (name, tools) = (registry.server_name(server), registry.tools_of(server));
-    let number = earlier.server_number(name)?;
-    let before = earlier.tools_of(number);
-    let is_unchanged = tools.len() == before.len()
-        && tools.iter().zip(before).all(|(tool, before)| is_same(tool, before))
-        && registry.server_description(name) == earlier.server_description(name);
-    is_unchanged.then_some(number)
 }
 
 /// Whether two tools agree in all that is indexed or checked.

@@ -15,8 +15,8 @@ pub(crate) fn derive(description: &str) -> String {
 
 /// Each of one server's descriptions without the sentences that most of them open with, and without a label that
 /// most have next, such as "Usage:". A description that has nothing else stays whole.
-pub(super) fn own_parts<'a>(descriptions: &[&'a str]) -> Vec<&'a str> {
-    let mut parts: Vec<_> = descriptions.iter().map(|description| description.trim_start()).collect();
+pub(super) fn own_parts<'a>(descriptions: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut parts: Vec<_> = descriptions.map(str::trim_start).collect();
     let stripped = (0..SHARED_SENTENCES).take_while(|_| strip_shared(&mut parts, opening)).count();
     if stripped > 0 {
         strip_shared(&mut parts, |part| part.split_inclusive(':').next().unwrap_or(part));

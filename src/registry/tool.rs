@@ -3,8 +3,9 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::{ToolId, import, schema, summary};
+use super::{ToolId, import, names, schema, summary};
 use crate::json::{self, Fields, Source};
 use crate::limits;
 use crate::text::{self, verbs};
@@ -33,11 +34,24 @@ struct Imported {
     definition: Box<str>,
     hash: [u8; 32],
     tokens: usize,
+    ending: u64,
     hints: Hints,
     /// See [`Tool::sounds_destructive`].
     destroys: OnceLock<bool>,
     /// Boxed, since most tools of a large catalogue are never shown.
     forms: OnceLock<Box<Forms>>,
+}
+
+/// What each request reads of every tool. A list of these fits in the CPU's cache, unlike the tools themselves.
+#[derive(Clone, Copy)]
+pub(crate) struct Brief {
+    pub tokens: usize,
+    /// Equal for the tools of one server.
+    pub server: usize,
+    /// The XXH3 of the wire name.
+    pub name_hash: u64,
+    /// The [ending](names::ending) of the id, which rules out most tools when a name is looked up.
+    pub(super) ending: u64,
 }
 
 /// A tool as a model reads it. Each form is written at its first use.
@@ -99,6 +113,7 @@ impl Tool {
         let imported = Imported {
             summary: summary::derive(about).into(),
             tokens: FRAMING_TOKENS + text::tokens(&wire_name) + text::tokens(about) + text::tokens(&schema),
+            ending: names::ending(id.as_str()).0,
             hash: hash(definition),
             hints: Hints {
                 read_only: hint("readOnlyHint", "read_only_hint"),
@@ -195,7 +210,7 @@ impl Tool {
 
     /// The start of [`Self::hash`], for noticing change.
     pub(crate) fn revision(&self) -> u64 {
-        self.imported.hash.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+        u64::from_be_bytes(*self.imported.hash.first_chunk().expect("a hash has 32 bytes"))
     }
 
     /// What the model reads beside the schema.
@@ -231,6 +246,11 @@ impl Tool {
 
     pub(crate) fn hints(&self) -> Hints {
         self.imported.hints
+    }
+
+    pub(super) fn brief(&self, server: usize) -> Brief {
+        let name_hash = xxh3_64(self.wire_name().as_bytes());
+        Brief { tokens: self.tokens(), server, name_hash, ending: self.imported.ending }
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -136,9 +136,7 @@ pub(crate) fn closure<'a>(
 pub(super) fn trim(mut schema: Value) -> Value {
     drop_unreferenced_definitions(&mut schema);
     edit_each(&mut schema, &mut |keywords| {
-        if keywords.keys().any(|key| key == "$schema") {
-            keywords.remove("$schema");
-        }
+        keywords.remove("$schema");
         for (key, value) in keywords {
             if let ("description" | "title" | "$comment", Value::String(prose)) = (key.as_str(), value)
                 && text::has_invisible(prose)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::{COMBINATORS, DEFINITIONS, NAMING, NESTING, edit_each, is_type};
+use super::{COMBINATORS, NESTING, edit_each, holds_named_schemas, is_type};
 
 /// How Gemini's Python SDK writes these keywords.
 const PYTHON_SPELLINGS: [(&str, &str); 7] = [
@@ -32,7 +32,7 @@ fn mend_containers(keywords: &mut Map<String, Value>) {
     for (key, value) in keywords {
         let key = key.as_str();
         let holds_list = COMBINATORS.contains(&key) || ["enum", "prefixItems", "required"].contains(&key);
-        let holds_map = NAMING.contains(&key) || DEFINITIONS.contains(&key) || NESTING.contains(&key);
+        let holds_map = holds_named_schemas(key) || NESTING.contains(&key);
         match value {
             Value::Object(map) if holds_list => {
                 let numbered = map.iter().map(|(at, item)| Some((at.parse::<usize>().ok()?, item.clone())));

@@ -224,6 +224,25 @@ fn illegal_long_and_colliding_names_get_distinct_stable_wire_names() {
 }
 
 #[test]
+fn of_two_tools_with_one_hashed_wire_name_the_lower_id_keeps_it() {
+    // The hashes of these ids share their first 48 bits.
+    let (lower, higher) = ("t仮亁岆咷", "t劼儑不嫂");
+    let tools = vec![tool(higher, ""), tool(lower, ""), tool("z", "")];
+    let built = registry(&[("s", tools.clone()), ("z", vec![tool("a", "")])]);
+    assert_eq!(
+        built.diagnostics().iter().map(ToString::to_string).collect::<Vec<_>>(),
+        [format!("`s/{higher}` set aside: another tool has its wire name")]
+    );
+    let changed = built.with_server("s", &tools.into()).unwrap();
+    for registry in [built, changed] {
+        assert_eq!(registry.tools().len(), 3);
+        for (wire_name, name) in [("s_t_26c2d27136e0", lower), ("s__z", "z"), ("z__a", "a")] {
+            assert_eq!(registry.by_wire_name(wire_name).unwrap().id().name(), name);
+        }
+    }
+}
+
+#[test]
 fn any_names_give_legal_distinct_reversible_wire_names() {
     let mut rng = fastrand::Rng::with_seed(7);
     let pieces = ["a", "B", "_", "__", "-", ".", " ", "9", "é", "天", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"];
