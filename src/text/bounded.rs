@@ -33,8 +33,8 @@ impl<'a> BoundedText<'a> {
         if prose.is_empty() {
             return Self(text::head(text, SENTENCE_BYTES).trim().into());
         }
-        let opening = within_budget(prose.iter().copied());
-        let closing = within_budget(prose.iter().copied().skip(opening.len()).rev());
+        let opening = text::fitting(prose.iter().copied(), KEPT_BYTES);
+        let closing = text::fitting(prose[opening.len()..].iter().copied().rev(), KEPT_BYTES);
         let kept: Vec<_> = opening.into_iter().chain(closing.into_iter().rev()).collect();
         Self(kept.join("\n").into())
     }
@@ -112,14 +112,9 @@ fn end_sentences(text: &str) -> Vec<&str> {
     opening
 }
 
-/// Text that differs only in its numbers and punctuation has the same letters.
-fn letters(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphabetic()).collect()
-}
-
-/// For each of `texts`, how many of them have its letters.
+/// For each of `texts`, how many of them differ from it only in numbers and punctuation.
 fn repeats(texts: &[&str]) -> Vec<usize> {
-    let keys: Vec<_> = texts.iter().map(|text| letters(text)).collect();
+    let keys: Vec<_> = texts.iter().map(|text| text.replace(|c: char| !c.is_alphabetic(), "")).collect();
     let mut counts = BTreeMap::<_, usize>::new();
     keys.iter().for_each(|key| *counts.entry(key).or_default() += 1);
     keys.iter().map(|key| counts[key]).collect()
@@ -157,18 +152,10 @@ fn prose<'a>(sentences: &[&'a str]) -> Vec<&'a str> {
     kept.map(|(_, (sentence, _))| *sentence).collect()
 }
 
-fn within_budget<'a>(pieces: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut bytes = 0;
-    let fits = |piece: &&str| {
-        bytes += piece.len() + 1;
-        bytes <= KEPT_BYTES
-    };
-    pieces.take_while(fits).collect()
-}
-
 /// The longest end of `text` that has at most `bytes` bytes.
 fn tail(text: &str, bytes: usize) -> &str {
-    (text.len().saturating_sub(bytes)..=text.len()).find_map(|start| text.get(start..)).unwrap_or_default()
+    let mut starts = text.len().saturating_sub(bytes)..=text.len();
+    starts.find_map(|start| text.get(start..)).expect("the empty end fits")
 }
 
 #[cfg(test)]

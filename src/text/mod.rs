@@ -28,7 +28,17 @@ pub(crate) fn quarter_tokens(text: &str) -> usize {
 
 /// The longest start of `text` that has at most `bytes` bytes.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
-    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).expect("the empty start fits")
+}
+
+/// The first of `pieces` that fit in `bytes`, with a byte after each for a separator.
+pub(crate) fn fitting<T: AsRef<str>>(pieces: impl Iterator<Item = T>, bytes: usize) -> Vec<T> {
+    let mut taken = 0;
+    let fits = |piece: &T| {
+        taken += piece.as_ref().len() + 1;
+        taken <= bytes
+    };
+    pieces.take_while(fits).collect()
 }
 
 /// `text`, or its first `bytes` bytes and an ellipsis.

@@ -65,13 +65,13 @@ pub(super) fn find(description: &str) -> Option<List<'_>> {
     let is_quoted = |at: usize| spans.iter().any(|(span, _)| span.start < at && at < span.end);
     let splits =
         [0].into_iter().chain(starts).filter(|&at| !is_quoted(at)).map(|at| description.split_at(at));
-    let openings = splits.filter_map(|(before, rest)| Some((before, rest, opening(before)?)));
+    let openings = splits.filter_map(|(before, rest)| Some((before, rest, cue(before)?)));
     // Two words that only a comma parts, with nothing before them, are as likely the start of a sentence.
     let is_sure = |list: &List<'_>, before: &str, rest: &str| {
         !before.is_empty() || list.values.len() > 2 || leading_quote(rest).is_some() || !rest.contains(',')
     };
-    let lists = openings.take(OPENINGS).filter_map(|(before, rest, opening)| {
-        list(rest, opening).filter(|list| is_sure(list, before, rest) && !is_negated(before))
+    let lists = openings.take(OPENINGS).filter_map(|(before, rest, cue)| {
+        list(rest, cue).filter(|list| is_sure(list, before, rest) && !is_negated(before))
     });
     lists.min_by_key(|list| list.is_open)
 }
@@ -97,7 +97,7 @@ fn leading_quote(text: &str) -> Option<(&str, &str)> {
 }
 
 /// What `before` announces. Later sentences often speak of other things, so there a list needs words of its own.
-fn opening(before: &str) -> Option<Cue> {
+fn cue(before: &str) -> Option<Cue> {
     let last = before.trim_end();
     let follows = |cues: &[&str]| cues.iter().any(|cue| ends_with_words(before, cue));
     let (sentence, is_first) = last_sentence(before);
@@ -106,8 +106,8 @@ fn opening(before: &str) -> Option<Cue> {
     }
     let is_conditional = || words(sentence).any(|word| matches!(word.as_str(), "if" | "when" | "each"));
     if follows(&ALL_FOLLOW) && !last.ends_with(['.', ',']) {
-        let opening = if last.ends_with([':', '[']) { Cue::Heading } else { Cue::All };
-        return (!is_conditional()).then_some(opening);
+        let cue = if last.ends_with([':', '[']) { Cue::Heading } else { Cue::All };
+        return (!is_conditional()).then_some(cue);
     }
     // After a comma, only a short label such as "Sort order," tells a list from the end of a longer one.
     let is_label =
@@ -117,7 +117,7 @@ fn opening(before: &str) -> Option<Cue> {
     (is_punctuated && is_first).then_some(Cue::Punctuation)
 }
 
-fn list(text: &str, opening: Cue) -> Option<List<'_>> {
+fn list(text: &str, cue: Cue) -> Option<List<'_>> {
     let text = text.trim_start().trim_start_matches('[');
     let is_bulleted = bullet(text).is_some();
     let mut items: Vec<_> = if is_bulleted { text.lines().map_while(bullet).collect() } else { items(text) };
@@ -127,20 +127,20 @@ fn list(text: &str, opening: Cue) -> Option<List<'_>> {
         _ if is_bulleted => items.iter().map(|item| glossed_value(item)).collect::<Option<_>>()?,
         // What follows the last quoted value is the rest of the sentence.
         _ if is_quoted => items.iter().filter_map(|item| Some(leading_quote(item)?.0)).collect(),
-        [only] if opening != Cue::Some => {
+        [only] if cue != Cue::Some => {
             only.split('/').map(|word| bare_value(word, 1)).collect::<Option<_>>()?
         }
         _ => {
-            let most = if matches!(opening, Cue::Heading | Cue::Some) { BARE_WORDS } else { 1 };
+            let most = if matches!(cue, Cue::Heading | Cue::Some) { BARE_WORDS } else { 1 };
             items.iter().map(|item| bare_value(item, most)).collect::<Option<_>>()?
         }
     };
-    let is_remark = opening != Cue::Heading
+    let is_remark = cue != Cue::Heading
         && !is_quoted
         && !is_bulleted
         && values.iter().any(|value| NOT_VALUES.contains(&value.to_lowercase().as_str()));
-    let is_open = has_more || opening == Cue::Some;
-    (!is_remark && (values.len() > 1 || opening == Cue::Some)).then_some(List { values, is_open })
+    let is_open = has_more || cue == Cue::Some;
+    (!is_remark && (values.len() > 1 || cue == Cue::Some)).then_some(List { values, is_open })
 }
 
 fn bullet(line: &str) -> Option<&str> {
@@ -183,11 +183,9 @@ fn glossed_value(line: &str) -> Option<&str> {
 /// `item` without its explanation in brackets, unless it reads as prose.
 fn bare_value(item: &str, most_words: usize) -> Option<&str> {
     let (value, explanation) = item.split_once(['(', '（']).unwrap_or((item, ""));
+    let value = value.trim();
     // What has examples of its own is a kind of value, as in "relative dates (e.g. 'yesterday')".
-    let (value, is_kind) = (
-        value.trim(),
-        ["e.g", "such as", "like ", "for example"].iter().any(|cue| explanation.starts_with(cue)),
-    );
+    let is_kind = ["e.g", "such as", "like ", "for example"].iter().any(|cue| explanation.starts_with(cue));
     let count = value.split(' ').count();
     let is_prose = count > 1 && words(value).any(|word| word == "a" || english::is_filler(&word));
     let is_plain = value.chars().all(|c| c.is_alphanumeric() || " _-./:+#*@".contains(c));

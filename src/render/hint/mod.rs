@@ -29,13 +29,6 @@ const OPTIONAL_CHOICES_BYTES: usize = 100;
 const EXAMPLES_BYTES: usize = 48;
 pub(super) const LEFT_OUT: &str = "…";
 
-/// What a description has of one kind of hint.
-enum Clue {
-    Nothing,
-    Unclear,
-    Hint(String),
-}
-
 /// The hint for `field`, whose type is `shown`. There is none if the key says as much.
 pub(super) fn of(field: &Field, shown: &Type, siblings: &[Field]) -> Option<String> {
     // A hint for a list is one for its items.
@@ -68,14 +61,10 @@ impl Hinter<'_> {
     /// Bounds that the schema has are left to validation.
     fn of_number(&self, is_bounded: bool) -> Option<String> {
         let epoch = strings::encoding(self.opening()).filter(|encoding| *encoding == "Unix time");
-        let unit = match units::unit(self.description) {
-            Clue::Hint(unit) => Some(unit).filter(|unit| !self.key_says(unit)),
-            Clue::Unclear => Some(LEFT_OUT.into()),
-            Clue::Nothing => None,
-        };
+        let unit = units::unit(self.description).filter(|&unit| unit == LEFT_OUT || !self.key_says(unit));
         let range = units::range(self.description).filter(|_| !is_bounded);
-        let parts = [epoch.map(str::to_owned), unit, range];
-        parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}"))
+        let parts: Vec<_> = [epoch, unit, range.as_deref()].into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
     }
 
     fn of_string(&self, format: Option<&str>) -> Option<String> {
@@ -96,13 +85,10 @@ impl Hinter<'_> {
             list => list.map(|list| list.values),
         };
         let form = template.map(quoted).or_else(|| declared_format(format?)).or(encoding.map(str::to_owned));
-        let kind = || strings::kind(self.description, &self.key_words);
-        form.or_else(|| match examples.as_deref().map(some_examples) {
-            Some(Clue::Hint(examples)) => Some(examples),
-            Some(Clue::Unclear) => kind().or(Some(LEFT_OUT.into())),
-            Some(Clue::Nothing) => kind(),
-            None => kind().or_else(|| self.names_values().then(|| LEFT_OUT.into())),
-        })
+        let has_values = || examples.as_deref().map_or_else(|| self.names_values(), are_unfamiliar);
+        form.or_else(|| some_examples(examples.as_deref().filter(|values| are_unfamiliar(values))?))
+            .or_else(|| strings::kind(self.description, &self.key_words))
+            .or_else(|| has_values().then(|| LEFT_OUT.into()))
     }
 
     fn choices(&self, values: &[&str]) -> String {
@@ -147,26 +133,22 @@ impl Hinter<'_> {
     }
 }
 
+/// A model writes numbers, URLs and addresses well unasked.
+fn are_unfamiliar(values: &[&str]) -> bool {
+    !values.iter().any(|value| value.parse::<u64>().is_ok() || value.contains("://") || value.contains('@'))
+}
+
 /// Examples that are words may be the very values, so as many as fit are shown. Of others, one shows the form.
-fn some_examples(values: &[&str]) -> Clue {
-    // A model writes these well unasked.
-    let is_familiar =
-        |value: &&str| value.parse::<u64>().is_ok() || value.contains("://") || value.contains('@');
-    if values.iter().any(is_familiar) {
-        return Clue::Nothing;
-    }
+fn some_examples(values: &[&str]) -> Option<String> {
     let are_words = values.iter().all(|value| value.chars().all(|c| c.is_alphabetic() || " _-".contains(c)));
     let mut shown = fitting(values, EXAMPLES_BYTES);
     shown.truncate(if are_words { values.len() } else { 1 });
-    if shown.is_empty() { Clue::Unclear } else { Clue::Hint(format!("e.g. {}", shown.join("|"))) }
+    (!shown.is_empty()).then(|| format!("e.g. {}", shown.join("|")))
 }
 
 /// The first values, as the notation writes them, that fit in `bytes`.
-fn fitting(values: &[&str], mut bytes: usize) -> Vec<String> {
-    let written = values.iter().map(|&value| notation::value(&value.into()));
-    written
-        .take_while(|value| bytes.checked_sub(value.len() + 1).map(|left| bytes = left).is_some())
-        .collect()
+fn fitting(values: &[&str], bytes: usize) -> Vec<String> {
+    text::fitting(values.iter().map(|&value| notation::value(&value.into())), bytes)
 }
 
 /// Of the standard formats, those of time. A model writes a URL or an address well unasked.

@@ -2,7 +2,7 @@
 
 use super::choices::quoted_spans;
 use super::{is_among, words};
-use crate::text::english;
+use crate::text::{self, english};
 
 const TEMPLATE_BYTES: usize = 40;
 /// How far after the word "format" its template may start, as in "format of 'City, Country'".
@@ -67,18 +67,12 @@ pub(super) fn template(description: &str) -> Option<&str> {
 fn date_pattern(description: &str) -> Option<&str> {
     let is_pattern =
         |word: &str| ["yyyy", "hh:mm"].iter().any(|part| word.to_ascii_lowercase().contains(part));
-    let mut run: Option<(usize, usize)> = None;
-    let mut start = 0;
-    for word in description.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"-/:.".contains(c)) {
-        let end = start + word.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()).len();
-        match (is_pattern(word), run) {
-            (true, _) => run = Some((run.map_or(start, |(first, _)| first), end)),
-            (false, Some(_)) => break,
-            (false, None) => {}
-        }
-        start += word.len();
-    }
-    run.and_then(|(start, end)| description.get(start..end))
+    let parts = description.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"-/:.".contains(c));
+    let start = parts.clone().take_while(|word| !is_pattern(word)).map(str::len).sum();
+    let length =
+        parts.skip_while(|word| !is_pattern(word)).take_while(|word| is_pattern(word)).map(str::len).sum();
+    let run = text::head(description.split_at(start).1, length);
+    (length > 0).then(|| run.trim_end_matches(|c: char| !c.is_ascii_alphanumeric()))
 }
 
 pub(super) fn encoding(description: &str) -> Option<&'static str> {

@@ -1,6 +1,6 @@
 //! The unit and the scale that a description gives a number.
 
-use super::{Clue, ends_with_words, is_negated, words};
+use super::{LEFT_OUT, ends_with_words, is_negated, words};
 
 /// Without a final `s`, in lower case.
 #[rustfmt::skip]
@@ -17,8 +17,8 @@ const UNIT_FOLLOWS: [&str; 3] = ["in", "number of", "how many"];
 /// A clause with one of these speaks of what the server does with the number.
 const SERVER_SIDE: [&str; 6] = ["converted", "stored", "internally", "returned", "reported", "displayed"];
 
-/// The unit in "in seconds" or "(ms)". It is unclear if the description gives several, or gives one for something else.
-pub(super) fn unit(description: &str) -> Clue {
+/// The unit in "in seconds" or "(ms)". It is [`LEFT_OUT`] if the description gives several, or gives one for something else.
+pub(super) fn unit(description: &str) -> Option<&str> {
     let mut units = Vec::new();
     let mut is_clear = true;
     for at in [0].into_iter().chain(description.match_indices([' ', '(']).map(|(at, _)| at + 1)) {
@@ -42,13 +42,8 @@ pub(super) fn unit(description: &str) -> Clue {
             units.push(unit);
         }
     }
-    match units.as_slice() {
-        [] if is_clear => Clue::Nothing,
-        [first, others @ ..] if is_clear && others.iter().all(|other| other.eq_ignore_ascii_case(first)) => {
-            Clue::Hint((*first).into())
-        }
-        _ => Clue::Unclear,
-    }
+    let all_agree = units.windows(2).all(|pair| pair[0].eq_ignore_ascii_case(pair[1]));
+    if is_clear && all_agree { units.first().copied() } else { Some(LEFT_OUT) }
 }
 
 /// The words of a unit that `text` starts with, such as "km/h" or "miles per hour".
@@ -78,23 +73,24 @@ fn unknown_unit<'a>(before: &str, clause: &'a str) -> Option<&'a str> {
 
 /// The bounds in "between 0 and 1", "from 1 to 5" or "(0-255)".
 pub(super) fn range(description: &str) -> Option<String> {
-    let number = |text: &str| {
-        let end =
-            text.char_indices().find(|&(at, c)| !(c.is_ascii_digit() || c == '.' || (c == '-' && at == 0)));
-        let number = text.split_at(end.map_or(text.len(), |(at, _)| at)).0.trim_end_matches('.');
-        // A comma inside a number would cut it short.
-        let after_comma = text.split_at(number.len()).1.strip_prefix(',');
-        let is_cut = after_comma.is_some_and(|rest| rest.starts_with(char::is_numeric));
-        (number.parse::<f64>().is_ok() && !is_cut).then(|| number.to_owned())
-    };
     let forms = [("between ", " and "), ("from ", " to "), ("(", " to "), ("(", "-")];
     forms.into_iter().find_map(|(opening, separator)| {
         let (before, rest) = description.split_once(opening)?;
-        let low = number(rest)?;
-        let rest = rest.strip_prefix(&low)?;
+        let low = leading_number(rest)?;
+        let rest = rest.strip_prefix(low)?;
         let rest =
             rest.strip_prefix(" (").and_then(|gloss| gloss.split_once(')')).map_or(rest, |(_, rest)| rest);
-        let high = number(rest.strip_prefix(separator)?)?;
+        let high = leading_number(rest.strip_prefix(separator)?)?;
         (!is_negated(before) && !before.contains(". ")).then(|| format!("{low} to {high}"))
     })
+}
+
+fn leading_number(text: &str) -> Option<&str> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let after = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = text.strip_suffix(after)?.trim_end_matches('.');
+    // A comma inside a number would cut it short.
+    let after_comma = text.strip_prefix(number)?.strip_prefix(',');
+    let is_cut = after_comma.is_some_and(|rest| rest.starts_with(char::is_numeric));
+    (number.parse::<f64>().is_ok() && !is_cut).then_some(number)
 }
