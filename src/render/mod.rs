@@ -11,7 +11,7 @@ mod tree;
 use serde_json::Value;
 
 use self::notation::quoted;
-use self::tree::{Tree, Type, referenced_name};
+use self::tree::{Tree, referenced_name};
 use crate::registry::{Signature, Tool, schema};
 use crate::text;
 
@@ -61,8 +61,7 @@ fn compact(tool: &Tool) -> Option<String> {
         return None;
     }
     let Tree { root, named } = Tree::of_parameters(schema, tool.id().name())?;
-    let Type::Object(parameters) = &root.kind else { return None };
-    let mut line = format!("{}{}", tool.wire_name(), notation::parameters(parameters, &root));
+    let mut line = notation::line(tool.wire_name(), &root);
     for (name, node) in named {
         line += &format!("; @{}:{node}", notation::key(&name));
     }

@@ -16,9 +16,12 @@ const RESERVED: [&str; 20] = [
     "string", "number", "integer", "boolean", "object", "array",
 ];
 
-/// A tool's parameters in parentheses, and what `root`, their schema, says of them as a whole.
-pub(super) fn parameters(parameters: &Object, root: &Node) -> String {
-    fields(parameters, '(', ')') + &notes(root)
+/// A tool's name, its parameters in parentheses, and what `root`, their schema, says of them as a whole.
+pub(super) fn line(wire_name: &str, root: &Node) -> String {
+    match &root.kind {
+        Type::Object(parameters) => format!("{wire_name}{}{}", fields(parameters, '(', ')'), notes(root)),
+        _ => format!("{wire_name}(…)"),
+    }
 }
 
 /// The name of a field, a keyword or a type.

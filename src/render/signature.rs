@@ -32,7 +32,7 @@ const STRUCTURAL: [&str; 15] = [
 
 pub(super) fn write(tool: &Tool) -> Signature {
     let root = outline(tool, true);
-    let text = line(tool, &root);
+    let text = notation::line(tool.wire_name(), &root);
     Signature {
         digest: xxh3_64(text.as_bytes()),
         text: text.into(),
@@ -43,14 +43,7 @@ pub(super) fn write(tool: &Tool) -> Signature {
 }
 
 pub(super) fn digest_without_hints(tool: &Tool) -> u64 {
-    xxh3_64(line(tool, &outline(tool, false)).as_bytes())
-}
-
-fn line(tool: &Tool, root: &Node) -> String {
-    match &root.kind {
-        Type::Object(parameters) => format!("{}{}", tool.wire_name(), notation::parameters(parameters, root)),
-        _ => format!("{}(…)", tool.wire_name()),
-    }
+    xxh3_64(notation::line(tool.wire_name(), &outline(tool, false)).as_bytes())
 }
 
 /// What the signature shows of the tool's schema.
@@ -93,7 +86,7 @@ impl Outliner<'_> {
             }
             Type::Combined("allOf", parts) if parts.len() > 1 => Type::Omitted,
             Type::Union(members) | Type::Combined(_, members) => {
-                distinct(members.iter().map(|member| self.kind(member, depth + 1)))
+                distinct_union(members.iter().map(|member| self.kind(member, depth + 1)))
             }
             scalar => scalar.clone(),
         }
@@ -134,8 +127,8 @@ impl Outliner<'_> {
         let mut kind = self.kind(&field.value, depth + 1);
         // Leaving an optional argument out says the same as null.
         if let (false, Type::Union(members)) = (field.required, &kind) {
-            kind =
-                distinct(members.iter().map(|member| member.kind.clone()).filter(|kind| *kind != Type::Null));
+            let kinds = members.iter().map(|member| member.kind.clone());
+            kind = distinct_union(kinds.filter(|kind| *kind != Type::Null));
         }
         let kind = shortened(kind, if field.required { REQUIRED_FIELD_BYTES } else { OPTIONAL_FIELD_BYTES });
         let default = field.value.default.as_ref().filter(|default| !field.required && surprises(default));
@@ -151,7 +144,7 @@ impl Outliner<'_> {
 }
 
 /// The union of the kinds, each once.
-fn distinct(kinds: impl Iterator<Item = Type>) -> Type {
+fn distinct_union(kinds: impl Iterator<Item = Type>) -> Type {
     let mut seen = BTreeSet::new();
     let members = kinds.flat_map(|kind| match kind {
         Type::Union(members) => members,
@@ -171,7 +164,7 @@ fn shortened(kind: Type, bytes: usize) -> Type {
         Type::Union(members) => {
             let has_only_literals = members.iter().all(|member| matches!(member.kind, Type::Literal(_)));
             let mut room = if has_only_literals { SAMPLE_BYTES } else { bytes };
-            distinct(members.into_iter().map(|member| {
+            distinct_union(members.into_iter().map(|member| {
                 let is_object = matches!(member.kind, Type::Object(_));
                 let kind = if is_object { Type::OmittedObject } else { member.kind };
                 room = room.saturating_sub(kind.to_string().len());
@@ -213,15 +206,7 @@ fn omits(node: &Node, anywhere: bool) -> bool {
 
 /// Whether the name is a single word, or a coinage that its own description does not use.
 fn name_says_little(tool: &Tool) -> bool {
-    let stems = |text: &str| {
-        let mut stems = BTreeSet::new();
-        words::each(text, |word, kind| {
-            if matches!(kind, words::Kind::Content | words::Kind::Pair) {
-                stems.insert(words::stem(word).into_owned());
-            }
-        });
-        stems
-    };
+    let stems = |text| BTreeSet::from_iter(words::content_stems(text));
     let (name, about) = (stems(tool.id().name()), stems(text::head(tool.about(), 400)));
     // A description in another script shares no word with any name.
     let is_comparable = 2 * about.iter().filter(|stem| stem.is_ascii()).count() > about.len();

@@ -8,7 +8,7 @@ fn prose(raw: &str) -> String {
     let breaks = ['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'];
     let plain = text::visible(raw).replace("\r\n", "\n").replace(breaks, "\n");
     let mut pieces = plain.trim().split('<');
-    let mut safe = pieces.next().unwrap_or_default().to_owned();
+    let mut safe = pieces.next().expect("a split has a first piece").to_owned();
     for piece in pieces {
         let next = piece.trim_start_matches(|c: char| !c.is_ascii_graphic());
         let is_tag = next.starts_with('/') || text::head(next, 4).eq_ignore_ascii_case("tool");
@@ -18,8 +18,10 @@ fn prose(raw: &str) -> String {
     safe
 }
 
-pub(super) fn block_comment(raw: &str) -> String {
-    format!("/** {} */", prose(raw).replace("*/", "*\\/"))
+/// A TypeScript comment and the `separator` after it, or nothing if there is nothing to say.
+pub(super) fn block_comment(raw: &str, separator: &str) -> String {
+    let body = prose(raw).replace("*/", "*\\/");
+    if raw.is_empty() { String::new() } else { format!("/** {body} */{separator}") }
 }
 
 /// A Python comment for the end of a line, or nothing if there is nothing to say.

@@ -8,7 +8,6 @@ pub(crate) mod typescript;
 use serde::{Deserialize, Serialize};
 
 use crate::registry::Tool;
-use types::Function;
 
 /// JavaScript's `Number.MAX_SAFE_INTEGER`.
 pub(crate) const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
@@ -65,10 +64,9 @@ impl Language {
     /// Stubs can follow the [preamble](Self::preamble) in any order. What a type cannot say, such as a
     /// default or a pattern, is in the comments.
     pub fn stub(self, tool: &Tool) -> String {
-        let function = Function::of(tool);
         match self {
-            Self::Python => python::stub(tool, &function),
-            Self::TypeScript => typescript::stub(tool, &function),
+            Self::Python => python::stub(tool),
+            Self::TypeScript => typescript::stub(tool),
         }
     }
 

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::escape::{self, python_string};
-use super::types::{Function, TypeNames, distinct, documentation, is_word};
+use super::types::{Function, TypeNames, documentation, is_identifier};
 use crate::registry::Tool;
 use crate::render::tree::{Field, Node, Object, Type};
+use crate::text;
 
 const KEYWORDS: [&str; 35] = [
     "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def",
@@ -24,7 +25,7 @@ pub(super) fn identifier(tool: &Tool) -> String {
     let digest = tool.id().short_hash();
     let readable = wire_name.strip_suffix(&digest).unwrap_or(wire_name);
     let name = words(&format!("{readable}_{digest}"));
-    if is_word(&name) && name.contains('_') { name } else { format!("_{name}") }
+    if is_identifier(&name) && name.contains('_') { name } else { format!("_{name}") }
 }
 
 fn words(text: &str) -> String {
@@ -34,7 +35,7 @@ fn words(text: &str) -> String {
 
 /// A class would mangle a name that starts with two underscores.
 fn is_name(key: &str) -> bool {
-    is_word(key) && !key.starts_with("__") && !KEYWORDS.contains(&key)
+    is_identifier(key) && !key.starts_with("__") && !KEYWORDS.contains(&key)
 }
 
 /// A distinct name for each field's parameter. A key that is a name already keeps it.
@@ -46,7 +47,7 @@ fn parameter_names(fields: &[Field]) -> Vec<String> {
         }
         let mut name = match words(&field.key) {
             name if is_name(&name) => name,
-            name if is_word(&name) => name + "_",
+            name if is_identifier(&name) => name + "_",
             name => format!("arg{name}"),
         };
         while !taken.insert(name.clone()) {
@@ -57,10 +58,10 @@ fn parameter_names(fields: &[Field]) -> Vec<String> {
     fields.iter().enumerate().map(name).collect()
 }
 
-pub(super) fn stub(tool: &Tool, function: &Function) -> String {
-    let Function { input, output, definitions, names } = function;
-    let mut types = TypeWriter { names: names.clone(), source: String::new(), by_body: HashMap::new() };
-    for (name, definition) in definitions {
+pub(super) fn stub(tool: &Tool) -> String {
+    let Function { input, output, definitions, names } = Function::of(tool);
+    let mut types = TypeWriter { names, source: String::new(), by_body: HashMap::new() };
+    for (name, definition) in &definitions {
         types.define(name, definition);
     }
     let (fields, open, whole) = match &input.kind {
@@ -69,7 +70,7 @@ pub(super) fn stub(tool: &Tool, function: &Function) -> String {
             let asks_for_keys = object.fields.is_empty() && !input.keywords.is_empty();
             (object.fields.as_slice(), object.is_open() || asks_for_keys, String::new())
         }
-        _ => (&[][..], true, types.written(input, "Arguments")),
+        _ => (&[][..], true, types.written(&input, "Arguments")),
     };
     let names = parameter_names(fields);
     let mut parameters = Vec::from_iter((!fields.is_empty()).then(|| "*".to_owned()));
@@ -82,7 +83,7 @@ pub(super) fn stub(tool: &Tool, function: &Function) -> String {
         let padding = longest.map_or(0, |length| length + 1 - "more".len());
         parameters.push(format!("**more{}: Any", "_".repeat(padding)));
     }
-    let returned = types.written(output, "Result");
+    let returned = types.written(&output, "Result");
 
     let arguments = format!("{whole} {}", input.note());
     let notes = names.iter().zip(fields).map(|(name, field)| (name.as_str(), field.value.note()));
@@ -91,22 +92,17 @@ pub(super) fn stub(tool: &Tool, function: &Function) -> String {
     format!(
         "{}@_tool({})\nasync def {name}({}) -> {returned}:\n    {}\n",
         types.source,
-        spellings(tool, &name, names.iter().zip(fields)),
+        spellings(tool, &name, &names, fields),
         parameters.join(", "),
         escape::docstring(&documentation(tool, notes)),
     )
 }
 
 /// The decorator's arguments: the wire name and the keys, where Python has to spell them otherwise.
-fn spellings<'a>(
-    tool: &Tool,
-    name: &str,
-    parameters: impl Iterator<Item = (&'a String, &'a Field)>,
-) -> String {
-    let keys: Vec<_> = parameters
-        .filter(|(name, field)| **name != field.key)
-        .map(|(name, field)| format!("\"{name}\": {}", python_string(&field.key)))
-        .collect();
+fn spellings(tool: &Tool, name: &str, parameters: &[String], fields: &[Field]) -> String {
+    let respelt = parameters.iter().zip(fields).filter(|(name, field)| **name != field.key);
+    let keys: Vec<_> =
+        respelt.map(|(name, field)| format!("\"{name}\": {}", python_string(&field.key))).collect();
     let wire_name = (name != tool.wire_name()).then(|| python_string(tool.wire_name()));
     let keys = (!keys.is_empty()).then(|| format!("keys={{{}}}", keys.join(", ")));
     wire_name.into_iter().chain(keys).collect::<Vec<_>>().join(", ")
@@ -117,42 +113,24 @@ struct TypeWriter {
     names: TypeNames,
     source: String,
     /// Generated schemas repeat whole objects, which then share a class.
-    by_body: HashMap<TypedDict, String>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum TypedDict {
-    Class(String),
-    /// For keys that are not names.
-    Dictionary(String),
+    by_body: HashMap<String, String>,
 }
 
 impl TypeWriter {
     fn define(&mut self, name: &str, definition: &Node) {
-        if let Type::Object(object) = &definition.kind
-            && !object.is_map()
-        {
-            let body = self.body(object);
-            self.declare(name, &body, &definition.note());
-        } else {
-            let written = self.written(definition, name);
-            self.source +=
-                &format!("{name}: TypeAlias = {written}{}\n", escape::line_comment(&definition.note()));
-        }
-    }
-
-    fn declare(&mut self, name: &str, body: &TypedDict, note: &str) {
-        let comment = escape::line_comment(note);
-        self.source += &match body {
-            TypedDict::Class(lines) => format!("class {name}(TypedDict):{comment}\n{lines}"),
-            TypedDict::Dictionary(lines) => {
-                format!("{name} = TypedDict(\"{name}\", {{{comment}\n{lines}}})\n")
+        let comment = escape::line_comment(&definition.note());
+        let declaration = match &definition.kind {
+            Type::Object(object) if !object.is_map() => {
+                typed_dict(name, object, &self.body(object), &comment)
             }
+            _ => format!("{name}: TypeAlias = {}{comment}\n", self.written(definition, name)),
         };
+        self.source += &declaration;
     }
 
-    fn body(&mut self, object: &Object) -> TypedDict {
-        let is_class = !object.fields.is_empty() && object.fields.iter().all(|field| is_name(&field.key));
+    /// The lines inside the object's `TypedDict`.
+    fn body(&mut self, object: &Object) -> String {
+        let is_class = fits_a_class(object);
         let mut lines = String::new();
         for Field { key, required, value } in &object.fields {
             let written = self.written(value, key);
@@ -167,10 +145,10 @@ impl TypeWriter {
         if object.is_open() {
             lines += "    # and other keys\n";
         }
-        if is_class { TypedDict::Class(lines) } else { TypedDict::Dictionary(lines) }
+        lines
     }
 
-    fn member(&mut self, kind: &Type, hint: &str) -> String {
+    fn member(&mut self, kind: &Type, key: &str) -> String {
         match kind {
             Type::Never => "Never".into(),
             Type::Null => "None".into(),
@@ -178,20 +156,19 @@ impl TypeWriter {
             Type::Integer => "int".into(),
             Type::Number => "float".into(),
             Type::String => "str".into(),
-            Type::Array(item) => format!("list[{}]", self.written(item, hint)),
+            Type::Array(item) => format!("list[{}]", self.written(item, key)),
             Type::Object(object) if object.is_map() => {
-                let values = object.others.as_ref().map_or("Any".into(), |value| self.written(value, hint));
+                let values = object.others.as_ref().map_or("Any".into(), |value| self.written(value, key));
                 format!("dict[str, {values}]")
             }
             Type::Object(object) => {
                 let body = self.body(object);
-                if let Some(name) = self.by_body.get(&body) {
-                    return name.clone();
-                }
-                let name = self.names.fresh(hint);
-                self.declare(&name, &body, "");
-                self.by_body.insert(body, name.clone());
-                name
+                let declare = |body: &String| {
+                    let name = self.names.fresh(key);
+                    self.source += &typed_dict(&name, object, body, "");
+                    name
+                };
+                self.by_body.entry(body).or_insert_with_key(declare).clone()
             }
             // Quoted, since the definition may come later or be the one in hand.
             Type::Reference(name) => format!("\"{name}\""),
@@ -199,18 +176,18 @@ impl TypeWriter {
         }
     }
 
-    fn written(&mut self, node: &Node, hint: &str) -> String {
+    fn written(&mut self, node: &Node, key: &str) -> String {
         let (mut literals, mut others) = (Vec::new(), Vec::new());
         for member in node.members() {
             match &member.kind {
                 Type::Literal(value) => literals.push(literal(value)),
-                other => others.push(self.member(other, hint)),
+                other => others.push(self.member(other, key)),
             }
         }
         if !literals.is_empty() {
             others.insert(0, format!("Literal[{}]", literals.join(", ")));
         }
-        let others = distinct(others);
+        let others = text::distinct(others.into_iter());
         // `|` does not take a quoted name, and a long chain of them overflows CPython's compiler.
         let is_plain = others.len() <= 16 && !others.iter().any(|member| member.starts_with('"'));
         if is_plain || others.len() == 1 {
@@ -218,6 +195,19 @@ impl TypeWriter {
         } else {
             format!("Union[{}]", others.join(", "))
         }
+    }
+}
+
+fn fits_a_class(object: &Object) -> bool {
+    !object.fields.is_empty() && object.fields.iter().all(|field| is_name(&field.key))
+}
+
+/// A class, or a call of `TypedDict` where the keys are not names.
+fn typed_dict(name: &str, object: &Object, body: &str, comment: &str) -> String {
+    if fits_a_class(object) {
+        format!("class {name}(TypedDict):{comment}\n{body}")
+    } else {
+        format!("{name} = TypedDict(\"{name}\", {{{comment}\n{body}}})\n")
     }
 }
 

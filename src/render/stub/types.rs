@@ -1,6 +1,6 @@
 //! A tool's schemas as trees that both languages can write. What a type cannot say becomes a note.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value, json};
 
@@ -37,7 +37,6 @@ impl Function {
 
 /// Names for one stub's types. They end in digits from the tool's id, which keeps stubs apart, and have
 /// no underscore, which keeps them apart from every function.
-#[derive(Clone)]
 pub(super) struct TypeNames {
     suffix: u64,
     uses: HashMap<String, usize>,
@@ -46,13 +45,14 @@ pub(super) struct TypeNames {
 impl TypeNames {
     fn new(tool: &Tool) -> Self {
         let digest = hmac_sha256::Hash::hash(tool.id().as_str().as_bytes());
-        let number = digest.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
+        let number = u64::from_be_bytes(*digest.first_chunk().expect("a hash has 32 bytes"));
         Self { suffix: number % 1_000_000_000, uses: HashMap::new() }
     }
 
-    pub fn fresh(&mut self, hint: &str) -> String {
+    /// A new name for the type that stands under `key`.
+    pub fn fresh(&mut self, key: &str) -> String {
         let mut stem = String::new();
-        for word in text::head(hint, 32).split(|c: char| !c.is_ascii_alphabetic()) {
+        for word in text::head(key, 32).split(|c: char| !c.is_ascii_alphabetic()) {
             let mut letters = word.chars();
             stem.extend(letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters));
         }
@@ -77,9 +77,9 @@ fn simplified(root: &Value, type_names: &mut TypeNames) -> Value {
     let mut simple = without_definitions(root);
     json::set(&mut simple, "$defs", targets);
     schema::edit_each(&mut simple, &mut |keywords| {
-        let reference = keywords.remove("$ref");
-        keywords
-            .extend(reference.and_then(|to| Some(("$ref".into(), names.get(to.as_str()?)?.as_str().into()))));
+        if let Some(renamed) = keywords.remove("$ref").and_then(|reference| names.get(reference.as_str()?)) {
+            keywords.insert("$ref".into(), renamed.as_str().into());
+        }
         simplify(keywords);
     });
     simple
@@ -193,10 +193,9 @@ fn widen_alias_cycles(definitions: &mut BTreeMap<String, Node>) {
     while let Some(name) = settled.pop() {
         waiting.remove(&name);
         for user in users.remove(&name).into_iter().flatten() {
-            if let Some(count) = waiting.get_mut(&user) {
-                *count -= 1;
-                settled.extend((*count == 0).then_some(user));
-            }
+            let count = waiting.get_mut(&user).expect("a user waits until its last target is settled");
+            *count -= 1;
+            settled.extend((*count == 0).then_some(user));
         }
     }
     for name in waiting.keys() {
@@ -205,7 +204,7 @@ fn widen_alias_cycles(definitions: &mut BTreeMap<String, Node>) {
 }
 
 /// Whether `key` is made only of what an identifier in either language may hold.
-pub(super) fn is_word(key: &str) -> bool {
+pub(super) fn is_identifier(key: &str) -> bool {
     key.starts_with(|c: char| !c.is_ascii_digit())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
@@ -216,11 +215,4 @@ pub(super) fn documentation<'a>(tool: &Tool, notes: impl IntoIterator<Item = (&'
     let notes = notes.into_iter().filter(|(_, note)| !note.is_empty() && Some(note.as_str()) != description);
     let notes = notes.map(|(label, note)| format!("{label}: {note}"));
     description.map(str::to_owned).into_iter().chain(notes).collect::<Vec<_>>().join("\n")
-}
-
-/// `members` without repeats, in order.
-pub(super) fn distinct(mut members: Vec<String>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    members.retain(|member| seen.insert(member.clone()));
-    members
 }

@@ -1,42 +1,37 @@
 //! TypeScript declarations.
 
-use super::escape;
-use super::types::{Function, distinct, documentation, is_word};
+use super::escape::block_comment;
+use super::types::{Function, documentation, is_identifier};
 use crate::registry::Tool;
 use crate::render::notation::{inert, quoted};
 use crate::render::tree::{Node, Object, Type};
+use crate::text;
 
 /// No wire name holds a `$`, so this maps back without a table.
 pub(crate) fn identifier(wire_name: &str) -> String {
     wire_name.replace('-', "$")
 }
 
-pub(super) fn stub(tool: &Tool, function: &Function) -> String {
-    let Function { input, output, definitions, .. } = function;
+pub(super) fn stub(tool: &Tool) -> String {
+    let Function { input, output, definitions, .. } = &Function::of(tool);
     let name = identifier(tool.wire_name());
     let wire_name = if name == tool.wire_name() { "" } else { tool.wire_name() };
     let notes = [("Arguments", input.note()), ("Returns", output.note()), ("Tool name", wire_name.into())];
+    let takes_nothing = |object: &Object| object.fields.is_empty() && !object.is_open();
     let parameter = match &input.kind {
-        Type::Object(object)
-            if object.fields.is_empty() && !object.is_open() && input.keywords.is_empty() =>
-        {
-            String::new()
-        }
+        Type::Object(object) if takes_nothing(object) && input.keywords.is_empty() => String::new(),
         Type::Object(object) if object.fields.iter().all(|field| !field.required) => {
             format!("args?: {}", written(input))
         }
         _ => format!("args: {}", written(input)),
     };
-    let mut stub = comment(&documentation(tool, notes), "\n");
+    let mut stub = block_comment(&documentation(tool, notes), "\n");
     stub += &format!("declare function {name}({parameter}): Promise<{}>;\n", written(output));
     for (name, definition) in definitions {
-        stub += &format!("{}type {name} = {};\n", comment(&definition.note(), "\n"), written(definition));
+        stub += &block_comment(&definition.note(), "\n");
+        stub += &format!("type {name} = {};\n", written(definition));
     }
     stub
-}
-
-fn comment(note: &str, then: &str) -> String {
-    if note.is_empty() { String::new() } else { escape::block_comment(note) + then }
 }
 
 fn written(node: &Node) -> String {
@@ -58,7 +53,7 @@ fn written(node: &Node) -> String {
         Type::Reference(name) => name.clone(),
         _ => "any".into(),
     };
-    distinct(node.members().into_iter().map(member).collect()).join(" | ")
+    text::distinct(node.members().into_iter().map(member)).join(" | ")
 }
 
 fn object_type(object: &Object) -> String {
@@ -67,9 +62,9 @@ fn object_type(object: &Object) -> String {
     for field in &object.fields {
         let note = field.value.note();
         has_notes |= !note.is_empty();
-        let key = if is_word(&field.key) { field.key.clone() } else { quoted(&field.key) };
+        let key = if is_identifier(&field.key) { field.key.clone() } else { quoted(&field.key) };
         let mark = if field.required { "" } else { "?" };
-        members.push(format!("{}{key}{mark}: {}", comment(&note, " "), written(&field.value)));
+        members.push(format!("{}{key}{mark}: {}", block_comment(&note, " "), written(&field.value)));
     }
     members.extend(object.is_open().then(|| "[key: string]: any".to_owned()));
     if has_notes { format!("{{\n{}\n}}", members.join(",\n")) } else { format!("{{{}}}", members.join(", ")) }
