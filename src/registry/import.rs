@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::schema;
 use crate::json::{self, Fields, Source};
@@ -136,7 +136,11 @@ pub(super) fn object_schema(definition: &Value) -> Result<Value, String> {
         Value::String(json) if json.trim_start().starts_with('{') => {
             let text = Source::of_text(json)
                 .map_err(|cause| format!("its input schema is invalid JSON: {cause}"))?;
-            schema::standardise(text.build("the input schema", limits::DEFINITION_BYTES)?.into_owned())
+            let built = text.build("the input schema", limits::DEFINITION_BYTES)?.into_owned();
+            // The definition around it counts as a level. Standardising can double the depth, and serde_json reads only 127.
+            json::ensure_bounded("the input schema", &json!([built]), limits::DEFINITION_BYTES)
+                .map_err(|error| error.to_string())?;
+            schema::standardise(built)
         }
         Value::Object(_) => schema::standardise(sent.clone()),
         other => return Err(format!("its input schema is {}, not an object", json::type_name(other))),

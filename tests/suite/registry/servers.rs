@@ -127,6 +127,23 @@ fn text_and_values_give_the_same_tools() {
 
 // Built into values, each of these would take over 512 MiB. CI runs this under a cap on memory.
 #[test]
+fn a_schema_as_text_may_be_only_as_deep_as_one_sent_as_an_object() {
+    // Each `nullable` wraps its `allOf` in an `anyOf`, which doubles the depth.
+    let nested = |innermost: Value| {
+        (1..limits::DEPTH / 2).fold(innermost, |inner, _| json!({"nullable": true, "allOf": [inner]}))
+    };
+    let (deepest, too_deep) = (nested(json!({})), nested(json!({"nullable": true, "allOf": []})));
+    for schema in [deepest.to_string().into(), deepest] {
+        assert!(one(json!({"name": "a", "inputSchema": schema})).tools()[0].input_schema().is_object());
+    }
+    for schema in [too_deep.to_string().into(), too_deep] {
+        let registry = one(json!({"name": "a", "inputSchema": schema}));
+        assert!(registry.tools().is_empty());
+        assert!(registry.diagnostics()[0].to_string().contains("levels of nesting"));
+    }
+}
+
+#[test]
 fn oversized_text_is_never_built() {
     let objects = r#"{"a":1},"#.repeat(1 << 20);
     let listing = format!(r#"{{"tools": [{{"x": [{objects}1], "name": "big"}}, {{"name": "a"}}]}}"#);
