@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
@@ -13,7 +13,6 @@ use crate::{json, limits, text};
 
 const TOOLS_FILE: &str = "tools.json";
 const TASKS_FILE: &str = "tasks.jsonl";
-const DEPENDENCIES_FILE: &str = "dependencies.json";
 
 /// A catalogue, and conversations labelled with the tools that each turn needs.
 ///
@@ -35,7 +34,6 @@ const DEPENDENCIES_FILE: &str = "dependencies.json";
 pub struct Suite {
     registry: ToolRegistry,
     tasks: Vec<Task>,
-    dependencies: BTreeMap<ToolId, Vec<ToolId>>,
 }
 
 /// One conversation.
@@ -62,36 +60,31 @@ pub struct ExpectedCall {
     result: Option<String>,
 }
 
+/// A line of the file, before its labels are checked and what it leaves out is filled in.
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `id` and `turns`")]
-struct TaskLine {
+struct WrittenTask {
     id: Option<Value>,
-    turns: Vec<TurnEntry>,
+    turns: Vec<WrittenTurn>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a turn: an object with `user` and `tools`")]
-struct TurnEntry {
+struct WrittenTurn {
     user: String,
     // Required, though it may be null: a misspelt key would silently unlabel the turn.
     #[serde(deserialize_with = "Option::deserialize")]
     tools: Option<Vec<String>>,
-    steps: Option<Vec<StepEntry>>,
+    steps: Option<Vec<WrittenStep>>,
     assistant: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `tool`")]
-struct StepEntry {
+struct WrittenStep {
     tool: String,
     arguments: Option<Value>,
     result: Option<Value>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with `tool`")]
-struct DependencyEntry {
-    tool: String,
 }
 
 impl Suite {
@@ -103,19 +96,13 @@ impl Suite {
         Self::parse(Path::new(""), tools_json, tasks_jsonl)
     }
 
-    /// Reads `tools.json` and `tasks.jsonl` in the folder `dir`, and `dependencies.json` if it is there.
+    /// Reads `tools.json` and `tasks.jsonl` in the folder `dir`.
     ///
     /// # Errors
     /// As for [`from_json`](Self::from_json), and if a file cannot be read.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
-        let mut suite = Self::parse(dir, &read(&dir.join(TOOLS_FILE))?, &read(&dir.join(TASKS_FILE))?)?;
-        let path = dir.join(DEPENDENCIES_FILE);
-        if path.exists() {
-            suite.dependencies = parse_dependencies(&suite.registry, &read(&path)?)
-                .map_err(|cause| file_error(ErrorKind::Format, &path, cause))?;
-        }
-        Ok(suite)
+        Self::parse(dir, &read(&dir.join(TOOLS_FILE))?, &read(&dir.join(TASKS_FILE))?)
     }
 
     /// Reads only the `tools.json` in the folder `dir`.
@@ -136,11 +123,6 @@ impl Suite {
         &self.tasks
     }
 
-    /// For each tool, the tools that it depends on directly.
-    pub fn dependencies(&self) -> &BTreeMap<ToolId, Vec<ToolId>> {
-        &self.dependencies
-    }
-
     fn parse(dir: &Path, tools_json: &str, tasks_jsonl: &str) -> Result<Self> {
         let registry = parse_registry(dir, tools_json)?;
         let path = dir.join(TASKS_FILE);
@@ -153,7 +135,7 @@ impl Suite {
                 })?);
             }
         }
-        Ok(Self { registry, tasks, dependencies: BTreeMap::new() })
+        Ok(Self { registry, tasks })
     }
 }
 
@@ -169,7 +151,7 @@ impl Task {
     }
 
     fn parse(registry: &ToolRegistry, line: &str, number: usize) -> Result<Self, String> {
-        let TaskLine { id, turns } = json::parse(line).map_err(|cause| {
+        let WrittenTask { id, turns } = json::parse(line).map_err(|cause| {
             // serde_json counts lines within what it was given, which is one line of the file.
             cause.to_string().replace(" at line 1 column ", " at column ")
         })?;
@@ -204,20 +186,20 @@ impl Turn {
         self.assistant.as_deref()
     }
 
-    fn resolve(registry: &ToolRegistry, entry: TurnEntry) -> Result<Self, String> {
-        let mut seen = std::collections::BTreeSet::new();
-        let labels = entry.tools.iter().flatten().filter(|label| seen.insert(*label));
+    fn resolve(registry: &ToolRegistry, written: WrittenTurn) -> Result<Self, String> {
+        let mut seen = BTreeSet::new();
+        let labels = written.tools.iter().flatten().filter(|label| seen.insert(*label));
         let tools: Vec<_> = labels.map(|label| resolve(registry, label)).collect::<Result<_, _>>()?;
-        let step = |entry: StepEntry| {
-            let tool = resolve(registry, &entry.tool)?;
-            Ok(ExpectedCall { tool, arguments: entry.arguments, result: entry.result.map(into_text) })
+        let step = |written: WrittenStep| {
+            let tool = resolve(registry, &written.tool)?;
+            Ok(ExpectedCall { tool, arguments: written.arguments, result: written.result.map(into_text) })
         };
         let bare_call = |tool: &ToolId| ExpectedCall { tool: tool.clone(), arguments: None, result: None };
-        let steps = match entry.steps {
+        let steps = match written.steps {
             Some(steps) => steps.into_iter().map(step).collect::<Result<_, String>>()?,
             None => tools.iter().map(bare_call).collect(),
         };
-        Ok(Self { user: entry.user, tools, steps, assistant: entry.assistant })
+        Ok(Self { user: written.user, tools, steps, assistant: written.assistant })
     }
 }
 
@@ -262,16 +244,6 @@ fn parse_registry(dir: &Path, tools_json: &str) -> Result<ToolRegistry> {
     registry.map_err(|error| file_error(error.kind(), &dir.join(TOOLS_FILE), error))
 }
 
-fn parse_dependencies(registry: &ToolRegistry, text: &str) -> Result<BTreeMap<ToolId, Vec<ToolId>>, String> {
-    let graph: BTreeMap<String, Option<Vec<DependencyEntry>>> =
-        json::parse(text).map_err(|cause| cause.to_string())?;
-    let resolved = graph.iter().map(|(tool, needs)| {
-        let needs = needs.iter().flatten().map(|need| resolve(registry, &need.tool));
-        Ok((resolve(registry, tool)?, needs.collect::<Result<_, _>>()?))
-    });
-    resolved.collect()
-}
-
 fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
@@ -290,49 +262,4 @@ fn read(path: &Path) -> Result<String> {
 
 fn file_error(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
     Error::new(kind, format!("{}: {cause}", path.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const TOOLS: &str = r#"{"servers": [{"name": "s", "tools": [{"name": "a"}, {"name": "b"}]}]}"#;
-
-    fn error(tasks: &str) -> String {
-        Suite::from_json(TOOLS, tasks).unwrap_err().to_string()
-    }
-
-    #[test]
-    fn a_file_with_a_bom_crlf_blank_lines_and_nulls_reads_like_a_clean_one() {
-        let tasks = "\u{feff}\r\n{\"id\": 7, \"turns\": [{\"user\": \"x\", \"tools\": [\"s/b\", \"s/a\", \"s/b\"], \
-                     \"steps\": null, \"assistant\": null}]}\r\n \r\n";
-        let suite = Suite::from_json(TOOLS, tasks).unwrap();
-        let [task] = suite.tasks() else { panic!("expected one task") };
-        let called: Vec<_> = task.turns()[0].steps().iter().map(|step| step.tool().as_str()).collect();
-        assert_eq!((task.id(), called), ("7", vec!["s/b", "s/a"]));
-    }
-
-    #[test]
-    fn errors_name_the_file_the_line_and_the_cause() {
-        assert_eq!(
-            error("\n{\"turns\": [{\"user\": \"x\", \"tools\": [\"s/c\"]}]}"),
-            "tasks.jsonl, line 2: turn 1: the label `s/c` names no tool in tools.json; labels are `server/tool`"
-        );
-        assert_eq!(
-            error("\n\n{\"turns\": [{\"user\": \"x\", \"tool\": []}]}"),
-            "tasks.jsonl, line 3: missing field `tools` at column 36"
-        );
-        let message = Suite::from_json("{}", "").unwrap_err().to_string();
-        assert_eq!(message, "tools.json: the catalogue has no `servers` array");
-    }
-
-    #[test]
-    fn dependencies_must_name_tools() {
-        let registry = parse_registry(Path::new(""), TOOLS).unwrap();
-        let graph = parse_dependencies(&registry, r#"{"s/a": [{"tool": "s/b", "kind": "x"}]}"#).unwrap();
-        assert_eq!(graph[&ToolId::from("s/a")], [ToolId::from("s/b")]);
-        assert!(
-            parse_dependencies(&registry, r#"{"s/a": [{"tool": "s/z"}]}"#).unwrap_err().contains("`s/z`")
-        );
-    }
 }

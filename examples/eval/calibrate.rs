@@ -10,6 +10,7 @@ use tool_attention::score::Calibration;
 use tool_attention::{Dialect, Gate, LazyLoader, ToolRegistry};
 
 use crate::Result;
+use crate::dependencies::companions;
 use crate::replay::{Measures, Replay};
 
 /// Makes a gate with the scorer that the command line chose.
@@ -67,7 +68,7 @@ impl Bench {
         let mut weights = args.weights.iter().copied();
         let mut weight = || weights.next().unwrap_or(1.0);
         let suite = Suite::open(first)?;
-        let gate = make_gate(suite.registry())?.with_policy(crate::replay::companions(&suite))?;
+        let gate = make_gate(suite.registry())?.with_policy(companions(first, suite.registry())?)?;
         let mut calibrator = Calibrator::new().suite(&suite, &gate, weight())?;
         for path in others {
             let other = Suite::open(path)?;

@@ -4,6 +4,7 @@ mod ablate;
 mod calibrate;
 mod calls;
 mod chart;
+mod dependencies;
 mod quiet;
 mod rank;
 mod replay;

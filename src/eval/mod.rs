@@ -2,10 +2,8 @@
 
 mod calibrate;
 mod logistic;
-mod recall;
 mod threshold;
 
 pub use crate::suite::{ExpectedCall, Suite, Task, Turn};
 pub use calibrate::Calibrator;
-pub use recall::Recall;
 pub use threshold::Threshold;

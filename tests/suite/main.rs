@@ -27,8 +27,6 @@ mod policy;
 mod prediction;
 mod prefix;
 mod random_play;
-#[cfg(feature = "eval")]
-mod recall;
 mod registry;
 mod replies;
 mod round_trips;
@@ -45,6 +43,8 @@ mod session;
 mod signatures;
 mod small_model;
 mod stub;
+#[cfg(any(feature = "audit", feature = "eval"))]
+mod suites;
 mod tenants;
 mod typed_host;
 mod vectors;

@@ -352,35 +352,6 @@ fn saved_usage_round_trips_and_damage_is_reported() {
     );
 }
 
-#[cfg(feature = "eval")]
-#[test]
-fn recall_with_learning_scores_only_the_tasks_that_it_did_not_learn() {
-    use tool_attention::eval::{Recall, Suite};
-
-    let task = |user, tool| json!({"id": user, "turns": [{"user": user, "tools": [tool]}, {"user": "ta", "tools": []}]});
-    let tasks = [
-        task("bounce the api", "ops/restart_service"),
-        task("bounce the cache", "ops/restart_service"),
-        task("weather?", "ops/weather_forecast"),
-        task("somewhere to sit", "ops/book_room"),
-    ];
-    let tools = json!({"servers": [{"name": "ops", "tools": listing(&OFFICE)}]});
-    let suite = Suite::from_json(&tools.to_string(), &tasks.map(|task| task.to_string()).join("\n")).unwrap();
-    let gate = Gate::new(suite.registry().clone());
-    let json = |recall: Result<Recall, Error>| serde_json::to_value(recall.unwrap()).unwrap();
-    assert_eq!(
-        json(Recall::measure(&gate, &suite)),
-        json!({"recall_at_5": 0.25, "recall_at_10": 0.25, "turns": 4})
-    );
-    assert_eq!(
-        json(Recall::measure_learning(&gate, &suite)),
-        json!({"recall_at_5": 0.5, "recall_at_10": 0.5, "turns": 2, "unlearned_recall_at_10": 0.0})
-    );
-
-    let broken = Gate::builder(suite.registry().clone()).scorer(fixed(&[])).build().unwrap();
-    assert_eq!(Recall::measure(&broken, &suite).unwrap_err().kind(), ErrorKind::Scorer);
-}
-
 #[test]
 fn an_error_keeps_its_source_and_can_still_be_cloned_compared_and_shared() {
     use std::error::Error as _;

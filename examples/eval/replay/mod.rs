@@ -14,12 +14,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Map, json};
 use tool_attention::eval::{Suite, Turn};
-use tool_attention::gate::{CostModel, Policy, Rule, Settings};
+use tool_attention::gate::{CostModel, Settings};
 use tool_attention::loader::Recording;
 use tool_attention::{Agent, Delivery, Dialect, Gate, LazyLoader, ToolId};
 
 pub use self::run::{Measures, Replay};
 use crate::Result;
+use crate::dependencies::companions;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,13 +74,6 @@ impl Args {
     }
 }
 
-/// Declares each tool's dependencies as its companions.
-pub fn companions(suite: &Suite) -> Policy {
-    suite.dependencies().iter().fold(Policy::new(), |policy, (tool, needs)| {
-        policy.rule(needs.iter().fold(Rule::new(tool.as_str()), |rule, need| rule.companion(need.as_str())))
-    })
-}
-
 pub fn run(args: &Args, suite: &Suite, gate: &Gate, as_json: bool) -> Result<()> {
     let mut strategies = vec![("gate", replay_gate(args, suite, gate)?)];
     if !args.gate_only {
@@ -114,7 +108,7 @@ fn replay_gate(args: &Args, suite: &Suite, gate: &Gate) -> Result<Measures> {
     if let Some(cost) = args.miss_cost {
         settings = settings.miss_cost(cost);
     }
-    let gate = gate.with_policy(companions(suite))?.with_settings(settings)?;
+    let gate = gate.with_policy(companions(&args.suite, suite.registry())?)?.with_settings(settings)?;
     let (mut requests, mut events) = (String::new(), String::new());
     let mut loader =
         LazyLoader::builder(args.dialect).delivery(args.delivery).signatures(args.signatures.are_on);
