@@ -2,26 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use super::counting::{Activity, Calendar, Period, Strays};
-use super::{Advice, Counts, Report, RoleReport, Shadow, ToolReport, Window, reach};
+use super::counting::{Activity, Period, Strays};
+use super::{Advice, Audit, Counts, Report, RoleReport, Shadow, ToolReport, Window, reach};
 use crate::gate::policy::CompiledPolicy;
 use crate::gate::{Policy, Risk, pattern};
 use crate::registry::ToolRegistry;
 
-pub(super) fn report(policy: &CompiledPolicy, calendar: &Calendar, reading_warnings: &[String]) -> Report {
-    let (total, window, idle) = (calendar.total(), calendar.window(), Activity::default());
+pub(super) fn report(audit: &Audit) -> Report {
+    let policy = &audit.policy;
+    let (total, window, idle) = (Period::total(audit.days.values()), audit.window(), Activity::default());
     let roles: Vec<_> = (0..)
-        .zip(&calendar.roles)
+        .zip(&audit.roles)
         .map(|(role, name)| role_report(policy, name, total.roles.get(&Some(role)).unwrap_or(&idle)))
         .collect();
     let diagnostics = policy.registry.diagnostics().iter().cloned().chain(policy.diagnostics());
     let diagnostics = diagnostics.map(|diagnostic| diagnostic.to_string());
-    let doubts = window.iter().flat_map(|window| doubts(calendar, &total, window));
+    let doubts = window.iter().flat_map(|window| doubts(audit, &total, window));
     Report {
         window,
         tools: sums(policy, &total, &roles),
         smaller_policy: smaller_policy(policy, &roles),
-        warnings: reading_warnings.iter().cloned().chain(doubts).chain(diagnostics).collect(),
+        warnings: audit.warnings.iter().cloned().chain(doubts).chain(diagnostics).collect(),
         roles,
     }
 }
@@ -112,8 +113,8 @@ fn also_matched<'a>(kept: &BTreeSet<&'a str>, registry: &'a ToolRegistry) -> BTr
     matched.map(|at| registry.tools()[at].id().as_str()).filter(|id| !kept.contains(id)).collect()
 }
 
-fn doubts(calendar: &Calendar, total: &Period, window: &Window) -> Vec<String> {
-    let Window { days, covered_days, events, events_outside, .. } = *window;
+fn doubts(audit: &Audit, total: &Period, window: &Window) -> Vec<String> {
+    let Window { days, start, end, covered_days, events, events_outside } = *window;
     if events == 0 {
         return vec![format!("none of the log's {events_outside} events is in the window")];
     }
@@ -127,14 +128,14 @@ fn doubts(calendar: &Calendar, total: &Period, window: &Window) -> Vec<String> {
             "the log is shorter than the window: it covers {}, so a tool that is needed rarely may look unused", share(covered_days)
         ));
     }
-    let active = calendar.active_days();
+    let active = audit.days.len();
     if events_outside > events && active < covered_days as usize / 4 {
         doubts.push(format!(
             "only {active} of the window's {days} days have events, and {events_outside} events lie outside it; after a pause or a wrong clock, set the window's end"
         ));
     }
-    for (role, name) in calendar.roles.iter().enumerate() {
-        let covered = calendar.covered_days(role, window);
+    for (role, name) in audit.roles.iter().enumerate() {
+        let covered = audit.role_spans.get(&role).map_or(0, |span| span.days_within(start, end));
         if !total.roles.contains_key(&Some(role)) {
             doubts.push(format!("the role `{name}` has no event in the window, and keeps its tools"));
         } else if covered_days == days && covered < days / 2 {

@@ -1,49 +1,28 @@
-//! Counts by day, so that the window can move as newer events arrive.
+//! What the events of one period add up to, by role and by tool.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bill::DaySums;
-use super::{Counts, DEFAULT_ROLE, RuleCounts, Shadow, Window};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Counts, RuleCounts, Shadow};
 use crate::event::{CallEvent, Event, EventKind, Outcome, RequestEvent, Ruling};
-use crate::gate::Policy;
 use crate::gate::policy::HOST_SERVER;
 use crate::registry::{ToolId, ToolRegistry};
 use crate::wire::Refusal;
 use crate::{limits, text};
 
-const DAY: u64 = 86_400;
-/// The year 5138 in seconds, and 1973 in milliseconds.
-const LATEST_TIME: u64 = 100_000_000_000;
-const STRAY_NAMES: usize = 5;
+pub(super) const STRAY_NAMES: usize = 5;
 /// The rules that one role keeps apart. A host names its own refusals, and could give each a new name.
 const RULES: usize = 10_000;
 const OTHER_RULES: &str = "(other rules)";
 
-/// What happened on each day of the window.
-pub(super) struct Calendar {
-    /// In order. Elsewhere a role is its position here.
-    pub roles: Vec<String>,
-    has_roles: bool,
-    window_days: u32,
-    end: Option<u64>,
-    events: u64,
-    span: Option<Span>,
-    role_spans: BTreeMap<usize, Span>,
-    days: BTreeMap<u64, Period>,
-}
-
-/// The times of the oldest and the newest event.
-#[derive(Clone, Copy)]
-struct Span(u64, u64);
-
+/// What happened on one day, or on all days of the window.
 #[derive(Default)]
 pub(super) struct Period {
-    /// `None` holds the events of roles that the policy lacks.
+    /// By position among the audit's roles. `None` holds the events of roles that the policy lacks.
     pub roles: BTreeMap<Option<usize>, Activity>,
     pub unknown_roles: Strays,
     pub unknown_tools: Strays,
-    usage: DaySums,
+    pub usage: DaySums,
 }
 
 /// What one role did.
@@ -67,46 +46,11 @@ pub(super) struct Strays {
     pub names: BTreeSet<String>,
 }
 
-impl Calendar {
-    pub fn new(policy: &Policy, window_days: u32, end: Option<u64>) -> Self {
-        let roles = policy.roles.as_ref().map(|roles| roles.keys().cloned().collect());
-        Self {
-            has_roles: roles.is_some(),
-            roles: roles.unwrap_or_else(|| vec![DEFAULT_ROLE.into()]),
-            window_days,
-            end,
-            events: 0,
-            span: None,
-            role_spans: BTreeMap::new(),
-            days: BTreeMap::new(),
-        }
-    }
-
-    pub fn observe(&mut self, registry: &ToolRegistry, event: &Event) -> Result<()> {
-        let time = event.time;
-        if time > LATEST_TIME {
-            let message = format!("the time {time} is too large; give `take_events` seconds since 1970");
-            return Err(Error::new(ErrorKind::Format, message));
-        }
-        let role = self.role_of(event);
-        self.events += 1;
-        let span = self.span.get_or_insert(Span(time, time)).include(time);
-        if let Some(role) = role {
-            self.role_spans.entry(role).or_insert(Span(time, time)).include(time);
-        }
-        let (start, end) = self.bounds(span);
-        while let Some(expired) = self.days.first_entry().filter(|day| *day.key() < start / DAY) {
-            expired.remove();
-        }
-        if (start..=end).contains(&time) {
-            self.days.entry(time / DAY).or_default().observe(registry, role, event);
-        }
-        Ok(())
-    }
-
-    pub fn total(&self) -> Period {
-        let mut total = Period::default();
-        for day in self.days.values() {
+impl Period {
+    /// All of `days` together, without their usage.
+    pub fn total<'a>(days: impl Iterator<Item = &'a Self>) -> Self {
+        let mut total = Self::default();
+        for day in days {
             day.roles.iter().for_each(|(role, activity)| total.roles.entry(*role).or_default().add(activity));
             total.unknown_roles.add(day.unknown_roles.count, day.unknown_roles.names.iter().cloned());
             total.unknown_tools.add(day.unknown_tools.count, day.unknown_tools.names.iter().cloned());
@@ -118,65 +62,7 @@ impl Calendar {
         total
     }
 
-    pub fn usage_by_day(&self) -> Vec<(u64, &DaySums)> {
-        self.days.iter().map(|(day, period)| (*day, &period.usage)).collect()
-    }
-
-    pub fn window(&self) -> Option<Window> {
-        let span = self.span?;
-        let (start, end) = self.bounds(span);
-        let events = self.days.values().flat_map(|day| day.roles.values()).map(|role| role.events).sum();
-        Some(Window {
-            days: self.window_days,
-            start,
-            end,
-            covered_days: span.days_within(start, end).min(self.window_days),
-            events,
-            events_outside: self.events - events,
-        })
-    }
-
-    /// The whole days of the window between the role's oldest and newest events.
-    pub fn covered_days(&self, role: usize, window: &Window) -> u32 {
-        self.role_spans.get(&role).map_or(0, |span| span.days_within(window.start, window.end))
-    }
-
-    /// The days of the window that have any event.
-    pub fn active_days(&self) -> usize {
-        self.days.len()
-    }
-
-    fn bounds(&self, Span(_, newest): Span) -> (u64, u64) {
-        let length = u64::from(self.window_days) * DAY;
-        match self.end {
-            Some(end) => (end.saturating_sub(length), end),
-            // A day's counts cannot be split once a newer event moves the start into it.
-            None => (newest.saturating_sub(length) / DAY * DAY, newest),
-        }
-    }
-
-    fn role_of(&self, event: &Event) -> Option<usize> {
-        match &event.role {
-            Some(name) if self.has_roles => self.roles.binary_search(name).ok(),
-            // A log from before the policy had roles can be about only this one.
-            _ => (self.roles.len() == 1).then_some(0),
-        }
-    }
-}
-
-impl Span {
-    fn include(&mut self, time: u64) -> Self {
-        *self = Self(self.0.min(time), self.1.max(time));
-        *self
-    }
-
-    fn days_within(self, start: u64, end: u64) -> u32 {
-        u32::try_from(self.1.min(end).saturating_sub(self.0.max(start)) / DAY).unwrap_or(u32::MAX)
-    }
-}
-
-impl Period {
-    fn observe(&mut self, registry: &ToolRegistry, role: Option<usize>, event: &Event) {
+    pub fn observe(&mut self, registry: &ToolRegistry, role: Option<usize>, event: &Event) {
         if role.is_none() {
             self.unknown_roles.note(event.role.as_deref().unwrap_or("(none)"));
         }
@@ -283,34 +169,6 @@ impl Strays {
         self.names.extend(names);
         while self.names.len() > STRAY_NAMES {
             self.names.pop_last();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::gate::Role;
-
-    #[test]
-    fn what_is_kept_does_not_grow_with_the_log() {
-        let registry = ToolRegistry::default();
-        let mut calendar = Calendar::new(&Policy::new().role("a", Role::new()), 7, None);
-        let mut random = fastrand::Rng::with_seed(1);
-        for number in 0..5_000 {
-            let event = json!({
-                "version": 1, "time": random.u64(..=number) * DAY / 10, "role": format!("r{number}"), "type": "call",
-                "call_id": "c", "tool": format!("s/t{number}"), "via": "direct", "ruling": "run",
-                "ready": true, "repeats": 0, "repairs": 0,
-            });
-            calendar.observe(&registry, &serde_json::from_value(event).unwrap()).unwrap();
-            assert!(calendar.days.len() <= 8 && calendar.role_spans.is_empty());
-            for day in calendar.days.values() {
-                assert!(day.roles.len() == 1 && day.roles[&None].tools.is_empty());
-                assert!(day.unknown_roles.names.len().max(day.unknown_tools.names.len()) <= STRAY_NAMES);
-            }
         }
     }
 }

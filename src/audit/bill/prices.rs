@@ -1,6 +1,6 @@
 //! What a provider charges for tokens.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -67,7 +67,10 @@ impl ModelPrices {
 
 /// Prices by model. The default list is empty, and gives a [`Bill`](super::Bill) of tokens without costs.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PriceList(BTreeMap<Option<String>, ModelPrices>);
+pub struct PriceList {
+    /// `None` has the entry that covers all other models.
+    pub(super) by_model: BTreeMap<Option<String>, ModelPrices>,
+}
 
 impl PriceList {
     /// A list of these prices.
@@ -89,7 +92,7 @@ impl PriceList {
                 return Err(fault("stands twice".into()));
             }
         }
-        Ok(Self(list))
+        Ok(Self { by_model: list })
     }
 
     /// Reads `{"prices": [{"model", "input", "cache_read", "cache_write", "cache_write_long", "output"}]}`.
@@ -121,15 +124,6 @@ impl PriceList {
     }
 
     pub(super) fn of(&self, model: &Option<String>) -> Option<&ModelPrices> {
-        self.0.get(model).or_else(|| self.0.get(&None))
-    }
-
-    /// The models that have an entry, with `None` for the entry that covers all others.
-    pub(super) fn models(&self) -> BTreeSet<&Option<String>> {
-        self.0.keys().collect()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_model.get(model).or_else(|| self.by_model.get(&None))
     }
 }

@@ -57,8 +57,7 @@ impl Lexicon {
 
     /// The terms of prose, in order.
     pub fn prose(&mut self, text: &str) -> Vec<WordId> {
-        let mut terms =
-            self.terms(text, |word, kind| matches!(kind, Kind::Content | Kind::Pair) || is_number(word));
+        let mut terms = self.terms(text, |word, kind| kind.is_content() || is_number(word));
         terms.retain(|&term| term != INFORMATION);
         terms
     }

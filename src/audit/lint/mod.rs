@@ -1,19 +1,29 @@
 //! Faults that show in the catalogue alone.
 
-mod general;
 mod lexicon;
 mod overlap;
 mod purpose;
 
 use serde::Serialize;
+use serde_json::Value;
 
+use crate::json::{self, Fields};
 use crate::registry::{Tool, ToolId, ToolRegistry};
 use crate::text;
+use lexicon::{is_among, mentions};
 use purpose::ToolPurpose;
 
 /// A full sentence may do for a simple tool, even if it only restates the name.
 const THIN_WORDS: usize = 5;
 const OUTSIZED_SCHEMA_TOKENS: usize = 1_000;
+
+const RUNS: &str =
+    "run runs execute executes exec eval evaluate evaluates shell bash terminal repl interpreter";
+/// What a parameter that holds a program is called.
+const PROGRAMS: &str = "command commands cmd code script sql";
+/// What it may be called, if the tool names a language.
+const TEXTS: &str = "query statement expression function source input";
+const LANGUAGES: &str = "sql cypher graphql javascript js python shell bash powershell applescript";
 
 /// What [`lint`] finds. Each list is ordered by id.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -79,7 +89,7 @@ pub fn lint(registry: &ToolRegistry) -> Lint {
         overlaps: overlap::find(&purposes),
         thin_descriptions: findings(thin_description),
         outsized_schemas: findings(|purpose| outsized_schema(purpose.tool)),
-        general_tools: findings(|purpose| purpose.general.clone()),
+        general_tools: findings(|purpose| general_tool(purpose.tool)),
     }
 }
 
@@ -88,7 +98,7 @@ fn thin_description(purpose: &ToolPurpose<'_>) -> Option<String> {
     if description.is_empty() {
         return Some("it has no description".into());
     }
-    let opening = description.lines().next().unwrap_or_default();
+    let opening = description.lines().next().expect("a text that is not empty has a line");
     let words = opening.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)).count();
     let is_fragment = words <= 2 && opening == description && description.is_ascii();
     (is_fragment || (purpose.restates_name && words <= THIN_WORDS))
@@ -98,4 +108,47 @@ fn thin_description(purpose: &ToolPurpose<'_>) -> Option<String> {
 fn outsized_schema(tool: &Tool) -> Option<String> {
     let tokens = text::tokens(tool.schema_json());
     (tokens > OUTSIZED_SCHEMA_TOKENS).then(|| format!("its input schema has about {tokens} tokens"))
+}
+
+/// Why the tool seems to run whatever it is given.
+fn general_tool(tool: &Tool) -> Option<String> {
+    let name = tool.id().name();
+    let opening = text::head(tool.summary(), 200);
+    let claim = format!("{name} {opening}");
+    if !mentions(&claim, RUNS) {
+        return None;
+    }
+    let only_reads = tool.hints().read_only == Some(true) || opening.to_lowercase().contains("read-only");
+    let names_language = mentions(&claim, LANGUAGES);
+    let is_program = |key: &str| match key.to_lowercase().as_str() {
+        // A server's word is taken for a query, which a database can hold to reading, but not for a shell.
+        "sql" | "query" | "statement" if only_reads => false,
+        key => {
+            is_among(key, PROGRAMS) || (names_language && is_among(key, TEXTS)) || is_qualified_program(key)
+        }
+    };
+    let schema = tool.input_schema();
+    let properties = json::sorted_entries(schema.get("properties")?.as_object()?);
+    let has = |list| properties.iter().any(|(key, _)| is_among(key, list));
+    if mentions(name, "tool")
+        && has("name tool tool_name toolName")
+        && has("arguments args params parameters")
+    {
+        return Some("it runs other tools, by name".into());
+    }
+    let (key, _) =
+        properties.into_iter().find(|(key, property)| is_program(key) && is_free_text(property))?;
+    Some(format!("it runs whatever `{}` holds", text::excerpt(key, 60)))
+}
+
+/// `python_code` and `shell_command` are programs, and `country_code` is not.
+fn is_qualified_program(key: &str) -> bool {
+    key.split_once(['_', '-']).is_some_and(|(language, rest)| {
+        is_among(language, LANGUAGES) && (is_among(rest, PROGRAMS) || is_among(rest, TEXTS))
+    })
+}
+
+fn is_free_text(property: &Value) -> bool {
+    ["enum", "const"].iter().all(|key| property.field(key).is_none())
+        && !matches!(property.text("type"), Some("integer" | "number" | "boolean"))
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::general;
 use super::lexicon::{Lexicon, WordId, action_of, mentions};
 use crate::json::Fields;
 use crate::registry::{Tool, ToolRegistry};
@@ -40,8 +39,6 @@ pub(super) struct ToolPurpose<'a> {
     pub is_branded: bool,
     /// The description has no word beyond the name's and the server's.
     pub restates_name: bool,
-    /// Why the tool seems to run whatever it is given.
-    pub general: Option<String>,
 }
 
 /// What one server's tools have in common.
@@ -121,7 +118,6 @@ impl<'a> ToolPurpose<'a> {
             required: set(required.into_iter().flat_map(|key| lexicon.identifier(key)).collect()),
             is_branded: habits.is_branded,
             restates_name,
-            general: general::reason(tool, &schema),
         }
     }
 
