@@ -80,17 +80,18 @@ impl FeatureMatrix {
     }
 
     /// What each signal adds to the logarithm of the odds of `tool`, most first, if it is a candidate.
-    pub fn explain(&self, calibration: &Calibration, tool: usize) -> Option<Vec<(String, f32)>> {
-        let at = self.position(tool)?;
+    pub fn explain(&self, calibration: &Calibration, tool: usize) -> Vec<(String, f32)> {
+        let Some(at) = self.position(tool) else { return Vec::new() };
         let relations = self.relations(&calibration.direct)[at];
-        let (_, carried) = calibration.weights().find(|&(name, _)| name == FIRST_PASS)?;
+        let (_, carried) =
+            calibration.weights().find(|&(name, _)| name == FIRST_PASS).expect("it is a signal");
         let direct = self.candidates[at].signals.iter().map(|signal| signal * carried);
         let parts = calibration.weights().zip(direct.chain(relations));
         let mut parts: Vec<_> =
             parts.map(|((name, weight), signal)| (name.to_owned(), weight * signal)).collect();
         parts.retain(|(name, part)| *part != 0.0 && name != FIRST_PASS);
         parts.sort_by(|a, b| b.1.total_cmp(&a.1));
-        Some(parts)
+        parts
     }
 }
 

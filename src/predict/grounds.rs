@@ -41,8 +41,10 @@ pub(super) fn weigh(
     }
     let topic = Topic::of(ranking, turns, own_tools);
     let mut rest = chances;
-    let servers: Vec<_> =
-        evidence.iter().filter_map(|tools| Some((tools, rest.split_off_mut(..tools.len())?))).collect();
+    let servers: Vec<_> = evidence
+        .iter()
+        .map(|tools| (tools, rest.split_off_mut(..tools.len()).expect("each tool has a chance")))
+        .collect();
     let leading = servers.iter().map(|(_, chances)| chances.iter().sum()).fold(f32::MIN_POSITIVE, f32::max);
     for (tools, chances) in servers {
         let is_used = tools.iter().any(|tool| tool.server_called.is_some());

@@ -108,12 +108,10 @@ impl Predictor {
         permitted: &[bool],
         tool: usize,
     ) -> Vec<(String, f32)> {
-        let explained = calibration.and_then(|calibration| {
-            let context = self.context(&ranking, conversation, permitted)?;
-            FeatureMatrix::of(&context, &Evidence::by_server(&context))
-                .explain(&fitting(calibration, &context), tool)
-        });
-        explained.unwrap_or_default()
+        let Some(calibration) = calibration else { return Vec::new() };
+        let Some(context) = self.context(&ranking, conversation, permitted) else { return Vec::new() };
+        let matrix = FeatureMatrix::of(&context, &Evidence::by_server(&context));
+        matrix.explain(&fitting(calibration, &context), tool)
     }
 
     /// The signals that a calibration is fitted to.

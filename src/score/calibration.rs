@@ -67,7 +67,7 @@ pub struct Calibration {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct SavedCalibration {
     version: u32,
     weights: BTreeMap<String, f32>,
 }
@@ -81,7 +81,7 @@ impl Calibration {
     pub fn from_json(text: &str) -> Result<Self> {
         const WHAT: &str = "the calibration";
         limits::ensure(WHAT, text.len(), MAX_BYTES, "bytes")?;
-        let Saved { mut weights, .. } = json::parse_versioned(WHAT, text, VERSION)?;
+        let SavedCalibration { mut weights, .. } = json::parse_versioned(WHAT, text, VERSION)?;
         let refuse = |name: &str, problem: &str| {
             Err(Error::new(
                 ErrorKind::Format,
@@ -103,7 +103,7 @@ impl Calibration {
     /// The weights by name, with a format version. They hold no text from tools or conversations.
     pub fn to_json(&self) -> String {
         let weights = self.weights().filter(|&(_, weight)| weight != 0.0);
-        let saved = Saved {
+        let saved = SavedCalibration {
             version: VERSION,
             weights: weights.map(|(name, weight)| (name.into(), weight)).collect(),
         };
@@ -170,23 +170,5 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 impl fmt::Debug for Calibration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.weights()).finish()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_built_in_weights_are_as_the_fit_wrote_them() {
-        for text in [
-            include_str!("weights/tfidf.json"),
-            include_str!("weights/embedding.json"),
-            include_str!("weights/hybrid.json"),
-        ] {
-            let calibration = Calibration::from_json(text).unwrap();
-            assert_eq!(calibration.to_json(), text.replace('\r', ""));
-            assert!(calibration.weights().any(|(name, weight)| name == FIRST_PASS && weight > 0.5));
-        }
     }
 }

@@ -132,9 +132,9 @@ impl Hub {
         if self.offline {
             return Err(failed(format!("HF_HUB_OFFLINE is set, and `{}` does not exist", folder.display())));
         }
-        let draft = Draft::beside(&folder);
-        self.fetch_model(model, &draft.0).map_err(failed)?;
-        match fs::rename(&draft.0, &folder) {
+        let partial = PartialDownload::beside(&folder);
+        self.fetch_model(model, &partial.0).map_err(failed)?;
+        match fs::rename(&partial.0, &folder) {
             // Another process may have finished first, which is as good.
             Err(cause) if !folder.is_dir() => Err(failed(unwritable(&folder, cause))),
             _ => Ok(folder),
@@ -285,9 +285,9 @@ impl Repository {
 }
 
 /// A folder that takes the model's place in one rename, or else is removed.
-struct Draft(PathBuf);
+struct PartialDownload(PathBuf);
 
-impl Draft {
+impl PartialDownload {
     fn beside(folder: &Path) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         // Containers that share a cache often share process ids too.
@@ -297,7 +297,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for PartialDownload {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.0);
     }

@@ -1,7 +1,6 @@
 //! Raises the scores of the tools that served similar requests.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::tfidf::{RequestIndex, TextField};
 use super::{Usage, Visibility};
@@ -23,15 +22,8 @@ const POPULAR_SHARE: f32 = 0.05;
 /// The uses at which a tool's vocabulary counts half. One request says little about the next.
 const TRUSTED_USES: f32 = 4.0;
 
-/// A [`Usage`] beside one registry. It compares words, so it needs no vectors.
+/// An index of a [`Usage`]. It compares words, so it needs no vectors, and it serves any registry.
 pub(super) struct Learned {
-    index: Arc<UsageIndex>,
-    /// For each used tool, its position in the registry.
-    positions: Vec<Option<u32>>,
-}
-
-/// It does not depend on the registry, so every gate that derives from another shares it.
-struct UsageIndex {
     /// Each tool that was used, in order, and its count of uses.
     used: Vec<(ToolId, f32)>,
     /// A document for each used tool, of all its requests.
@@ -42,14 +34,14 @@ struct UsageIndex {
 }
 
 impl Learned {
-    pub fn new(usage: &Usage, registry: &ToolRegistry) -> Self {
+    pub fn new(usage: &Usage) -> Self {
         let mut by_tool = BTreeMap::<_, Vec<_>>::new();
         for entry in usage.entries() {
             entry.tools.iter().for_each(|id| by_tool.entry(id).or_default().push(&*entry.request));
         }
         let ids: Vec<_> = by_tool.keys().copied().collect();
         let numbers = |tools: &[ToolId]| tools.iter().filter_map(|id| ids.binary_search(&id).ok()).collect();
-        let index = UsageIndex {
+        Self {
             used: by_tool.iter().map(|(&id, requests)| (id.clone(), requests.len() as f32)).collect(),
             vocabularies: RequestIndex::new(TextField::Requests, by_tool.values().cloned()),
             requests: RequestIndex::new(
@@ -57,19 +49,14 @@ impl Learned {
                 usage.entries().map(|entry| vec![&*entry.request]),
             ),
             served: usage.entries().map(|entry| numbers(&entry.tools)).collect(),
-        };
-        Self { index: Arc::new(index), positions: Vec::new() }.for_registry(registry)
-    }
-
-    pub fn for_registry(&self, registry: &ToolRegistry) -> Self {
-        let positions = self.index.used.iter().map(|(id, _)| Some(registry.position(id.as_str())? as u32));
-        Self { index: self.index.clone(), positions: positions.collect() }
+        }
     }
 
     /// Tools that were never used keep their scores. Uses of tools that are not listed count for nothing.
-    pub fn raise(&self, text: &str, visibility: &Visibility, scores: &mut [f32]) {
-        let UsageIndex { used, vocabularies, requests, served } = &*self.index;
-        let listed = |at: usize| Some(self.positions[at]? as usize).filter(|&tool| visibility.lists(tool));
+    pub fn raise(&self, text: &str, registry: &ToolRegistry, visibility: &Visibility, scores: &mut [f32]) {
+        let Self { used, vocabularies, requests, served } = self;
+        let positions: Vec<_> = used.iter().map(|(id, _)| registry.position(id.as_str())).collect();
+        let listed = |at: usize| positions[at].filter(|&tool| visibility.lists(tool));
         let tools_of = |request: usize| served[request].iter().filter_map(|&used| listed(used));
         let known_tools = Visibility::new(used.len(), None, |used| listed(used).is_some());
         let known_requests =
@@ -85,7 +72,7 @@ impl Learned {
 
         // Popularity counts only as far as the text asks for any tool at all.
         let best = visibility.best(scores);
-        let popular = POPULAR_SHARE * known_requests.listed_count() as f32;
+        let popular = POPULAR_SHARE * known_requests.listed_count as f32;
         let mut raise = |tool: usize, share: f32| scores[tool] += share * (1.0 - scores[tool]);
         for (number, likeness) in vocabularies.scores(text, &known_tools).into_iter().enumerate() {
             let (Some(tool), (_, uses)) = (listed(number), &used[number]) else { continue };

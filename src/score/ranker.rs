@@ -27,8 +27,7 @@ impl Ranker {
     }
 
     pub fn with_registry(&self, registry: &ToolRegistry) -> Result<Self> {
-        let learned = self.learned.as_ref().map(|old| Arc::new(old.for_registry(registry)));
-        Ok(Self { learned, ..Self::indexed(registry, &*self.scorer, &self.lexical)? })
+        Ok(Self { learned: self.learned.clone(), ..Self::indexed(registry, &*self.scorer, &self.lexical)? })
     }
 
     /// Both scorers reuse what they can of their present index.
@@ -39,7 +38,7 @@ impl Ranker {
     }
 
     pub fn with_usage(&self, usage: &Usage) -> Self {
-        Self { learned: Some(Arc::new(Learned::new(usage, &self.registry))), ..self.clone() }
+        Self { learned: Some(Arc::new(Learned::new(usage))), ..self.clone() }
     }
 
     pub fn with_vectors(&self, vectors: Vectors) -> Self {
@@ -88,7 +87,7 @@ impl Ranking<'_> {
         let request = BoundedText::new(text);
         let (mut scores, fallback) = self.unlearned(request.text());
         if let Some(learned) = &self.ranker.learned {
-            learned.raise(request.text(), self.lexical.visibility(), &mut scores);
+            learned.raise(request.text(), &self.ranker.registry, self.lexical.visibility(), &mut scores);
         }
         (scores, fallback)
     }

@@ -105,7 +105,7 @@ impl<'a> Query<'a> {
 
     /// Which of a scorer's `tools` count. A scorer inside one of the host's may have indexed another registry than the gate's.
     pub(super) fn visibility(&self, tools: usize) -> Visibility {
-        let of_agent = self.view.map(View::visibility).filter(|visibility| visibility.tools() == tools);
+        let of_agent = self.view.map(View::visibility).filter(|visibility| visibility.tools == tools);
         of_agent.cloned().unwrap_or_else(|| Visibility::all(tools))
     }
 

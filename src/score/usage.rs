@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::registry::ToolId;
 use crate::text::bounded::BoundedText;
 use crate::text::words::{self, Kind};
@@ -44,20 +44,20 @@ const ID_BYTES: usize = 2 * limits::NAME_BYTES + 1;
 pub struct Usage {
     capacity: usize,
     /// By the order in which they were last learned.
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, ServedRequest>,
     by_request: BTreeMap<Arc<str>, u64>,
 }
 
 /// A request and the tools that served it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct ServedRequest {
     pub request: Arc<str>,
     /// Oldest first.
     pub tools: Vec<ToolId>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved<E> {
+struct SavedUsage<E> {
     version: u32,
     capacity: usize,
     requests: Vec<E>,
@@ -103,7 +103,8 @@ impl Usage {
 
     /// The saved form.
     pub fn to_json(&self) -> String {
-        let saved = Saved { version: VERSION, capacity: self.capacity, requests: self.entries().collect() };
+        let saved =
+            SavedUsage { version: VERSION, capacity: self.capacity, requests: self.entries().collect() };
         serde_json::to_string(&saved).expect("usage is plain data")
     }
 
@@ -113,17 +114,17 @@ impl Usage {
     /// If it is damaged, too large, or comes from a newer release.
     pub fn from_json(json: &str) -> Result<Self> {
         limits::ensure(WHAT, json.len(), limits::CATALOGUE_BYTES, "bytes")?;
-        let saved: Saved<Entry> = json::parse_versioned(WHAT, json, VERSION)?;
-        let damaged = |cause: String| Error::new(ErrorKind::Format, format!("{WHAT} is damaged: {cause}"));
+        let saved: SavedUsage<ServedRequest> = json::parse_versioned(WHAT, json, VERSION)?;
         if saved.requests.len() > saved.capacity {
             let (requests, capacity) = (saved.requests.len(), saved.capacity);
-            return Err(damaged(format!("it has {requests} requests and a capacity of {capacity}")));
+            let cause = format!("it has {requests} requests and a capacity of {capacity}");
+            return Err(json::damaged(WHAT, cause));
         }
         let mut usage = Self::with_capacity(saved.capacity);
-        for (number, Entry { request, tools }) in (1..).zip(saved.requests) {
+        for (number, ServedRequest { request, tools }) in (1..).zip(saved.requests) {
             if request.len() > REQUEST_BYTES || tools.len() > TOOLS_PER_REQUEST {
                 let limit = format!("{REQUEST_BYTES} bytes or {TOOLS_PER_REQUEST} tools");
-                return Err(damaged(format!("request #{number} has more than {limit}")));
+                return Err(json::damaged(WHAT, format!("request #{number} has more than {limit}")));
             }
             tools.into_iter().for_each(|tool| usage.insert(&request, tool));
         }
@@ -131,14 +132,15 @@ impl Usage {
     }
 
     /// Oldest first.
-    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &ServedRequest> {
         self.entries.values()
     }
 
     fn insert(&mut self, request: &str, tool: ToolId) {
         let order = self.entries.last_key_value().map_or(0, |(order, _)| order + 1);
-        let mut entry =
-            self.remove(request).unwrap_or_else(|| Entry { request: request.into(), tools: Vec::new() });
+        let mut entry = self
+            .remove(request)
+            .unwrap_or_else(|| ServedRequest { request: request.into(), tools: Vec::new() });
         entry.tools.retain(|other| *other != tool);
         entry.tools.push(tool);
         entry.tools.drain(..entry.tools.len().saturating_sub(TOOLS_PER_REQUEST));
@@ -151,7 +153,7 @@ impl Usage {
         }
     }
 
-    fn remove(&mut self, request: &str) -> Option<Entry> {
+    fn remove(&mut self, request: &str) -> Option<ServedRequest> {
         self.entries.remove(&self.by_request.remove(request)?)
     }
 }

@@ -96,9 +96,7 @@ impl Vectors {
     /// # Errors
     /// If the bytes are damaged, or come from a newer release.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let damaged = |cause| {
-            Error::new(ErrorKind::Format, format!("{WHAT} is damaged: {cause}; delete it and index again"))
-        };
+        let damaged = |cause| json::damaged(WHAT, format!("{cause}; delete it and index again"));
         let cut_short = || damaged("it is cut short");
         let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| {
             Error::new(ErrorKind::Format, "this is not a vector file that `Vectors::to_bytes` wrote")

@@ -17,8 +17,9 @@ pub(crate) struct Visibility {
     scored: Arc<[Range<usize>]>,
     /// A flag for each tool, or none if every tool is listed.
     listed: Arc<[bool]>,
-    listed_count: usize,
-    tools: usize,
+    pub(super) listed_count: usize,
+    /// How many tools there are, of any kind.
+    pub(super) tools: usize,
 }
 
 impl Visibility {
@@ -38,15 +39,6 @@ impl Visibility {
         scored.iter().cloned().flatten().for_each(|tool| listed[tool] = lists(tool));
         let listed_count = listed.iter().filter(|&&is_listed| is_listed).count();
         Self { scored, listed: listed.into(), listed_count, tools }
-    }
-
-    /// How many tools there are, of any kind.
-    pub fn tools(&self) -> usize {
-        self.tools
-    }
-
-    pub fn listed_count(&self) -> usize {
-        self.listed_count
     }
 
     pub fn is_all(&self) -> bool {

@@ -175,6 +175,17 @@ fn a_repeated_query_is_embedded_once_and_an_empty_one_never() {
 }
 
 #[test]
+fn confidence_falls_for_an_unread_script_and_for_many_sentences() {
+    let confidence = |text, english_only| {
+        EmbeddingScorer::without_embedder("any").english_only(english_only).confidence(&Query::new(text))
+    };
+    assert_eq!(confidence("Où est mon colis?", true), 1.0);
+    assert_eq!(confidence("날씨 알려줘", false), 1.0);
+    assert!(confidence("날씨 알려줘", true) < 0.3);
+    assert!(confidence("Do this. Do that. Do more.", false) < 0.7);
+}
+
+#[test]
 fn saved_vectors_give_the_same_scores_without_embedding() {
     let scores =
         |scorer: &EmbeddingScorer| scorer.index(&registry()).unwrap().score(&Query::new("lamp")).unwrap();

@@ -348,6 +348,19 @@ fn a_calibration_survives_saving() {
 }
 
 #[test]
+fn the_built_in_weights_are_as_the_fit_wrote_them() {
+    for text in [
+        include_str!("../../src/score/weights/tfidf.json"),
+        include_str!("../../src/score/weights/embedding.json"),
+        include_str!("../../src/score/weights/hybrid.json"),
+    ] {
+        assert_eq!(Calibration::from_json(text).unwrap().to_json(), text.replace('\r', ""));
+        let saved: Value = serde_json::from_str(text).unwrap();
+        assert!(saved["weights"]["pass.first"].as_f64().unwrap() > 0.5);
+    }
+}
+
+#[test]
 fn a_first_version_calibration_keeps_its_meaning() {
     let saved = Calibration::from_json(include_str!("../fixtures/calibration-v1.json")).unwrap();
     let gate = Gate::new(registry()).with_calibration(saved);

@@ -223,6 +223,19 @@ fn any_text_gives_scores_in_range() {
 }
 
 #[test]
+fn the_terms_of_an_explanation_add_up_to_the_score() {
+    let harbor = listing(&[("open_ticket", "Start a ticket in the Bank of Mars")]);
+    let shop = json!([{"name": "cart_get", "description": "Works with GitHub"}, {"name": "turn_on"}]);
+    let builder = ToolRegistry::builder().server("harbor-mcp", &harbor).unwrap();
+    let scorer = TfIdf::new().index(&builder.server("shop", &shop).unwrap().build().unwrap()).unwrap();
+    let query = Query::new("tickets about Mars, and nothing else at all");
+    let terms = scorer.explain(&query, 0);
+    assert_eq!(terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(), ["ticket", "mar"]);
+    let sum: f32 = terms.iter().map(|(_, share)| share).sum();
+    assert!((sum - scorer.score(&query).unwrap()[0]).abs() < 1e-6);
+}
+
+#[test]
 fn a_hybrid_weighs_its_scorers_by_weight_and_confidence() {
     let registry = registry(&listing(&OFFICE[..2]));
     let scores = |hybrid: Hybrid| hybrid.index(&registry)?.score(&Query::new("x"));

@@ -332,7 +332,7 @@ impl IntentScorer for EmbeddingScorer {
         let (unrelated, identical) = self.cosine_range;
         for server in query.visibility(scores.len()).servers(registry) {
             let start = registry.positions_of(server).start;
-            for (place, vector) in self.rows.get(server).into_iter().flatten() {
+            for (place, vector) in self.rows.get(server).expect("each server has rows") {
                 let cosine = ArrayView1::from(&**vector).dot(&asked);
                 let score = ((cosine - unrelated) / (identical - unrelated)).clamp(0.0, 1.0);
                 scores[start + place] = score.max(scores[start + place]);
@@ -364,10 +364,10 @@ impl fmt::Debug for EmbeddingScorer {
 }
 
 fn first_chars(text: &str, chars: usize) -> &str {
-    text.char_indices().nth(chars).and_then(|(end, _)| text.get(..end)).unwrap_or(text)
+    text.char_indices().nth(chars).map_or(text, |(end, _)| text.split_at(end).0)
 }
 
 fn last_chars(text: &str, chars: usize) -> &str {
     let start = text.char_indices().rev().take(chars).last().map_or(text.len(), |(start, _)| start);
-    text.get(start..).unwrap_or_default()
+    text.split_at(start).1
 }

@@ -58,16 +58,3 @@ fn spaced(identifier: &str) -> String {
     }
     words
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn confidence_falls_for_an_unread_script_and_for_many_sentences() {
-        assert_eq!(confidence("Où est mon colis?", true), 1.0);
-        assert_eq!(confidence("날씨 알려줘", false), 1.0);
-        assert!(confidence("날씨 알려줘", true) < 0.3);
-        assert!(confidence("Do this. Do that. Do more.", false) < 0.7);
-    }
-}

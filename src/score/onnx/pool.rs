@@ -36,21 +36,18 @@ impl<T> Pool<T> {
     }
 
     fn take(&self, open: impl Fn() -> Option<T>) -> T {
-        let mut state = lock(&self.state);
+        let is_exhausted = |stock: &mut Stock<T>| stock.idle.is_empty() && stock.unopened == 0;
         loop {
+            let waited = self.returned.wait_while(lock(&self.state), is_exhausted);
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner);
             if let Some(item) = state.idle.pop() {
                 return item;
-            }
-            if state.unopened == 0 {
-                state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner);
-                continue;
             }
             state.unopened -= 1;
             drop(state);
             if let Some(item) = open() {
                 return item;
             }
-            state = lock(&self.state);
         }
     }
 }

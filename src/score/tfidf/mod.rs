@@ -194,13 +194,4 @@ mod tests {
             assert_eq!(containing(word), [false; 3], "{word}");
         }
     }
-
-    #[test]
-    fn the_terms_of_an_explanation_add_up_to_the_score() {
-        let text = "tickets about Mars, and nothing else at all";
-        let terms = scorer().explain(&Query::new(text), 0);
-        assert_eq!(terms.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>(), ["ticket", "mar"]);
-        let sum: f32 = terms.iter().map(|(_, share)| share).sum();
-        assert!((sum - scorer().score(&Query::new(text)).unwrap()[0]).abs() < 1e-6);
-    }
 }

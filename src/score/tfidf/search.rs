@@ -94,7 +94,7 @@ impl<'a> TermSearch<'a> {
 
     /// What the terms add up to in each document, for a text of `length` words.
     fn sums(&self, weight: impl Fn(&SoughtTerm<'a>) -> f32, length: f32) -> Vec<f32> {
-        let mut sums = vec![0.0; self.corpus.visibility.tools()];
+        let mut sums = vec![0.0; self.corpus.visibility.tools];
         let scale = length.max(1.0).powf(-LENGTH_POWER);
         for term in self.terms.values().filter(|term| weight(term) > 0.0) {
             let factor = scale * weight(term) * term.rarity;
@@ -156,7 +156,7 @@ impl<'a> TermSearch<'a> {
             let (hits, visibility): (Vec<_>, _) = (corpus.hits(text).collect(), &corpus.visibility);
             let having = hits.iter().flat_map(|hits| hits.each()).filter(|&(at, _)| visibility.lists(at));
             let idf =
-                |having: usize| ((visibility.listed_count() as f32 + PADDING) / having.max(1) as f32).ln();
+                |having: usize| ((visibility.listed_count as f32 + PADDING) / having.max(1) as f32).ln();
             SoughtTerm { weights: [0.0; MAX_CLAUSES], rarity: idf(having.count()) / idf(1), hits }
         });
         let in_clause = &mut term.weights[self.lengths.len()];

@@ -13,10 +13,13 @@ const SATURATION: f32 = 2.0;
 /// For each term, the documents that have it and what it is worth there.
 pub(super) struct Segment {
     pub documents: usize,
-    /// Sorted.
-    terms: Box<[Box<str>]>,
-    /// Where each term's postings start, and where the last one's end.
-    starts: Box<[u32]>,
+    /// Sorted by text.
+    terms: Box<[Term]>,
+}
+
+struct Term {
+    text: Box<str>,
+    /// In order of document.
     postings: Box<[Posting]>,
 }
 
@@ -30,17 +33,15 @@ pub(super) struct Posting {
 impl Segment {
     /// In order of document. Empty if no document has the term.
     pub fn postings(&self, term: &str) -> &[Posting] {
-        self.terms.binary_search_by(|other| (**other).cmp(term)).map_or(&[], |at| self.postings_at(at))
+        self.terms
+            .binary_search_by(|other| (*other.text).cmp(term))
+            .map_or(&[], |at| &self.terms[at].postings)
     }
 
     /// The longer terms that start with `stem`, in order.
     pub fn extending(&self, stem: &str) -> impl Iterator<Item = &str> {
-        let later = &self.terms[self.terms.partition_point(|term| **term <= *stem)..];
-        later.iter().map(|term| &**term).take_while(move |term| term.starts_with(stem))
-    }
-
-    fn postings_at(&self, term: usize) -> &[Posting] {
-        &self.postings[self.starts[term] as usize..self.starts[term + 1] as usize]
+        let later = &self.terms[self.terms.partition_point(|term| *term.text <= *stem)..];
+        later.iter().map(|term| &*term.text).take_while(move |term| term.starts_with(stem))
     }
 }
 
@@ -78,24 +79,20 @@ impl SegmentBuilder {
             self.documents += 1;
         }
         let copy = |old: &Posting| Some(Posting { document: moved[old.document as usize]?, ..*old });
-        for (at, term) in source.terms.iter().enumerate() {
-            let stem = self.stems.number(term);
-            self.postings_of(stem).extend(source.postings_at(at).iter().filter_map(copy));
+        for term in &source.terms {
+            let stem = self.stems.number(&term.text);
+            self.postings_of(stem).extend(term.postings.iter().filter_map(copy));
         }
     }
 
     pub fn finish(self) -> Segment {
         // Links number their stems here too, so some stems are in no document.
-        let used = (0..).zip(&self.postings).filter(|(_, postings)| !postings.is_empty());
-        let mut used: Vec<_> = used.map(|(stem, postings)| (self.stems.text(stem), postings)).collect();
-        used.sort_unstable_by_key(|&(term, _)| term);
-        let (mut starts, mut postings) = (vec![0], Vec::new());
-        for (_, own) in &used {
-            postings.extend_from_slice(own);
-            starts.push(postings.len() as u32);
-        }
-        let terms = used.iter().map(|&(term, _)| term.into()).collect();
-        Segment { documents: self.documents, terms, starts: starts.into(), postings: postings.into() }
+        let used = (0..).zip(self.postings).filter(|(_, postings)| !postings.is_empty());
+        let mut terms: Box<[_]> = used
+            .map(|(stem, postings)| Term { text: self.stems.text(stem).into(), postings: postings.into() })
+            .collect();
+        terms.sort_unstable_by(|a, b| a.text.cmp(&b.text));
+        Segment { documents: self.documents, terms }
     }
 
     fn postings_of(&mut self, stem: u32) -> &mut Vec<Posting> {
