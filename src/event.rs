@@ -17,6 +17,20 @@ pub(crate) const FORMAT: u32 = 1;
 /// The label that says whose cache and prices apply.
 pub(crate) const MODEL_LABEL: &str = "model";
 
+/// What a loader's [events](crate::LazyLoader::take_events) hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Recording {
+    /// No events are kept.
+    #[default]
+    Off,
+    /// Tools, reasons, scores, tokens and outcomes, but no user text, query or arguments.
+    Decisions,
+    /// Also the user's latest message, search queries, and the names and arguments that the model sent.
+    WithContent,
+}
+
 /// One selection, search, call or outcome, or the tokens of one response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -83,6 +83,7 @@ pub mod loader;
 pub mod registry;
 mod render;
 mod results;
+mod saved;
 pub mod score;
 #[cfg(feature = "script")]
 pub mod script;

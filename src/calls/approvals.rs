@@ -92,8 +92,8 @@ impl Approval {
             definition: seen.map(|tool| tool.hash()),
             values,
             is_exact: *remember == Remember::SameArguments,
-            answers: call.reasons.iter().map(|reason| reason.rule.clone()).collect(),
-            causes: call.reasons.iter().flat_map(|reason| &reason.causes).copied().collect(),
+            answers: call.reasons.iter().map(|reason| reason.0.rule.clone()).collect(),
+            causes: call.reasons.iter().flat_map(|reason| &reason.0.causes).copied().collect(),
             made_by: None,
         })
     }

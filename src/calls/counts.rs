@@ -1,20 +1,12 @@
 //! The counts and totals of a conversation's calls, which a loader shares with its forks.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::Record;
+use super::{Counts, Record};
 use crate::event::Outcome;
 use crate::gate::call_rules::{Tallies, Tally};
 use crate::registry::ToolId;
 use crate::wire::Digest;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Counts {
-    pub total: Tallies,
-    /// Each loader's part of `total`, so that merging the counts of two loaders takes no call twice.
-    pub shares: BTreeMap<Digest, Arc<Tallies>>,
-}
 
 impl Counts {
     /// Adds a call that was let through to a share, or takes the call off again.

@@ -1,6 +1,6 @@
 //! What the ledger is told of a request's history.
 
-use super::{CallKind, Receipt, Record, Standing};
+use super::{Announcement, CallKind, Receipt, Record, Standing};
 use crate::wire::{Digest, ToolCall};
 
 /// A request's history, as it stands to the last request's.
@@ -30,19 +30,6 @@ impl NewHistory {
     pub fn continues(&self) -> bool {
         matches!(self.announcement, Announcement::Compaction | Announcement::Rewrite)
     }
-}
-
-/// What the host has said about a request. Where it says several things, the last variant stands, since a
-/// history that is called both a compaction and a branch could be either, and a branch is the safe reading.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Announcement {
-    #[default]
-    None,
-    /// It is the last request with some messages rewritten, or in another dialect.
-    Rewrite,
-    /// It stands for the last request, the response to it, and that response's results.
-    Compaction,
-    Branch,
 }
 
 /// A call and its result in a history.

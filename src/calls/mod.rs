@@ -14,11 +14,11 @@ mod verdict;
 
 pub(crate) use approvals::Approvals;
 pub use approvals::{Approval, Remember};
-pub(crate) use counts::{Counts, Family};
+pub(crate) use counts::Family;
 pub(crate) use held::HeldCalls;
-pub(crate) use history::{Announcement, Exchange, NewHistory, UncheckedCall};
+pub(crate) use history::{Exchange, NewHistory, UncheckedCall};
 pub(crate) use ledger::Ledger;
-pub(crate) use record::{CallKind, Carry, NumberedCall, Origin, Receipt, Record, Standing};
+pub(crate) use record::NumberedCall;
 pub(crate) use route::{GateTools, Route, host_tool};
 pub use verdict::{Call, ConfirmationReason, Verdict};
 pub(crate) use verdict::{CheckedCall, ticket};
@@ -27,6 +27,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::{EventKind, Outcome, OutcomeEvent};
 use crate::event_queue::EventQueue;
 
+pub(crate) use crate::saved::v3::{Announcement, CallKind, Carry, Counts, Origin, Receipt, Record, Standing};
 use crate::text;
 use crate::wire::Digest;
 

@@ -11,6 +11,7 @@ use crate::gate::judge::Question;
 use crate::gate::{Gate, HOST_SERVER, Risk};
 use crate::json;
 use crate::registry::ToolId;
+use crate::saved::v3;
 use crate::wire::{Digest, Reply, SentCall, ToolCall};
 
 /// What the host should do with a call. Owned and `Send`, so calls can run while the loader moves on.
@@ -51,37 +52,30 @@ pub(crate) struct CheckedCall {
 
 /// One reason why a call needs confirmation. It displays as a sentence for the person who is asked.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ConfirmationReason {
-    pub(crate) rule: Option<String>,
-    pub(crate) message: String,
-    pub(crate) causes: Vec<Digest>,
-}
+pub struct ConfirmationReason(pub(crate) v3::ConfirmationReason);
 
 impl ConfirmationReason {
     pub(crate) fn new(question: &Question<'_>) -> Self {
-        Self {
-            rule: question.rule.map(str::to_owned),
-            message: question.message.clone(),
-            causes: question.causes.clone(),
-        }
+        let (message, causes) = (question.message.clone(), question.causes.clone());
+        Self(v3::ConfirmationReason { rule: question.rule.map(str::to_owned), message, causes })
     }
 
     /// Whether a person who read this knows what `question` asks. A host's check may word itself anew each time.
     pub(crate) fn tells(&self, question: &Question<'_>) -> bool {
-        let has_causes = question.causes.iter().all(|cause| self.causes.contains(cause));
+        let has_causes = question.causes.iter().all(|cause| self.0.causes.contains(cause));
         self.rule() == question.rule
-            && (has_causes || question.is_from_check || self.message == question.message)
+            && (has_causes || question.is_from_check || self.0.message == question.message)
     }
 
     /// The name of the call rule or call check that asks. `None` if the tool's risk does.
     pub fn rule(&self) -> Option<&str> {
-        self.rule.as_deref()
+        self.0.rule.as_deref()
     }
 }
 
 impl fmt::Display for ConfirmationReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.message)
+        f.pad(&self.0.message)
     }
 }
 
@@ -112,7 +106,7 @@ impl CheckedCall {
     pub fn saved_bytes(&self) -> usize {
         const OTHER_FIELDS: usize = 256;
         let reasons = self.reasons.iter().map(|reason| {
-            json::size(&(&reason.rule, &reason.message, &reason.causes, "rule, message, causes"))
+            json::size(&(&reason.0.rule, &reason.0.message, &reason.0.causes, "rule, message, causes"))
         });
         let changed =
             (self.arguments != self.sent.arguments).then(|| json::size(&json::canonical(&self.arguments)));

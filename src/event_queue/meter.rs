@@ -1,36 +1,8 @@
 //! Sets a response's reported tokens beside the cache hits that were due, and beside an estimate without the gate.
 
 use crate::event::{PrefixBreak, UsageEvent};
+use crate::saved::v3::{BilledRequest, Meter, RequestSize};
 use crate::wire::TokenUsage;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Meter {
-    pub request: RequestSize,
-    /// The last request whose usage was recorded, while the history still starts with it.
-    pub billed: Option<BilledRequest>,
-}
-
-/// The latest request, in estimated tokens.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct RequestSize {
-    pub total: u64,
-    /// The part that the next request will not repeat.
-    pub reminders: u64,
-    pub tools: u64,
-    /// What `tools` would be with every permitted tool sent.
-    pub catalogue: u64,
-    /// The request only answers searches or calls of unloaded tools, so a host without the gate would not send it.
-    pub is_detour: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct BilledRequest {
-    /// The input that the provider reported, less the reminders' share.
-    pub lasting_input: u64,
-    pub tools: u64,
-    /// The gate has changed the declared tools since, which loses the cache.
-    pub is_displaced: bool,
-}
 
 impl Meter {
     pub fn note_request(&mut self, request: RequestSize, prefix_break: Option<PrefixBreak>) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::check::already_ran;
-use super::saved::SavedBatches;
+use super::save::SavedBatches;
 use super::{LazyLoader, history};
 use crate::calls::{Call, Record, Route, Verdict, host_tool};
 use crate::error::{Error, ErrorKind, Result};

@@ -18,7 +18,7 @@ impl LoaderBuilder {
     /// has over a quarter is [shortened](LongResults).
     pub fn small_model(self, context_tokens: usize) -> Self {
         let (tokens, usual) = (u32::try_from(context_tokens).unwrap_or(u32::MAX), LongResults::new());
-        let over = usual.over.min(tokens / 4);
+        let over = usual.0.over.min(tokens / 4);
         let mut small =
             self.delivery(Delivery::Append).long_results(usual.over(over).show((over / 4).max(200)));
         small.0.context_tokens = Some(tokens);
@@ -149,7 +149,7 @@ impl LoaderBuilder {
     /// Sets which results are sent in short, for the model to read on with `read_result`. By default those are a
     /// registered tool's results of over 8,000 tokens. With `None` all are sent whole, and that tool is not declared.
     pub fn long_results(mut self, sizes: impl Into<Option<LongResults>>) -> Self {
-        self.0.long_results = sizes.into();
+        self.0.long_results = sizes.into().map(|sizes| sizes.0);
         self
     }
 

@@ -1,7 +1,5 @@
 //! Telling the host's part of a request from the gate's.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde_json::Value;
 
 use super::Phrase;
@@ -15,25 +13,11 @@ use crate::gate::Access;
 use crate::json::Fields;
 use crate::registry::{Diagnostic, Tool, ToolRegistry, definition_body, names, summary};
 use crate::results::{READ_DESCRIPTION, READ_TOOL};
+pub(super) use crate::saved::v3::HostTools;
 use crate::wire::{Body, NATIVE_SEARCH, ToolCall};
 
 /// Bounds the text on the host's tools that each request is compared with.
 const ABOUT_BYTES: usize = 8_000;
-
-/// The tools that the host declares itself.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct HostTools {
-    /// Those in the last request's `tools`.
-    pub in_request: BTreeSet<String>,
-    /// Those that the host added inside the history, which the provider may be storing.
-    pub in_history: BTreeSet<String>,
-    /// Names under which the host declared registered tools. They stay gated, even once the registry differs.
-    pub aliases: BTreeMap<String, String>,
-    /// The names and summaries of those in the last request's `tools`.
-    pub about: String,
-    /// The last request came with the gate's tool for long results, so it was a prepared one.
-    pub has_our_read_tool: bool,
-}
 
 impl HostTools {
     /// Takes out of a request all that is the gate's, and returns the names in its `tool_choice`.

@@ -9,7 +9,7 @@ use super::options::Options;
 use super::prompt::{Prompt, narrow};
 use super::search::SearchQuery;
 use super::shown::{Given, Shown};
-use super::{Batches, LoaderBuilder, Prepared, Request, Step, prepare, preview, saved};
+use super::{Batches, LoaderBuilder, Prepared, Request, Step, prepare, preview, save};
 use crate::calls::{Announcement, Approval, Call, Calls, Remember, Route, Verdict};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Event, Outcome};
@@ -516,6 +516,6 @@ impl LazyLoader {
     /// # Errors
     /// If the text is damaged, too large, or from a newer release.
     pub fn from_json(json: &str) -> Result<Self> {
-        saved::open(json)
+        save::open(json)
     }
 }

@@ -13,7 +13,7 @@ mod preview;
 pub(crate) mod prompt;
 mod report;
 mod results;
-mod saved;
+mod save;
 mod search;
 pub(crate) mod shown;
 
@@ -22,8 +22,8 @@ pub use builder::LoaderBuilder;
 pub use lazy_loader::LazyLoader;
 pub use prepare::{Prepared, Step};
 pub use preview::Request;
-pub use prompt::Phrase;
 pub use report::Report;
 
 pub use crate::calls::{Approval, Call, ConfirmationReason, Remember, Verdict};
-pub use crate::event_queue::Recording;
+pub use crate::event::Recording;
+pub use crate::render::Phrase;

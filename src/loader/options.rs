@@ -2,45 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::prompt::Phrase;
-use super::prompt::wording::{SCRIPT_TOOL, Wording};
+use super::prompt::wording::SCRIPT_TOOL;
+use super::{Phrase, Recording};
 use crate::calls::GateTools;
 use crate::error::{Error, ErrorKind, Result};
-use crate::event_queue::Recording;
 use crate::registry::{Tool, is_wire_name};
 use crate::results::{LongResults, READ_TOOL};
-use crate::stub::Language;
+pub(super) use crate::saved::v3::Options;
+use crate::saved::v3::Wording;
 use crate::wire::{
     Caching, Capabilities, Declaration, Delivery, Dialect, Joining, Placement, Purpose, SearchTool,
 };
-
-#[derive(Clone, Debug)]
-pub(crate) struct Options {
-    pub dialect: Option<Dialect>,
-    pub delivery: Delivery,
-    pub wording: Wording,
-    pub host_tools: BTreeSet<String>,
-    pub search: bool,
-    pub string_arguments: bool,
-    pub joining: Joining,
-    /// The host allows them. See [`Self::uses_signatures`].
-    pub signatures: bool,
-    /// `None` leaves it to [`Self::puts_index_outside_tools`].
-    pub index_outside_tools: Option<bool>,
-    pub run_unloaded: bool,
-    pub caching: Caching,
-    pub shadow: bool,
-    pub loaded_token_cap: u32,
-    pub utilisation_floor: f64,
-    pub scripts: Option<Language>,
-    pub allowed_callers: Vec<String>,
-    pub recording: Recording,
-    pub long_results: Option<LongResults>,
-    /// The size of a small model's context.
-    pub context_tokens: Option<u32>,
-    /// A session's tools that carry only calls of a lower risk. They are not saved.
-    pub narrower_call_tools: &'static [&'static str],
-}
 
 /// Below this, the gate's own tools would leave a model no room.
 const LEAST_CONTEXT_TOKENS: u32 = 2_048;
@@ -65,7 +37,7 @@ impl Options {
             scripts: None,
             allowed_callers: Vec::new(),
             recording: Recording::Off,
-            long_results: Some(LongResults::new()),
+            long_results: Some(LongResults::new().0),
             context_tokens: None,
             narrower_call_tools: &[],
         }

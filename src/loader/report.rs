@@ -1,14 +1,14 @@
 use std::collections::BTreeMap;
 
-use super::history::{Alignment, Change, PrefixDigests};
+use super::history::{Alignment, Change};
 use super::plan::Plan;
 use super::prompt::{Knowledge, total};
 use super::{LazyLoader, results};
 use crate::calls::CallKind;
 use crate::event::{EventKind, PrefixBreak, RequestEvent, Ruling};
-use crate::event_queue::RequestSize;
 use crate::gate::{Decision, Selection};
 use crate::registry::{Diagnostic, ToolRegistry};
+use crate::saved::v3::{PrefixDigests, RequestSize};
 use crate::wire::{Declaration, Digest, Item, ItemCall, Refusal, Speaker};
 use crate::{limits, text};
 

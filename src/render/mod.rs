@@ -4,6 +4,7 @@ mod hint;
 pub(crate) mod index;
 pub(crate) mod legend;
 mod notation;
+mod phrase;
 mod signature;
 pub mod stub;
 mod tree;
@@ -11,6 +12,7 @@ mod tree;
 use serde_json::Value;
 
 use self::notation::quoted;
+pub use self::phrase::Phrase;
 use self::tree::{Tree, referenced_name};
 use crate::registry::{Signature, Tool, schema};
 use crate::text;

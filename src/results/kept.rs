@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::short::short_form;
-use super::{Handle, LongResults, Read, cut};
+use super::{Handle, Read, cut};
 use crate::event::{EventKind, ShortenedEvent};
 use crate::registry::ToolId;
+use crate::saved::v3::ResultSizes;
 use crate::text;
 
 /// A result that the model was given in short. Cheap to clone.
@@ -21,7 +22,7 @@ pub(crate) struct Kept {
 }
 
 impl Kept {
-    pub fn new(handle: Handle, tool: ToolId, whole: &str, settings: &LongResults) -> Self {
+    pub fn new(handle: Handle, tool: ToolId, whole: &str, settings: &ResultSizes) -> Self {
         let short = short_form(whole, handle, settings.show as usize);
         let held_back_tokens = text::tokens(whole).saturating_sub(text::tokens(&short));
         let page_tokens = settings.over as usize;

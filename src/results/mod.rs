@@ -15,7 +15,7 @@ use std::str::FromStr;
 use self::read::Read;
 pub(crate) use self::read::{READ_DESCRIPTION, READ_TOOL, read_tool};
 pub use self::settings::LongResults;
-pub(crate) use self::store::{Results, Shortened};
+pub(crate) use self::store::Results;
 use crate::wire::{Digest, FRAME_OPEN};
 
 /// The model's name for a result. It is a digest of the text, since call ids can repeat, and it is looked up only

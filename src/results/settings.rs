@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::saved::v3::ResultSizes;
 use crate::text;
 
 /// Below this, the notice would leave no room for the result.
@@ -19,15 +20,11 @@ const LEAST_SHOWN_TOKENS: u32 = 200;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct LongResults {
-    pub(crate) over: u32,
-    pub(crate) show: u32,
-    pub(crate) host_tools: BTreeSet<String>,
-}
+pub struct LongResults(pub(crate) ResultSizes);
 
 impl Default for LongResults {
     fn default() -> Self {
-        Self { over: 8_000, show: 2_000, host_tools: BTreeSet::new() }
+        Self(ResultSizes { over: 8_000, show: 2_000, host_tools: BTreeSet::new() })
     }
 }
 
@@ -39,22 +36,24 @@ impl LongResults {
 
     /// Shortens a result that has more than this many tokens. It is also the most that one read returns.
     pub fn over(mut self, tokens: u32) -> Self {
-        self.over = tokens;
+        self.0.over = tokens;
         self
     }
 
     /// Sets the size of the short form, which must be at least 200 and less than [`over`](Self::over).
     pub fn show(mut self, tokens: u32) -> Self {
-        self.show = tokens;
+        self.0.show = tokens;
         self
     }
 
     /// Also shortens the results of these tools of the host's own.
     pub fn host_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.host_tools = names.into_iter().map(Into::into).collect();
+        self.0.host_tools = names.into_iter().map(Into::into).collect();
         self
     }
+}
 
+impl ResultSizes {
     pub(crate) fn is_long(&self, result: &str) -> bool {
         // A token has more than one byte and fewer than six, which spares most of the counting.
         let over = self.over as usize;

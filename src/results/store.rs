@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::kept::Kept;
 use super::pairing::CallFinder;
 use super::short::OPENING;
-use super::{Handle, LongResults, Read};
+use super::{Handle, Read};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{EventKind, ReadEvent};
 use crate::event_queue::EventQueue;
 use crate::registry::ToolId;
+use crate::saved::v3::{ResultSizes, Shortened};
 use crate::wire::{Digest, Item, Replacements, Reply, ToolCall};
 use crate::{bounds, limits, text};
 
@@ -30,21 +31,12 @@ pub(crate) struct Results {
     pub at_hand: Option<Vec<Kept>>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Shortened {
-    pub tool: ToolId,
-    /// The digest of the whole text.
-    pub whole: Digest,
-    /// The digest of the call's id and the short form, by which a prepared body is known.
-    pub short: Digest,
-}
-
 impl Results {
     /// Takes in a request's messages, and says which of their results to replace. `to_shorten` gives the tool that a call
     /// ran, if its long result is to be shortened, and `read` the arguments of a call that reads on.
     pub fn follow(
         &mut self,
-        settings: &LongResults,
+        settings: &ResultSizes,
         items: &[Item<'_>],
         to_shorten: impl Fn(&ToolCall, &str) -> Option<ToolId>,
         read: impl Fn(&ToolCall) -> Option<Value>,
@@ -107,7 +99,7 @@ impl Results {
     }
 
     /// Keeps a result for a host that has no history. The oldest give way, though never the new one.
-    pub fn keep(&mut self, tool: &ToolId, whole: &str, settings: &LongResults) -> Kept {
+    pub fn keep(&mut self, tool: &ToolId, whole: &str, settings: &ResultSizes) -> Kept {
         let new = Kept::new(Handle::of(Digest::of_text(whole)), tool.clone(), whole, settings);
         let at_hand = self.at_hand.get_or_insert_default();
         at_hand.retain(|kept| kept.handle != new.handle);

@@ -18,10 +18,6 @@ pub(crate) struct Ranker {
 }
 
 impl Ranker {
-    pub fn lexical(registry: &ToolRegistry) -> Self {
-        Self::new(registry, &TfIdf::new()).expect("TF-IDF indexes any registry")
-    }
-
     pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer) -> Result<Self> {
         Self::indexed(registry, scorer, &TfIdf::new())
     }

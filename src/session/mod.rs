@@ -72,7 +72,7 @@ impl Session {
     /// # Errors
     /// If the sizes do not fit together.
     pub fn long_results(mut self, sizes: impl Into<Option<LongResults>>) -> Result<Self> {
-        self.loader.options.long_results = sizes.into();
+        self.loader.options.long_results = sizes.into().map(|sizes| sizes.0);
         self.loader.options.validate().map(|()| self)
     }
 

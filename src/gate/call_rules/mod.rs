@@ -21,7 +21,7 @@ pub use condition::Condition;
 pub(super) use requirement::{Requirement, Tie};
 pub use rule::CallRule;
 pub(super) use rule::Effect;
-pub(crate) use tally::{Amounts, EarlierCalls, Tallies, Tally, Total};
+pub(crate) use tally::{Amounts, EarlierCalls, Tallies, Tally};
 pub(super) use value_test::Ceiling;
 
 /// How a value compares with what a rule lists.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::CallRule;
@@ -16,15 +17,18 @@ pub(crate) type Tallies = BTreeMap<ToolId, Tally>;
 /// The amounts of one call that rules keep totals of, by argument as a rule writes it.
 pub(crate) type Amounts = BTreeMap<String, Amount>;
 
-/// The calls of one tool that were let through, on any branch.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// The calls of one tool that were let through, on any branch. Its serde form is part of a saved loader.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Tally {
     pub calls: u64,
     pub failed: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub totals: BTreeMap<String, Total>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Total {
     pub sum: Amount,
     /// How many calls the sum covers. It is not the whole total if a call was made while no rule read this argument.

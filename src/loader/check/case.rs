@@ -52,7 +52,7 @@ pub(super) struct Grounds {
 
 impl Grounds {
     pub fn of_reasons(reasons: &[ConfirmationReason]) -> Self {
-        Self { rules: reasons.iter().filter_map(|reason| reason.rule.clone()).collect(), ..Self::default() }
+        Self { rules: reasons.iter().filter_map(|reason| reason.0.rule.clone()).collect(), ..Self::default() }
     }
 }
 

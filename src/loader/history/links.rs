@@ -1,32 +1,9 @@
 //! Histories that the provider stores, of which a request carries only the new messages.
 
+use crate::saved::v3::{KnownLink, Links};
 use crate::wire::{Digest, Item, Link};
 
 const KNOWN_LINKS: usize = 1_024;
-
-/// The points that requests can continue from.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Links {
-    /// Oldest first.
-    pub known: Vec<KnownLink>,
-    /// The last request continued a stored history.
-    pub is_in_use: bool,
-    /// The provider's conversation that the last request continued.
-    pub conversation: Option<Digest>,
-    /// The next new link is taken to continue the history. An older save does not have its last response's id.
-    pub trusts_next: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct KnownLink {
-    pub id: Digest,
-    /// How many messages of the current history precede it.
-    pub start: usize,
-    /// It lies on a branch that was left, and that shares only those messages with the current history.
-    pub is_left: bool,
-    /// It is known to follow those messages. The prompt assumes that of any link, but the ledger does not.
-    pub is_proven: bool,
-}
 
 /// Where a request's messages stand in the history.
 #[derive(Clone, Copy)]

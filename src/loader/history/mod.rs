@@ -13,46 +13,14 @@ pub(crate) use compare::Change;
 use compare::Difference;
 pub(crate) use exchanges::in_round;
 use exchanges::{Placing, chained};
-pub(crate) use links::{KnownLink, Links};
-pub(crate) use reminders::Reminders;
 
 use super::prompt::narrow;
 use crate::calls::{Announcement, NewHistory};
+pub(super) use crate::saved::v3::History;
 use crate::wire::{Digest, Item, Link, Speaker};
 
 const LANDMARKS: usize = 64;
 const KNOWN_BLOCKS: usize = 256;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct History {
-    /// A digest and a token estimate for each message.
-    pub messages: Vec<(Digest, u32)>,
-    /// What the last of them said, without the host's context.
-    pub last_gist: Digest,
-    /// After each of them, a digest of the history that is the same in every dialect.
-    pub outlines: Vec<Digest>,
-    pub links: Links,
-    /// Chained digests by which a return to an earlier history is known: the ends of those that were left,
-    /// and the provider's blocks of compaction.
-    pub landmarks: Vec<Digest>,
-    /// The digests of the provider's blocks of compaction in responses to the last request.
-    pub received_blocks: Vec<Digest>,
-    /// An older save lacks those, so any block but these may open its next request.
-    pub blocks_of_older_save: Option<Vec<Digest>>,
-    pub reminders: Reminders,
-    pub announcement: Announcement,
-    pub prefix: PrefixDigests,
-}
-
-/// What the host put before the history.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct PrefixDigests {
-    /// The system text and the host's own tools.
-    pub host: Digest,
-    /// The system messages that open the history.
-    pub system: Digest,
-    pub tool_choice: Digest,
-}
 
 impl History {
     /// Notes what a response to the last request lets a later request continue from.

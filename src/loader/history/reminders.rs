@@ -3,22 +3,11 @@
 //! Entries go before them, and they do not count as the user's request. Taking a stored message for one costs
 //! little, since the next request shows it as growth and the prefix holds.
 
+use crate::saved::v3::Reminders;
 use crate::text::tags;
 use crate::wire::{Digest, Item, Speaker};
 
 const KNOWN_OPENINGS: usize = 8;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Reminders {
-    /// How many messages the host has marked at the end of the next request.
-    pub announced: u32,
-    /// The first words of messages that turned out to be reminders.
-    pub known_openings: Vec<Digest>,
-    /// The first words of the last request's final messages that were not taken for reminders, but could be such.
-    pub possible_openings: Vec<Digest>,
-    /// The last request's reminders.
-    pub last: Vec<Digest>,
-}
 
 impl Reminders {
     /// How many of the messages at the end are reminders.

@@ -1,98 +1,11 @@
-//! The parts of a prompt: its opening, each later addition, and the record of the tools that they show.
+//! One addition to the conversation, and the record of the tools that it shows.
 
-use std::collections::BTreeMap;
-
-use super::Phrase;
+use super::{Entry, Knowledge, Listing, Loaded, Phrase, Proof};
 use crate::gate::Reason;
 use crate::loader::options::Options;
-use crate::registry::{Tool, ToolId};
+use crate::registry::Tool;
 use crate::text;
 use crate::wire::{Declaration, Digest, Item};
-
-/// It is kept as rendered, so later releases repeat its bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Entry {
-    /// How many of the host's messages precede it.
-    pub position: usize,
-    pub text: String,
-    pub added: Vec<Declaration>,
-    pub removed: Vec<String>,
-    pub loaded: Vec<Loaded>,
-    pub servers: BTreeMap<String, Listing>,
-    /// The provider compacted the history here, so the model reads no earlier entry.
-    pub resets: bool,
-    /// The digest of each signature in `text`, and their tokens together.
-    pub signatures: BTreeMap<ToolId, Digest>,
-    pub signature_tokens: u32,
-    /// It may be written at the end of a result, since that result was new and the provider was not clearing results.
-    pub joins_result: bool,
-}
-
-/// What stands before the history: the gate's own tools, the index, and the tools that are declared in full.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Opening {
-    pub tools: Vec<Declaration>,
-    pub loaded: Vec<Loaded>,
-    pub has_search: bool,
-    /// The catalogue was small enough to send whole.
-    pub small: bool,
-    /// The model was told the tools' names, and not only the servers'.
-    pub names_tools: bool,
-    /// Every permitted tool is in `tools`, and the entries only say what the gate would have loaded.
-    pub is_shadow: bool,
-    /// The tokens that the search and call tools would take, in shadow mode.
-    pub shadow_overhead: u32,
-    pub servers: BTreeMap<String, Listing>,
-    /// The index with its heading, if it stands outside the search tool's description.
-    pub index: String,
-    /// The digest of each signature in the index.
-    pub signatures: BTreeMap<ToolId, Digest>,
-}
-
-/// What the model was last told of a server.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Listing {
-    pub digest: Digest,
-    pub unavailable: bool,
-    pub names: Vec<String>,
-}
-
-/// What the model has of a tool. A later record replaces an earlier one.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Loaded {
-    pub tool: ToolId,
-    pub revision: Digest,
-    pub tokens: u32,
-    pub reason: Reason,
-    pub standing: Knowledge,
-    /// Where a reply has the definition: the way to see that the host has not cut it out.
-    pub proof: Option<Proof>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Knowledge {
-    Shown,
-    /// The model was told to search for it.
-    Suggested,
-    /// The model was told that its definition no longer holds.
-    Changed,
-    Withdrawn,
-}
-
-/// Recognises a text that starts a line of a longer one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Proof {
-    pub first_line: Digest,
-    pub bytes: usize,
-    pub text: Digest,
-}
-
-/// One of Anthropic's deferred tools, and the revision of the definition that it declares.
-#[derive(Clone, Debug)]
-pub(crate) struct Deferred {
-    pub declaration: Declaration,
-    pub revision: Digest,
-}
 
 impl Entry {
     /// An entry that writes nothing records tools that a message of the host's carries.

@@ -7,41 +7,20 @@ mod listed;
 pub(super) mod notices;
 mod offers;
 pub(super) mod opening;
-mod phrase;
 pub(crate) mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use entry::{Deferred, Entry, Knowledge, Listing, Loaded, Opening, Proof, narrow, total};
+pub(crate) use entry::{narrow, total};
 pub(crate) use listed::Listed;
-pub(crate) use offers::{Offer, Offers};
-pub use phrase::Phrase;
 use wording::frame;
 
+use super::Phrase;
 use super::options::Options;
 use crate::gate::{Access, Reason};
 use crate::registry::{Tool, ToolId};
-use crate::wire::{Declaration, Digest, Placement, SearchTool, Traces};
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Prompt {
-    pub opening: Option<Opening>,
-    /// The entries of the current history, ordered by position.
-    pub entries: Vec<Entry>,
-    /// The entries of branches that were left, each with the chained digest of the messages before it.
-    pub shelf: Vec<(Digest, Entry)>,
-    /// Anthropic's deferred tools, by name. One is frozen once the history refers to it.
-    pub deferred: BTreeMap<String, Deferred>,
-    pub offers: Offers,
-    /// Tools and lines that wait for the next place where an entry can go.
-    pub queue: Vec<(ToolId, Reason)>,
-    pub notes: Vec<String>,
-    pub traces: Traces,
-    /// The provider may clear old results, so none can carry a definition.
-    pub results_expire: bool,
-    /// The dialect or the delivery has changed since the last request.
-    pub has_switched: bool,
-}
+pub(super) use crate::saved::v3::{Deferred, Entry, Knowledge, Listing, Loaded, Opening, Prompt, Proof};
+use crate::wire::{Declaration, Digest, Placement, SearchTool};
 
 impl Prompt {
     /// The entries that the model still reads.

@@ -1,28 +1,14 @@
 //! Replies that carry tools, kept until the next request shows whether they reached the history.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use super::Loaded;
 use crate::calls::NumberedCall;
+use crate::saved::v3::{Offer, Offers};
 use crate::wire::Digest;
 
 /// Past this many in one response, the oldest are forgotten, and their tools count as not loaded.
 const KEPT: usize = 1_024;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Offers {
-    /// By the number of the call that each answers.
-    pub by_call: BTreeMap<u64, Offer>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Offer {
-    /// The id of the call whose result would show the tools: the script's, for a call inside one.
-    pub result_id: Digest,
-    pub tools: Vec<Loaded>,
-    /// Lines for which the reply had no room.
-    pub notes: Vec<String>,
-}
 
 impl Offers {
     pub fn add(&mut self, to: NumberedCall<'_>, tools: Vec<Loaded>, notes: Vec<String>) {

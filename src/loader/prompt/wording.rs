@@ -7,19 +7,13 @@ use serde_json::json;
 use super::Phrase;
 use crate::render::index::{Index, Size};
 use crate::render::legend;
+pub(crate) use crate::saved::v3::Wording;
 use crate::stub::Language;
 use crate::wire::{Declaration, FRAME_CLOSE, FRAME_OPEN};
 
 pub(crate) const SCRIPT_TOOL: &str = "run_script";
 pub(crate) const DEFAULT_RESULTS: usize = 5;
 pub(crate) const MAX_RESULTS: usize = 50;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Wording {
-    pub search_name: String,
-    pub call_name: String,
-    pub phrases: BTreeMap<Phrase, String>,
-}
 
 impl Default for Wording {
     fn default() -> Self {

@@ -71,7 +71,7 @@ pub enum Phrase {
 }
 
 impl Phrase {
-    pub(super) fn default_text(self) -> &'static str {
+    pub(crate) fn default_text(self) -> &'static str {
         match self {
             Self::SearchDescription => {
                 "Loads the definitions of tools, by name or by a search. Load all that a task needs at once."

@@ -1,13 +1,96 @@
-//! Migrating the ledger: each sighting becomes a receipt, and the current seal becomes the carry.
+//! The ledger and its migration, in which each sighting becomes a receipt, and the current seal becomes the carry.
+//! Of seals and sightings, only the fields that the migration needs are read.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Deserialize;
 
 use super::History;
-use super::calls::{CallKind, Calls, Ledger, Record, Standing, Tally};
 use crate::event::{Outcome, Ruling};
-use crate::loader::saved::v3::calls as v3;
+use crate::gate::call_rules::{Amount, Tally};
 use crate::registry::ToolId;
+use crate::saved::v3::{self, Approval, CallKind, HeldCall};
 use crate::wire::Digest;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Calls {
+    pub ledger: Ledger,
+    pub pending: Vec<HeldCall>,
+    pub unfinished: Vec<HeldCall>,
+    #[serde(default)]
+    pub approvals: Vec<Approval>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ledger {
+    pub records: Vec<Record>,
+    pub latest: u64,
+    pub response: u64,
+    pub first_similar_response: u64,
+    pub repeats_ids: bool,
+    pub tallies: BTreeMap<ToolId, Tally>,
+    #[serde(default)]
+    pub known_to_parent: BTreeMap<ToolId, Tally>,
+    pub seals: Seals,
+    pub scope_ceiling: Option<BTreeSet<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    pub number: u64,
+    pub response: u64,
+    pub id: Digest,
+    pub call: Digest,
+    pub result_id: Digest,
+    pub fingerprint: Option<Digest>,
+    pub tools: Vec<ToolId>,
+    pub kind: CallKind,
+    #[serde(default)]
+    pub let_through: bool,
+    #[serde(default)]
+    pub amounts: BTreeMap<String, Amount>,
+    #[serde(default)]
+    pub from_signature: bool,
+    #[serde(default)]
+    pub repeats: u32,
+    #[serde(default)]
+    pub outcome: Option<Outcome>,
+    pub standing: Standing,
+    #[serde(default)]
+    pub sighting: Option<Sighting>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Current,
+    Awaited,
+    Present,
+    Disputed,
+    Absent,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Sighting {
+    pub position: usize,
+    pub place: Digest,
+    pub content: Digest,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Seals {
+    pub current: Seal,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Seal {
+    pub position: usize,
+    pub anchor: Digest,
+    pub successes: BTreeMap<ToolId, Option<u64>>,
+}
 
 impl Calls {
     pub(super) fn migrate(self, history: &History) -> v3::Calls {
@@ -64,7 +147,7 @@ impl Ledger {
             origin,
             received: Vec::new(),
             repeats_ids: self.repeats_ids,
-            counts: v3::Counts { total: self.tallies, shares: BTreeMap::from([(share, own)]) },
+            counts: v3::Counts { total: self.tallies, shares: BTreeMap::from([(share, own.into())]) },
             family: v3::Family { fork: None, share: Some(share), inherited_calls: 0 },
             scope_ceiling: self.scope_ceiling,
         }
@@ -136,6 +219,7 @@ fn carried_success(number: u64, tool: ToolId, carry: v3::Carry) -> v3::Record {
         kind: CallKind::Ruled(Ruling::Run),
         let_through: true,
         outcome: Some(Outcome::Succeeded),
+        standing: v3::Standing::Absent,
         carry: Some(carry),
         ..v3::Record::default()
     }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::v2::calls::{
-    CallKind, Calls, ConfirmationReason, HeldCall, Ledger, Record, Seal, Seals, Sighting, Standing, Tally,
+use super::v2::ledger::{Calls, Ledger, Record, Seal, Seals, Sighting, Standing};
+use super::v2::{self, KnownLink, Links, Options};
+use super::v3::{
+    Announcement, CallKind, ConfirmationReason, Deferred, Entry, Events, HeldCall, HostTools, Loaded, Offers,
+    Opening, PrefixDigests, Prompt, Proof,
 };
-use super::v2::prompt::{self, Deferred, Entry, Loaded, Opening};
-use super::v2::{self, Announcement, Events, HostTools, KnownLink, Links, Options, PrefixDigests};
 use crate::event::{Event, Outcome, Ruling};
+use crate::gate::call_rules::Tally;
 use crate::gate::{Reason, Risk};
 use crate::registry::ToolId;
 use crate::wire::{Digest, ToolCall, Traces};
@@ -21,7 +23,7 @@ const CURRENT: u64 = 2;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Loader {
+pub(crate) struct Loader {
     options: Options,
     history: History,
     opening: Option<Opening>,
@@ -136,7 +138,7 @@ impl Loader {
                 vec![ConfirmationReason { rule: None, message: message.into(), causes: Vec::new() }];
             if approved { &mut calls.unfinished } else { &mut calls.pending }.push(call);
         }
-        let mut offers = prompt::Offers::default();
+        let mut offers = Offers::default();
         for offer in self.offers {
             let merged =
                 offers.by_call.entry(number_of(&offer.call_id, offer.call).unwrap_or_default()).or_default();
@@ -181,8 +183,9 @@ impl Loader {
                 in_request: self.host_tools,
                 in_history: declared,
                 aliases: self.aliases,
+                ..HostTools::default()
             },
-            prompt: prompt::Prompt {
+            prompt: Prompt {
                 opening: self.opening.map(|opening| Opening { is_shadow: self.options.shadow, ..opening }),
                 entries: self.entries,
                 deferred: self.deferred,
@@ -271,9 +274,9 @@ impl Loader {
     }
 }
 
-fn proof(definition: &str) -> prompt::Proof {
+fn proof(definition: &str) -> Proof {
     let first_line = definition.split_once('\n').map_or(definition, |(first, _)| first);
-    prompt::Proof {
+    Proof {
         first_line: Digest::of_text(first_line),
         bytes: definition.len(),
         text: Digest::of_text(definition),

@@ -4,13 +4,13 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::v2::calls::{Arguments, HeldCall};
 use crate::calls::ticket;
 use crate::error::{Error, Result};
 use crate::event::Outcome;
 use crate::json;
 use crate::loader::batches::{self, Batches};
 use crate::registry::ToolId;
+use crate::saved::v3::{Arguments, HeldCall};
 use crate::wire::{self, Declaration, Image, Refusal, SentCall, Stop, ToolCall};
 
 const FORMAT: u32 = 2;

@@ -1,19 +1,15 @@
-//! Version 2 of the saved loader, and its migration. These structs are frozen.
+//! Version 2 of the saved loader, and its migration.
 
-pub mod calls;
-mod ledger;
-pub mod prompt;
+pub(super) mod ledger;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use self::calls::Calls;
-use self::prompt::Prompt;
-use super::{is_default, v3};
-use crate::event::Event;
-use crate::event_queue::Recording;
-use crate::loader::Phrase;
+use self::ledger::Calls;
+use super::v3::{self, Announcement, Events, HostTools, PrefixDigests, Prompt, Reminders};
+use crate::event::Recording;
+use crate::render::Phrase;
 use crate::stub::Language;
 use crate::wire::{Caching, Delivery, Dialect, Digest, Joining};
 
@@ -98,80 +94,6 @@ pub struct KnownLink {
     pub is_left: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reminders {
-    pub announced: u32,
-    pub known_openings: Vec<Digest>,
-    pub possible_openings: Vec<Digest>,
-    pub last: Vec<Digest>,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Announcement {
-    #[default]
-    None,
-    /// Until version 3, only a change of dialect could be one.
-    #[serde(alias = "translation")]
-    Rewrite,
-    Compaction,
-    Branch,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PrefixDigests {
-    pub host: Digest,
-    pub system: Digest,
-    pub tool_choice: Digest,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HostTools {
-    pub in_request: BTreeSet<String>,
-    pub in_history: BTreeSet<String>,
-    pub aliases: BTreeMap<String, String>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Events {
-    pub role: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub meter: Option<Meter>,
-    pub dropped: u64,
-    pub waiting: Vec<Event>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Meter {
-    pub request: RequestSize,
-    pub billed: Option<BilledRequest>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RequestSize {
-    pub total: u64,
-    pub reminders: u64,
-    pub tools: u64,
-    pub catalogue: u64,
-    pub is_detour: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct BilledRequest {
-    pub lasting_input: u64,
-    pub tools: u64,
-    pub is_displaced: bool,
-}
-
 impl Loader {
     pub fn migrate(self) -> v3::Loader {
         let Self { options, history, host_tools, mut prompt, calls, events } = self;
@@ -181,7 +103,6 @@ impl Loader {
         }
         let calls = calls.migrate(&history);
         v3::Loader {
-            revision: 0,
             options: options.migrate(),
             history: history.migrate(),
             host_tools,
@@ -246,6 +167,7 @@ impl Options {
             // Its `tools` lack the one that reads on, and cannot change.
             long_results: None,
             context_tokens: None,
+            narrower_call_tools: &[],
         }
     }
 }

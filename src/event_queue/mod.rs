@@ -4,28 +4,11 @@ mod meter;
 
 use std::collections::{BTreeMap, VecDeque};
 
-pub(crate) use meter::{BilledRequest, Meter, RequestSize};
-use serde::{Deserialize, Serialize};
-
 use crate::error::Result;
-use crate::event::{self, Event, EventKind, MODEL_LABEL};
-use crate::limits;
+use crate::event::{self, Event, EventKind, MODEL_LABEL, Recording};
+use crate::saved::v3::Meter;
 use crate::wire::TokenUsage;
-use crate::{bounds, json};
-
-/// What a loader's [events](crate::LazyLoader::take_events) hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Recording {
-    /// No events are kept.
-    #[default]
-    Off,
-    /// Tools, reasons, scores, tokens and outcomes, but no user text, query or arguments.
-    Decisions,
-    /// Also the user's latest message, search queries, and the names and arguments that the model sent.
-    WithContent,
-}
+use crate::{bounds, json, limits};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EventQueue {

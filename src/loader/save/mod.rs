@@ -1,18 +1,15 @@
-//! The envelope around a saved loader. Each version is plain structs, and migrates to the next.
+//! The envelope around a saved loader, whose versions are in [`saved`](crate::saved).
 
 mod batches;
-mod live;
-mod v1;
-mod v2;
-mod v3;
+mod state;
 
 pub(super) use batches::SavedBatches;
-use live::Form;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 
 use super::LazyLoader;
 use crate::error::Result;
+use crate::saved::{v1, v2};
 use crate::wire::Digest;
 use crate::{json, limits};
 
@@ -35,7 +32,7 @@ struct Envelope {
 
 impl Envelope {
     fn seal(loader: &LazyLoader) -> serde_json::Result<Self> {
-        let mut saved = v3::Loader::save(loader);
+        let mut saved = state::save(loader);
         // Each part has a limit of its own, but together they could pass what `from_json` takes. Events give way first.
         if loader.calls.pending.bytes() + loader.calls.unfinished.bytes() + loader.events.bytes()
             > LARGE_BYTES
@@ -43,7 +40,7 @@ impl Envelope {
             let excess = (json::size(&saved) + ENVELOPE_BYTES).saturating_sub(limits::SAVED_BYTES);
             let mut events = loader.events.clone();
             events.shrink_to(events.bytes().saturating_sub(excess));
-            saved.events = Form::save(&events);
+            saved.events = state::save_events(&events);
         }
         let state = json::sorted(serde_json::to_value(saved)?);
         Ok(Self {
@@ -65,25 +62,18 @@ impl Envelope {
             2 => serde_json::from_value(self.state).map(v2::Loader::migrate),
             _ => serde_json::from_value(self.state),
         };
-        let mut loader = newest.map_err(|cause| json::unparsable(WHAT, cause))?.open();
+        let mut loader = state::open(newest.map_err(|cause| json::unparsable(WHAT, cause))?, self.revision);
         loader.options.validate().map_err(|cause| json::damaged(WHAT, cause))?;
         let positions = loader.prompt.entries.iter().map(|entry| entry.position);
         if !positions.chain([loader.history.messages.len()]).is_sorted() {
             return Err(json::damaged(WHAT, "its entries are out of order"));
         }
         let ledger = &mut loader.calls.ledger;
-        if !ledger
-            .records
-            .iter()
-            .map(|record| record.number)
-            .chain([ledger.next_number()])
-            .is_sorted_by(|a, b| a < b)
-        {
+        let numbers = ledger.records.iter().map(|record| record.number);
+        if !numbers.chain([ledger.next_number()]).is_sorted_by(|a, b| a < b) {
             return Err(json::damaged(WHAT, "its calls are out of order"));
         }
         ledger.reindex();
-        loader.revision = self.revision;
-        (loader.events.recording, loader.events.shadow) = (loader.options.recording, loader.options.shadow);
         Ok(loader)
     }
 }
@@ -103,9 +93,4 @@ impl<'de> Deserialize<'de> for LazyLoader {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Envelope::deserialize(deserializer)?.open().map_err(de::Error::custom)
     }
-}
-
-/// For leaving out of a save what has its default value.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
