@@ -26,8 +26,8 @@ const TASKS_FILE: &str = "tasks.jsonl";
 /// let tasks = r#"{"id": "rain", "turns": [{"user": "Will it rain?", "tools": ["weather/forecast"]}]}"#;
 /// let suite = Suite::from_json(tools, tasks)?;
 ///
-/// let turn = &suite.tasks()[0].turns()[0];
-/// assert_eq!(turn.steps()[0].tool().as_str(), "weather/forecast");
+/// let turn = &suite.tasks()[0].turns[0];
+/// assert_eq!(turn.steps[0].tool, "weather/forecast");
 /// # Ok::<(), tool_attention::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -38,26 +38,38 @@ pub struct Suite {
 
 /// One conversation.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Task {
-    id: String,
-    turns: Vec<Turn>,
+    /// The task's id, or its line number if it has none.
+    pub id: String,
+    /// The turns, in order.
+    pub turns: Vec<Turn>,
 }
 
 /// A user's message, the calls that answer it, and the reply.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Turn {
-    user: String,
-    tools: Vec<ToolId>,
-    steps: Vec<ExpectedCall>,
-    assistant: Option<String>,
+    /// What the user said.
+    pub user: String,
+    /// The tools that the turn needs, each once. Empty if it needs none.
+    pub tools: Vec<ToolId>,
+    /// The calls, in order. Where the file gives none, each of `tools` is called once.
+    pub steps: Vec<ExpectedCall>,
+    /// The assistant's final reply, if the file gives it.
+    pub assistant: Option<String>,
 }
 
 /// One call.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ExpectedCall {
-    tool: ToolId,
-    arguments: Option<Value>,
-    result: Option<String>,
+    /// The tool that is called.
+    pub tool: ToolId,
+    /// The arguments, if the file gives them.
+    pub arguments: Option<Value>,
+    /// The result, if the file gives it. A result that is not a string reads as its JSON.
+    pub result: Option<String>,
 }
 
 /// A line of the file, before its labels are checked and what it leaves out is filled in.
@@ -140,16 +152,6 @@ impl Suite {
 }
 
 impl Task {
-    /// The task's id, or its line number if it has none.
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    /// The turns, in order.
-    pub fn turns(&self) -> &[Turn] {
-        &self.turns
-    }
-
     fn parse(registry: &ToolRegistry, line: &str, number: usize) -> Result<Self, String> {
         let WrittenTask { id, turns } = json::parse(line).map_err(|cause| {
             // serde_json counts lines within what it was given, which is one line of the file.
@@ -166,26 +168,6 @@ impl Task {
 }
 
 impl Turn {
-    /// What the user said.
-    pub fn user(&self) -> &str {
-        &self.user
-    }
-
-    /// The tools that the turn needs, each once. Empty if it needs none.
-    pub fn tools(&self) -> &[ToolId] {
-        &self.tools
-    }
-
-    /// The calls, in order. Where the file gives none, each of [`tools`](Self::tools) is called once.
-    pub fn steps(&self) -> &[ExpectedCall] {
-        &self.steps
-    }
-
-    /// The assistant's final reply, if the file gives it.
-    pub fn assistant(&self) -> Option<&str> {
-        self.assistant.as_deref()
-    }
-
     fn resolve(registry: &ToolRegistry, written: WrittenTurn) -> Result<Self, String> {
         let mut seen = BTreeSet::new();
         let labels = written.tools.iter().flatten().filter(|label| seen.insert(*label));
@@ -200,23 +182,6 @@ impl Turn {
             None => tools.iter().map(bare_call).collect(),
         };
         Ok(Self { user: written.user, tools, steps, assistant: written.assistant })
-    }
-}
-
-impl ExpectedCall {
-    /// The tool that is called.
-    pub fn tool(&self) -> &ToolId {
-        &self.tool
-    }
-
-    /// The arguments, if the file gives them.
-    pub fn arguments(&self) -> Option<&Value> {
-        self.arguments.as_ref()
-    }
-
-    /// The result, if the file gives it. A result that is not a string reads as its JSON.
-    pub fn result(&self) -> Option<&str> {
-        self.result.as_deref()
     }
 }
 

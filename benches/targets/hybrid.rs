@@ -59,14 +59,16 @@ pub fn rows(suite: &Suite, model: &Path) -> Result<(), Box<dyn Error>> {
         let mut times = Vec::new();
         for task in suite.tasks().iter().take(CONVERSATIONS) {
             let (mut loader, mut messages) = (LazyLoader::new(Dialect::Anthropic), Vec::new());
-            for turn in task.turns() {
-                messages.push(json!({"role": "user", "content": turn.user()}));
+            for turn in task.turns.as_slice() {
+                messages.push(json!({"role": "user", "content": turn.user}));
                 let request = json!({"messages": messages});
                 times.push((
                     seconds(|| loader.prepare(&gate, &agent, &request).unwrap()),
                     timed.take_needed(),
                 ));
-                messages.push(json!({"role": "assistant", "content": turn.assistant().unwrap_or("Done.")}));
+                messages.push(
+                    json!({"role": "assistant", "content": turn.assistant.as_deref().unwrap_or("Done.")}),
+                );
             }
         }
         least.resize(times.len(), (f64::MAX, f64::MAX));

@@ -29,7 +29,7 @@ pub fn run(args: &Args, gate: &Gate, as_json: bool) -> Result<()> {
     let mut loading = Vec::new();
     for &request in &requests {
         let body = json!({"tools": own_tools, "messages": [{"role": "user", "content": request}]});
-        let (_, report) = loader.clone().prepare(gate, &Agent::new(), &body)?.into_parts();
+        let report = loader.clone().prepare(gate, &Agent::new(), &body)?.report().clone();
         let loaded: Vec<_> =
             report.loaded().iter().chain(report.signatures()).map(|it| it.tool.to_string()).collect();
         loading.extend((!loaded.is_empty()).then_some((request, loaded)));

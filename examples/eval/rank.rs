@@ -55,8 +55,8 @@ impl Recall {
     /// Learns from the first, third, fifth… tasks, and scores the others.
     fn measure_learning(gate: &Gate, suite: &Suite) -> Result<Self> {
         let mut usage = Usage::new();
-        for turn in suite.tasks().iter().step_by(2).flat_map(Task::turns) {
-            turn.tools().iter().for_each(|tool| usage.learn(turn.user(), tool));
+        for turn in suite.tasks().iter().step_by(2).flat_map(|task| &task.turns) {
+            turn.tools.iter().for_each(|tool| usage.learn(&turn.user, tool));
         }
         let unseen = |gate: &Gate| {
             Self::over(gate, suite.tasks().iter().skip(1).step_by(2), "the second, fourth, sixth… tasks")
@@ -68,15 +68,15 @@ impl Recall {
     fn over<'a>(gate: &Gate, tasks: impl Iterator<Item = &'a Task>, what: &str) -> Result<Self> {
         let agent = Agent::new();
         let (mut at_5, mut at_10, mut turns) = (0.0, 0.0, 0);
-        for turn in tasks.flat_map(Task::turns).filter(|turn| !turn.tools().is_empty()) {
+        for turn in tasks.flat_map(|task| &task.turns).filter(|turn| !turn.tools.is_empty()) {
             // `rank` would not say that TF-IDF stood in for a scorer that failed.
-            if let Some(failure) = gate.select(&agent, &Conversation::new().user(turn.user()))?.fallback() {
+            if let Some(failure) = gate.select(&agent, &Conversation::new().user(&turn.user))?.fallback() {
                 return Err(failure.clone().into());
             }
-            let best = gate.rank(&agent, turn.user(), 10);
+            let best = gate.rank(&agent, &turn.user, 10);
             let recall = |k| {
-                let found = best.iter().take(k).filter(|(tool, _)| turn.tools().contains(tool.id()));
-                found.count() as f64 / turn.tools().len() as f64
+                let found = best.iter().take(k).filter(|(tool, _)| turn.tools.contains(tool.id()));
+                found.count() as f64 / turn.tools.len() as f64
             };
             at_5 += recall(5);
             at_10 += recall(10);

@@ -9,7 +9,7 @@ use super::{DEFAULT_ROLE, Suite, Task, Turn, reach};
 use crate::error::Result;
 use crate::gate::policy::CompiledPolicy;
 use crate::gate::{Access, Agent, Facts, Gate, Policy};
-use crate::registry::ToolId;
+use crate::registry::{ToolId, names};
 
 /// How many of the best-ranked tools are taken to compete for a turn.
 const CONTENDERS: usize = 10;
@@ -91,12 +91,12 @@ pub fn try_removal(suite: &Suite, before: &Policy, after: &Policy) -> Vec<Remova
         let (before, after) = (reach::runnable(&before, role), reach::runnable(&after, role));
         let lacks = |runnable: &[bool], task: &Task| -> Vec<ToolId> {
             let can_run = |id: &ToolId| registry.position(id.as_str()).is_some_and(|at| runnable[at]);
-            let needed: BTreeSet<_> = task.turns().iter().flat_map(needs).collect();
+            let needed: BTreeSet<_> = task.turns.iter().flat_map(needs).collect();
             needed.into_iter().filter(|id| !can_run(id)).cloned().collect()
         };
         let possible: Vec<_> = suite.tasks().iter().filter(|task| lacks(&before, task).is_empty()).collect();
         let tried =
-            possible.iter().map(|task| BrokenTask { task: task.id().into(), missing: lacks(&after, task) });
+            possible.iter().map(|task| BrokenTask { task: task.id.clone(), missing: lacks(&after, task) });
         let broken = tried.filter(|task| !task.missing.is_empty()).collect();
         Removal { role: role.into(), tasks: possible.len(), broken }
     };
@@ -110,14 +110,13 @@ pub fn try_removal(suite: &Suite, before: &Policy, after: &Policy) -> Vec<Remova
 /// # Errors
 /// If the gate has no such tool, or the agent's role is not one of its policy's.
 pub fn try_addition(suite: &Suite, gate: &Gate, agent: &Agent, id: impl AsRef<str>) -> Result<Addition> {
-    let tool = ToolId::from(id.as_ref());
-    gate.position(tool.as_str())?;
+    let tool = gate.registry().tools()[names::find(gate.registry(), id.as_ref())?].id().clone();
     Access::new(gate, agent, &Facts::default())?;
     let needs_it = |turn: &Turn| needs(turn).any(|needed| *needed == tool);
     let mut intrusions = 0;
     let mut displaced = BTreeMap::new();
-    for turn in suite.tasks().iter().flat_map(Task::turns).filter(|turn| !needs_it(turn)) {
-        let ranked = gate.rank(agent, turn.user(), CONTENDERS + 1);
+    for turn in suite.tasks().iter().flat_map(|task| &task.turns).filter(|turn| !needs_it(turn)) {
+        let ranked = gate.rank(agent, &turn.user, CONTENDERS + 1);
         let place =
             ranked.iter().take(CONTENDERS).position(|(other, score)| *other.id() == tool && *score > 0.0);
         let Some(place) = place else { continue };
@@ -133,10 +132,10 @@ pub fn try_addition(suite: &Suite, gate: &Gate, agent: &Agent, id: impl AsRef<st
     }
     let mut displaced: Vec<_> = displaced.into_values().collect();
     displaced.sort_by_key(|other| Reverse(other.outranked));
-    let needed_by = suite.tasks().iter().filter(|task| task.turns().iter().any(needs_it));
-    Ok(Addition { needed_by: needed_by.map(|task| task.id().into()).collect(), tool, intrusions, displaced })
+    let needed_by = suite.tasks().iter().filter(|task| task.turns.iter().any(needs_it));
+    Ok(Addition { needed_by: needed_by.map(|task| task.id.clone()).collect(), tool, intrusions, displaced })
 }
 
 fn needs(turn: &Turn) -> impl Iterator<Item = &ToolId> {
-    turn.tools().iter().chain(turn.steps().iter().map(|step| step.tool()))
+    turn.tools.iter().chain(turn.steps.iter().map(|step| &step.tool))
 }

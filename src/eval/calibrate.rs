@@ -10,6 +10,7 @@ use super::{ExpectedCall, Suite, Task, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
 use crate::predict::features::FeatureMatrix;
+use crate::registry::names;
 use crate::score::calibration::{DIRECT, FIRST_PASS, RELATIONS};
 use crate::score::{Calibration, Conversation};
 
@@ -75,7 +76,7 @@ impl Calibrator {
                 break;
             }
             each_request(task, |conversation, turn, done| {
-                moments.push(Moment::new(gate, position, conversation, &turn.steps()[done..])?);
+                moments.push(Moment::new(gate, position, conversation, &turn.steps[done..])?);
                 Ok(())
             })?;
         }
@@ -187,7 +188,7 @@ impl Moment {
         let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
         let mut labels = vec![0.0; matrix.candidates.len()];
         for (distance, step) in ahead.iter().enumerate().rev() {
-            if let Some(at) = matrix.position(gate.position(step.tool().as_str())?) {
+            if let Some(at) = matrix.position(names::find(gate.registry(), step.tool.as_str())?) {
                 labels[at] = if distance == 0 { 1.0 } else { LATER };
             }
         }
@@ -208,14 +209,14 @@ pub(super) fn each_request(
     mut visit: impl FnMut(&Conversation<'_>, &Turn, usize) -> Result<()>,
 ) -> Result<()> {
     let mut conversation = Conversation::new();
-    for turn in task.turns() {
-        conversation = conversation.user(turn.user());
+    for turn in &task.turns {
+        conversation = conversation.user(&turn.user);
         visit(&conversation, turn, 0)?;
-        for (done, step) in (1..).zip(turn.steps()) {
-            conversation = conversation.succeeded(step.tool(), step.result().unwrap_or_default());
+        for (done, step) in (1..).zip(&turn.steps) {
+            conversation = conversation.succeeded(&step.tool, step.result.as_deref().unwrap_or_default());
             visit(&conversation, turn, done)?;
         }
-        conversation = conversation.assistant(turn.assistant().unwrap_or_default());
+        conversation = conversation.assistant(turn.assistant.as_deref().unwrap_or_default());
     }
     Ok(())
 }

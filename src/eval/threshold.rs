@@ -6,7 +6,7 @@ use super::Suite;
 use super::calibrate::each_request;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
-use crate::registry::ToolId;
+use crate::registry::{ToolId, names};
 use crate::score::{self, Conversation};
 
 /// Thresholds are tried in steps of one over this.
@@ -58,7 +58,7 @@ impl Threshold {
         for (position, task) in suite.tasks().iter().enumerate() {
             each_request(task, |conversation, turn, done| {
                 if done == 0 {
-                    trials.push(Trial::new(gate, conversation, turn.tools(), top_k, position % FOLDS)?);
+                    trials.push(Trial::new(gate, conversation, &turn.tools, top_k, position % FOLDS)?);
                 }
                 Ok(())
             })?;
@@ -95,7 +95,10 @@ impl Trial {
         let prediction =
             gate.predictor.predict(gate.ranker.unrestricted(), None, conversation, &permitted, "");
         prediction.fallback.map_or(Ok(()), Err)?;
-        let needed = needed.iter().map(|tool| gate.position(tool.as_str())).collect::<Result<Vec<_>>>()?;
+        let needed = needed
+            .iter()
+            .map(|tool| names::find(gate.registry(), tool.as_str()))
+            .collect::<Result<Vec<_>>>()?;
         let best = score::top(&prediction.scores, top_k, |_| true).into_iter();
         let best = best.map(|(tool, score)| (score, needed.contains(&tool))).collect();
         Ok(Self { fold, best, needed: needed.len() })

@@ -272,17 +272,8 @@ impl Gate {
     }
 
     fn lazy_checker(&self, position: usize) -> &arguments::LazyChecker {
-        let (checkers, place) = self.checkers.of_tool(position).expect("each tool has a checker");
+        let (checkers, place) = self.checkers.of_tool(position);
         &checkers[place]
-    }
-
-    #[cfg(any(feature = "audit", feature = "eval"))]
-    pub(crate) fn position(&self, id: &str) -> Result<usize> {
-        self.registry.position(id).ok_or_else(|| {
-            let id = crate::text::excerpt(id, 200);
-            let message = format!("the registry has no tool `{id}`; ids are `server/tool`");
-            crate::Error::new(crate::ErrorKind::NotFound, message)
-        })
     }
 }
 
@@ -302,7 +293,7 @@ fn checkers_for(registry: &ToolRegistry, earlier: &Checkers) -> Arc<Checkers> {
 
 fn facts(conversation: &Conversation<'_>) -> Facts {
     let successes = conversation.moves.iter().filter_map(|step| match step {
-        Move::Result { tool, succeeded: true, .. } => tool.clone(),
+        Move::Result { tool, .. } => tool.clone(),
         _ => None,
     });
     Facts { succeeded: successes.collect(), ..Facts::default() }

@@ -61,9 +61,10 @@ pub struct Round {
     is_final: bool,
 }
 
-/// How far one call has come.
-#[derive(Clone, Debug)]
-pub(super) enum Slot {
+/// How far one call has come. Saved batches hold this, with the saved form of a reply as `R`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Slot<R = Reply> {
     Unchecked,
     /// These three have the call's ticket.
     Asked(String),
@@ -74,8 +75,8 @@ pub(super) enum Slot {
     },
     Running,
     /// The loader does not have the outcome yet.
-    Finished(Outcome, Reply),
-    Answered(Reply),
+    Finished(Outcome, R),
+    Answered(R),
 }
 
 impl Round {
@@ -245,6 +246,20 @@ impl Batches {
             _ => return Err(not_awaiting(ticket)),
         }
         Ok(())
+    }
+}
+
+impl<R> Slot<R> {
+    pub fn map_reply<S>(self, convert: impl FnOnce(R) -> S) -> Slot<S> {
+        match self {
+            Self::Unchecked => Slot::Unchecked,
+            Self::Asked(ticket) => Slot::Asked(ticket),
+            Self::Approved(ticket) => Slot::Approved(ticket),
+            Self::Denied { ticket, reason } => Slot::Denied { ticket, reason },
+            Self::Running => Slot::Running,
+            Self::Finished(outcome, reply) => Slot::Finished(outcome, convert(reply)),
+            Self::Answered(reply) => Slot::Answered(convert(reply)),
+        }
     }
 }
 

@@ -143,7 +143,7 @@ fn is_own_tool(options: &Options, prompt: &Prompt, name: &str, declaration: &Val
         _ if searches && name == options.wording.search_name => {
             options.wording.say(Phrase::SearchDescription)
         }
-        _ if searches && options.can().uses_call_tool && name == options.wording.call_name => {
+        _ if searches && options.delivers_text() && name == options.wording.call_name => {
             options.wording.say(Phrase::CallDescription)
         }
         _ => return Ok(false),

@@ -135,7 +135,7 @@ impl LazyLoader {
     /// provider's JSON. The loader is then unchanged.
     pub fn step(&mut self, gate: &Gate, agent: &Agent, history: &[Message<'_>]) -> Result<Step> {
         let delivery = self.options.delivery;
-        if !self.options.can().works_with_step {
+        if !matches!(delivery, Delivery::Proxy | Delivery::Append) {
             return Err(Error::new(
                 ErrorKind::Configuration,
                 format!("{delivery} delivery writes a provider's JSON, so it needs `prepare`"),

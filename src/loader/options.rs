@@ -50,7 +50,7 @@ impl Options {
 
     /// Whether a tool can be called from its signature. That takes `call_tool`, and without search every tool is declared.
     pub fn uses_signatures(&self) -> bool {
-        self.signatures && self.search && self.can().uses_call_tool
+        self.signatures && self.search && self.delivers_text()
     }
 
     /// Whether searches come to us, and not to the provider or to nobody.
@@ -86,7 +86,7 @@ impl Options {
     pub fn gate_tools(&self) -> GateTools<'_> {
         GateTools {
             search: self.answers_searches().then_some(&self.wording.search_name),
-            call: self.can().uses_call_tool.then_some(&self.wording.call_name),
+            call: self.delivers_text().then_some(&self.wording.call_name),
             narrower_calls: self.narrower_call_tools,
             read: self.shortens_results().then_some(READ_TOOL),
         }
@@ -105,7 +105,7 @@ impl Options {
         self.scripts.map_or_else(|| tool.compact_definition().to_owned(), |language| language.stub(tool))
     }
 
-    /// Whether definitions reach the model as text, and not as the provider's declarations.
+    /// Whether definitions reach the model as text, to be called through `call_tool`, and not as declarations.
     pub fn delivers_text(&self) -> bool {
         self.can().placement == Placement::Text
     }

@@ -6,7 +6,7 @@ use super::Phrase;
 use super::history::Alignment;
 use super::host_tools::HostTools;
 use super::options::Options;
-use super::prompt::{Entry, Knowledge, Listed, Loaded, Prompt, deferred, notices, opening};
+use super::prompt::{Entry, Knowledge, Listed, Loaded, Prompt, Sources, deferred, notices, opening};
 use crate::calls::Ledger;
 use crate::error::Result;
 use crate::event::{Outcome, PrefixBreak};
@@ -55,19 +55,20 @@ impl Planner<'_> {
         binds_thinking: bool,
     ) -> Result<Plan> {
         let listed = Listed::new(self.options, access);
+        let sources = Sources { options: self.options, host_tools: self.host_tools, access, listed: &listed };
         let first = self.prompt.opening.is_none();
         if first {
-            opening::open(self.prompt, self.options, access, &listed, binds_thinking);
+            opening::open(self.prompt, sources, binds_thinking);
         }
-        let outgrown = !first && opening::outgrow_whole_catalogue(self.prompt, self.options, access, &listed);
-        deferred::declare(self.prompt, self.options, self.host_tools, access, alignment, &listed.tools)?;
+        let outgrown = !first && opening::outgrow_whole_catalogue(self.prompt, sources);
+        deferred::declare(self.prompt, sources, alignment)?;
 
         // Messages that were sent before may have an answer, whose thinking would not survive a further entry before it.
         let is_frozen = binds_thinking && !first && !alignment.grew();
         let position =
             alignment.free_position().filter(|&position| !is_frozen && self.can_append_at(position));
         let (mut entry, gone) = if position.is_some() {
-            notices::void_stale_tools(self.prompt, self.options, access)
+            notices::void_stale_tools(self.prompt, sources)
         } else {
             Default::default()
         };
@@ -102,7 +103,7 @@ impl Planner<'_> {
             self.make_room(access, &delivered.resident, forced);
         }
         if first {
-            opening::add_read_tool(self.prompt, self.options, self.host_tools, access.gate.registry());
+            opening::add_read_tool(self.prompt, sources);
         }
 
         let mut signatures = Vec::new();
@@ -110,8 +111,7 @@ impl Planner<'_> {
             signatures = self.new_signatures(access, &holdings, &mut selection);
             let tools: Vec<_> = signatures.iter().map(|&tool| &access.tools()[tool]).collect();
             delivered.lines.extend(entry.add_signatures(self.options, &tools));
-            let notices =
-                notices::catalogue_notices(self.prompt, self.options, access, &listed, gone, &mut entry);
+            let notices = notices::catalogue_notices(self.prompt, sources, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.prompt.notes);
             if !self.options.shadow {
                 let shown = entry.signatures.keys().filter_map(|id| access.gate.registry().get(id));
@@ -184,8 +184,7 @@ impl Planner<'_> {
 
     /// No user message may follow a system message of tool blocks, so a second entry waits for a later place.
     fn can_append_at(&self, position: usize) -> bool {
-        let is_closed =
-            |last: &Entry| self.options.can().tool_blocks_are_system_message && last.has_tool_blocks();
+        let is_closed = |last: &Entry| self.options.can().has_system_blocks && last.has_tool_blocks();
         let last = self.prompt.entries.last();
         last.is_none_or(|last| last.position < position || (last.position == position && !is_closed(last)))
     }

@@ -9,7 +9,6 @@ use super::options::Options;
 use super::plan::{Plan, Planner};
 use super::prompt::follow;
 use super::prompt::wording::frame;
-use super::report::HostPrefix;
 use super::{LazyLoader, Report, host_tools, report, results};
 use crate::calls::{Route, host_tool};
 use crate::error::Result;
@@ -18,7 +17,9 @@ use crate::gate::call_rules::Amounts;
 use crate::gate::judge::Subject;
 use crate::gate::{Access, Agent, Facts, Gate};
 use crate::registry::{ToolId, names};
-use crate::wire::{Body, Definition, Delivery, Insertion, Item, Link, Message, Replacements, ToolCall};
+use crate::wire::{
+    Body, Definition, Delivery, HostPrefix, Insertion, Item, Link, Message, Replacements, ToolCall,
+};
 
 /// A request body with the gate's tools and entries in it.
 #[derive(Clone, Debug)]
@@ -37,11 +38,6 @@ impl Prepared {
     /// The body to send, without a copy.
     pub fn into_body(self) -> Value {
         self.body
-    }
-
-    /// The body and the report, without a copy.
-    pub fn into_parts(self) -> (Value, Report) {
-        (self.body, self.report)
     }
 
     /// The values that the request needs in its `anthropic-beta` header.
@@ -93,14 +89,7 @@ impl Step {
 
 pub(super) fn body(loader: &mut LazyLoader, gate: &Gate, agent: &Agent, request: &Value) -> Result<Prepared> {
     let (mut body, chosen) = parse(loader, gate, request)?;
-    let (digest, tool_tokens) = body.host_prefix();
-    let host = HostPrefix {
-        digest,
-        choice: body.choice(),
-        system_tokens: body.system_tokens(),
-        tool_tokens,
-        binds_thinking: body.binds_thinking(),
-    };
+    let host = body.host_prefix();
     let items = body.items();
     let (alignment, replacements, report) = load(loader, gate, agent, (&items, body.link()), &host, &chosen)?;
 

@@ -11,23 +11,23 @@ use crate::wire::{Item, Message};
 
 /// What [`prepare`](LazyLoader::prepare) or [`step`](LazyLoader::step) takes: a request's body, or neutral messages.
 #[derive(Clone, Copy, Debug)]
-pub struct Request<'a>(Form<'a>);
-
-#[derive(Clone, Copy, Debug)]
-enum Form<'a> {
+#[non_exhaustive]
+pub enum Request<'a> {
+    /// A provider's JSON.
     Body(&'a Value),
+    /// One message for each of the host's.
     Messages(&'a [Message<'a>]),
 }
 
 impl<'a> From<&'a Value> for Request<'a> {
     fn from(body: &'a Value) -> Self {
-        Self(Form::Body(body))
+        Self::Body(body)
     }
 }
 
 impl<'a> From<&'a [Message<'a>]> for Request<'a> {
     fn from(history: &'a [Message<'a>]) -> Self {
-        Self(Form::Messages(history))
+        Self::Messages(history)
     }
 }
 
@@ -45,12 +45,12 @@ pub(super) fn look_at<T>(
     look: impl FnOnce(&mut LazyLoader, &Conversation<'_>) -> Result<T>,
 ) -> Result<T> {
     let body;
-    let (items, link) = match request.0 {
-        Form::Body(request) => {
+    let (items, link) = match request {
+        Request::Body(request) => {
             (body, _) = prepare::parse(&mut loader, gate, request)?;
             (body.items(), body.link())
         }
-        Form::Messages(history) => (history.iter().map(Item::from).collect(), None),
+        Request::Messages(history) => (history.iter().map(Item::from).collect(), None),
     };
     let conversation = prepare::follow(&mut loader, &items, link, None).0.conversation(&loader.calls.ledger);
     look(&mut loader, &conversation)
@@ -63,9 +63,9 @@ pub(super) fn explain(
     request: Request<'_>,
     id: &str,
 ) -> Result<Explanation> {
-    match request.0 {
-        Form::Body(body) => drop(loader.prepare(gate, agent, body)?),
-        Form::Messages(history) => drop(loader.step(gate, agent, history)?),
+    match request {
+        Request::Body(body) => drop(loader.prepare(gate, agent, body)?),
+        Request::Messages(history) => drop(loader.step(gate, agent, history)?),
     }
     look_at(loader, gate, request, |LazyLoader { options, host_tools, prompt, calls, .. }, conversation| {
         let access = Access::new(gate, agent, calls.ledger.facts())?;

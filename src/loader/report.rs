@@ -9,7 +9,7 @@ use crate::event::{EventKind, PrefixBreak, RequestEvent, Ruling};
 use crate::gate::{Decision, Selection};
 use crate::registry::{Diagnostic, ToolRegistry};
 use crate::saved::v3::{PrefixDigests, RequestSize};
-use crate::wire::{Declaration, Digest, Item, ItemCall, Refusal, Speaker};
+use crate::wire::{Declaration, Digest, HostPrefix, Item, ItemCall, Refusal, Speaker};
 use crate::{limits, text};
 
 /// Withheld tools that an event lists one by one.
@@ -85,17 +85,6 @@ impl Report {
     }
 }
 
-/// What the host put before the history.
-#[derive(Default)]
-pub(super) struct HostPrefix {
-    pub digest: Digest,
-    pub choice: Digest,
-    pub system_tokens: usize,
-    pub tool_tokens: usize,
-    /// The model may sign its thinking, so that nothing before it may ever change.
-    pub binds_thinking: bool,
-}
-
 /// Sums up a request, and emits its event unless it is a retry.
 pub(super) fn sum_up(
     loader: &mut LazyLoader,
@@ -134,14 +123,14 @@ pub(super) fn sum_up(
     let tool_tokens = host.tool_tokens + index + declared(loader.prompt.resident()) + written + in_results;
     let history = total(loader.history.messages.iter().map(|(_, tokens)| *tokens))
         .saturating_sub(loader.results.held_back_tokens());
-    let task = history.saturating_sub(if loader.options.can().uses_call_tool { in_results } else { 0 });
+    let task = history.saturating_sub(if loader.options.delivers_text() { in_results } else { 0 });
     let system = host.system_tokens
         + alignment.system.iter().chain(alignment.reminders).map(|item| item.tokens()).sum::<usize>();
     let share = |others: usize| task as f64 / (task + others).max(1) as f64;
     let floor = loader.options.utilisation_floor;
     let report = Report {
-        loaded: plan.loaded.iter().filter_map(|&tool| plan.selection.decision_at(tool)).collect(),
-        signatures: plan.signatures.iter().filter_map(|&tool| plan.selection.decision_at(tool)).collect(),
+        loaded: plan.loaded.iter().map(|&tool| plan.selection.decision_at(tool)).collect(),
+        signatures: plan.signatures.iter().map(|&tool| plan.selection.decision_at(tool)).collect(),
         selection: plan.selection,
         prefix_break,
         first_changed_message: (!alignment.replaced.is_empty())

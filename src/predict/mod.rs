@@ -145,11 +145,11 @@ impl Predictor {
     }
 
     fn server_name(&self, server: usize) -> &[String] {
-        &self.servers.get(server).expect("each server has traits").name
+        &self.servers.get(server).name
     }
 
     fn traits(&self, tool: usize) -> &ToolTraits {
-        let (server, place) = self.servers.of_tool(tool).expect("each server has traits");
+        let (server, place) = self.servers.of_tool(tool);
         server.tools[place].get_or_init(|| Box::new(ToolTraits::of(&self.registry().tools()[tool])))
     }
 }

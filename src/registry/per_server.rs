@@ -43,14 +43,14 @@ impl<T> PerServer<T> {
         })
     }
 
-    pub fn get(&self, server: usize) -> Option<&T> {
-        self.values.get(server).map(|value| &**value)
+    pub fn get(&self, server: usize) -> &T {
+        &self.values[server]
     }
 
     /// The value of the server that has the tool at this position, and the tool's place on that server.
-    pub fn of_tool(&self, tool: usize) -> Option<(&T, usize)> {
+    pub fn of_tool(&self, tool: usize) -> (&T, usize) {
         let server = self.registry.server_of(tool);
-        Some((self.get(server)?, tool - self.registry.positions_of(server).start))
+        (self.get(server), tool - self.registry.positions_of(server).start)
     }
 }
 

@@ -148,19 +148,10 @@ impl Loader {
                 offer
                     .tools
                     .into_iter()
-                    .map(|(loaded, text)| Loaded { proof: text.as_deref().map(proof), ..loaded }),
+                    .map(|(loaded, text)| Loaded { proof: text.as_deref().map(Proof::of), ..loaded }),
             );
         }
-        let History {
-            messages,
-            links,
-            declared,
-            prefix,
-            system,
-            choice,
-            compaction_announced,
-            results_expire,
-        } = self.history;
+        let history = self.history;
         let link = |(id, start): (Digest, Option<usize>)| KnownLink {
             id,
             start: start.unwrap_or(0),
@@ -168,20 +159,27 @@ impl Loader {
         };
         v2::Loader {
             history: v2::History {
-                messages,
                 last_gist,
-                links: Links { is_in_use: !links.is_empty(), known: links.into_iter().map(link).collect() },
-                announcement: if compaction_announced {
+                links: Links {
+                    is_in_use: !history.links.is_empty(),
+                    known: history.links.into_iter().map(link).collect(),
+                },
+                messages: history.messages,
+                announcement: if history.compaction_announced {
                     Announcement::Compaction
                 } else {
                     Announcement::None
                 },
-                prefix: PrefixDigests { host: prefix, system, tool_choice: choice },
+                prefix: PrefixDigests {
+                    host: history.prefix,
+                    system: history.system,
+                    tool_choice: history.choice,
+                },
                 ..v2::History::default()
             },
             host_tools: HostTools {
                 in_request: self.host_tools,
-                in_history: declared,
+                in_history: history.declared,
                 aliases: self.aliases,
                 ..HostTools::default()
             },
@@ -193,7 +191,7 @@ impl Loader {
                 queue: self.queue,
                 notes: self.notes,
                 traces: self.traces,
-                results_expire,
+                results_expire: history.results_expire,
                 shelf: Vec::new(),
                 has_switched: false,
             },
@@ -271,14 +269,5 @@ impl Loader {
             standing,
             sighting: call.answer.map(|place| Sighting { position, place, ..Sighting::default() }),
         }
-    }
-}
-
-fn proof(definition: &str) -> Proof {
-    let first_line = definition.split_once('\n').map_or(definition, |(first, _)| first);
-    Proof {
-        first_line: Digest::of_text(first_line),
-        bytes: definition.len(),
-        text: Digest::of_text(definition),
     }
 }

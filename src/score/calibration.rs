@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -60,7 +59,7 @@ pub(crate) const FIRST_PASS: &str = "pass.first";
 /// let gate = Gate::builder(ToolRegistry::builder().build()?).calibration(deaf_to_results).build()?;
 /// # Ok::<(), tool_attention::Error>(())
 /// ```
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Calibration {
     pub(crate) direct: Arc<[f32]>,
     pub(crate) relations: Arc<[f32]>,
@@ -165,10 +164,4 @@ impl Calibration {
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     DIRECT.into_iter().chain(RELATIONS)
-}
-
-impl fmt::Debug for Calibration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.weights()).finish()
-    }
 }

@@ -15,7 +15,6 @@ pub(crate) enum Move<'a> {
     Result {
         tool: Option<ToolId>,
         text: &'a str,
-        succeeded: bool,
     },
 }
 
@@ -45,7 +44,7 @@ impl<'a> Conversation<'a> {
 
     /// Adds a successful call of the tool with the id `tool`, and its result.
     pub fn succeeded(mut self, tool: impl AsRef<str>, result: &'a str) -> Self {
-        self.moves.push(Move::Result { tool: Some(tool.as_ref().into()), text: result, succeeded: true });
+        self.moves.push(Move::Result { tool: Some(tool.as_ref().into()), text: result });
         self
     }
 

@@ -1,16 +1,16 @@
 //! Fetching a model by name.
 
+use std::env;
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
-use std::{env, process};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tempfile::TempDir;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -69,7 +69,7 @@ impl Hub {
     fn from_variables(raw: impl Fn(&str) -> Option<String>) -> Self {
         let variable = |name: &str| trimmed(&raw(name)?);
         let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
-        let path = |name| expand(&variable(name)?, variable);
+        let path = |name| Some(expand(&variable(name)?, variable));
         let caches = || path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let home = path("HF_HOME").or_else(|| Some(caches()?.join("huggingface")));
         let given = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN"));
@@ -132,9 +132,12 @@ impl Hub {
         if self.offline {
             return Err(failed(format!("HF_HUB_OFFLINE is set, and `{}` does not exist", folder.display())));
         }
-        let partial = PartialDownload::beside(&folder);
-        self.fetch_model(model, &partial.0).map_err(failed)?;
-        match fs::rename(&partial.0, &folder) {
+        // The folder takes the model's place in one rename, or else is removed.
+        let parent = folder.parent().expect("a revision's folder is inside its model's");
+        let partial = fs::create_dir_all(parent).and_then(|()| TempDir::with_prefix_in(".part-", parent));
+        let partial = partial.map_err(|cause| failed(unwritable(parent, cause)))?;
+        self.fetch_model(model, partial.path()).map_err(failed)?;
+        match fs::rename(&partial, &folder) {
             // Another process may have finished first, which is as good.
             Err(cause) if !folder.is_dir() => Err(failed(unwritable(&folder, cause))),
             _ => Ok(folder),
@@ -284,45 +287,14 @@ impl Repository {
     }
 }
 
-/// A folder that takes the model's place in one rename, or else is removed.
-struct PartialDownload(PathBuf);
-
-impl PartialDownload {
-    fn beside(folder: &Path) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        // Containers that share a cache often share process ids too.
-        let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let count = NEXT.fetch_add(1, Ordering::Relaxed);
-        Self(folder.with_file_name(format!(".part-{}-{count}-{time}", process::id())))
-    }
-}
-
-impl Drop for PartialDownload {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-    }
-}
-
 fn trimmed(text: &str) -> Option<String> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// Expands a leading `~`, `$NAME` and `${NAME}`, which no shell has done for a value from a `.env` file or a service's settings.
-fn expand(path: &str, variable: impl Fn(&str) -> Option<String>) -> Option<PathBuf> {
-    let mut parts = path.split('$');
-    let mut expanded = parts.next()?.to_owned();
-    for part in parts {
-        let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        let braced = part.strip_prefix('{').and_then(|part| part.split_once('}'));
-        let (name, rest) =
-            braced.unwrap_or(part.split_at(part.find(|c| !is_in_name(c)).unwrap_or(part.len())));
-        expanded += &variable(name).map_or_else(|| format!("${part}"), |value| value + rest);
-    }
-    let path = PathBuf::from(expanded);
-    match path.strip_prefix("~") {
-        Ok(inside) => Some(env::home_dir()?.join(inside)),
-        Err(_) => Some(path),
-    }
+fn expand(path: &str, variable: impl Fn(&str) -> Option<String>) -> PathBuf {
+    let home = || env::home_dir()?.into_os_string().into_string().ok();
+    shellexpand::full_with_context_no_errors(path, home, variable).into_owned().into()
 }
 
 fn escape(part: &str) -> String {
@@ -384,8 +356,8 @@ mod tests {
 
     #[test]
     fn the_token_of_a_login_counts_after_the_variables() {
-        let folder = env::temp_dir().join(format!("tool-attention-login-{}", std::process::id()));
-        fs::create_dir_all(&folder).unwrap();
+        let folder = TempDir::new().unwrap();
+        let folder = folder.path();
         fs::write(folder.join("token"), "saved\r\n").unwrap();
         let token =
             |extra| hub(&[("HF_HOME", folder.to_str().unwrap()), extra]).repository("a/b").unwrap().token;
@@ -394,6 +366,5 @@ mod tests {
         assert_eq!(token(("HUGGING_FACE_HUB_TOKEN", "older")).as_deref(), Some("older"));
         assert_eq!(token(("HF_TOKEN_PATH", "$HF_HOME/absent")), None);
         assert_eq!(token(("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")), None);
-        fs::remove_dir_all(folder).unwrap();
     }
 }

@@ -81,7 +81,7 @@ impl Usage {
     pub fn learn(&mut self, request: &str, tool: impl AsRef<str>) {
         let request = BoundedText::new(request);
         let request = kept(&request);
-        if tool.as_ref().len() <= ID_BYTES && says_something(request) {
+        if tool.as_ref().len() <= ID_BYTES && words::any(request, |_, kind| kind != Kind::Filler) {
             self.insert(request, tool.as_ref().into());
         }
     }
@@ -173,10 +173,4 @@ impl fmt::Debug for Usage {
 
 fn kept<'a>(request: &'a BoundedText<'_>) -> &'a str {
     text::head(request.text(), REQUEST_BYTES)
-}
-
-fn says_something(request: &str) -> bool {
-    let mut found = false;
-    words::each(request, |_, kind| found |= kind != Kind::Filler);
-    found
 }

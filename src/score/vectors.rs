@@ -130,18 +130,10 @@ fn split_counted(bytes: &[u8], width: usize) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(usize::try_from(u64::from_le_bytes(*count)).ok()?.checked_mul(width)?)
 }
 
-impl<T: AsRef<str>> Extend<(T, Vec<f32>)> for Vectors {
-    fn extend<I: IntoIterator<Item = (T, Vec<f32>)>>(&mut self, pairs: I) {
-        for (text, vector) in pairs {
-            self.insert(text, vector);
-        }
-    }
-}
-
 impl<T: AsRef<str>> FromIterator<(T, Vec<f32>)> for Vectors {
     fn from_iter<I: IntoIterator<Item = (T, Vec<f32>)>>(pairs: I) -> Self {
         let mut vectors = Self::new();
-        vectors.extend(pairs);
+        pairs.into_iter().for_each(|(text, vector)| vectors.insert(text, vector));
         vectors
     }
 }

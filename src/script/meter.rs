@@ -2,7 +2,7 @@
 
 use super::Limits;
 use super::turn::Fault;
-use crate::text;
+use crate::{json, text};
 
 const OBJECT_BYTES: usize = 640;
 const VALUE_BYTES: usize = 64;
@@ -57,16 +57,11 @@ impl ScriptMeter {
 }
 
 /// Roughly the memory that JSON takes once parsed, which can be eighty times its length.
-fn parsed_bytes(json: &str) -> usize {
-    let (mut in_string, mut escaped) = (false, false);
-    let weights = json.bytes().map(|byte| {
-        in_string ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        match byte {
-            b'{' if !in_string => OBJECT_BYTES,
-            b'[' | b',' | b':' if !in_string => VALUE_BYTES,
-            _ => 1,
-        }
+fn parsed_bytes(text: &str) -> usize {
+    let weights = json::tokens(text).map(|token| match token {
+        "{" => OBJECT_BYTES,
+        "[" | "," | ":" => VALUE_BYTES,
+        _ => token.len(),
     });
     weights.fold(0, usize::saturating_add)
 }

@@ -164,6 +164,13 @@ fn lower(word: &str) -> Cow<'_, str> {
     if is_lower { word.into() } else { word.to_lowercase().replace('ß', "ss").into() }
 }
 
+/// Whether `test` accepts any of the words that [`each`] finds.
+pub(crate) fn any(text: &str, test: impl Fn(&str, Kind) -> bool) -> bool {
+    let mut found = false;
+    each(text, |word, kind| found |= test(word, kind));
+    found
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::cache::{self, Marking};
+use super::format::Profile;
 use super::message::{text_of, tokens_of};
 use super::{Caching, Declaration, Dialect, Digest, Insertion, Item, Joining, entries, response, system};
 use crate::error::{Error, ErrorKind, Result};
@@ -36,6 +37,17 @@ pub(crate) struct Traces {
 
 /// Texts to send in place of results, by the position of the message and of the result in it.
 pub(crate) type Replacements = BTreeMap<(usize, usize), Arc<str>>;
+
+/// What the host put before the history.
+#[derive(Default)]
+pub(crate) struct HostPrefix {
+    pub digest: Digest,
+    pub choice: Digest,
+    pub system_tokens: usize,
+    pub tool_tokens: usize,
+    /// The model may sign its thinking, so that nothing before it may ever change.
+    pub binds_thinking: bool,
+}
 
 pub(crate) struct Body {
     dialect: Dialect,
@@ -201,34 +213,26 @@ impl Body {
         self.dialect.wire().clears_results(&self.request)
     }
 
-    pub fn binds_thinking(&self) -> bool {
-        self.dialect.wire().binds_thinking(&self.request)
-    }
-
-    fn system(&self) -> impl Iterator<Item = &Value> {
-        self.dialect.wire().profile().system_keys.iter().filter_map(|key| self.request.field(key))
-    }
-
-    pub fn system_tokens(&self) -> usize {
-        self.system().map(tokens_of).sum()
-    }
-
-    /// A digest and a token estimate of the system text and the tools that are left in the request.
-    pub fn host_prefix(&mut self) -> (Digest, usize) {
-        let wire = self.dialect.wire();
-        let system =
-            self.system().map(|system| Digest::of_text(&text_of(system.get("parts").unwrap_or(system))));
-        let unlisted = wire.unlisted_tools(&self.request).into_iter().map(Digest::of);
-        let start = (system.chain(unlisted).fold(Digest(0), Digest::then), 0);
-        let tools = wire.tool_lists(&mut self.request).into_iter().flat_map(|list| list.iter());
-        let read =
-            tools.filter(|tool| tool.get(cache::CACHE_POINT).is_none() && tool["defer_loading"] != true);
-        read.fold(start, |(digest, tokens), tool| (digest.then(Digest::of(tool)), tokens + tokens_of(tool)))
-    }
-
-    pub fn choice(&self) -> Digest {
-        let path = self.dialect.wire().profile().cached_choice;
-        path.and_then(|path| self.request.pointer(path)).map(Digest::of).unwrap_or_default()
+    /// Sums up the system text and the tools that are left in the request.
+    pub fn host_prefix(&mut self) -> HostPrefix {
+        let (wire, request) = (self.dialect.wire(), &mut self.request);
+        let Profile { system_keys, cached_choice, .. } = wire.profile();
+        let system = || system_keys.iter().filter_map(|key| request.field(key));
+        let texts = system().map(|system| Digest::of_text(&text_of(system.get("parts").unwrap_or(system))));
+        let unlisted = wire.unlisted_tools(request).into_iter().map(Digest::of);
+        let mut prefix = HostPrefix {
+            digest: texts.chain(unlisted).fold(Digest(0), Digest::then),
+            choice: cached_choice.and_then(|path| request.pointer(path)).map(Digest::of).unwrap_or_default(),
+            system_tokens: system().map(tokens_of).sum(),
+            tool_tokens: 0,
+            binds_thinking: wire.binds_thinking(request),
+        };
+        let is_read = |tool: &&Value| tool.get(cache::CACHE_POINT).is_none() && tool["defer_loading"] != true;
+        for tool in wire.tool_lists(request).into_iter().flat_map(|list| list.iter()).filter(is_read) {
+            prefix.digest = prefix.digest.then(Digest::of(tool));
+            prefix.tool_tokens += tokens_of(tool);
+        }
+        prefix
     }
 
     /// Puts the body together. `insertions` are ordered by position.

@@ -47,6 +47,13 @@ impl Digest {
         Self(hashes.fold(5, u64::wrapping_add))
     }
 
+    /// The chained digest of the first 0, 1, 2… of `digests`.
+    pub fn chain(digests: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut chain = vec![Self::default()];
+        digests.for_each(|digest| chain.push(chain[chain.len() - 1].then(digest)));
+        chain
+    }
+
     pub fn then(self, next: Self) -> Self {
         Self(xxh3_64_with_seed(&next.0.to_le_bytes(), self.0))
     }

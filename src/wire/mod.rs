@@ -28,7 +28,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use body::{Body, Link, Replacements, Traces};
+pub(crate) use body::{Body, HostPrefix, Link, Replacements, Traces};
 pub(crate) use cache::Caching;
 pub(crate) use call::SentCall;
 pub use call::ToolCall;

@@ -15,8 +15,8 @@ fn a_file_with_a_bom_crlf_blank_lines_and_nulls_reads_like_a_clean_one() {
                  \"steps\": null, \"assistant\": null}]}\r\n \r\n";
     let suite = Suite::from_json(TOOLS, tasks).unwrap();
     let [task] = suite.tasks() else { panic!("expected one task") };
-    let called: Vec<_> = task.turns()[0].steps().iter().map(|step| step.tool().as_str()).collect();
-    assert_eq!((task.id(), called), ("7", vec!["s/b", "s/a"]));
+    let called: Vec<_> = task.turns[0].steps.iter().map(|step| step.tool.as_str()).collect();
+    assert_eq!((&*task.id, called), ("7", vec!["s/b", "s/a"]));
 }
 
 #[test]

@@ -53,10 +53,10 @@ impl Row {
         self.query_us.resize(turns.len(), f64::MAX);
         self.recall = 0.0;
         for (turn, least) in turns.iter().zip(&mut self.query_us) {
-            let (found, ms) = timed(1, || (self.engine)(turn.user()))?;
+            let (found, ms) = timed(1, || (self.engine)(&turn.user))?;
             *least = least.min(ms * 1e3);
-            let hits = turn.tools().iter().filter(|tool| found.iter().any(|id| id == tool.as_str())).count();
-            self.recall += hits as f64 / turn.tools().len() as f64 / turns.len() as f64;
+            let hits = turn.tools.iter().filter(|tool| found.iter().any(|id| id == tool.as_str())).count();
+            self.recall += hits as f64 / turn.tools.len() as f64 / turns.len() as f64;
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ fn main() -> ExitCode {
 
 fn run(cli: &Cli) -> Result<()> {
     let suite = Suite::open(&cli.suite)?;
-    let turns = suite.tasks().iter().flat_map(|task| task.turns()).filter(|turn| !turn.tools().is_empty());
+    let turns = suite.tasks().iter().flat_map(|task| &task.turns).filter(|turn| !turn.tools.is_empty());
     let turns: Vec<_> = turns.take(cli.turns.unwrap_or(usize::MAX)).collect();
     if turns.is_empty() {
         return Err("there is no turn that needs a tool".into());

@@ -144,7 +144,7 @@ fn baselines(args: &Args, suite: &Suite, gate: &Gate) -> Result<[(&'static str, 
     let agent = Agent::new();
     let loader = LazyLoader::builder(args.dialect).signatures(false).loaded_token_cap(usize::MAX).build()?;
     let top_ten = |turn: &Turn, threshold: f32| -> Vec<ToolId> {
-        let best = gate.rank(&agent, turn.user(), 10).into_iter();
+        let best = gate.rank(&agent, &turn.user, 10).into_iter();
         best.filter(|(_, score)| *score >= threshold).map(|(tool, _)| tool.id().clone()).collect()
     };
     // These load only what they prefetch, so that none gains from the gate's reading of the conversation.
@@ -162,6 +162,6 @@ fn baselines(args: &Args, suite: &Suite, gate: &Gate) -> Result<[(&'static str, 
         ("top-k", args.replay(suite).run_ungated(|turn| top_ten(turn, 0.0))),
         // Three bytes a token is room for every name, and too little for summaries.
         ("search-only", passive(Settings::new().index_budget(names / 3 + 1), &|_| Vec::new())?),
-        ("oracle", passive(Settings::new().index_budget(0), &|turn| turn.tools().to_vec())?),
+        ("oracle", passive(Settings::new().index_budget(0), &|turn| turn.tools.to_vec())?),
     ])
 }

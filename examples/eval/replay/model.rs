@@ -49,10 +49,10 @@ impl<'a, 'r> Player<'a, 'r> {
         // The system text has its own segment, even where it is a message.
         messages::list(&request["messages"]).iter().for_each(|system| meter.price(system, 0, Part::System));
         tally.bill.begin_conversation();
-        let (id, agent, said) = (tasks[0].id(), Agent::new(), String::new());
+        let (id, agent, said) = (tasks[0].id.as_str(), Agent::new(), String::new());
         let mut player =
             Self { replay, tally, meter, gate, agent, loader, dialect, id, request, said, calls: 0 };
-        tasks.iter().flat_map(Task::turns).try_for_each(|turn| player.turn(turn))?;
+        tasks.iter().flat_map(|task| &task.turns).try_for_each(|turn| player.turn(turn))?;
         if let Some(on_end) = &mut player.replay.on_end {
             on_end(&mut player.loader);
         }
@@ -60,24 +60,25 @@ impl<'a, 'r> Player<'a, 'r> {
     }
 
     fn turn(&mut self, turn: &Turn) -> Result<()> {
-        self.said += &format!("\n{}", turn.user());
-        self.append(messages::text(self.dialect, "user", turn.user()), bill::count(turn.user()), Part::Task);
+        self.said += &format!("\n{}", &turn.user);
+        self.append(messages::text(self.dialect, "user", &turn.user), bill::count(&turn.user), Part::Task);
         for tool in self.replay.prefetch.iter().flat_map(|choose| choose(turn)) {
             self.loader.prefetch(self.gate, tool)?;
         }
         let mut prompt = self.send()?;
         self.tally.turns += 1;
-        if turn.steps().is_empty() {
+        if turn.steps.is_empty() {
             let report = prompt.report();
             let mut loaded = report.loaded().iter().chain(report.signatures());
             self.tally.idle_turns += 1;
             self.tally.idle_turns_loading +=
                 usize::from(loaded.any(|tool| tool.reason != Reason::WholeCatalogue));
         }
-        for step in turn.steps() {
+        for step in turn.steps.as_slice() {
             prompt = self.step(prompt, turn, step)?;
         }
-        let reply = messages::text(self.dialect, "assistant", turn.assistant().unwrap_or(STOCK_REPLY));
+        let reply =
+            messages::text(self.dialect, "assistant", turn.assistant.as_deref().unwrap_or(STOCK_REPLY));
         self.append(reply, REPLY_TOKENS, Part::Task);
         Ok(())
     }
@@ -85,8 +86,8 @@ impl<'a, 'r> Player<'a, 'r> {
     /// Makes one call in answer to `prompt`, after any searches that it needs, and returns the next prompt.
     fn step(&mut self, mut prompt: Prepared, turn: &Turn, step: &ExpectedCall) -> Result<Prepared> {
         let tool =
-            self.gate.registry().get(step.tool()).ok_or(format!("the gate has no tool `{}`", step.tool()))?;
-        let arguments = step.arguments().cloned().unwrap_or(json!({}));
+            self.gate.registry().get(&step.tool).ok_or(format!("the gate has no tool `{}`", step.tool))?;
+        let arguments = step.arguments.as_ref().cloned().unwrap_or(json!({}));
         self.tally.steps += 1;
         if self.is_ready(&prompt, tool, &arguments) {
             self.tally.ready += 1;
@@ -94,7 +95,7 @@ impl<'a, 'r> Player<'a, 'r> {
             let names = [tool.id().name(), tool.wire_name()];
             let is_named = |text: &&str| names.iter().any(|name| signature::has_word(text, name));
             if !messages::strings(prompt.body()).iter().any(is_named) {
-                prompt = self.search(&prompt, turn.user())?;
+                prompt = self.search(&prompt, &turn.user)?;
             }
             prompt = self.search(&prompt, &format!("select:{}", tool.wire_name()))?;
         }
@@ -119,7 +120,7 @@ impl<'a, 'r> Player<'a, 'r> {
                 .approve(self.gate, &self.agent, awaiting)?
                 .map_or_else(Verdict::Reply, Verdict::Run);
         }
-        let result = step.result().unwrap_or(STOCK_RESULT);
+        let result = step.result.as_deref().unwrap_or(STOCK_RESULT);
         let reply = match verdict {
             Verdict::Run(call) => {
                 self.loader.record_call(&call, Outcome::Succeeded)?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tool_attention::eval::{Suite, Task, Turn};
+use tool_attention::eval::{Suite, Turn};
 use tool_attention::{Gate, LazyLoader, Tool, ToolId};
 
 use super::bill::{self, Bill, Part, Prices, REPLY_TOKENS, STEP_TOKENS, SYSTEM, Segment, USUAL_PRICES};
@@ -110,18 +110,18 @@ impl<'a> Replay<'a> {
         for tasks in self.suite.tasks().chunks(self.chain) {
             tally.bill.begin_conversation();
             let mut history = vec![SYSTEM];
-            for turn in tasks.iter().flat_map(Task::turns) {
+            for turn in tasks.iter().flat_map(|task| &task.turns) {
                 let mut tools: Vec<_> =
                     whole.into_iter().chain(choose(turn).into_iter().map(&mut segment)).collect();
                 let mut send = |tools: &[Segment], tokens, part| {
                     history.push(Segment { digest: history.len() as u64, tokens, part });
                     tally.bill.charge([tools, &history].concat());
                 };
-                send(&tools, bill::count(turn.user()), Part::Task);
+                send(&tools, bill::count(&turn.user), Part::Task);
                 for needed in turn
-                    .steps()
+                    .steps
                     .iter()
-                    .filter_map(|step| self.suite.registry().get(step.tool()))
+                    .filter_map(|step| self.suite.registry().get(&step.tool))
                     .map(&mut segment)
                 {
                     tally.steps += 1;

@@ -4,6 +4,7 @@ mod prices;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chrono::{DateTime, Days};
 pub use prices::{ModelPrices, PriceList};
 use serde::Serialize;
 
@@ -269,17 +270,6 @@ fn warnings(days: &[(u64, &DaySums)], prices: &PriceList) -> Vec<String> {
 }
 
 /// The date of a day that is counted from 1970.
-fn date(mut day: u64) -> String {
-    let leap_day = |year: u64| {
-        u64::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400)))
-    };
-    let (mut year, mut month) = (1970, 1);
-    while let Some(later) = day.checked_sub(365 + leap_day(year)) {
-        (day, year) = (later, year + 1);
-    }
-    for length in [31, 28 + leap_day(year), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-        let Some(later) = day.checked_sub(length) else { break };
-        (day, month) = (later, month + 1);
-    }
-    format!("{year}-{month:02}-{:02}", day + 1)
+fn date(day: u64) -> String {
+    (DateTime::UNIX_EPOCH.date_naive() + Days::new(day)).to_string()
 }

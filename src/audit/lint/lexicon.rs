@@ -105,9 +105,7 @@ fn action_term(stem: &str) -> Option<WordId> {
 
 /// Whether `text` has one of the words in `list`.
 pub(super) fn mentions(text: &str, list: &str) -> bool {
-    let mut found = false;
-    words::each(text, |word, _| found |= is_among(word, list));
-    found
+    words::any(text, |word, _| is_among(word, list))
 }
 
 pub(super) fn is_among(word: &str, list: &str) -> bool {

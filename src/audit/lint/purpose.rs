@@ -112,7 +112,7 @@ impl<'a> ToolPurpose<'a> {
             is_variant: mentions(tool.id().name(), "with"),
             is_deprecated: mentions(text::head(tool.description(), OPENING_BYTES), "deprecated"),
             subject: set(name),
-            is_plural: is_plural(tool.id().name()),
+            is_plural: words::any(tool.id().name(), is_plural),
             opening: set(opening),
             options: options.into_iter().map(|key| set(lexicon.identifier(key))).collect(),
             required: set(required.into_iter().flat_map(|key| lexicon.identifier(key)).collect()),
@@ -164,12 +164,8 @@ fn names_product(tool: &Tool, server: &str) -> bool {
     parts.any(|part| !part.eq_ignore_ascii_case("mcp") && (is_proper(part) || is_prefixed(part)))
 }
 
-fn is_plural(name: &str) -> bool {
-    let mut found = false;
-    words::each(name, |word, kind| {
-        found |= kind == Kind::Content && word.ends_with('s') && !word.ends_with("ss") && word != "details";
-    });
-    found
+fn is_plural(word: &str, kind: Kind) -> bool {
+    kind == Kind::Content && word.ends_with('s') && !word.ends_with("ss") && word != "details"
 }
 
 pub(super) fn has(terms: &[WordId], term: WordId) -> bool {

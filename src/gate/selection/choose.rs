@@ -78,8 +78,7 @@ impl Access<'_> {
     ) -> Result<Explanation> {
         let (predictor, calibration) = (&self.gate.predictor, self.gate.calibration.as_deref());
         let tool = crate::registry::names::find(self.gate.registry(), id)?;
-        let decision =
-            self.select(conversation, holdings).decision_at(tool).expect("each tool has a decision");
+        let decision = self.select(conversation, holdings).decision_at(tool);
         let allowed: Vec<_> = (0..self.tools().len()).map(|tool| self.allows(tool)).collect();
         let ranking = self.ranking();
         Ok(Explanation {

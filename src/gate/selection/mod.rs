@@ -45,12 +45,12 @@ impl Selection {
 
     /// The decision on the tool with this id.
     pub fn decision(&self, id: impl AsRef<str>) -> Option<Decision> {
-        self.decision_at(self.registry.position(id.as_ref())?)
+        self.registry.position(id.as_ref()).map(|tool| self.decision_at(tool))
     }
 
     /// The decision on every tool, hidden ones included, ordered by id.
     pub fn decisions(&self) -> impl Iterator<Item = Decision> {
-        (0..self.reasons.len()).filter_map(|tool| self.decision_at(tool))
+        (0..self.reasons.len()).map(|tool| self.decision_at(tool))
     }
 
     /// The scorer's failure, if TF-IDF had to stand in for it.
@@ -58,15 +58,15 @@ impl Selection {
         self.prediction.fallback.as_ref()
     }
 
-    pub(crate) fn decision_at(&self, position: usize) -> Option<Decision> {
-        let tool = self.registry.tools().get(position)?;
-        Some(Decision {
+    pub(crate) fn decision_at(&self, position: usize) -> Decision {
+        let tool = &self.registry.tools()[position];
+        Decision {
             tool: tool.id().clone(),
             reason: self.reasons[position],
             score: self.prediction.scores[position],
             probability: self.prediction.probabilities.as_ref().map(|chances| chances[position]),
             tokens: tool.tokens(),
-        })
+        }
     }
 
     pub(crate) fn reasons(&self) -> &[Reason] {
@@ -76,7 +76,7 @@ impl Selection {
     /// The `k` withheld tools that fit best.
     pub(crate) fn runners_up(&self, k: usize) -> Vec<Decision> {
         let best = score::top(&self.prediction.scores, k, |tool| !self.is_offered(tool));
-        best.into_iter().filter_map(|(tool, _)| self.decision_at(tool)).collect()
+        best.into_iter().map(|(tool, _)| self.decision_at(tool)).collect()
     }
 
     pub(crate) fn set(&mut self, tool: usize, reason: Reason) {
@@ -117,6 +117,6 @@ impl Selection {
 
 impl fmt::Debug for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.chosen.iter().filter_map(|&tool| self.decision_at(tool))).finish()
+        f.debug_list().entries(self.chosen.iter().map(|&tool| self.decision_at(tool))).finish()
     }
 }

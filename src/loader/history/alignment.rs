@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::compare::Change;
 use super::reminders;
 use crate::calls::{CallKind, Ledger, NewHistory, Record};
-use crate::event::Outcome;
 use crate::score::{Conversation, Move};
 use crate::wire::{Digest, Item, Speaker};
 
@@ -94,11 +93,9 @@ impl<'a> Alignment<'a> {
             for (id, text) in &item.results {
                 match owners.get_mut(&(position, Digest::of_text(id))).and_then(Vec::pop) {
                     Some(call) if !call.is_use() => {}
-                    call => conversation.moves.push(Move::Result {
-                        tool: call.and_then(|call| call.tools.first().cloned()),
-                        text,
-                        succeeded: call.is_none_or(|call| call.outcome != Some(Outcome::Failed)),
-                    }),
+                    call => conversation
+                        .moves
+                        .push(Move::Result { tool: call.and_then(|call| call.tools.first().cloned()), text }),
                 }
             }
             if !words.is_empty() {

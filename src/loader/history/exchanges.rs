@@ -103,17 +103,8 @@ pub(super) fn after(shared: usize, items: &[Item<'_>], placing: &Placing<'_>) ->
 
 /// The exchanges of one response and the replies to it.
 pub(crate) fn in_round(items: &[Item<'_>]) -> Vec<Exchange> {
-    let chain = chained(items.iter().map(|item| item.digest));
+    let chain = Digest::chain(items.iter().map(|item| item.digest));
     after(0, items, &Placing { start: Start::WHOLE, chain: &chain, former_end: None })
-}
-
-/// The digest of the first 0, 1, 2… messages.
-pub(super) fn chained(messages: impl Iterator<Item = Digest>) -> Vec<Digest> {
-    let chain = messages.scan(Digest::default(), |chain, message| {
-        *chain = chain.then(message);
-        Some(*chain)
-    });
-    [Digest::default()].into_iter().chain(chain).collect()
 }
 
 /// The digest of a text without the tagged blocks around it, unless it is nothing else.

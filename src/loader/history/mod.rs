@@ -11,8 +11,8 @@ use std::collections::HashSet;
 pub(crate) use alignment::Alignment;
 pub(crate) use compare::Change;
 use compare::Difference;
+use exchanges::Placing;
 pub(crate) use exchanges::in_round;
-use exchanges::{Placing, chained};
 
 use super::prompt::narrow;
 use crate::calls::{Announcement, NewHistory};
@@ -50,8 +50,8 @@ impl History {
         let stored = (items.len() - self.reminders.count(items)).max(same);
         let (items, reminders) = items.split_at(stored);
         let (shared, new) = (base + same, items.split_at(same).1);
-        let old_chain = chained(old());
-        let chain = chained(old().take(shared).chain(digests.iter().copied().take(stored).skip(same)));
+        let old_chain = Digest::chain(old());
+        let chain = Digest::chain(old().take(shared).chain(digests.iter().copied().take(stored).skip(same)));
         let replaced: Vec<_> = old().skip(shared).collect();
 
         let reaches_landmark = || {

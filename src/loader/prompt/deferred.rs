@@ -5,12 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::entry::bytes_of;
-use super::{Deferred, Loaded, Prompt};
+use super::{Deferred, Loaded, Prompt, Sources};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Access, Reason};
+use crate::gate::Reason;
 use crate::loader::history::Alignment;
-use crate::loader::host_tools::HostTools;
-use crate::loader::options::Options;
 use crate::registry::Tool;
 use crate::wire::{Capabilities, Declaration, Digest, Purpose, SearchTool};
 
@@ -18,14 +16,8 @@ use crate::wire::{Capabilities, Declaration, Digest, Purpose, SearchTool};
 const PLACEHOLDER: &str = "deferred_placeholder";
 
 /// Declares as deferred what the history refers to and, for the provider's search, all that it may find.
-pub fn declare(
-    prompt: &mut Prompt,
-    options: &Options,
-    host_tools: &HostTools,
-    access: &Access<'_>,
-    alignment: &Alignment<'_>,
-    listed: &[&Tool],
-) -> Result<()> {
+pub fn declare(prompt: &mut Prompt, sources: Sources<'_>, alignment: &Alignment<'_>) -> Result<()> {
+    let Sources { options, host_tools, access, listed } = sources;
     if options.can().loads_ahead {
         return Ok(());
     }
@@ -38,7 +30,7 @@ pub fn declare(
     };
     let mut deferred = BTreeMap::new();
     let provider_searches = options.can().search_tool == SearchTool::Provider && prompt.has_search(options);
-    for tool in listed.iter().filter(|tool| provider_searches && is_undeclared(tool.wire_name())) {
+    for tool in listed.tools.iter().filter(|tool| provider_searches && is_undeclared(tool.wire_name())) {
         let earlier = prompt.deferred.get(tool.wire_name());
         let unchanged = earlier.filter(|earlier| earlier.revision == Digest(tool.revision()));
         deferred.insert(tool.wire_name().to_owned(), unchanged.cloned().unwrap_or_else(|| afresh(tool)));

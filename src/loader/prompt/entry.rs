@@ -1,6 +1,6 @@
 //! One addition to the conversation, and the record of the tools that it shows.
 
-use super::{Entry, Knowledge, Listing, Loaded, Phrase, Proof};
+use super::{Entry, Knowledge, Listing, Loaded, Phrase};
 use crate::gate::Reason;
 use crate::loader::options::Options;
 use crate::registry::Tool;
@@ -68,23 +68,6 @@ impl Loaded {
             tool.tokens()
         };
         Self { tokens: narrow(tokens), ..Self::new(tool, reason) }
-    }
-}
-
-impl Proof {
-    pub fn of(text: &str) -> Self {
-        let first_line = Digest::of_text(text.split('\n').next().unwrap_or_default());
-        Self { first_line, bytes: text.len(), text: Digest::of_text(text) }
-    }
-
-    fn is_in(self, longer: &str) -> bool {
-        let mut end = 0;
-        longer.split('\n').any(|line| {
-            let start = end;
-            end += line.len() + 1;
-            Digest::of_text(line) == self.first_line
-                && longer.get(start..start.saturating_add(self.bytes)).map(Digest::of_text) == Some(self.text)
-        })
     }
 }
 

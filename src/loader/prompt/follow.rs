@@ -209,7 +209,7 @@ fn displaces_blocks(prompt: &Prompt, options: &Options, alignment: &Alignment<'_
     let earlier = alignment.items.get(..alignment.shared).unwrap_or_default();
     let answered = earlier.iter().rposition(|item| item.speaker == Speaker::Assistant).map_or(0, |at| at + 1);
     let mut unanswered = prompt.entries.iter().rev().take_while(|entry| entry.position > answered);
-    options.can().tool_blocks_are_system_message
+    options.can().has_system_blocks
         && alignment.first_unsent().is_some_and(|next| next.speaker != Speaker::Assistant)
         && unanswered.any(Entry::has_tool_blocks)
 }

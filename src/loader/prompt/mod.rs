@@ -16,11 +16,21 @@ pub(crate) use listed::Listed;
 use wording::frame;
 
 use super::Phrase;
+use super::host_tools::HostTools;
 use super::options::Options;
 use crate::gate::{Access, Reason};
 use crate::registry::{Tool, ToolId};
 pub(super) use crate::saved::v3::{Deferred, Entry, Knowledge, Listing, Loaded, Opening, Prompt, Proof};
 use crate::wire::{Declaration, Digest, Placement, SearchTool};
+
+/// What one request's additions to the prompt are made from.
+#[derive(Clone, Copy)]
+pub(super) struct Sources<'a> {
+    pub options: &'a Options,
+    pub host_tools: &'a HostTools,
+    pub access: &'a Access<'a>,
+    pub listed: &'a Listed<'a>,
+}
 
 impl Prompt {
     /// The entries that the model still reads.
@@ -83,7 +93,7 @@ impl Prompt {
         // A declaration that cannot be replaced is corrected in text.
         match can.placement {
             Placement::ToolList => Placement::ToolList,
-            Placement::Block if can.can_redefine_tools => Placement::Block,
+            Placement::Block if can.has_system_blocks => Placement::Block,
             _ if self.is_resident(name) => Placement::Text,
             Placement::Block if self.record_of(tool.id()).is_some() => Placement::Text,
             Placement::Block => Placement::Block,
@@ -112,7 +122,7 @@ impl Prompt {
 
     /// `texts` under the heading that says how to call them.
     pub fn headed(&self, options: &Options, texts: Vec<String>) -> Vec<String> {
-        let proxied = options.can().uses_call_tool && self.has_search(options);
+        let proxied = options.delivers_text() && self.has_search(options);
         let heading = options.wording.say(if proxied { Phrase::ProxyHeading } else { Phrase::DirectHeading });
         let for_scripts = options.scripts.map(|_| options.wording.say(Phrase::StubHeading));
         if texts.is_empty() { texts } else { for_scripts.into_iter().chain([heading]).chain(texts).collect() }

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Knowledge, Listed, Listing, Loaded, Prompt};
-use crate::gate::{Access, Denial};
+use super::{Entry, Knowledge, Listing, Loaded, Prompt, Sources};
+use crate::gate::Denial;
 use crate::loader::Phrase;
-use crate::loader::options::Options;
 use crate::registry::{Presence, Tool, ToolId};
 use crate::render::index;
 use crate::text;
@@ -17,13 +16,10 @@ const ADDED_SIGNATURE_TOKENS: usize = 3_000;
 const NAMES_IN_A_NOTICE: usize = 50;
 
 /// An entry that voids the loaded tools which have changed or gone, and the names of the gone that the model may hear.
-pub fn void_stale_tools(
-    prompt: &Prompt,
-    options: &Options,
-    access: &Access<'_>,
-) -> (Entry, BTreeSet<String>) {
+pub fn void_stale_tools(prompt: &Prompt, sources: Sources<'_>) -> (Entry, BTreeSet<String>) {
+    let Sources { options, access, .. } = sources;
     let registry = access.gate.registry();
-    let can_remove = options.can().can_remove_tools;
+    let can_remove = options.can().has_system_blocks;
     let mut entry = Entry::default();
     let mut gone = BTreeSet::new();
     for loaded in prompt
@@ -58,9 +54,7 @@ pub fn void_stale_tools(
 /// The lines that bring the model up to date, with the listings that it then has written into `entry`.
 pub fn catalogue_notices(
     prompt: &Prompt,
-    options: &Options,
-    access: &Access<'_>,
-    listed: &Listed<'_>,
+    Sources { options, access, listed, .. }: Sources<'_>,
     mut gone: BTreeSet<String>,
     entry: &mut Entry,
 ) -> Vec<String> {

@@ -2,24 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::{Entry, Listed, Listing, Loaded, Opening, Prompt, listed, narrow};
+use super::{Entry, Listing, Loaded, Opening, Prompt, Sources, listed, narrow};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Access, Reason};
+use crate::gate::Reason;
 use crate::loader::host_tools::HostTools;
 use crate::loader::options::Options;
-use crate::registry::{Tool, ToolRegistry};
+use crate::registry::Tool;
 use crate::render::index::Size;
 use crate::results::{READ_TOOL, read_tool};
 use crate::wire::{Declaration, Placement, Purpose, SearchTool};
 use crate::{bounds, limits, text};
 
-pub fn open(
-    prompt: &mut Prompt,
-    options: &Options,
-    access: &Access<'_>,
-    listed: &Listed<'_>,
-    binds_thinking: bool,
-) {
+pub fn open(prompt: &mut Prompt, sources: Sources<'_>, binds_thinking: bool) {
+    let Sources { options, access, listed, .. } = sources;
     // With a tool still to come, the search tool is declared now, since adding it later would cost the cache.
     // It would also invalidate signed thinking, so there even a tool that may come is reason enough.
     let must_not_grow = binds_thinking && options.can().placement != Placement::ToolList;
@@ -38,7 +33,7 @@ pub fn open(
         let unloaded = listed
             .iter()
             .filter(|&(tool, _)| !((listed.small || access.is_pinned(tool)) && access.allows(tool)));
-        add_search(prompt, options, access, listed, &unloaded.map(|(_, tool)| tool).collect::<Vec<_>>());
+        add_search(prompt, sources, &unloaded.map(|(_, tool)| tool).collect::<Vec<_>>());
     }
     let script_tool = options.scripts.map(|language| options.wording.script_tool(language));
     let opening = prompt.opening.get_or_insert_default();
@@ -55,13 +50,10 @@ pub fn open(
 
 /// Adds the search tool if a catalogue that was sent whole now has a tool that the model could not reach otherwise.
 /// Returns whether it did.
-pub fn outgrow_whole_catalogue(
-    prompt: &mut Prompt,
-    options: &Options,
-    access: &Access<'_>,
-    listed: &Listed<'_>,
-) -> bool {
-    let grows_in_place = listed.small && options.can().grows_without_search;
+pub fn outgrow_whole_catalogue(prompt: &mut Prompt, sources: Sources<'_>) -> bool {
+    let Sources { options, access, listed, .. } = sources;
+    let grows_in_place =
+        listed.small && matches!(options.can().placement, Placement::ToolList | Placement::Block);
     if !options.search || options.shadow || prompt.has_search(options) || grows_in_place {
         return false;
     }
@@ -70,18 +62,13 @@ pub fn outgrow_whole_catalogue(
         listed.iter().filter(|(_, tool)| !held.contains_key(tool.id())).unzip();
     let outgrown = positions.into_iter().any(|tool| access.allows(tool));
     if outgrown {
-        add_search(prompt, options, access, listed, &unloaded);
+        add_search(prompt, sources, &unloaded);
     }
     outgrown
 }
 
-fn add_search(
-    prompt: &mut Prompt,
-    options: &Options,
-    access: &Access<'_>,
-    listed: &Listed<'_>,
-    unloaded: &[&Tool],
-) {
+fn add_search(prompt: &mut Prompt, sources: Sources<'_>, unloaded: &[&Tool]) {
+    let Sources { options, access, listed, .. } = sources;
     let mut budget = access.gate.settings.index_tokens(listed.tokens);
     budget.most = budget.most.min(options.index_share());
     let (index, signatures) = listed::index(options, access, unloaded, budget);
@@ -94,7 +81,7 @@ fn add_search(
         SearchTool::Client => search.into_client_search(),
         SearchTool::Provider => Declaration::provider_search(),
     };
-    let call = options.can().uses_call_tool.then(|| Declaration {
+    let call = options.delivers_text().then(|| Declaration {
         callers: options.allowed_callers.clone(),
         ..options.wording.call_tool(options.string_arguments)
     });
@@ -106,13 +93,8 @@ fn add_search(
 }
 
 /// Declares the tool that reads on in long results. That must be done from the start, since `tools` stays the same.
-pub fn add_read_tool(
-    prompt: &mut Prompt,
-    options: &Options,
-    host_tools: &HostTools,
-    registry: &ToolRegistry,
-) {
-    let has_place = !host_tools.contains(options, registry, READ_TOOL)
+pub fn add_read_tool(prompt: &mut Prompt, Sources { options, host_tools, access, .. }: Sources<'_>) {
+    let has_place = !host_tools.contains(options, access.gate.registry(), READ_TOOL)
         && prompt.room_in_tools(options, &host_tools.in_request) > 0;
     let has_tools = !prompt.resident().is_empty()
         || options.long_results.iter().any(|sizes| !sizes.host_tools.is_empty());

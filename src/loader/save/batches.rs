@@ -8,7 +8,7 @@ use crate::calls::ticket;
 use crate::error::{Error, Result};
 use crate::event::Outcome;
 use crate::json;
-use crate::loader::batches::{self, Batches};
+use crate::loader::batches::{Batches, Slot};
 use crate::registry::ToolId;
 use crate::saved::v3::{Arguments, HeldCall};
 use crate::wire::{self, Declaration, Image, Refusal, SentCall, Stop, ToolCall};
@@ -34,17 +34,7 @@ struct Response {
     stop: Stop,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Slot {
-    Unchecked,
-    Asked(String),
-    Approved(String),
-    Denied { ticket: String, reason: String },
-    Running,
-    Finished(Outcome, Reply),
-    Answered(Reply),
-}
+type SavedSlot = Slot<Reply>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +62,7 @@ struct Reply {
 }
 
 impl SlotV1 {
-    fn migrate(self) -> Slot {
+    fn migrate(self) -> SavedSlot {
         let ticket = |call: HeldCall| ticket(None, call.number, &ToolCall(call.sent));
         match self {
             Self::Unchecked => Slot::Unchecked,
@@ -82,32 +72,6 @@ impl SlotV1 {
             Self::Running(_) => Slot::Running,
             Self::Finished(_, outcome, reply) => Slot::Finished(outcome, reply),
             Self::Answered(reply) => Slot::Answered(reply),
-        }
-    }
-}
-
-impl Slot {
-    fn save(live: batches::Slot) -> Self {
-        match live {
-            batches::Slot::Unchecked => Self::Unchecked,
-            batches::Slot::Asked(ticket) => Self::Asked(ticket),
-            batches::Slot::Approved(ticket) => Self::Approved(ticket),
-            batches::Slot::Denied { ticket, reason } => Self::Denied { ticket, reason },
-            batches::Slot::Running => Self::Running,
-            batches::Slot::Finished(outcome, reply) => Self::Finished(outcome, Reply::save(reply)),
-            batches::Slot::Answered(reply) => Self::Answered(Reply::save(reply)),
-        }
-    }
-
-    fn open(self, call: &ToolCall) -> batches::Slot {
-        match self {
-            Self::Unchecked => batches::Slot::Unchecked,
-            Self::Asked(ticket) => batches::Slot::Asked(ticket),
-            Self::Approved(ticket) => batches::Slot::Approved(ticket),
-            Self::Denied { ticket, reason } => batches::Slot::Denied { ticket, reason },
-            Self::Running => batches::Slot::Running,
-            Self::Finished(outcome, reply) => batches::Slot::Finished(outcome, reply.open(call)),
-            Self::Answered(reply) => batches::Slot::Answered(reply.open(call)),
         }
     }
 }
@@ -128,7 +92,8 @@ impl Reply {
 
 impl From<Batches> for SavedBatches {
     fn from(live: Batches) -> Self {
-        let calls: Vec<_> = live.slots.into_iter().map(|(sent, slot)| (sent.0, Slot::save(slot))).collect();
+        let calls: Vec<_> =
+            live.slots.into_iter().map(|(sent, slot)| (sent.0, slot.map_reply(Reply::save))).collect();
         let messages = live.messages.map(|messages| messages.into_iter().map(Arguments).collect());
         let response = Response { number: live.response, messages, stop: live.stop };
         Self { version: FORMAT, calls: serde_json::json!(calls), response: serde_json::json!(response) }
@@ -142,7 +107,7 @@ impl TryFrom<SavedBatches> for Batches {
         const WHAT: &str = "the saved list of batches";
         json::ensure_version(WHAT, saved.version, FORMAT)?;
         let damaged = |cause| json::unparsable(WHAT, cause);
-        let (calls, response): (Vec<(SentCall, Slot)>, _) = if saved.version == 1 {
+        let (calls, response): (Vec<(SentCall, SavedSlot)>, _) = if saved.version == 1 {
             let calls: Vec<(SentCall, SlotV1)> = serde_json::from_value(saved.calls).map_err(damaged)?;
             let response = Response { number: None, messages: None, stop: Stop::Finished };
             (calls.into_iter().map(|(sent, slot)| (sent, slot.migrate())).collect(), response)
@@ -150,13 +115,13 @@ impl TryFrom<SavedBatches> for Batches {
             let calls = serde_json::from_value(saved.calls).map_err(damaged)?;
             (calls, serde_json::from_value(saved.response).map_err(damaged)?)
         };
-        let open = |(sent, slot): (SentCall, Slot)| {
+        let open = |(sent, slot): (SentCall, SavedSlot)| {
             let sent = ToolCall(sent);
-            let slot = slot.open(&sent);
+            let slot = slot.map_reply(|reply| reply.open(&sent));
             (sent, slot)
         };
         let slots: Vec<_> = calls.into_iter().map(open).collect();
-        let next = slots.iter().take_while(|(_, slot)| matches!(slot, batches::Slot::Answered(_))).count();
+        let next = slots.iter().take_while(|(_, slot)| matches!(slot, Slot::Answered(_))).count();
         let messages = response
             .messages
             .map(|messages| messages.into_iter().map(|Arguments(message)| message).collect());

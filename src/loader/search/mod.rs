@@ -55,7 +55,7 @@ pub(super) fn answer(
     let (mut loading, mut present, mut down, mut waiting) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     // A history that the provider stores cannot be read, and may have missed an entry whose request failed.
     let is_in_doubt = |tool: &Tool| {
-        shown.is_stored && shown.options.can().uses_call_tool && !shown.prompt.is_resident(tool.wire_name())
+        shown.is_stored && shown.options.delivers_text() && !shown.prompt.is_resident(tool.wire_name())
     };
     let mut over_limit: Vec<_> = wire_names(access, &matches.cut).collect();
     let mut room = shown

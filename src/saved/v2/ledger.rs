@@ -101,12 +101,8 @@ impl Calls {
 
 impl Ledger {
     fn migrate(self, history: &History) -> v3::Ledger {
-        let mut request = Digest::default();
-        let mut chain = vec![request];
-        for (message, _) in &history.messages {
-            request = request.then(*message);
-            chain.push(request);
-        }
+        let chain = Digest::chain(history.messages.iter().map(|(message, _)| *message));
+        let request = chain[history.messages.len()];
         let origin = v3::Origin { request, response_id: None };
         let share =
             self.records.iter().fold(request, |share, record| share.then(record.id).then(record.call));

@@ -151,3 +151,20 @@ pub(crate) struct Offer {
     /// Lines for which the reply had no room.
     pub notes: Vec<String>,
 }
+
+impl Proof {
+    pub fn of(text: &str) -> Self {
+        let first_line = Digest::of_text(text.split('\n').next().unwrap_or_default());
+        Self { first_line, bytes: text.len(), text: Digest::of_text(text) }
+    }
+
+    pub fn is_in(self, longer: &str) -> bool {
+        let mut end = 0;
+        longer.split('\n').any(|line| {
+            let start = end;
+            end += line.len() + 1;
+            Digest::of_text(line) == self.first_line
+                && longer.get(start..start.saturating_add(self.bytes)).map(Digest::of_text) == Some(self.text)
+        })
+    }
+}

@@ -181,7 +181,8 @@ impl EmbeddingScorer {
 
     /// The size of the vectors, once any tool is indexed.
     fn dimensions(&self) -> Option<usize> {
-        Some(self.rows.get(0)?.first()?.1.len())
+        self.rows.registry().tools().first()?;
+        Some(self.rows.get(0).first()?.1.len())
     }
 
     fn ensure_same_model(&self, vectors: &Vectors) -> Result<()> {
@@ -332,7 +333,7 @@ impl IntentScorer for EmbeddingScorer {
         let (unrelated, identical) = self.cosine_range;
         for server in query.visibility(scores.len()).servers(registry) {
             let start = registry.positions_of(server).start;
-            for (place, vector) in self.rows.get(server).expect("each server has rows") {
+            for (place, vector) in self.rows.get(server) {
                 let cosine = ArrayView1::from(&**vector).dot(&asked);
                 let score = ((cosine - unrelated) / (identical - unrelated)).clamp(0.0, 1.0);
                 scores[start + place] = score.max(scores[start + place]);

@@ -26,7 +26,7 @@ impl LexicalIndex {
     }
 
     pub fn server(&self, server: usize) -> &ServerIndex {
-        self.servers.get(server).expect("each server has an index")
+        self.servers.get(server)
     }
 
     /// The index of another registry. It reads only the servers that are new or have changed, into one new segment.

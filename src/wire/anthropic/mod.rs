@@ -43,10 +43,7 @@ impl Wire for Anthropic {
             _ => Capabilities {
                 beta_headers: &["inline-tools-2026-09-15"],
                 placement: Placement::Block,
-                grows_without_search: true,
-                can_redefine_tools: true,
-                can_remove_tools: true,
-                tool_blocks_are_system_message: true,
+                has_system_blocks: true,
                 ..plain
             },
         })

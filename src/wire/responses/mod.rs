@@ -56,12 +56,7 @@ impl Wire for Responses {
     }
 
     fn own_delivery(&self, delivery: Delivery, plain: Capabilities) -> Option<Capabilities> {
-        let native = Capabilities {
-            placement: Placement::Block,
-            search_tool: SearchTool::Client,
-            grows_without_search: true,
-            ..plain
-        };
+        let native = Capabilities { placement: Placement::Block, search_tool: SearchTool::Client, ..plain };
         (delivery == Delivery::Native).then_some(native)
     }
 
