@@ -61,6 +61,8 @@
     )
 )]
 
+#[macro_use]
+mod debug;
 mod bounds;
 mod calls;
 mod error;

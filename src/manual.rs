@@ -1,49 +1,27 @@
 //! Runs the Rust blocks of the README and the manual as tests. CI checks that no page is missing.
 
-#[doc = include_str!("../README.md")]
-struct Readme;
+macro_rules! page {
+    ($name:ident, $path:literal) => {
+        #[doc = include_str!($path)]
+        struct $name;
+    };
+}
 
+page!(Readme, "../README.md");
 #[cfg(feature = "audit")]
-#[doc = include_str!("../docs/audit.md")]
-struct Audit;
-
-#[doc = include_str!("../docs/conversations.md")]
-struct Conversations;
-
+page!(Audit, "../docs/audit.md");
+page!(Conversations, "../docs/conversations.md");
 #[cfg(feature = "hub")]
-#[doc = include_str!("../docs/embeddings.md")]
-struct Embeddings;
-
-#[doc = include_str!("../docs/integrating.md")]
-struct Integrating;
-
-#[doc = include_str!("../docs/policy.md")]
-struct Policy;
-
-#[doc = include_str!("../docs/providers.md")]
-struct Providers;
-
-#[doc = include_str!("../docs/readiness.md")]
-struct Readiness;
-
-#[doc = include_str!("../docs/results.md")]
-struct Results;
-
-#[doc = include_str!("../docs/scorers.md")]
-struct Scorers;
-
+page!(Embeddings, "../docs/embeddings.md");
+page!(Integrating, "../docs/integrating.md");
+page!(Policy, "../docs/policy.md");
+page!(Providers, "../docs/providers.md");
+page!(Readiness, "../docs/readiness.md");
+page!(Results, "../docs/results.md");
+page!(Scorers, "../docs/scorers.md");
 #[cfg(feature = "script")]
-#[doc = include_str!("../docs/scripts.md")]
-struct Scripts;
-
-#[doc = include_str!("../docs/sessions.md")]
-struct Sessions;
-
-#[doc = include_str!("../docs/signatures.md")]
-struct Signatures;
-
-#[doc = include_str!("../docs/streaming.md")]
-struct Streaming;
-
-#[doc = include_str!("../docs/tenants.md")]
-struct Tenants;
+page!(Scripts, "../docs/scripts.md");
+page!(Sessions, "../docs/sessions.md");
+page!(Signatures, "../docs/signatures.md");
+page!(Streaming, "../docs/streaming.md");
+page!(Tenants, "../docs/tenants.md");

@@ -18,7 +18,6 @@ mod reach;
 mod report;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::BufRead;
 
 pub use bill::{Bill, Cost, LabelBill, ModelPrices, PriceList, Spend};
@@ -186,11 +185,7 @@ impl Audit {
     }
 }
 
-impl fmt::Debug for Audit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Audit").field("registry", &self.policy.registry).finish_non_exhaustive()
-    }
-}
+debug_fields!(Audit, |audit| registry: audit.policy.registry);
 
 /// The times of the oldest and the newest event.
 #[derive(Clone, Copy)]

@@ -129,27 +129,6 @@ pub struct Counts {
     pub tokens: u64,
 }
 
-impl Counts {
-    pub(super) fn add(&mut self, other: &Self) {
-        self.calls += other.calls;
-        self.malformed += other.malformed;
-        self.denied += other.denied;
-        self.failed += other.failed;
-        self.missed += other.missed;
-        self.out_of_scope += other.out_of_scope;
-        self.blocked += other.blocked;
-        self.withdrawn += other.withdrawn;
-        self.signature_calls += other.signature_calls;
-        self.signature_refused += other.signature_refused;
-        self.signature_failed += other.signature_failed;
-        self.shortened += other.shortened;
-        self.held_back_tokens = self.held_back_tokens.saturating_add(other.held_back_tokens);
-        self.reads += other.reads;
-        self.sent += other.sent;
-        self.tokens = self.tokens.saturating_add(other.tokens);
-    }
-}
-
 /// What one call rule or call check did. A call counts for each rule behind its ruling.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -183,16 +162,6 @@ impl RuleCounts {
         } = 1;
         counts
     }
-
-    pub(super) fn add(&mut self, other: &Self) {
-        self.refused += other.refused;
-        self.errors += other.errors;
-        self.asked += other.asked;
-        self.approved += other.approved;
-        self.denied += other.denied;
-        self.remembered += other.remembered;
-        self.waived += other.waived;
-    }
 }
 
 /// What the gate would have missed and saved, over the events from shadow mode.
@@ -211,15 +180,21 @@ pub struct Shadow {
     pub gated_tokens: u64,
 }
 
-impl Shadow {
-    pub(super) fn add(&mut self, other: &Self) {
-        self.requests += other.requests;
-        self.calls += other.calls;
-        self.missed += other.missed;
-        self.tool_tokens = self.tool_tokens.saturating_add(other.tool_tokens);
-        self.gated_tokens = self.gated_tokens.saturating_add(other.gated_tokens);
-    }
+/// Gives a set of counts a method that adds another to it. Tokens come from a log, so the sums saturate.
+macro_rules! summed {
+    ($counts:ident: $($field:ident)*) => {
+        impl $counts {
+            pub(super) fn add(&mut self, other: &Self) {
+                *self = Self { $($field: self.$field.saturating_add(other.$field)),* };
+            }
+        }
+    };
 }
+
+summed!(Counts: calls malformed denied failed missed out_of_scope blocked withdrawn signature_calls
+    signature_refused signature_failed shortened held_back_tokens reads sent tokens);
+summed!(RuleCounts: refused errors asked approved denied remembered waived);
+summed!(Shadow: requests calls missed tool_tokens gated_tokens);
 
 /// What to do with a tool. [Unknown](Risk::Unknown) risk counts as irreversible.
 ///
@@ -253,14 +228,6 @@ impl Advice {
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allow => "allow",
-            Self::Confirm => "confirm",
-            Self::Keep => "keep",
-            Self::NoData => "no data",
-            Self::RemoveFirst => "remove first",
-            Self::Remove => "remove",
-            Self::NotGranted => "not granted",
-        })
+        f.pad(&serde_json::json!(self).as_str().expect("each variant is a name").replace('_', " "))
     }
 }

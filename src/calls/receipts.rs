@@ -117,9 +117,9 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let mut free: HashMap<K, Vec<usize>> = HashMap::new();
         let is_free = |at: &&usize| !self.unpaired.is_empty() && !self.pairs.contains_key(*at);
         for &at in self.candidates.iter().filter(is_free) {
-            of_record(&self.ledger.records[at])
-                .into_iter()
-                .for_each(|key| free.entry(key).or_default().push(at));
+            if let Some(key) = of_record(&self.ledger.records[at]) {
+                free.entry(key).or_default().push(at);
+            }
         }
         if free.is_empty() {
             return;

@@ -1,6 +1,5 @@
 //! Fitting a gate's weights to labelled conversations.
 
-use std::fmt;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -169,14 +168,7 @@ impl Calibrator {
     }
 }
 
-impl fmt::Debug for Calibrator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Calibrator")
-            .field("suites", &self.suites.len())
-            .field("without", &self.without)
-            .finish()
-    }
-}
+debug_fields!(Calibrator, |calibrator| suites: calibrator.suites.len(), without: calibrator.without);
 
 impl Moment {
     fn new(

@@ -82,14 +82,7 @@ impl Agent {
     pub(super) fn tools_in(&self, registry: &ToolRegistry) -> Option<Vec<Range<usize>>> {
         let numbers = self.servers.as_ref()?.iter().filter_map(|name| registry.server_number(name));
         let mut ranges: Vec<_> = numbers.map(|server| registry.positions_of(server)).collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let follows = next.start == kept.end;
-            if follows {
-                kept.end = next.end;
-            }
-            follows
-        });
+        ranges.sort_unstable_by_key(|range| (range.start, range.end));
         Some(ranges)
     }
 }

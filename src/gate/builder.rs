@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use super::{CompiledPolicy, Gate, Judgement, Policy, ProposedCall, Rule, Settings, Situation, call_rules};
@@ -114,11 +113,7 @@ impl GateBuilder {
     }
 }
 
-impl fmt::Debug for GateBuilder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GateBuilder").field("registry", &self.registry).finish_non_exhaustive()
-    }
-}
+debug_fields!(GateBuilder, |builder| registry: builder.registry);
 
 type Predicate = dyn Fn(&Situation<'_>) -> Result<bool, Box<dyn std::error::Error>> + Send + Sync;
 type CallCheck = dyn Fn(&ProposedCall<'_>) -> Result<Judgement, Box<dyn std::error::Error>> + Send + Sync;

@@ -14,11 +14,8 @@ impl<K: Ord, V: Clone> Memo<K, V> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner).get(question).cloned();
         known.unwrap_or_else(|| {
             let answer = work_out();
-            self.0
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(question.to_owned(), answer.clone());
-            answer
+            let mut answers = self.0.write().unwrap_or_else(PoisonError::into_inner);
+            answers.entry(question.to_owned()).or_insert(answer).clone()
         })
     }
 }

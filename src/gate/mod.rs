@@ -12,7 +12,6 @@ pub(crate) mod policy;
 mod selection;
 mod waiting;
 
-use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use access::{Access, Denial, Facts};
@@ -277,14 +276,7 @@ impl Gate {
     }
 }
 
-impl fmt::Debug for Gate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gate")
-            .field("registry", &self.registry)
-            .field("settings", &self.settings)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Gate, |gate| registry: gate.registry, settings: gate.settings);
 
 fn checkers_for(registry: &ToolRegistry, earlier: &Checkers) -> Arc<Checkers> {
     let unused = |server| registry.positions_of(server).map(|_| Default::default()).collect();

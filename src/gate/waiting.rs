@@ -1,7 +1,5 @@
 //! Evaluating preconditions, and telling the model what a tool waits for and whether trying again can help.
 
-use std::fmt;
-
 use super::access::NAMED_TOOLS;
 use super::policy::Terms;
 use super::{Access, Agent, Precondition, pattern};
@@ -48,11 +46,7 @@ impl<'a> Situation<'a> {
     }
 }
 
-impl fmt::Debug for Situation<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Situation").field("agent", self.agent()).field("tool", self.tool).finish()
-    }
-}
+debug_fields!(Situation<'_>, |situation| agent: situation.agent(), tool: situation.tool);
 
 /// The parts of a tool's preconditions that do not hold. It names no tool that the model may not know of.
 pub(crate) struct Obstacle {

@@ -1,5 +1,7 @@
 //! Telling the host's part of a request from the gate's.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::Phrase;
@@ -173,8 +175,5 @@ pub(super) fn forced_tools(access: &Access<'_>, names: &[String]) -> Result<Vec<
         }
         None => Ok(tool),
     });
-    let mut tools = permitted.collect::<Result<Vec<_>>>()?;
-    tools.sort_unstable();
-    tools.dedup();
-    Ok(tools)
+    permitted.collect::<Result<BTreeSet<_>>>().map(Vec::from_iter)
 }

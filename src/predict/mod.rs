@@ -36,6 +36,7 @@ pub(crate) struct Predictor {
     servers: PerServer<ServerTraits>,
 }
 
+#[derive(Default)]
 struct ServerTraits {
     /// The stems of its name.
     name: Vec<String>,

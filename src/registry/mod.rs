@@ -337,11 +337,7 @@ fn order_by_wire_name(tools: &[Tool]) -> (Vec<u32>, BTreeSet<ToolId>) {
     (order, displaced)
 }
 
-impl fmt::Debug for ToolRegistry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ToolRegistry").field("tools", &self.tools().len()).finish_non_exhaustive()
-    }
-}
+debug_fields!(ToolRegistry, |registry| tools: registry.tools().len());
 
 /// Something that the host should know about its catalogue, policy or request, though the rest of it works.
 #[derive(Clone, Debug, PartialEq, Eq)]

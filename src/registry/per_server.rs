@@ -6,6 +6,7 @@ use super::{Tool, ToolRegistry};
 
 /// A value for each server of a registry. It passes on to later registries for as long as its server is unchanged,
 /// so a change costs only the servers that it touches, and tenants share the values of shared servers.
+#[derive(Default)]
 pub(crate) struct PerServer<T> {
     registry: ToolRegistry,
     values: Vec<Arc<T>>,
@@ -51,12 +52,6 @@ impl<T> PerServer<T> {
     pub fn of_tool(&self, tool: usize) -> (&T, usize) {
         let server = self.registry.server_of(tool);
         (self.get(server), tool - self.registry.positions_of(server).start)
-    }
-}
-
-impl<T> Default for PerServer<T> {
-    fn default() -> Self {
-        Self { registry: ToolRegistry::default(), values: Vec::new() }
     }
 }
 

@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
@@ -302,8 +301,4 @@ fn hash(definition: &Value) -> [u8; 32] {
     hasher.finalize()
 }
 
-impl fmt::Debug for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Tool").field(self.id()).finish()
-    }
-}
+debug_fields!(Tool, |tool| id: tool.id());

@@ -1,6 +1,5 @@
 //! One whole result in memory, with its short form.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::short::short_form;
@@ -53,9 +52,5 @@ impl Kept {
     }
 }
 
-/// Without the texts, which can be many megabytes.
-impl fmt::Debug for Kept {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {}", self.handle, self.tool)
-    }
-}
+// Without the texts, which can be many megabytes.
+debug_fields!(Kept, |kept| handle: kept.handle, tool: kept.tool);

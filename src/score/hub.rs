@@ -1,7 +1,7 @@
 //! Fetching a model by name.
 
 use std::env;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::IpAddr;
@@ -252,14 +252,7 @@ impl Default for Hub {
     }
 }
 
-impl fmt::Debug for Hub {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hub")
-            .field("cache", &self.cache)
-            .field("revision", &self.revision)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Hub, |hub| cache: hub.cache, revision: hub.revision);
 
 struct Repository {
     client: ureq::Agent,

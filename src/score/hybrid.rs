@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
 use super::scorer::checked_scores;
@@ -144,8 +143,4 @@ impl IntentScorer for Hybrid {
     }
 }
 
-impl fmt::Debug for Hybrid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hybrid").field("weights", &self.weights).finish_non_exhaustive()
-    }
-}
+debug_fields!(Hybrid, |scorer| weights: scorer.weights);

@@ -32,6 +32,7 @@ const CREATOR: f32 = 0.6;
 
 /// The links among one server's tools, which are named by their place on the server.
 /// Each is `(from, to, strength)`. They are in order of `from`, then strongest first.
+#[derive(Default)]
 pub(super) struct ToolLinks(Box<[(u32, u32, f32)]>);
 
 impl ToolLinks {

@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::fmt;
 
 use super::{Calibration, Vectors, View, Visibility};
 use crate::error::Error;
@@ -120,8 +119,4 @@ impl<'a> Query<'a> {
     }
 }
 
-impl fmt::Debug for Query<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Query").field("text", &self.text).finish_non_exhaustive()
-    }
-}
+debug_fields!(Query<'_>, |query| text: query.text);

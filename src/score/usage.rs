@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -164,12 +163,8 @@ impl Default for Usage {
     }
 }
 
-/// Leaves out the requests, so that they do not reach a log.
-impl fmt::Debug for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Usage").field("len", &self.len()).field("capacity", &self.capacity).finish()
-    }
-}
+// Leaves out the requests, so that they do not reach a log.
+debug_fields!(Usage, |usage| len: usage.len(), capacity: usage.capacity);
 
 fn kept<'a>(request: &'a BoundedText<'_>) -> &'a str {
     text::head(request.text(), REQUEST_BYTES)

@@ -1,5 +1,4 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -138,8 +137,4 @@ impl<T: AsRef<str>> FromIterator<(T, Vec<f32>)> for Vectors {
     }
 }
 
-impl fmt::Debug for Vectors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Vectors").field("model", &self.model()).field("len", &self.len()).finish()
-    }
-}
+debug_fields!(Vectors, |vectors| model: vectors.model(), len: vectors.len());

@@ -1,7 +1,6 @@
 //! The call that is judged, as call rules and the host's checks see it, and how it can fall short.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use serde_json::Value;
 
@@ -178,11 +177,4 @@ impl<'a> ProposedCall<'a> {
     }
 }
 
-impl fmt::Debug for ProposedCall<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ProposedCall")
-            .field("tool", self.tool())
-            .field("agent", self.agent())
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(ProposedCall<'_>, |call| tool: call.tool(), agent: call.agent());

@@ -57,10 +57,7 @@ impl CompiledPolicy {
     fn matched(source: Arc<Policy>, call_rules: Arc<[CompiledRule]>, registry: &ToolRegistry) -> Self {
         let (distinct_terms, terms_by_tool) = distinct_terms(&source, registry);
         let companions = source.rules.iter().map(|rule| {
-            let mut companions: Vec<_> = pattern::positions_of_any(&rule.companions, registry).collect();
-            companions.sort_unstable();
-            companions.dedup();
-            companions
+            Vec::from_iter(BTreeSet::from_iter(pattern::positions_of_any(&rule.companions, registry)))
         });
         Self {
             registry: registry.clone(),

@@ -101,11 +101,8 @@ pub(super) fn answer(
         let count = matches.tools.len();
         let label = wording.say(Phrase::MoreMatches).replace("{shown}", &count.to_string());
         let others: Vec<_> = wire_names(access, &matches.more).collect();
-        lines.push(format!(
-            "{} {}",
-            label.replace("{total}", &(count + matches.more_count).to_string()),
-            others.join(", ")
-        ));
+        let label = label.replace("{total}", &(count + matches.more_count).to_string());
+        lines.push(format!("{label} {}", others.join(", ")));
     }
     let tools: Vec<_> = loading.iter().map(|&(_, tool, reason)| (tool, reason)).collect();
     let reply = offer(shown, sent, &tools, lines);
@@ -181,13 +178,8 @@ fn misses(wording: &Wording, access: &Access<'_>, matches: &Matches) -> Vec<Stri
     lines.extend(wording.list(Phrase::Unknown, unknown.map(|name| quoted(name))));
     lines.extend(wording.list(Phrase::HostTools, matches.hosts_own.iter().map(|name| text::inline(name))));
     for (name, tools) in &matches.ambiguous {
-        let candidates: Vec<_> = wire_names(access, tools).collect();
-        lines.push(format!(
-            "{} {} ({})",
-            wording.say(Phrase::Ambiguous),
-            quoted(name),
-            candidates.join(", ")
-        ));
+        let candidates = wire_names(access, tools).collect::<Vec<_>>().join(", ");
+        lines.push(format!("{} {} ({candidates})", wording.say(Phrase::Ambiguous), quoted(name)));
     }
     lines.extend(wording.list(Phrase::Corrected, matches.corrected.as_deref().map(quoted)));
     lines.extend(wording.list(Phrase::WeakMatches, wire_names(access, &matches.weak)));

@@ -1,6 +1,6 @@
 //! Reading a slip of the keyboard as the word that the tools use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::gate::Access;
 use crate::registry::Tool;
@@ -76,12 +76,7 @@ pub(super) fn slip(word: &str, known: &str) -> Option<usize> {
 
 /// Whether the word is long, or its letters were only swapped, doubled or dropped.
 fn is_sure(word: &str, known: &str) -> bool {
-    let letters = |word: &str| {
-        let mut letters: Vec<_> = word.chars().collect();
-        letters.sort_unstable();
-        letters.dedup();
-        letters
-    };
+    let letters = |word: &str| BTreeSet::from_iter(word.chars());
     let length = word.chars().count();
     (length >= DISTINCTIVE_LETTERS && strsim::osa_distance(word, known) == 1)
         || letters(word) == letters(known)

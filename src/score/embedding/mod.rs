@@ -5,7 +5,6 @@ mod embedder;
 mod representation;
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayView1;
@@ -358,11 +357,7 @@ impl IntentScorer for EmbeddingScorer {
     }
 }
 
-impl fmt::Debug for EmbeddingScorer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("EmbeddingScorer").field("model", &self.model).finish_non_exhaustive()
-    }
-}
+debug_fields!(EmbeddingScorer, |scorer| model: scorer.model);
 
 fn first_chars(text: &str, chars: usize) -> &str {
     text.char_indices().nth(chars).map_or(text, |(end, _)| text.split_at(end).0)

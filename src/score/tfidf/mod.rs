@@ -9,7 +9,6 @@ mod server;
 mod view;
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
 
 use self::corpus::{Corpus, Hits, Part, Run};
@@ -143,11 +142,7 @@ impl IntentScorer for TfIdf {
     }
 }
 
-impl fmt::Debug for TfIdf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TfIdf").field("tools", &self.tools()).finish_non_exhaustive()
-    }
-}
+debug_fields!(TfIdf, |scorer| tools: scorer.tools());
 
 /// The same scoring over learned requests in place of tools.
 pub(super) struct RequestIndex(Part);

@@ -16,6 +16,7 @@ const SUBSETS: usize = 32;
 /// A sentence that fewer tools share is repeated by chance.
 const MIN_REPEATS: usize = 3;
 
+#[derive(Default)]
 pub(super) struct ServerIndex {
     /// Among all of its tools.
     pub links: ToolLinks,
