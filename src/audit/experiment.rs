@@ -110,7 +110,7 @@ pub fn try_removal(suite: &Suite, before: &Policy, after: &Policy) -> Vec<Remova
 /// # Errors
 /// If the gate has no such tool, or the agent's role is not one of its policy's.
 pub fn try_addition(suite: &Suite, gate: &Gate, agent: &Agent, id: impl AsRef<str>) -> Result<Addition> {
-    let tool = gate.registry().tools()[names::find(gate.registry(), id.as_ref())?].id().clone();
+    let tool = gate.registry().tools()[names::exact(gate.registry(), id.as_ref())?].id().clone();
     Access::new(gate, agent, &Facts::default())?;
     let needs_it = |turn: &Turn| needs(turn).any(|needed| *needed == tool);
     let mut intrusions = 0;

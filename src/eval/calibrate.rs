@@ -180,7 +180,7 @@ impl Moment {
         let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
         let mut labels = vec![0.0; matrix.candidates.len()];
         for (distance, step) in ahead.iter().enumerate().rev() {
-            if let Some(at) = matrix.position(names::find(gate.registry(), step.tool.as_str())?) {
+            if let Some(at) = matrix.position(names::exact(gate.registry(), step.tool.as_str())?) {
                 labels[at] = if distance == 0 { 1.0 } else { LATER };
             }
         }

@@ -97,7 +97,7 @@ impl Trial {
         prediction.fallback.map_or(Ok(()), Err)?;
         let needed = needed
             .iter()
-            .map(|tool| names::find(gate.registry(), tool.as_str()))
+            .map(|tool| names::exact(gate.registry(), tool.as_str()))
             .collect::<Result<Vec<_>>>()?;
         let best = score::top(&prediction.scores, top_k, |_| true).into_iter();
         let best = best.map(|(tool, score)| (score, needed.contains(&tool))).collect();

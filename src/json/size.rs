@@ -1,5 +1,7 @@
 //! The size of JSON, and refusing what is too deep to recurse into or too large to build, without doing either.
 
+use std::io;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -86,9 +88,21 @@ pub(crate) fn ensure_text_bounded(what: &str, text: &str, max_bytes: usize) -> R
     Ok(())
 }
 
-/// The bytes of a value as JSON.
+/// The bytes of a value as JSON, without building the text.
 pub(crate) fn size(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).expect("only plain data is measured").len()
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).map_or(0, |()| counter.0)
 }
 
 #[cfg(test)]

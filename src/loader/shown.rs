@@ -18,7 +18,7 @@ pub(super) struct Shown<'a> {
     pub prompt: &'a mut Prompt,
     /// The provider stores the history.
     pub is_stored: bool,
-    /// What a session has handed out. Its prompt is empty, so that no reply refers to an earlier one.
+    /// What a session has handed out. Its prompt has no entries, so that no reply refers to an earlier one.
     pub given: Option<&'a Given>,
 }
 

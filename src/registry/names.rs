@@ -10,19 +10,29 @@ use crate::text::{self, letters};
 /// What other hosts and some models put before a tool's name.
 const PREFIXES: [&str; 7] = ["mcp__", "mcp_", "mcp.", "mcp:", "functions.", "default_api.", "default_api:"];
 
+/// The position of the tool with exactly this id.
+#[cfg(any(feature = "audit", feature = "eval"))]
+pub(crate) fn exact(registry: &ToolRegistry, id: &str) -> Result<usize> {
+    registry.position(id).ok_or_else(|| missing(id))
+}
+
+fn missing(name: &str) -> Error {
+    let name = text::excerpt(name, 200);
+    Error::new(ErrorKind::NotFound, format!("the registry has no tool `{name}`; ids are `server/tool`"))
+}
+
 /// The position of the one tool that a host means by an id, a wire name or a short name.
 pub(crate) fn find(registry: &ToolRegistry, name: &str) -> Result<usize> {
     let found = registry.position(name).map_or_else(|| resolve(registry, name, |_| true), |tool| vec![tool]);
-    let name = text::excerpt(name, 200);
-    let problem = match *found.as_slice() {
-        [tool] => return Ok(tool),
-        [] => format!("the registry has no tool `{name}`; ids are `server/tool`"),
+    match *found.as_slice() {
+        [tool] => Ok(tool),
+        [] => Err(missing(name)),
         _ => {
             let ids: Vec<_> = found.iter().take(10).map(|&tool| registry.tools()[tool].id()).collect();
-            format!("`{name}` names several tools: {ids:?}")
+            let problem = format!("`{}` names several tools: {ids:?}", text::excerpt(name, 200));
+            Err(Error::new(ErrorKind::NotFound, problem))
         }
-    };
-    Err(Error::new(ErrorKind::NotFound, problem))
+    }
 }
 
 /// The positions of the tools that `name` means, by the strictest reading that finds any that `is_known` accepts.

@@ -287,7 +287,8 @@ fn trimmed(text: &str) -> Option<String> {
 /// Expands a leading `~`, `$NAME` and `${NAME}`, which no shell has done for a value from a `.env` file or a service's settings.
 fn expand(path: &str, variable: impl Fn(&str) -> Option<String>) -> PathBuf {
     let home = || env::home_dir()?.into_os_string().into_string().ok();
-    shellexpand::full_with_context_no_errors(path, home, variable).into_owned().into()
+    let path = shellexpand::env_with_context_no_errors(path, variable);
+    shellexpand::tilde_with_context(&path, home).into_owned().into()
 }
 
 fn escape(part: &str) -> String {
@@ -337,13 +338,14 @@ mod tests {
 
     #[test]
     fn a_folder_may_hold_a_tilde_and_variables() {
-        let cache = |name, value| hub(&[(name, value), ("DATA", "/data")]).cache.unwrap();
+        let cache = |name, value| hub(&[(name, value), ("DATA", "/data"), ("MINE", "~/x")]).cache.unwrap();
         let home = env::home_dir().unwrap();
         assert_eq!(cache("HF_HOME", "~/models"), home.join("models/tool-attention"));
         assert_eq!(
             cache("HF_HOME", "$DATA/a${DATA}b/$UNSET/~"),
             Path::new("/data/a/datab/$UNSET/~/tool-attention")
         );
+        assert_eq!(cache("HF_HOME", "$MINE/hf"), home.join("x/hf/tool-attention"));
         assert_eq!(cache("XDG_CACHE_HOME", "~/c"), home.join("c/huggingface/tool-attention"));
     }
 

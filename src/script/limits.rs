@@ -1,14 +1,12 @@
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 /// What one script may use. Passing a limit ends the script with an error that the model reads.
 ///
 /// ```
 /// let mut limits = tool_attention::script::Limits::default();
 /// limits.calls = 50;
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
     /// Time for running the script's code and checking its calls, in all. Waiting for tools and people does

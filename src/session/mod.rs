@@ -41,7 +41,7 @@ use crate::wire::{Reply, ToolCall};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Session {
-    /// It prepares no request, so its prompt stays empty.
+    /// It prepares no request, so its prompt has no entries.
     loader: LazyLoader,
     given: Given,
 }
@@ -125,6 +125,7 @@ impl Session {
             return Verdict::Reply(call.reply(page));
         }
         self.loader.calls.ledger.start_unrelated_call();
+        // The caller may not have seen an earlier reply, so each one loads its tools again.
         self.loader.prompt.offers = Default::default();
         let mut verdict = self.loader.with_check(Some(&self.given), |check| check.check(gate, agent, call));
         match &mut verdict {

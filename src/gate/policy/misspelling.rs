@@ -98,12 +98,12 @@ fn each_pattern(policy: &CompiledPolicy, mut visit: impl FnMut(&str, &str, bool)
         visit(&format!("{server}/*"), "`trusted_servers`", false);
     }
     for (name, role) in source.roles.iter().flatten() {
-        let place = format!("role `{name}`");
+        let place = format!("role `{}`", text::excerpt(name, 200));
         role.allow.iter().for_each(|pattern| visit(pattern, &place, false));
         role.deny.iter().for_each(|pattern| visit(pattern, &place, true));
     }
     for (rule, compiled) in policy.call_rules() {
-        let place = format!("call rule `{}`", rule.name);
+        let place = format!("call rule `{}`", text::excerpt(&rule.name, 200));
         rule.tools.iter().for_each(|pattern| visit(pattern, &place, !rule.is_waiver()));
         rule.except.iter().for_each(|pattern| visit(pattern, &place, rule.is_waiver()));
         compiled.earlier_tools.iter().for_each(|pattern| visit(pattern, &place, true));

@@ -1,4 +1,4 @@
-//! Version 3, the newest. A running loader works on these structs, and keeps beside them only what it can work out again.
+//! Version 3, the newest. A running loader works on most of these structs, and `loader/save/state.rs` converts the others.
 
 mod calls;
 mod history;

@@ -1,12 +1,10 @@
 //! A local embedding model, run by ONNX Runtime.
 
 pub(super) mod folder;
-
+mod pool;
 mod runtime;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::SystemTime;
 use std::{fs, thread};
 
@@ -14,14 +12,14 @@ use ort::environment::Environment;
 use ort::session::Session;
 use tokenizers::Tokenizer;
 
-use super::{Embedder, lock};
+use self::pool::Pool;
+use super::Embedder;
 use crate::error::{Error, ErrorKind, Result};
 
 /// More than prose needs, so the token limit binds first and the tokenizer's work is still bounded.
 const CHARS_PER_TOKEN: usize = 8;
 /// Sessions cost memory, and more than this seldom run at once.
 const MAX_DEFAULT_SESSIONS: usize = 8;
-const MAX_SESSIONS: usize = 1_024;
 /// Room for a model's opening and closing marks and a word or two.
 const MIN_TOKENS: usize = 8;
 
@@ -43,10 +41,7 @@ pub struct OnnxEmbedder {
     pooling: Option<Pooling>,
     max_tokens: usize,
     indexing_threads: usize,
-    /// A session runs one text at a time. Each but the first is opened when those before it are busy, and is `None` if that failed.
-    sessions: Vec<OnceLock<Option<Mutex<Session>>>>,
-    /// How often all were busy. Callers take turns in which one they wait for.
-    waits: AtomicUsize,
+    sessions: Pool<Session>,
     // What it takes to open another session.
     environment: Environment,
     weights: PathBuf,
@@ -106,17 +101,7 @@ impl OnnxEmbedder {
         if tokens.len() > self.max_tokens {
             tokens.drain(self.max_tokens - ending..tokens.len() - ending);
         }
-        runtime::run(&mut self.session(), &tokens, self.pooling)
-    }
-
-    fn session(&self) -> MutexGuard<'_, Session> {
-        let open = || {
-            self.sessions.iter().map_while(|slot| slot.get_or_init(|| self.reopen().map(Mutex::new)).as_ref())
-        };
-        open().find_map(|session| session.try_lock().ok()).unwrap_or_else(|| {
-            let busy: Vec<_> = open().collect();
-            lock(busy[self.waits.fetch_add(1, Ordering::Relaxed) % busy.len()])
-        })
+        self.sessions.with(|| self.reopen(), |session| runtime::run(session, &tokens, self.pooling))
     }
 
     /// Another session, unless the file has been replaced: its vectors would not fit the first one's.
@@ -265,17 +250,13 @@ impl OnnxBuilder {
             chosen => chosen,
         };
         let cores = || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_SESSIONS);
-        let count = self.sessions.unwrap_or_else(|| cores().max(self.indexing_threads)).min(MAX_SESSIONS);
-        let mut sessions = vec![OnceLock::from(Some(Mutex::new(session)))];
-        sessions.resize_with(count, OnceLock::new);
         let embedder = OnnxEmbedder {
             model: format!("onnx-{digest:016x}-{}-{}", pooling.map_or("own", Pooling::name), self.max_tokens),
             tokenizer,
             pooling,
             max_tokens: self.max_tokens,
             indexing_threads: self.indexing_threads,
-            sessions,
-            waits: AtomicUsize::new(0),
+            sessions: Pool::new(session, self.sessions.unwrap_or_else(|| cores().max(self.indexing_threads))),
             environment,
             weights,
             stamp,

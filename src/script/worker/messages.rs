@@ -1,6 +1,7 @@
 //! What the host and a worker write to each other: one JSON value on each line. Both are the same release.
 
 use std::io::{self, BufRead, Read, Write};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,19 @@ pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Deserialize, Serialize)]
 pub(super) struct Job {
     pub code: String,
-
+    #[serde(with = "LimitsFields")]
     pub limits: Limits,
+}
+
+/// Keeps serde's traits off the public type.
+#[derive(Deserialize, Serialize)]
+#[serde(remote = "Limits")]
+struct LimitsFields {
+    time: Duration,
+    memory_bytes: usize,
+    stack_bytes: usize,
+    calls: usize,
+    output_bytes: usize,
 }
 
 #[derive(Deserialize, Serialize)]

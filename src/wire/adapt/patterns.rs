@@ -1,17 +1,9 @@
 //! Regular expressions for OpenAI, which rejects a whole request over one that it cannot compile.
 
-use regex_syntax::ast::LiteralKind::{self, HexBrace, HexFixed, Special};
-use regex_syntax::ast::RepetitionRange::{AtLeast, Bounded, Exactly};
-use regex_syntax::ast::{AssertionKind, Ast, ClassSet, ClassSetItem, GroupKind, Literal, RepetitionKind};
-use regex_syntax::ast::{HexLiteralKind::UnicodeLong, SpecialLiteralKind::Bell, parse::Parser};
 use serde_json::{Map, Value};
 
 use super::add_note;
 use crate::registry::schema;
-
-/// A longer pattern is not parsed, since its tree takes about a hundred times its length.
-const PLAIN_BYTES: usize = 16 << 10;
-const MOST_REPEATS: u32 = 65_535;
 
 /// Moves a pattern that is not [plain](is_plain) into the description.
 pub(super) fn describe_unusual(keywords: &mut Map<String, Value>) {
@@ -47,52 +39,91 @@ fn unusual(keywords: &Map<String, Value>) -> impl Iterator<Item = (bool, &str)> 
     own.into_iter().chain(names.map(|name| (true, name.as_str()))).filter(|(_, pattern)| !is_plain(pattern))
 }
 
+type Chars<'a> = std::iter::Peekable<std::str::Chars<'a>>;
+
 /// Whether `pattern` keeps to the syntax that all common engines share: no look-around, back-reference, named group,
 /// flag or Unicode property.
 fn is_plain(pattern: &str) -> bool {
-    pattern.len() <= PLAIN_BYTES && Parser::new().parse(pattern).is_ok_and(|tree| is_plain_node(&tree))
+    read_plain(&mut pattern.chars().peekable()).is_some()
 }
 
-fn is_plain_node(node: &Ast) -> bool {
-    use AssertionKind::{EndLine, NotWordBoundary, StartLine, WordBoundary};
-    match node {
-        Ast::Empty(_) | Ast::Dot(_) | Ast::ClassPerl(_) => true,
-        Ast::Flags(_) | Ast::ClassUnicode(_) => false,
-        Ast::Literal(literal) => is_plain_literal(literal),
-        Ast::Assertion(place) => matches!(place.kind, StartLine | EndLine | WordBoundary | NotWordBoundary),
-        Ast::ClassBracketed(class) => matches!(&class.kind, ClassSet::Item(item) if is_plain_member(item)),
-        Ast::Repetition(repeated) => {
-            let is_countable = match repeated.op.kind {
-                RepetitionKind::Range(Exactly(most) | AtLeast(most) | Bounded(_, most)) => {
-                    most <= MOST_REPEATS
+fn read_plain(chars: &mut Chars<'_>) -> Option<()> {
+    let (mut depth, mut can_repeat) = (0_usize, false);
+    while let Some(c) = chars.next() {
+        can_repeat = match c {
+            '(' => {
+                if chars.next_if_eq(&'?').is_some() {
+                    chars.next_if_eq(&':')?;
                 }
-                _ => true,
+                depth += 1;
+                false
+            }
+            ')' => {
+                depth = depth.checked_sub(1)?;
+                true
+            }
+            '*' | '+' | '?' | '{' => {
+                (can_repeat && (c != '{' || read_bounds(chars).is_some())).then_some(())?;
+                chars.next_if_eq(&'?');
+                false
+            }
+            '[' => read_class(chars).map(|()| true)?,
+            '\\' if chars.next_if(|c| matches!(c, 'b' | 'B')).is_some() => false,
+            '\\' => read_escape(chars).map(|_| true)?,
+            _ => !matches!(c, '|' | '^' | '$'),
+        };
+    }
+    (depth == 0).then_some(())
+}
+
+fn read_bounds(chars: &mut Chars<'_>) -> Option<()> {
+    let bounds: String = std::iter::from_fn(|| chars.next_if(|c| c.is_ascii_digit() || *c == ',')).collect();
+    let (least, most) = bounds.split_once(',').unwrap_or((&bounds, ""));
+    let least: u16 = least.parse().ok()?;
+    (most.is_empty() || most.parse::<u16>().ok()? >= least).then_some(())?;
+    chars.next_if_eq(&'}').map(drop)
+}
+
+fn read_class(chars: &mut Chars<'_>) -> Option<()> {
+    chars.next_if_eq(&'^');
+    let read_member = |chars: &mut Chars<'_>| match chars.next()? {
+        '\\' => read_escape(chars),
+        '[' | ']' => None,
+        c => Some(ClassMember::One(c)),
+    };
+    loop {
+        let first = read_member(chars)?;
+        if chars.next_if_eq(&'-').is_some() && chars.peek() != Some(&']') {
+            let (ClassMember::One(low), ClassMember::One(high)) = (first, read_member(chars)?) else {
+                return None;
             };
-            let can_repeat = !matches!(*repeated.ast, Ast::Repetition(_) | Ast::Assertion(_));
-            is_countable && can_repeat && is_plain_node(&repeated.ast)
+            (low <= high).then_some(())?;
         }
-        Ast::Group(group) => {
-            let is_unnamed = !matches!(group.kind, GroupKind::CaptureName { .. });
-            is_unnamed
-                && group.flags().is_none_or(|flags| flags.items.is_empty())
-                && is_plain_node(&group.ast)
+        if chars.next_if_eq(&']').is_some() {
+            return Some(());
         }
-        Ast::Alternation(all) => all.asts.iter().all(is_plain_node),
-        Ast::Concat(all) => all.asts.iter().all(is_plain_node),
     }
 }
 
-fn is_plain_member(item: &ClassSetItem) -> bool {
-    match item {
-        // Engines disagree on whether a `]` that opens a class also closes it.
-        ClassSetItem::Literal(Literal { c: ']', kind: LiteralKind::Verbatim, .. }) => false,
-        ClassSetItem::Literal(literal) => is_plain_literal(literal),
-        ClassSetItem::Range(range) => is_plain_literal(&range.start) && is_plain_literal(&range.end),
-        ClassSetItem::Union(all) => all.items.iter().all(is_plain_member),
-        other => matches!(other, ClassSetItem::Perl(_)),
-    }
+enum ClassMember {
+    One(char),
+    /// A class such as `\d`, which cannot be one end of a range.
+    Many,
 }
 
-fn is_plain_literal(literal: &Literal) -> bool {
-    !matches!(literal.kind, HexBrace(_) | HexFixed(UnicodeLong) | Special(Bell))
+fn read_escape(chars: &mut Chars<'_>) -> Option<ClassMember> {
+    Some(ClassMember::One(match chars.next()? {
+        'd' | 'D' | 'w' | 'W' | 's' | 'S' => return Some(ClassMember::Many),
+        't' => '\t',
+        'n' => '\n',
+        'v' => '\x0b',
+        'f' => '\x0c',
+        'r' => '\r',
+        kind @ ('x' | 'u') => {
+            let mut digits = 0..if kind == 'x' { 2 } else { 4 };
+            char::from_u32(digits.try_fold(0, |code, _| Some(code * 16 + chars.next()?.to_digit(16)?))?)?
+        }
+        c if c.is_ascii_punctuation() || c == ' ' => c,
+        _ => return None,
+    }))
 }

@@ -59,4 +59,5 @@ fn a_proposed_tool_has_tasks_that_need_it_and_tools_that_it_displaces() {
     );
     assert_eq!(addition("s/wipe").unwrap().displaced, []);
     assert_eq!(addition("s/absent").unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(addition("wipe").unwrap_err().kind(), ErrorKind::NotFound);
 }
