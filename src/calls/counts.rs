@@ -68,12 +68,10 @@ impl Membership {
 impl Family {
     /// The place of a new fork. The same save always gives its forks the same names, and so their calls the same tickets.
     pub(super) fn child(&self, counts: &Counts, revision: u64, inherited_calls: u64) -> Self {
-        self.shared.0.get_or_init(|| Shared::new(counts));
-        let nth = self.shared.lock().map_or(0, |mut shared| {
-            shared.forks += 1;
-            shared.forks
-        });
-        let name = self.fork.unwrap_or_default().then(Digest(revision)).then(Digest(nth));
+        let shared = self.shared.0.get_or_init(|| Shared::new(counts));
+        let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.forks += 1;
+        let name = self.fork.unwrap_or_default().then(Digest(revision)).then(Digest(shared.forks));
         Self { fork: Some(name), share: None, inherited_calls, shared: self.shared.clone() }
     }
 }

@@ -35,15 +35,7 @@ impl HeldCalls {
         self.bytes
     }
 
-    pub fn keep_latest(&mut self, count: usize) {
-        self.drop_oldest_while(|held| held.calls.len() > count);
-    }
-
-    pub fn shrink_to(&mut self, bytes: usize) {
-        self.drop_oldest_while(|held| held.bytes > bytes);
-    }
-
-    fn drop_oldest_while(&mut self, is_too_much: impl Fn(&Self) -> bool) {
+    pub fn drop_oldest_while(&mut self, is_too_much: impl Fn(&Self) -> bool) {
         while is_too_much(self)
             && let Some((_, (_, size))) = self.calls.pop_first()
         {

@@ -1,6 +1,6 @@
 //! What the ledger is told of a request's history.
 
-use super::{Announcement, CallKind, Receipt, Record, Standing};
+use super::Announcement;
 use crate::wire::{Digest, ToolCall};
 
 /// A request's history, as it stands to the last request's.
@@ -41,7 +41,7 @@ pub(crate) struct Exchange {
     pub fingerprint: Option<Digest>,
     /// The number of messages up to and including the result's.
     pub position: usize,
-    /// See [`Receipt`].
+    /// See [`Receipt`](super::Receipt).
     pub place: Digest,
     pub text: Digest,
     /// A call that lacks its result restricts, and proves nothing.
@@ -58,16 +58,4 @@ pub(crate) struct UncheckedCall<'a> {
     pub(super) exchange: &'a Exchange,
     /// The call is counted already, under the id or the arguments that it had before the host rewrote them.
     pub(super) is_counted: bool,
-}
-
-impl UncheckedCall<'_> {
-    /// The receipt lets the ledger recognise the call later, and keeps it from passing for a success.
-    pub(super) fn record(&self) -> Record {
-        let Exchange { position, place, text, is_answered, .. } = *self.exchange;
-        Record {
-            standing: if is_answered { Standing::Present(position) } else { Standing::Absent },
-            receipt: Receipt { place: Some(place), text: Some(text), is_from_reply: false },
-            ..Record::new(self.call, Digest::default(), CallKind::Unchecked, Vec::new())
-        }
-    }
 }

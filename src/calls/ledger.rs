@@ -9,7 +9,9 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::receipts::Pairing;
-use super::{CallKind, Counts, Exchange, Family, NewHistory, Origin, Record, Standing, UncheckedCall, carry};
+use super::{
+    CallKind, Counts, Exchange, Family, NewHistory, Origin, Receipt, Record, Standing, UncheckedCall, carry,
+};
 use crate::bounds;
 use crate::event::{Outcome, Ruling};
 use crate::gate::Facts;
@@ -165,13 +167,16 @@ impl Ledger {
     }
 
     /// Adds a call that the history holds and the loader has not checked. It restricts, and can never permit.
+    /// Its receipt lets the ledger recognise the call later, and keeps it from passing for a success.
     pub fn add_unchecked(&mut self, unchecked: UncheckedCall<'_>, tool: Option<(ToolId, Amounts)>) {
         let (tool, amounts) = tool.filter(|_| !unchecked.is_counted).unzip();
+        let Exchange { position, place, text, is_answered, .. } = *unchecked.exchange;
         self.push(Record {
             let_through: tool.is_some(),
-            tools: Vec::from_iter(tool),
             amounts: amounts.unwrap_or_default(),
-            ..unchecked.record()
+            standing: if is_answered { Standing::Present(position) } else { Standing::Absent },
+            receipt: Receipt { place: Some(place), text: Some(text), is_from_reply: false },
+            ..Record::new(unchecked.call, Digest::default(), CallKind::Unchecked, Vec::from_iter(tool))
         });
     }
 

@@ -49,7 +49,7 @@ impl Calls {
     pub fn follow<'a>(&mut self, history: &'a NewHistory) -> Vec<UncheckedCall<'a>> {
         if !history.is_retry {
             self.pending = HeldCalls::default();
-            self.unfinished.keep_latest(UNFINISHED_CALLS);
+            self.unfinished.drop_oldest_while(|held| held.iter().len() > UNFINISHED_CALLS);
         }
         self.ledger.follow(history)
     }

@@ -35,7 +35,8 @@ pub(super) struct Pairing<'l, 'a> {
 
 impl<'l, 'a> Pairing<'l, 'a> {
     pub fn new(ledger: &'l mut Ledger, history: &'a NewHistory) -> Self {
-        let can_move = |(_, record): &(usize, &Record)| record.script.is_none() && !stays(record, history);
+        let is_shared = |record: &Record| record.position().is_some_and(|at| at <= history.shared);
+        let can_move = |(_, record): &(usize, &Record)| record.script.is_none() && !is_shared(record);
         let candidates = ledger.records.iter().enumerate().filter(can_move).map(|(at, _)| at).collect();
         let unpaired = (0..history.exchanges.len()).collect();
         let mut pairing = Self { ledger, history, candidates, pairs: HashMap::new(), unpaired };
@@ -243,11 +244,6 @@ impl<'l, 'a> Pairing<'l, 'a> {
         };
         found.into_iter().filter_map(unchecked).collect()
     }
-}
-
-/// Whether the call's result is among the messages that the history shares with the last request's.
-fn stays(record: &Record, history: &NewHistory) -> bool {
-    record.position().is_some_and(|position| position <= history.shared)
 }
 
 /// Whether the call belongs to a response that the host may be answering now.

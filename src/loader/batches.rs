@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::check::already_ran;
 use super::save::SavedBatches;
 use super::{LazyLoader, history};
-use crate::calls::{Call, Record, Route, Verdict, host_tool};
+use crate::calls::{self, Call, Record, Route, Verdict, host_tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Outcome;
 use crate::gate::{Access, Agent, Gate, Risk};
@@ -215,9 +215,7 @@ impl Batches {
             |slot: &Slot| matches!(slot, Slot::Running) || (or_asked && matches!(slot, Slot::Asked(_)));
         let mut slots = self.slots.iter().enumerate().skip(self.next);
         let found = slots.find(|(_, (sent, slot))| is_open(slot) && sent.0.address == *reply.address);
-        let missing =
-            || not_found(format!("no call with the id `{}` awaits an answer", label(reply.call_id())));
-        found.map(|(at, _)| at).ok_or_else(missing)
+        found.map(|(at, _)| at).ok_or_else(|| calls::not_found(reply.call_id(), "awaits an answer"))
     }
 
     /// Approves the call with this [ticket](Call::ticket). The next [`advance`](Self::advance) checks the policy again.

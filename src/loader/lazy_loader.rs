@@ -157,17 +157,15 @@ impl LazyLoader {
 
     /// A copy without the waiting events, since a host may let many pile up.
     fn draft(&self) -> Self {
-        let Self { revision, options, history, host_tools, prompt, calls, results, events } = self;
-
         Self {
-            revision: *revision,
-            options: options.clone(),
-            history: history.clone(),
-            host_tools: host_tools.clone(),
-            prompt: prompt.clone(),
-            calls: calls.draft(),
-            results: results.clone(),
-            events: events.emptied(),
+            revision: self.revision,
+            options: self.options.clone(),
+            history: self.history.clone(),
+            host_tools: self.host_tools.clone(),
+            prompt: self.prompt.clone(),
+            calls: self.calls.draft(),
+            results: self.results.clone(),
+            events: self.events.emptied(),
         }
     }
 

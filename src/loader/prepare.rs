@@ -106,15 +106,11 @@ pub(super) fn body(loader: &mut LazyLoader, gate: &Gate, agent: &Agent, request:
     let insertions: Vec<_> = insertions.collect();
     let resident = loader.prompt.opening.iter().flat_map(|opening| &opening.tools);
     let tools = resident.chain(loader.prompt.deferred.values().map(|deferred| &deferred.declaration));
-    body.transient = alignment.reminders.len();
+    let transient = alignment.reminders.len();
     body.replace_results(&replacements);
-    body.system_addition = loader.prompt.index_outside_tools().map(str::to_owned);
-    let body = body.finish(
-        tools,
-        &insertions,
-        (loader.options.joining, loader.options.caching),
-        &mut loader.prompt.traces,
-    );
+    let index = loader.prompt.index_outside_tools().map(str::to_owned);
+    let style = (loader.options.joining, loader.options.caching);
+    let body = body.finish(tools, &insertions, transient, index, style, &mut loader.prompt.traces);
     Ok(Prepared { body, beta_headers: loader.options.can().beta_headers, report })
 }
 
@@ -138,8 +134,9 @@ pub(super) fn messages(
 
 /// Returns the host's own part of a request, and the names in its `tool_choice`.
 pub(super) fn parse(loader: &mut LazyLoader, gate: &Gate, request: &Value) -> Result<(Body, Vec<String>)> {
-    let mut body = Body::new(loader.require_dialect()?, request)?;
-    loader.prompt.results_expire = body.clears_results();
+    let dialect = loader.require_dialect()?;
+    let mut body = Body::new(dialect, request)?;
+    loader.prompt.results_expire = dialect.wire().clears_results(request);
     let chosen = loader.host_tools.separate(&loader.options, &loader.prompt, gate.registry(), &mut body)?;
     Ok((body, chosen))
 }

@@ -105,15 +105,9 @@ pub(super) fn sum_up(
     let prefix_break = host_edit.or(plan.prefix_break).or(choice);
 
     let declared = |tools: &[Declaration]| tools.iter().map(Declaration::tokens).sum::<usize>();
-    let written: usize = loader
-        .prompt
-        .live_entries()
-        .iter()
-        .map(|entry| text::tokens(&entry.text) + declared(&entry.added))
-        .sum();
-    let unwritten = loader
-        .prompt
-        .live_entries()
+    let entries = loader.prompt.live_entries();
+    let written: usize = entries.iter().map(|entry| text::tokens(&entry.text) + declared(&entry.added)).sum();
+    let unwritten = entries
         .iter()
         .filter(|entry| !entry.writes() && !loader.options.shadow)
         .flat_map(|entry| &entry.loaded);

@@ -17,7 +17,7 @@ pub(crate) struct Kept {
     pub whole: Arc<str>,
     pub short: Arc<str>,
     pub held_back_tokens: usize,
-    page_tokens: usize,
+    pub page_tokens: usize,
 }
 
 impl Kept {
@@ -26,11 +26,6 @@ impl Kept {
         let held_back_tokens = text::tokens(whole).saturating_sub(text::tokens(&short));
         let page_tokens = settings.over as usize;
         Self { handle, tool, whole: whole.into(), short: short.into(), held_back_tokens, page_tokens }
-    }
-
-    /// The same text, as another tool returned it.
-    pub fn of_tool(&self, tool: ToolId) -> Self {
-        Self { tool, ..self.clone() }
     }
 
     pub fn page(&self, read: &Read) -> String {

@@ -10,7 +10,6 @@ mod store;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::str::FromStr;
 
 use self::read::Read;
 pub(crate) use self::read::{READ_DESCRIPTION, READ_TOOL, read_tool};
@@ -21,29 +20,23 @@ use crate::wire::{Digest, FRAME_OPEN};
 /// The model's name for a result. It is a digest of the text, since call ids can repeat, and it is looked up only
 /// among one conversation's results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Handle(Digest);
+pub(crate) struct Handle(u64);
 
 impl Handle {
     /// Twelve hexadecimal digits are few to copy, and too many to collide by chance.
     pub fn of(text: Digest) -> Self {
-        Self(Digest(text.0 >> 16))
+        Self(text.0 >> 16)
+    }
+
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let digits = text.trim().strip_prefix('r').and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        digits.map(Self).ok_or("`result` must be the handle that ends a partial result")
     }
 }
 
 impl fmt::Display for Handle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "r{:012x}", self.0.0)
-    }
-}
-
-impl FromStr for Handle {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let digits = text.trim().strip_prefix('r').and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        digits
-            .map(|digits| Self(Digest(digits)))
-            .ok_or("`result` must be the handle that ends a partial result")
+        write!(f, "r{:012x}", self.0)
     }
 }
 

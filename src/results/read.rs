@@ -84,7 +84,7 @@ impl Read {
             None => &[],
         };
         Ok(Self {
-            handle: text("result")?.parse()?,
+            handle: Handle::parse(&text("result")?)?,
             path: text("path")?.trim_matches('/').to_owned(),
             spellings: spellings(&lowercase(&text("match")?)),
             fields: fields.iter().map(|name| string("fields", name)).collect::<Result<_, _>>()?,
@@ -133,7 +133,7 @@ impl Read {
             if !self.path.is_empty() {
                 return Err("the result is not JSON, so it has no `path`".into());
             }
-            return self.select_lines(result);
+            return self.select_lines(result).map(|(about, lines)| (about, lines.into()));
         };
         let json = descend(root, &self.path).map_err(|(step, holder)| {
             format!("`path` finds no `{}` in {}", text::excerpt(step, 100), outline(holder))
@@ -142,13 +142,12 @@ impl Read {
             let value = cut::unquoted(json).unwrap_or_else(|| cut::compact(json));
             return Ok(("the value at that path".into(), value.into()));
         }
-        match cut::unquoted(json) {
-            Some(text) => self.select_lines(&text).map(|(about, lines)| (about, lines.into_owned().into())),
-            None => self.select_members(json).map(|(about, members)| (about, members.into())),
-        }
+        let picked =
+            cut::unquoted(json).map_or_else(|| self.select_members(json), |text| self.select_lines(&text));
+        picked.map(|(about, selection)| (about, selection.into()))
     }
 
-    fn select_lines<'a>(&self, text: &'a str) -> Result<(String, Cow<'a, str>), String> {
+    fn select_lines(&self, text: &str) -> Result<(String, String), String> {
         if !self.fields.is_empty() {
             return Err("this is text, so it has no `fields`".into());
         }
@@ -156,11 +155,10 @@ impl Read {
             *end += line.len();
             Some(Unit { number, text: line.into(), offset: Some(*end - line.len()) })
         });
-        let (about, selection) = self.pick("lines", lines, |unit| match self.spellings.is_empty() {
+        Ok(self.pick("lines", lines, |unit| match self.spellings.is_empty() {
             true => unit.text.to_string(),
             false => self.numbered(unit),
-        });
-        Ok((about, selection.into()))
+        }))
     }
 
     fn select_members(&self, json: &str) -> Result<(String, String), String> {

@@ -62,7 +62,7 @@ impl Results {
                         None => pairing.call_of(message, nth).and_then(|call| to_shorten(call, text)),
                     };
                     let kept = tool.map(|tool| match earlier.get(&handle) {
-                        Some(kept) => kept.of_tool(tool),
+                        Some(kept) => Kept { tool, ..kept.clone() },
                         None => Kept::new(handle, tool, text, settings),
                     });
                     self.sent.entry(key).or_insert_with(|| {

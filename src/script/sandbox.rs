@@ -33,7 +33,8 @@ pub(super) struct Sandbox {
     /// Never contended. The lock only makes a script `Sync`.
     turns: Mutex<Receiver<Turn>>,
     shared: Arc<EngineState>,
-    process: Option<Process>,
+    /// The worker, which lives as long as this sandbox.
+    pub process: Option<Process>,
 }
 
 /// The other end of a [`Sandbox`], for the thread that runs the engine or speaks for a worker.
@@ -58,12 +59,6 @@ impl Sandbox {
         engine::spawn(code, limits, end)
             .map_err(|cause| Fault::Other(format!("its thread could not start: {cause}")))?;
         Ok(sandbox)
-    }
-
-    /// Ties a worker's life to this sandbox.
-    pub fn owning(mut self, process: Process) -> Self {
-        self.process = Some(process);
-        self
     }
 
     /// Lets the script run until it needs the host, and takes the time for that out of `time_left`.

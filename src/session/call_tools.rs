@@ -19,10 +19,6 @@ pub(super) const NARROWER: [&str; 2] = [CallTool::Read.name(), CallTool::Write.n
 impl CallTool {
     pub const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Any];
 
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|tool| tool.name() == name)
-    }
-
     pub fn for_risk(risk: Risk) -> Self {
         match risk {
             Risk::ReadOnly => Self::Read,
@@ -52,10 +48,11 @@ impl CallTool {
         json!({"readOnlyHint": self == Self::Read, "destructiveHint": self == Self::Any, "openWorldHint": true})
     }
 
-    /// Why this tool must not carry `call`.
-    pub fn objection(self, call: &Call) -> Option<String> {
+    /// Why the tool with this `name` must not carry `call`.
+    pub fn objection(name: &str, call: &Call) -> Option<String> {
+        let used = Self::ALL.into_iter().find(|tool| tool.name() == name)?;
         let needed = Self::for_risk(call.risk());
-        (needed > self).then(|| format!("Call {} through {}.", call.tool().wire_name(), needed.name()))
+        (needed > used).then(|| format!("Call {} through {}.", call.tool().wire_name(), needed.name()))
     }
 }
 

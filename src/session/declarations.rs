@@ -85,7 +85,7 @@ impl Layout {
 }
 
 fn mcp_tool(declared: &Declaration, description: &str, annotations: &Value) -> Value {
-    let schema = serde_json::from_str::<Value>(&declared.schema).unwrap_or_default();
+    let schema = declared.schema();
     json!({"name": declared.name, "description": description, "inputSchema": schema, "annotations": annotations})
 }
 

@@ -134,7 +134,7 @@ impl Session {
                 reply.text += &call_tools::advice(gate, reply.loaded());
             }
             Verdict::Run(checked) | Verdict::Confirm(checked) => {
-                if let Some(reason) = CallTool::named(call.name()).and_then(|tool| tool.objection(checked)) {
+                if let Some(reason) = CallTool::objection(call.name(), checked) {
                     let refusal = self.withdraw(checked, call.name(), &reason);
                     return Verdict::Reply(refusal.unwrap_or_else(|_| call.fail(reason)));
                 }

@@ -58,10 +58,6 @@ pub(crate) struct Body {
     plain_input: Option<String>,
     /// A marker of the host's that stood on a tool which the gate now manages.
     displaced_marker: Option<Value>,
-    /// How many of the host's last messages the next request will lack. The cache marker goes before them.
-    pub transient: usize,
-    /// Text of the loader's for the end of the system text. It must be the same in every request.
-    pub system_addition: Option<String>,
 }
 
 impl Body {
@@ -104,15 +100,7 @@ impl Body {
             };
             return Err(invalid(&format!("`{key}[{at}]` is {fault}")));
         }
-        Ok(Self {
-            dialect,
-            request,
-            history,
-            plain_input,
-            displaced_marker: None,
-            transient: 0,
-            system_addition: None,
-        })
+        Ok(Self { dialect, request, history, plain_input, displaced_marker: None })
     }
 
     /// Removes the entries and markers that an earlier body was given.
@@ -209,10 +197,6 @@ impl Body {
         self.dialect.wire().link(&self.request, &self.history)
     }
 
-    pub fn clears_results(&self) -> bool {
-        self.dialect.wire().clears_results(&self.request)
-    }
-
     /// Sums up the system text and the tools that are left in the request.
     pub fn host_prefix(&mut self) -> HostPrefix {
         let (wire, request) = (self.dialect.wire(), &mut self.request);
@@ -236,15 +220,19 @@ impl Body {
     }
 
     /// Puts the body together. `insertions` are ordered by position.
+    ///
+    /// The next request will lack the host's last `transient` messages, so the cache marker goes before them.
+    /// `system_addition` goes at the end of the system text, and must be the same in every request.
     pub fn finish<'a>(
         self,
         tools: impl Iterator<Item = &'a Declaration>,
         insertions: &[Insertion<'_>],
+        transient: usize,
+        system_addition: Option<String>,
         (mut joining, caching): (Joining, Caching),
         traces: &mut Traces,
     ) -> Value {
-        let Self { dialect, mut request, history, plain_input, displaced_marker, transient, system_addition } =
-            self;
+        let Self { dialect, mut request, history, plain_input, displaced_marker } = self;
         let (wire, written) = (dialect.wire(), &mut traces.written);
         let profile = wire.profile();
         let declarations = tools.map(|tool| json::sorted_except_properties(wire.declare(tool)));

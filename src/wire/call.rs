@@ -83,10 +83,6 @@ impl ToolCall {
         call
     }
 
-    pub(crate) fn provider_calls(&self) -> &[(String, String)] {
-        &self.0.provider_calls.0
-    }
-
     /// Whether this is the provider's own item for a search, whose reply has room for tools but not for text.
     pub(crate) fn is_native_search(&self) -> bool {
         self.0.address.kind.as_deref() == Some(SEARCH_CALL)

@@ -114,11 +114,6 @@ impl<'a> Item<'a> {
         Self { speaker, text, ..Self::default() }
     }
 
-    /// Whether it is text on the user's side, with no results.
-    pub fn is_users_text(&self) -> bool {
-        self.speaker == Speaker::User && self.results.is_empty() && !self.text.is_empty()
-    }
-
     /// Each of `calls` with its arguments, or none if one of them cannot be read. The stop reason is not known here.
     pub fn tool_calls(&self) -> Vec<ToolCall> {
         match self.source {

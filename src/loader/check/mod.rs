@@ -35,7 +35,7 @@ impl Check<'_> {
     /// The verdict is never `Pass`: a call of the host's own that is cleared gets `Run`, like any other.
     pub fn check(&mut self, gate: &Gate, agent: &Agent, call: &ToolCall) -> Verdict {
         self.events.role.clone_from(&agent.role);
-        self.calls.ledger.add_provider_calls(call.provider_calls());
+        self.calls.ledger.add_provider_calls(&call.0.provider_calls.0);
         call.0.script.iter().for_each(|script| self.calls.ledger.ensure_script(script));
         let digest = call.digest();
         let mut case =
@@ -133,7 +133,7 @@ impl Check<'_> {
     fn judge(&mut self, gate: &Gate, agent: &Agent, mut case: Case<'_>) -> Verdict {
         let call = case.sent.call;
         // Forget what an earlier verdict on this call would have loaded.
-        self.shown.prompt.offers.withdraw(case.sent.number);
+        self.shown.prompt.offers.by_call.remove(&case.sent.number);
         let route = self.shown.host_tools.route(self.shown.options, gate.registry(), call);
         let facts = self.calls.ledger.facts_without(case.sent.number);
         let (number, approvals) = (case.sent.number, &mut self.calls.approvals);
@@ -219,7 +219,7 @@ impl Check<'_> {
         let ticket = ticket(ledger.family.fork, number, &sent);
         let call = Call(Arc::new(CheckedCall { number, ticket, sent: sent.0, ..checked }));
         if ruling == Ruling::Confirm { &mut *pending } else { &mut *unfinished }.insert(call.clone());
-        unfinished.shrink_to(bounds::HELD_CALL_BYTES.saturating_sub(pending.bytes()));
+        unfinished.drop_oldest_while(|held| held.bytes() + pending.bytes() > bounds::HELD_CALL_BYTES);
         if ruling == Ruling::Confirm { Verdict::Confirm(call) } else { Verdict::Run(call) }
     }
 

@@ -2,6 +2,8 @@
 //!
 //! A wrong guess here costs tokens and grants nothing, since the ledger does not read it.
 
+use super::History;
+use super::exchanges::gist;
 use crate::calls::Announcement;
 use crate::wire::{Digest, Item, Speaker};
 
@@ -17,37 +19,35 @@ pub(crate) enum Change {
     Compaction,
 }
 
-/// Two histories after the messages that they share at their start.
-pub(super) struct Difference<'a> {
-    pub shared: usize,
-    pub old: &'a [Digest],
-    pub new: &'a [Item<'a>],
-    /// What the last request's final message said stands in `new` too.
-    pub end_survives: bool,
-    /// `old` could be reminders, and the assistant's answer now stands in their place.
-    pub dropped_reminders: bool,
-    /// The new history passes through a point that an earlier request had reached.
-    pub was_seen_before: bool,
-    /// The host announced a rewrite, and every message has kept its position.
-    pub is_rewritten_in_place: bool,
-    pub announcement: Announcement,
-}
-
-impl Difference<'_> {
-    pub fn change(&self) -> Change {
-        let Self { shared, old, new, announcement, .. } = *self;
+impl History {
+    /// `old` and `new` are the two histories after the `shared` messages at their start. One that `was_seen_before`
+    /// passes through a point that an earlier request had reached. After an announced rewrite, a history
+    /// `is_rewritten_in_place` if every message has kept its position.
+    pub(super) fn change(
+        &self,
+        shared: usize,
+        (old, new): (&[Digest], &[Item<'_>]),
+        announcement: Announcement,
+        was_seen_before: bool,
+        is_rewritten_in_place: bool,
+    ) -> Change {
+        // `old` could be reminders, and the assistant's answer now stands in their place.
+        let dropped_reminders = old.len() <= self.reminders.possible_openings.len()
+            && new.first().is_some_and(|item| item.speaker == Speaker::Assistant);
+        // Whether a message says what the last request's final one said.
+        let is_end = |item: &Item<'_>| old.last() == Some(&item.digest) || gist(item) == self.last_gist;
+        let end_survives = || new.len() > 1 && new.iter().any(is_end);
         if announcement == Announcement::Compaction {
             Change::Compaction
         } else if old.is_empty() {
             if new.is_empty() { Change::Retry } else { Change::Growth }
-        } else if announcement == Announcement::Branch || self.was_seen_before {
+        } else if announcement == Announcement::Branch || was_seen_before {
             Change::Branch
-        } else if self.dropped_reminders {
+        } else if dropped_reminders {
             Change::GrowthWithoutReminders
-        } else if self.is_rewritten_in_place || is_edit(old, new) {
+        } else if is_rewritten_in_place || is_edit(old, new) {
             Change::Edit
-        } else if shared == 0 || (new.len() > 1 && self.end_survives) || new.iter().any(|item| item.compacts)
-        {
+        } else if shared == 0 || end_survives() || new.iter().any(|item| item.compacts) {
             Change::Compaction
         } else {
             Change::Branch

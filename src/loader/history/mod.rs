@@ -10,7 +10,6 @@ use std::collections::HashSet;
 
 pub(crate) use alignment::Alignment;
 pub(crate) use compare::Change;
-use compare::Difference;
 use exchanges::Placing;
 pub(crate) use exchanges::in_round;
 
@@ -59,31 +58,14 @@ impl History {
             chain.iter().skip(shared + 1).any(|point| landmarks.contains(point))
         };
         let was_seen_before = start.is_other_branch || (!replaced.is_empty() && reaches_landmark());
-        let dropped_reminders = (1..=self.reminders.possible_openings.len()).contains(&replaced.len())
-            && new.first().is_some_and(|item| item.speaker == Speaker::Assistant);
-        let is_end = |item: &Item<'_>| {
-            replaced.last() == Some(&item.digest) || exchanges::gist(item) == self.last_gist
-        };
         let rewritten_end =
             (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
-        let difference = Difference {
-            shared,
-            old: &replaced,
-            new,
-            end_survives: !replaced.is_empty() && new.iter().any(is_end),
-            dropped_reminders,
-            was_seen_before,
-            is_rewritten_in_place: rewritten_end == Some(self.messages.len()),
-            announcement,
-        };
-        let change = difference.change();
+        let is_in_place = rewritten_end == Some(self.messages.len());
+        let change = self.change(shared, (&replaced, new), announcement, was_seen_before, is_in_place);
 
         let end_after_block = end_after_block(&replaced, items).filter(|_| shared == 0);
-        let former_end = match change {
-            _ if replaced.is_empty() => Some(shared),
-            Change::GrowthWithoutReminders => Some(shared),
-            _ => rewritten_end.or(end_after_block),
-        };
+        let only_grew = replaced.is_empty() || change == Change::GrowthWithoutReminders;
+        let former_end = if only_grew { Some(shared) } else { rewritten_end.or(end_after_block) };
         let former_end =
             former_end.map(|end| end + self.reminders.stored_at(items.iter().skip(end.saturating_sub(base))));
         let placing = Placing { start, chain: &chain, former_end: former_end.filter(|_| start.is_proven) };

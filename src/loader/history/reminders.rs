@@ -54,7 +54,8 @@ fn possible<'a>(items: &'a [Item<'a>]) -> &'a [Item<'a>] {
 
 /// Some hosts wrap the user's own words in tags too, and then a tag marks no reminder.
 fn user_writes_in_tags(items: &[Item<'_>]) -> bool {
-    items.iter().find(|item| item.is_users_text()).is_some_and(|item| tags::is_only_blocks(&item.text))
+    let mut said = items.iter().filter(|item| item.speaker == Speaker::User && item.results.is_empty());
+    said.find(|item| !item.text.is_empty()).is_some_and(|item| tags::is_only_blocks(&item.text))
 }
 
 /// The user's own words in each message. A tagged block after those or beside a result is the host's.

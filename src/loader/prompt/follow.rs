@@ -123,7 +123,8 @@ fn load_again<'a>(prompt: &mut Prompt, tools: impl IntoIterator<Item = &'a ToolI
     let held = prompt.held();
     let tools: BTreeSet<_> = tools.into_iter().collect();
     let again = tools.into_iter().filter_map(|tool| {
-        let as_signature = || prompt.has_signature_in_entry(tool).then_some(Reason::Signature);
+        let has_signature = |entry: &Entry| entry.signatures.contains_key(tool);
+        let as_signature = || prompt.live_entries().iter().any(has_signature).then_some(Reason::Signature);
         Some((tool.clone(), held.get(tool).map(|loaded| loaded.reason).or_else(as_signature)?))
     });
     let again: Vec<_> = again.collect();

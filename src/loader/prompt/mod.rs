@@ -182,11 +182,6 @@ impl Prompt {
         options.wording.legend(lines, |meaning| written().any(|text| text.contains(meaning)))
     }
 
-    /// Whether an entry, which a compaction may take away, has the tool's signature.
-    fn has_signature_in_entry(&self, tool: &ToolId) -> bool {
-        self.live_entries().iter().any(|entry| entry.signatures.contains_key(tool))
-    }
-
     /// The id behind a wire name that the model was once given.
     pub fn once_known(&self, wire_name: &str) -> Option<ToolId> {
         let listings = self

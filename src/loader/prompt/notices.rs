@@ -126,11 +126,8 @@ pub fn catalogue_notices(
         };
         format!("{}\n{list}", wording.say(Phrase::Added))
     });
-    let unnamed = gone
-        .len()
-        .checked_sub(NAMES_IN_A_NOTICE)
-        .filter(|&more| more > 0)
-        .map(|more| format!("and {more} more"));
+    let more = gone.len().saturating_sub(NAMES_IN_A_NOTICE);
+    let unnamed = (more > 0).then(|| format!("and {more} more"));
     let removed = wording.list(Phrase::Removed, gone.into_iter().take(NAMES_IN_A_NOTICE).chain(unnamed));
     [removed, wording.list(Phrase::Unavailable, down), wording.list(Phrase::Returned, back), added]
         .into_iter()

@@ -24,10 +24,6 @@ impl Offers {
         }
     }
 
-    pub fn withdraw(&mut self, number: u64) {
-        self.by_call.remove(&number);
-    }
-
     /// The tools in the replies to the calls before the one with this number.
     pub fn before(&self, number: u64) -> impl Iterator<Item = &Loaded> {
         self.by_call.range(..number).flat_map(|(_, offer)| &offer.tools)

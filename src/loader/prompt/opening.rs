@@ -108,7 +108,7 @@ pub fn make_resident(prompt: &mut Prompt, options: &Options, tools: &[(&Tool, Re
     if tools.is_empty() {
         return false;
     }
-    let mut opening = prompt.opening.take().unwrap_or_default();
+    let opening = prompt.opening.get_or_insert_default();
     let records: HashMap<_, _> =
         (0..).zip(&opening.loaded).map(|(at, loaded)| (loaded.tool.clone(), at)).collect();
     let places: HashMap<_, _> =
@@ -128,7 +128,6 @@ pub fn make_resident(prompt: &mut Prompt, options: &Options, tools: &[(&Tool, Re
         prompt.deferred.remove(tool.wire_name());
         declared.push(tool);
     }
-    prompt.opening = Some(opening);
     prompt.notes.extend(options.stubs(&declared));
     !declared.is_empty()
 }

@@ -64,6 +64,7 @@ pub(super) fn is_word_part(c: char) -> bool {
 }
 
 /// The tokens of a text. Joined, they are that text.
+#[derive(Default)]
 pub(super) struct Tokens<'a> {
     rest: &'a str,
     position: usize,
@@ -75,13 +76,7 @@ pub(super) struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(code: &'a str) -> Self {
-        Self {
-            rest: code,
-            position: 0,
-            open: Vec::new(),
-            expects_operand: true,
-            has_escaped_whitespace: false,
-        }
+        Self { rest: code, expects_operand: true, ..Self::default() }
     }
 
     /// Takes `\n`, `\r` and `\t` outside literals for the whitespace that they stand for.

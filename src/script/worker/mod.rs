@@ -132,12 +132,12 @@ impl Workers {
     }
 
     pub(super) fn start(&self, code: String, limits: Limits) -> Result<Sandbox> {
-        let (sandbox, end) = Sandbox::pair();
+        let (mut sandbox, end) = Sandbox::pair();
         let process = self
             .take_spare()
             .map_or_else(|| self.spawn(), Ok)
             .and_then(|process| process.assign(code, limits, end));
-        process.map(|process| sandbox.owning(process)).map_err(|cause| {
+        let process = process.map_err(|cause| {
             let advice = match &self.start {
                 StartPoint::Main => "main must begin with Workers::first_in_main".to_owned(),
                 StartPoint::Test(name) => {
@@ -152,7 +152,9 @@ impl Workers {
                  and that a worker has only the environment that Workers::env gives it"
             );
             Error::new(ErrorKind::Configuration, message)
-        })
+        })?;
+        sandbox.process = Some(process);
+        Ok(sandbox)
     }
 
     /// The idle worker, with a new one started in its place.

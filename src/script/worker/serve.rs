@@ -22,7 +22,7 @@ fn serve() -> io::Result<()> {
     let mut input = io::stdin().lock();
     let Job { code, limits } = messages::receive(&mut input, u64::MAX)?;
     let (resumes, engine_resumes) = mpsc::channel();
-    engine::spawn(code, limits, HostProcess { resumes: engine_resumes })?;
+    engine::spawn(code, limits, HostProcess(engine_resumes))?;
     // The engine touches the script only on its first turn, which comes after this.
     confine::limit_resources(limits);
     let mut answers = Vec::new();
@@ -37,9 +37,7 @@ fn serve() -> io::Result<()> {
     }
 }
 
-struct HostProcess {
-    resumes: Receiver<Resume>,
-}
+struct HostProcess(Receiver<Resume>);
 
 impl HostProcess {
     fn send(messages: impl IntoIterator<Item = FromWorker>) {
@@ -51,7 +49,7 @@ impl HostProcess {
 
 impl Host for HostProcess {
     fn next_turn(&self) -> Option<Resume> {
-        self.resumes.recv().ok()
+        self.0.recv().ok()
     }
 
     /// Sent at once, so that the model gets the output so far even if the worker is killed.

@@ -9,6 +9,7 @@ mod root;
 
 use serde_json::{Map, Value};
 
+pub(super) use self::plain::for_local_server;
 use crate::registry::schema;
 
 /// What a provider takes that not all do.
@@ -34,11 +35,6 @@ pub(super) fn portable(mut schema: Value, tolerance: Tolerance) -> Value {
     references::cut(&mut schema, tolerance.recursion);
     schema::drop_unreferenced_definitions(&mut schema);
     schema
-}
-
-/// As [`portable`], in the keywords that local servers keep.
-pub(super) fn for_local_server(schema: Value) -> Value {
-    plain::rewrite(&portable(schema, Tolerance { recursion: false, odd_names: true, unusual_patterns: true }))
 }
 
 fn add_note(keywords: &mut Map<String, Value>, note: &str) {

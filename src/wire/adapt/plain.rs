@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::add_note;
+use super::{Tolerance, add_note, portable};
 use crate::json::Fields;
 use crate::registry::schema;
 use crate::{limits, text};
@@ -14,9 +14,11 @@ use crate::{limits, text};
 const SCHEMAS: usize = 2_000;
 const NOTE_BYTES: usize = 200;
 
-pub(super) fn rewrite(root: &Value) -> Value {
+/// As [`portable`], in the keywords that local servers keep.
+pub fn for_local_server(schema: Value) -> Value {
+    let root = portable(schema, Tolerance { recursion: false, odd_names: true, unusual_patterns: true });
     let mut room = SCHEMAS;
-    write(root, root, limits::DEPTH, &mut room)
+    write(&root, &root, limits::DEPTH, &mut room)
 }
 
 /// `room` is how many more schemas may be written.

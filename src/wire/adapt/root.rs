@@ -51,16 +51,12 @@ pub(super) fn flatten(root: &mut Value) {
         let combined = COMBINATORS.iter().flat_map(|key| branch.list(key));
         combined.chain(["then", "else"].iter().filter_map(|key| branch.get(key))).collect()
     });
-    let mut names = Vec::new();
-    for branch in applying {
-        for (name, property) in branch["properties"].as_object().into_iter().flatten() {
-            names.push(name);
-            variants.entry(name).or_default().insert(json::canonical(property), property);
-        }
+    let declared = || applying.iter().filter_map(|branch| branch["properties"].as_object()).flatten();
+    for (name, property) in declared() {
+        variants.entry(name).or_default().insert(json::canonical(property), property);
     }
-    let properties: Map<_, _> = names
-        .into_iter()
-        .filter_map(|name| variants.remove_entry(name))
+    let properties: Map<_, _> = declared()
+        .filter_map(|(name, _)| variants.remove_entry(name))
         .map(|(name, variants)| match variants.into_values().collect::<Vec<_>>().as_slice() {
             [only] => (name.clone(), (*only).clone()),
             several => (name.clone(), json!({"anyOf": several})),
