@@ -1,4 +1,8 @@
 //! A policy with its patterns matched against one registry.
+//!
+//! A tool that the host declares itself has the id `host/NAME`, and no definition in the registry. A pattern that
+//! restricts covers it like any other tool. A pattern that permits, waives or lowers a risk covers it only if the
+//! operator evidently meant that.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
@@ -7,7 +11,15 @@ use super::{Policy, Risk, Role, Rule};
 use crate::gate::call_rules::{CallRule, CompiledRule};
 use crate::gate::memo::Memo;
 use crate::gate::pattern;
-use crate::registry::{Diagnostic, Tool, ToolRegistry};
+use crate::registry::{Diagnostic, Tool, ToolId, ToolRegistry};
+
+/// Stands for the server in the ids of the host's own tools.
+pub(crate) const HOST_SERVER: &str = "host";
+
+/// What follows `host/` in an id or a pattern.
+pub(crate) fn host_name(id: &str) -> Option<&str> {
+    id.strip_prefix(HOST_SERVER)?.strip_prefix('/')
+}
 
 /// Tools are named by their position in the registry. What takes a pass over the tools for each role, or
 /// reads their schemas, waits for its first use, so that a gate is quick to build and small.
@@ -96,6 +108,43 @@ impl CompiledPolicy {
     pub fn role(&self, name: &str) -> Option<(&Role, Grant)> {
         let role = self.source.roles.as_ref()?.get(name)?;
         Some((role, self.grants.get(name, || Grant::new(role, &self.registry))))
+    }
+
+    /// The name, or the pattern of names, of a host tool that `pattern` is meant for.
+    pub fn host_tool_named_by<'a>(&'a self, pattern: &'a str) -> Option<&'a str> {
+        let is_match = |name: &&str| pattern::matches(pattern, &format!("{HOST_SERVER}/{name}"));
+        host_name(pattern).or_else(|| self.source.host_tools.iter().map(String::as_str).find(is_match))
+    }
+
+    /// What the policy says of one of the host's own tools.
+    pub fn host_terms(&self, id: &str) -> Terms {
+        let policy = &self.source;
+        let rules = (0..).zip(&policy.rules).filter(|(_, rule)| rule.covers(id));
+        let risk = rules.clone().fold(Risk::Unknown, |so_far, (_, rule)| {
+            let is_named = rule.tools.iter().any(|own| host_name(own).is_some() && pattern::matches(own, id));
+            rule.risk.filter(|risk| is_named || severity(*risk) > severity(so_far)).unwrap_or(so_far)
+        });
+        let call_rules = (0..).zip(&policy.call_rules).filter(|(_, rule)| rule.covers(id));
+        Terms {
+            rules: rules.map(|(number, _)| number).collect(),
+            call_rules: call_rules.map(|(number, _)| number).collect(),
+            risk,
+            pinned: false,
+            read_first: false,
+            held_back: false,
+            has_predicate: false,
+        }
+    }
+
+    /// Whether a pattern that permits or waives covers the tool.
+    pub fn permits_by(&self, pattern: &str, tool: &ToolId) -> bool {
+        let is_meant = || {
+            tool.server() != HOST_SERVER
+                || host_name(pattern).is_some()
+                || self.source.host_tools.contains(tool.name())
+                || self.registry.get(tool).is_some()
+        };
+        pattern::matches(pattern, tool.as_str()) && is_meant()
     }
 }
 
@@ -187,6 +236,15 @@ impl Groups {
         let mut rules: Vec<_> = splits.map(|(_, rule)| rule).collect();
         rules.reverse();
         rules
+    }
+}
+
+fn severity(risk: Risk) -> u8 {
+    match risk {
+        Risk::ReadOnly => 0,
+        Risk::Reversible => 1,
+        Risk::Unknown => 2,
+        Risk::Irreversible => 3,
     }
 }
 

@@ -2,8 +2,6 @@
 
 mod compiled;
 mod diagnostics;
-mod host_tools;
-mod misspelling;
 mod precondition;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,9 +12,8 @@ use schemars::JsonSchema;
 use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize};
 
-pub(crate) use self::compiled::CompiledPolicy;
+pub(crate) use self::compiled::{CompiledPolicy, HOST_SERVER, host_name};
 pub(super) use self::compiled::{Grant, Terms};
-pub(crate) use self::host_tools::{HOST_SERVER, host_name};
 pub use self::precondition::Precondition;
 use super::call_rules::{self, CallRule};
 use super::pattern;
