@@ -5,7 +5,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::logistic::{self, Example, Prior};
-use super::{ExpectedCall, Suite, Task, Turn};
+use super::{Suite, Task, Turn};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
 use crate::predict::features::FeatureMatrix;
@@ -75,7 +75,14 @@ impl Calibrator {
                 break;
             }
             each_request(task, |conversation, turn, done| {
-                moments.push(Moment::new(gate, position, conversation, &turn.steps[done..])?);
+                let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
+                let mut labels = vec![0.0; matrix.candidates.len()];
+                for (distance, step) in turn.steps[done..].iter().enumerate().rev() {
+                    if let Some(at) = matrix.position(names::exact(gate.registry(), step.tool.as_str())?) {
+                        labels[at] = if distance == 0 { 1.0 } else { LATER };
+                    }
+                }
+                moments.push(Moment { task: position, matrix, labels });
                 Ok(())
             })?;
         }
@@ -169,24 +176,6 @@ impl Calibrator {
 }
 
 debug_fields!(Calibrator, |calibrator| suites: calibrator.suites.len(), without: calibrator.without);
-
-impl Moment {
-    fn new(
-        gate: &Gate,
-        task: usize,
-        conversation: &Conversation<'_>,
-        ahead: &[ExpectedCall],
-    ) -> Result<Self> {
-        let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
-        let mut labels = vec![0.0; matrix.candidates.len()];
-        for (distance, step) in ahead.iter().enumerate().rev() {
-            if let Some(at) = matrix.position(names::exact(gate.registry(), step.tool.as_str())?) {
-                labels[at] = if distance == 0 { 1.0 } else { LATER };
-            }
-        }
-        Ok(Self { task, matrix, labels })
-    }
-}
 
 fn named(weights: Vec<f32>) -> Calibration {
     let mut weights = weights.into_iter();

@@ -6,8 +6,8 @@ use super::Suite;
 use super::calibrate::each_request;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::Gate;
-use crate::registry::{ToolId, names};
-use crate::score::{self, Conversation};
+use crate::registry::names;
+use crate::score;
 
 /// Thresholds are tried in steps of one over this.
 const STEPS: usize = 100;
@@ -54,12 +54,20 @@ impl Threshold {
     /// # Errors
     /// If no turn needs a tool, the gate lacks one of the suite's tools, or its scorer fails.
     pub fn fit(suite: &Suite, gate: &Gate, top_k: usize) -> Result<Self> {
-        let mut trials = Vec::new();
+        let (mut trials, permitted) = (Vec::new(), vec![true; gate.registry().tools().len()]);
         for (position, task) in suite.tasks().iter().enumerate() {
             each_request(task, |conversation, turn, done| {
-                if done == 0 {
-                    trials.push(Trial::new(gate, conversation, &turn.tools, top_k, position % FOLDS)?);
+                if done > 0 {
+                    return Ok(());
                 }
+                let prediction =
+                    gate.predictor.predict(gate.ranker.unrestricted(), None, conversation, &permitted, "");
+                prediction.fallback.map_or(Ok(()), Err)?;
+                let needed = turn.tools.iter().map(|tool| names::exact(gate.registry(), tool.as_str()));
+                let needed = needed.collect::<Result<Vec<_>>>()?;
+                let best = score::top(&prediction.scores, top_k, |_| true).into_iter();
+                let best = best.map(|(tool, score)| (score, needed.contains(&tool))).collect();
+                trials.push(Trial { fold: position % FOLDS, best, needed: needed.len() });
                 Ok(())
             })?;
         }
@@ -80,28 +88,6 @@ impl Threshold {
         let held_out_f1 = f1(trials.iter(), |fold| held_out[fold]);
         let (value, f1) = choose(None);
         Ok(Self { value, f1, held_out_f1 })
-    }
-}
-
-impl Trial {
-    fn new(
-        gate: &Gate,
-        conversation: &Conversation<'_>,
-        needed: &[ToolId],
-        top_k: usize,
-        fold: usize,
-    ) -> Result<Self> {
-        let permitted = vec![true; gate.registry().tools().len()];
-        let prediction =
-            gate.predictor.predict(gate.ranker.unrestricted(), None, conversation, &permitted, "");
-        prediction.fallback.map_or(Ok(()), Err)?;
-        let needed = needed
-            .iter()
-            .map(|tool| names::exact(gate.registry(), tool.as_str()))
-            .collect::<Result<Vec<_>>>()?;
-        let best = score::top(&prediction.scores, top_k, |_| true).into_iter();
-        let best = best.map(|(tool, score)| (score, needed.contains(&tool))).collect();
-        Ok(Self { fold, best, needed: needed.len() })
     }
 }
 

@@ -96,7 +96,7 @@ impl GateBuilder {
     /// a tool of the registry, or the policy names a predicate that was not given.
     pub fn build(self) -> Result<Gate> {
         let policy = self.callbacks.compile(self.policy, &self.registry)?;
-        let ranker = Ranker::new(&self.registry, &*self.scorer)?;
+        let ranker = Ranker::new(&self.registry, &*self.scorer, &TfIdf::new())?;
         let calibration = self.calibration.or_else(|| ranker.calibration());
         self.settings.validate(calibration.is_some())?;
         Ok(Gate {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Predictor;
 use super::turns::RecentTurns;
 use crate::error::Error;
-use crate::score::{Ranking, View, top};
+use crate::score::{Conversation, Ranking, View, top};
 use crate::text::values::{self, ValueKind};
 
 // These bound the candidates, so that the work on signals does not grow with the catalogue.
@@ -42,12 +42,17 @@ pub(super) struct ScoredContext<'a> {
 }
 
 impl<'a> ScoredContext<'a> {
-    pub fn new(
+    /// `None` if the user wants nothing more.
+    pub fn of(
         predictor: &'a Predictor,
         ranking: &'a Ranking<'a>,
-        turns: RecentTurns,
+        conversation: &Conversation<'_>,
         permitted: &'a [bool],
-    ) -> Self {
+    ) -> Option<Self> {
+        let turns = RecentTurns::of(predictor.registry(), conversation, |tool| permitted[tool]);
+        if turns.is_over() {
+            return None;
+        }
         let ranked = |scores| TextScores::new(scores, permitted, &ranking.lexical);
         let lexical = |text: &str| ranked(ranking.lexical_scores(text));
         let (scores, mut fallback) = ranking.score(&turns.request.text);
@@ -63,7 +68,7 @@ impl<'a> ScoredContext<'a> {
         // After a failure, every score must be on TF-IDF's scale.
         let request = if fallback.is_some() { words.clone() } else { ranked(scores) };
         let offered = if turns.uptake() > 0.0 { turns.offer.text.as_str() } else { "" };
-        Self {
+        Some(Self {
             values: lexical(&value_words(&[&turns.request.text, offered, &turns.result.text].join(" "))),
             request,
             words,
@@ -77,7 +82,7 @@ impl<'a> ScoredContext<'a> {
             lexical: &ranking.lexical,
             predictor,
             permitted,
-        }
+        })
     }
 
     /// The permitted tools that are worth weighing, in order.

@@ -74,7 +74,7 @@ impl Predictor {
         own_tools: &str,
     ) -> Prediction {
         let nothing = || vec![0.0; self.registry().tools().len()];
-        let Some(context) = self.context(&ranking, conversation, permitted) else {
+        let Some(context) = ScoredContext::of(self, &ranking, conversation, permitted) else {
             let probabilities = calibration.map(|_| nothing());
             return Prediction { scores: nothing(), probabilities, fallback: None };
         };
@@ -110,7 +110,8 @@ impl Predictor {
         tool: usize,
     ) -> Vec<(String, f32)> {
         let Some(calibration) = calibration else { return Vec::new() };
-        let Some(context) = self.context(&ranking, conversation, permitted) else { return Vec::new() };
+        let context = ScoredContext::of(self, &ranking, conversation, permitted);
+        let Some(context) = context else { return Vec::new() };
         let matrix = FeatureMatrix::of(&context, &Evidence::by_server(&context));
         matrix.explain(&fitting(calibration, &context), tool)
     }
@@ -123,22 +124,11 @@ impl Predictor {
     pub fn matrix(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<FeatureMatrix, Error> {
         let permitted = vec![true; self.registry().tools().len()];
         let ranking = ranker.unrestricted();
-        let Some(context) = self.context(&ranking, conversation, &permitted) else {
+        let Some(context) = ScoredContext::of(self, &ranking, conversation, &permitted) else {
             return Ok(FeatureMatrix::default());
         };
         let matrix = FeatureMatrix::of(&context, &Evidence::by_server(&context));
         context.fallback.map_or(Ok(matrix), Err)
-    }
-
-    /// `None` if the user wants nothing more.
-    fn context<'a>(
-        &'a self,
-        ranking: &'a Ranking<'a>,
-        conversation: &Conversation<'_>,
-        permitted: &'a [bool],
-    ) -> Option<ScoredContext<'a>> {
-        let turns = RecentTurns::of(self.registry(), conversation, |tool| permitted[tool]);
-        (!turns.is_over()).then(|| ScoredContext::new(self, ranking, turns, permitted))
     }
 
     fn registry(&self) -> &ToolRegistry {

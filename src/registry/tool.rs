@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
@@ -259,8 +258,8 @@ impl Tool {
     /// Whether `declaration`, whose name reads like this tool's, is a copy of it. Hosts respell names, label
     /// or shorten descriptions, and adapt schemas, so no one part has to be the same.
     pub(crate) fn is_copied_by(&self, declaration: &Value) -> bool {
-        let parameters = |schema: &Value| -> BTreeSet<String> {
-            schema["properties"].as_object().into_iter().flat_map(|named| named.keys().cloned()).collect()
+        let parameters = |schema: &Value| -> Vec<String> {
+            schema::parameters(schema).into_iter().map(|(name, _)| name.clone()).collect()
         };
         let Ok(schema) = import::object_schema(declaration) else { return false };
         let Ok(description) = import::description(declaration) else { return false };

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use crate::json::{self, Fields};
-use crate::registry::Tool;
+use crate::json::Fields;
+use crate::registry::{Tool, schema};
 use crate::text;
 use crate::text::stems::Stems;
 use crate::text::verbs::Action;
@@ -143,8 +143,7 @@ impl Outline {
         nouns.retain(|&word| verb(stems.text(word)).is_none() && stems.text(word) != "current");
         let signs_in = nouns.iter().any(|&noun| matches!(stems.text(noun), "login" | "signin" | "authent"));
 
-        let properties = schema.get("properties").and_then(Value::as_object);
-        let mut open = properties.map(json::sorted_entries).unwrap_or_default();
+        let mut open = schema::parameters(schema);
         open.retain(|(_, property)| {
             property.get("enum").is_none() && property.text("type") != Some("boolean")
         });

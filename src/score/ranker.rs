@@ -18,19 +18,15 @@ pub(crate) struct Ranker {
 }
 
 impl Ranker {
-    pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer) -> Result<Self> {
-        Self::indexed(registry, scorer, &TfIdf::new())
-    }
-
-    pub fn with_registry(&self, registry: &ToolRegistry) -> Result<Self> {
-        Ok(Self { learned: self.learned.clone(), ..Self::indexed(registry, &*self.scorer, &self.lexical)? })
-    }
-
-    /// Both scorers reuse what they can of their present index.
-    fn indexed(registry: &ToolRegistry, scorer: &dyn IntentScorer, lexical: &TfIdf) -> Result<Self> {
+    /// `scorer` and `lexical` reuse what they can of their present index.
+    pub fn new(registry: &ToolRegistry, scorer: &dyn IntentScorer, lexical: &TfIdf) -> Result<Self> {
         let scorer: Arc<dyn IntentScorer> = scorer.index(registry)?.into();
         let lexical = lexical.beside(std::slice::from_ref(&scorer), registry);
         Ok(Self { registry: registry.clone(), scorer, lexical, learned: None, vectors: None })
+    }
+
+    pub fn with_registry(&self, registry: &ToolRegistry) -> Result<Self> {
+        Ok(Self { learned: self.learned.clone(), ..Self::new(registry, &*self.scorer, &self.lexical)? })
     }
 
     pub fn with_usage(&self, usage: &Usage) -> Self {

@@ -88,6 +88,20 @@ pub(crate) fn letters(name: &str) -> impl DoubleEndedIterator<Item = char> {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
+/// `listOpen_issues` as `list Open issues`.
+pub(crate) fn spaced(identifier: &str) -> String {
+    let mut words = String::with_capacity(identifier.len() + 4);
+    let mut after_lowercase = false;
+    for c in identifier.chars() {
+        if after_lowercase && c.is_uppercase() {
+            words.push(' ');
+        }
+        words.push(if matches!(c, '_' | '-' | '.' | '/') { ' ' } else { c });
+        after_lowercase = c.is_lowercase();
+    }
+    words
+}
+
 /// Each of `texts` once, in order of arrival.
 pub(crate) fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = BTreeSet::new();

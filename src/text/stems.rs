@@ -35,9 +35,7 @@ impl Stems {
 
     /// [`words::content_stems`], as numbers.
     pub fn of_content(&mut self, text: &str) -> Vec<u32> {
-        let mut stems = Vec::new();
-        words::each(text, |word, kind| stems.extend(kind.is_content().then(|| self.of_word(word))));
-        stems
+        words::filter_map(text, |word, kind| kind.is_content().then(|| self.of_word(word)))
     }
 
     pub fn text(&self, stem: u32) -> &str {

@@ -70,9 +70,7 @@ pub(crate) fn stem(word: &str) -> Cow<'_, str> {
 
 /// The stems of the words that say something about the subject, in order.
 pub(crate) fn content_stems(text: &str) -> Vec<String> {
-    let mut stems = Vec::new();
-    each(text, |word, kind| stems.extend(kind.is_content().then(|| stem(word).into_owned())));
-    stems
+    filter_map(text, |word, kind| kind.is_content().then(|| stem(word).into_owned()))
 }
 
 /// Whether `c` belongs to a script in which spaces do not mark words. Korean has spaces, but
@@ -164,6 +162,13 @@ fn lower(word: &str) -> Cow<'_, str> {
     if is_lower { word.into() } else { word.to_lowercase().replace('ß', "ss").into() }
 }
 
+/// What `pick` makes of the words that [`each`] finds, in order.
+pub(crate) fn filter_map<T>(text: &str, mut pick: impl FnMut(&str, Kind) -> Option<T>) -> Vec<T> {
+    let mut picked = Vec::new();
+    each(text, |word, kind| picked.extend(pick(word, kind)));
+    picked
+}
+
 /// Whether `test` accepts any of the words that [`each`] finds.
 pub(crate) fn any(text: &str, test: impl Fn(&str, Kind) -> bool) -> bool {
     let mut found = false;
@@ -176,9 +181,7 @@ mod tests {
     use super::*;
 
     fn words(text: &str) -> String {
-        let mut words = Vec::new();
-        each(text, |word, _| words.push(word.to_owned()));
-        words.join(" ")
+        filter_map(text, |word, _| Some(word.to_owned())).join(" ")
     }
 
     #[test]

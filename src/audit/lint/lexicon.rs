@@ -72,13 +72,7 @@ impl Lexicon {
     }
 
     fn terms(&mut self, text: &str, counts: impl Fn(&str, Kind) -> bool) -> Vec<WordId> {
-        let mut terms = Vec::new();
-        words::each(text, |word, kind| {
-            if counts(word, kind) {
-                terms.extend(self.term(word));
-            }
-        });
-        terms
+        words::filter_map(text, |word, kind| if counts(word, kind) { self.term(word) } else { None })
     }
 
     fn term(&mut self, word: &str) -> Option<WordId> {

@@ -7,8 +7,8 @@ mod purpose;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::json::{self, Fields};
-use crate::registry::{Tool, ToolId, ToolRegistry};
+use crate::json::Fields;
+use crate::registry::{Tool, ToolId, ToolRegistry, schema};
 use crate::text;
 use lexicon::{is_among, mentions};
 use purpose::ToolPurpose;
@@ -128,7 +128,7 @@ fn general_tool(tool: &Tool) -> Option<String> {
         }
     };
     let schema = tool.input_schema();
-    let properties = json::sorted_entries(schema.get("properties")?.as_object()?);
+    let properties = schema::parameters(&schema);
     let has = |list| properties.iter().any(|(key, _)| is_among(key, list));
     if mentions(name, "tool")
         && has("name tool tool_name toolName")

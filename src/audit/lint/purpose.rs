@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use super::lexicon::{Lexicon, WordId, action_of, mentions};
 use crate::json::Fields;
-use crate::registry::{Tool, ToolRegistry};
+use crate::registry::{Tool, ToolRegistry, schema};
 use crate::text;
 use crate::text::verbs::Action;
 use crate::text::words::{self, Kind};
@@ -100,11 +98,8 @@ impl<'a> ToolPurpose<'a> {
 
         let schema = tool.input_schema();
         let is_required = |key: &str| schema.list("required").iter().any(|name| name == key);
-        let properties = schema.get("properties").and_then(Value::as_object);
-        let mut keys: Vec<_> = properties.into_iter().flat_map(|properties| properties.keys()).collect();
-        keys.sort_unstable();
-        let (required, options): (Vec<_>, Vec<_>) =
-            keys.into_iter().take(100).partition(|key| is_required(key));
+        let keys = schema::parameters(&schema).into_iter().map(|(key, _)| key);
+        let (required, options): (Vec<_>, Vec<_>) = keys.take(100).partition(|key| is_required(key));
         Self {
             tool,
             action,

@@ -17,6 +17,8 @@ pub(super) fn only_reads(risk: Risk, is_claimed: bool) -> bool {
 
 /// Whether the tool's annotations or, without any, its name say that it only reads.
 pub(super) fn claims_to_read(tool: &Tool) -> bool {
+    let words_of =
+        |name| words::filter_map(name, |word, kind| (kind != Kind::Joined).then(|| word.to_owned()));
     let hints = tool.hints();
     hints.read_only.unwrap_or_else(|| {
         let (server, name) = (words_of(tool.id().server()), words_of(tool.id().name()));
@@ -30,10 +32,4 @@ pub(super) fn claims_to_read(tool: &Tool) -> bool {
             && verb.is_some_and(|verb| READING_VERBS.contains(&verb.as_str()))
             && !name.iter().any(adds_a_change)
     })
-}
-
-fn words_of(name: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    words::each(name, |word, kind| found.extend((kind != Kind::Joined).then(|| word.to_owned())));
-    found
 }

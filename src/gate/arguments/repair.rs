@@ -18,7 +18,6 @@ const STEPS_PER_COMPARISON: usize = 20;
 
 pub(super) struct Repairer<'a> {
     tool: &'a Tool,
-    root: &'a Value,
     pub shapes: Shapes<'a>,
     /// Repairs with a second reading are made too.
     only_reads: bool,
@@ -34,7 +33,6 @@ impl<'a> Repairer<'a> {
     pub fn new(tool: &'a Tool, root: &'a Value, only_reads: bool, from_signature: bool) -> Self {
         Self {
             tool,
-            root,
             shapes: Shapes::new(root),
             only_reads,
             // A model that has seen only a signature can only have guessed a key that is not in it.
@@ -47,7 +45,7 @@ impl<'a> Repairer<'a> {
 
     /// Respells keys. An open schema admits a misspelt one, so valid arguments need this too.
     pub fn mend_keys(&mut self, arguments: &mut Value) -> Result<(), String> {
-        self.visit(vec![self.root], arguments, 0)
+        self.visit(vec![self.shapes.root], arguments, 0)
     }
 
     /// Also converts what the schema does not admit.

@@ -88,7 +88,7 @@ impl<'a> SchemaShape<'a> {
 
 /// Works out the shapes in one schema, each once.
 pub(in crate::gate) struct Shapes<'a> {
-    root: &'a Value,
+    pub(super) root: &'a Value,
     types: HashMap<*const Value, TypeSet>,
     known: HashMap<Vec<*const Value>, Rc<SchemaShape<'a>>>,
     /// Schemas and properties that were read so far.

@@ -11,11 +11,8 @@ const EXACT_DIGITS: usize = 15;
 
 /// Whether `value` says "no value" where the schema admits neither it nor a null.
 pub(super) fn is_unwanted_null(shape: &SchemaShape<'_>, value: &Value) -> bool {
-    !shape.admits(&Value::Null) && (value.is_null() || (shape.types & STRING == 0 && is_null_in_words(value)))
-}
-
-fn is_null_in_words(value: &Value) -> bool {
-    value == "null" || value == "None"
+    let is_in_words = shape.types & STRING == 0 && (value == "null" || value == "None");
+    !shape.admits(&Value::Null) && (value.is_null() || is_in_words)
 }
 
 /// Whether a description speaks of null, other than as the default.

@@ -200,7 +200,7 @@ fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {
         let folder = AbsolutePath::new(path).map_err(|doubt| format!("the folder `{path}` {doubt}"))?;
         let problem =
             || format!("the folder `{path}` has a `*`, but `under` takes no patterns and covers all below");
-        (!path.contains('*')).then(|| folder.into_owned()).ok_or_else(problem)
+        (!path.contains('*')).then_some(folder).ok_or_else(problem)
     };
     let hosts = |key, hosts: &[String], parse: fn(&str) -> Option<HostPattern>| {
         let problem = |host| {

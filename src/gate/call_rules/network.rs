@@ -3,7 +3,6 @@
 //! The server will parse the text again with a parser of its own. So only forms on which all parsers agree are read,
 //! and anything else is in doubt.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use email_address::{EmailAddress, Options};
@@ -23,7 +22,7 @@ pub(crate) struct Destination {
 
 /// A host that a rule lists.
 pub(crate) struct HostPattern {
-    written: String,
+    pub written: String,
     stands_for_subdomains: bool,
     destination: Destination,
 }
@@ -115,11 +114,5 @@ impl HostPattern {
         } else {
             Match::Perhaps
         }
-    }
-}
-
-impl fmt::Display for HostPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.written)
     }
 }

@@ -1,7 +1,5 @@
 //! Paths, compared by component and without a file system. A path's own form says whether it is one of Windows.
 
-use std::borrow::Cow;
-
 use percent_encoding::percent_decode_str;
 use typed_path::constants::windows::{DISALLOWED_FILENAME_CHARS, RESERVED_DEVICE_NAMES_STR};
 use typed_path::{Utf8WindowsComponent, Utf8WindowsPath, Utf8WindowsPrefix};
@@ -12,11 +10,11 @@ use super::argument::{Doubt, fold_case};
 use crate::text;
 
 /// An absolute path that cannot lead upwards.
-pub(crate) struct AbsolutePath<'a> {
+pub(crate) struct AbsolutePath {
     root: Root,
-    written: Cow<'a, str>,
+    pub written: String,
     /// As a server might read it that decodes `%` escapes or normalises Unicode.
-    decoded: Cow<'a, str>,
+    decoded: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,15 +26,15 @@ enum Root {
     Share,
 }
 
-impl<'a> AbsolutePath<'a> {
-    pub fn new(path: &'a str) -> Result<Self, Doubt> {
+impl AbsolutePath {
+    pub fn new(path: &str) -> Result<Self, Doubt> {
         if path.contains(char::is_control) || percent_decode_str(path).any(|byte| byte.is_ascii_control()) {
             return Err("must not contain a control character".into());
         }
         let decoded = if path.is_ascii() && !path.contains('%') {
-            Cow::Borrowed(path)
+            path.to_owned()
         } else {
-            Cow::Owned(text::visible(&percent_decode_str(path).decode_utf8_lossy()).nfkc().collect())
+            text::visible(&percent_decode_str(path).decode_utf8_lossy()).nfkc().collect()
         };
         let root = root_of(path).filter(|root| root_of(&decoded) == Some(*root));
         let root =
@@ -57,23 +55,14 @@ impl<'a> AbsolutePath<'a> {
         }
     }
 
-    pub fn into_owned(self) -> AbsolutePath<'static> {
-        let Self { root, written, decoded } = self;
-        AbsolutePath { root, written: written.into_owned().into(), decoded: decoded.into_owned().into() }
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.written
-    }
-
     /// A folder counts as under itself. A list with no folder of the path's kind says nothing of the path.
-    pub fn is_under(&self, folders: &[AbsolutePath<'_>]) -> Match {
+    pub fn is_under(&self, folders: &[Self]) -> Match {
         let is_foreign = folders.iter().all(|folder| folder.root != self.root);
         let at_least = if is_foreign { Match::Perhaps } else { Match::No };
         folders.iter().map(|folder| self.is_in(folder)).fold(at_least, Match::max)
     }
 
-    fn is_in(&self, folder: &AbsolutePath<'_>) -> Match {
+    fn is_in(&self, folder: &Self) -> Match {
         let (is_windows, is_same_kind) = (folder.root != Root::Slash, self.root == folder.root);
         // Whether other letters match in another case depends on the volume.
         let is_same = |a: &str, b: &str| a == b || (is_windows && a.eq_ignore_ascii_case(b));

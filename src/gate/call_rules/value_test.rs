@@ -21,7 +21,7 @@ pub(crate) enum ValueTest {
     /// The values in words, and their index.
     OneOf(String, ValueSet),
     EqualsAttribute(String),
-    Under(Vec<AbsolutePath<'static>>),
+    Under(Vec<AbsolutePath>),
     UrlHosts(Vec<HostPattern>),
     MailDomains(Vec<HostPattern>),
     Within(Ceiling),
@@ -88,14 +88,15 @@ impl ValueTest {
 /// Follows "must be" or "must not be". It gives away no attribute of the agent.
 impl Display for ValueTest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let listed = |hosts: &[HostPattern]| alternatives(hosts.iter().map(|host| &host.written));
         match self {
             Self::OneOf(values, _) => f.write_str(values),
             Self::EqualsAttribute(name) => write!(f, "the agent's own `{name}`"),
-            Self::Under(folders) => {
-                write!(f, "a path under {}", alternatives(folders.iter().map(AbsolutePath::as_str)))
+            Self::Under(paths) => {
+                write!(f, "a path under {}", alternatives(paths.iter().map(|path| &path.written)))
             }
-            Self::UrlHosts(hosts) => write!(f, "a URL on {}", alternatives(hosts)),
-            Self::MailDomains(domains) => write!(f, "an address at {}", alternatives(domains)),
+            Self::UrlHosts(hosts) => write!(f, "a URL on {}", listed(hosts)),
+            Self::MailDomains(domains) => write!(f, "an address at {}", listed(domains)),
             Self::Within(ceiling) => ceiling.fmt(f),
             Self::Between(least, most) => write!(f, "between {least} and {most}"),
         }

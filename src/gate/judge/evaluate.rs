@@ -69,7 +69,7 @@ fn has_tied_success(tie: &Tie, access: &Access<'_>, call: &Subject<'_>) -> Resul
         return Ok(());
     }
     let Some(tools) = access.names_matching(&tie.succeeded) else {
-        return Err(Shortfall::new(Remedy::None, "it needs an earlier step that you cannot take".into()));
+        return Err(Shortfall::lasting("it needs an earlier step that you cannot take".into()));
     };
     let values = tie.names().map(|(own, earlier)| {
         format!("`{}` set to this call's `{}`", text::inline(earlier), text::inline(own))

@@ -66,6 +66,11 @@ pub(crate) fn children(schema: &Value) -> Vec<&Value> {
     found
 }
 
+/// The `properties` of `schema`, ordered by name.
+pub(crate) fn parameters(schema: &Value) -> Vec<(&String, &Value)> {
+    schema["properties"].as_object().map(json::sorted_entries).unwrap_or_default()
+}
+
 pub(crate) fn holds_named_schemas(keyword: &str) -> bool {
     NAMING.contains(&keyword) || DEFINITIONS.contains(&keyword)
 }

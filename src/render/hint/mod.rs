@@ -164,12 +164,7 @@ fn declared_format(format: &str) -> Option<String> {
 
 /// The parts of a key such as `departureCity`, in lower case. A letter that only numbers it is none.
 fn key_words(key: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for c in key.chars() {
-        spaced.extend((c.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
-        spaced.push(if c.is_numeric() { ' ' } else { c });
-    }
-    words(&spaced).filter(|word| word.len() > 1).collect()
+    words(&text::spaced(&key.replace(char::is_numeric, " "))).filter(|word| word.len() > 1).collect()
 }
 
 /// Singular and plural count as the same word.

@@ -15,7 +15,6 @@ const SPARE: usize = 4096;
 #[derive(Default)]
 pub(super) struct ToolVectors {
     entries: HashMap<TextKey, Stored>,
-    dimensions: Option<usize>,
     indexings: u64,
 }
 
@@ -36,7 +35,7 @@ impl ToolVectors {
 
     /// Adds all of `vectors` or none.
     pub fn add(&mut self, vectors: impl Iterator<Item = (TextKey, Vector)>) -> Result<()> {
-        let mut dimensions = self.dimensions;
+        let mut dimensions = self.entries.values().next().map(|entry| entry.vector.len());
         let checked = vectors.map(|(key, vector)| {
             let expected = *dimensions.get_or_insert(vector.len());
             Ok((key, Stored { vector: unit(vector, expected)?, last_used: None }))
@@ -46,7 +45,6 @@ impl ToolVectors {
             // An index may hold the old vector, and is known by its count of references.
             self.entries.entry(key).or_insert(entry);
         }
-        self.dimensions = dimensions;
         Ok(())
     }
 

@@ -1,10 +1,8 @@
 //! What is embedded, and how far a vector can be trusted.
 
-use serde_json::Value;
-
-use crate::registry::Tool;
+use crate::registry::{Tool, schema};
 use crate::text::bounded::sentences;
-use crate::{json, text};
+use crate::text::{self, spaced};
 
 /// More of a description takes longer to embed and ranks no better.
 const ABOUT_BYTES: usize = 400;
@@ -30,9 +28,8 @@ fn definition(tool: &Tool) -> String {
     let name = format!("{} {}", spaced(tool.id().server()), spaced(tool.id().name()));
     let text = format!("{name}: {}", text::head(&about.join(" "), ABOUT_BYTES));
     let schema = tool.input_schema();
-    let properties = schema.get("properties").and_then(Value::as_object).map(json::sorted_entries);
-    let parameters: Vec<_> =
-        properties.into_iter().flatten().take(PARAMETERS).map(|(name, _)| spaced(name)).collect();
+    let parameters = schema::parameters(&schema).into_iter().take(PARAMETERS);
+    let parameters: Vec<_> = parameters.map(|(name, _)| spaced(name)).collect();
     if parameters.is_empty() { text } else { format!("{text} ({})", parameters.join(", ")) }
 }
 
@@ -43,18 +40,4 @@ pub(super) fn confidence(text: &str, english_only: bool) -> f32 {
     let unread = if english_only { letters.clone().filter(|c| !is_latin(c)).count() } else { 0 };
     let language = 1.0 - (1.0 - FOREIGN) * unread as f32 / letters.count().max(1) as f32;
     language / (1.0 + BLUR * sentences(text).len().saturating_sub(1) as f32)
-}
-
-/// `listOpen_issues` as `list Open issues`.
-fn spaced(identifier: &str) -> String {
-    let mut words = String::with_capacity(identifier.len() + 4);
-    let mut after_lowercase = false;
-    for c in identifier.chars() {
-        if after_lowercase && c.is_uppercase() {
-            words.push(' ');
-        }
-        words.push(if matches!(c, '_' | '-' | '.' | '/') { ' ' } else { c });
-        after_lowercase = c.is_lowercase();
-    }
-    words
 }

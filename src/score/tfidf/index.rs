@@ -13,7 +13,7 @@ const SIZE_STEP: usize = 4;
 
 #[derive(Default)]
 pub(super) struct LexicalIndex {
-    servers: PerServer<ServerIndex>,
+    pub servers: PerServer<ServerIndex>,
     /// For each server, its segment and its first document there.
     places: Vec<(Arc<Segment>, usize)>,
     /// Every tool.
@@ -23,10 +23,6 @@ pub(super) struct LexicalIndex {
 impl LexicalIndex {
     pub fn registry(&self) -> &ToolRegistry {
         self.servers.registry()
-    }
-
-    pub fn server(&self, server: usize) -> &ServerIndex {
-        self.servers.get(server)
     }
 
     /// The index of another registry. It reads only the servers that are new or have changed, into one new segment.

@@ -1,7 +1,8 @@
 //! An immutable inverted index of some documents. It holds no statistic across documents, so
 //! gates can share it whichever of its documents each of them has.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::ops::{Bound, Range};
 
 use super::fields::{FIELDS, TextField};
 use crate::text::stems::Stems;
@@ -13,14 +14,8 @@ const SATURATION: f32 = 2.0;
 /// For each term, the documents that have it and what it is worth there.
 pub(super) struct Segment {
     pub documents: usize,
-    /// Sorted by text.
-    terms: Box<[Term]>,
-}
-
-struct Term {
-    text: Box<str>,
-    /// In order of document.
-    postings: Box<[Posting]>,
+    /// Each term's postings are in order of document.
+    terms: BTreeMap<Box<str>, Box<[Posting]>>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,15 +28,13 @@ pub(super) struct Posting {
 impl Segment {
     /// In order of document. Empty if no document has the term.
     pub fn postings(&self, term: &str) -> &[Posting] {
-        self.terms
-            .binary_search_by(|other| (*other.text).cmp(term))
-            .map_or(&[], |at| &self.terms[at].postings)
+        self.terms.get(term).map_or(&[], |postings| postings)
     }
 
     /// The longer terms that start with `stem`, in order.
     pub fn extending(&self, stem: &str) -> impl Iterator<Item = &str> {
-        let later = &self.terms[self.terms.partition_point(|term| *term.text <= *stem)..];
-        later.iter().map(|term| &*term.text).take_while(move |term| term.starts_with(stem))
+        let later = self.terms.range::<str, _>((Bound::Excluded(stem), Bound::Unbounded));
+        later.map(|(term, _)| &**term).take_while(move |term| term.starts_with(stem))
     }
 }
 
@@ -79,20 +72,17 @@ impl SegmentBuilder {
             self.documents += 1;
         }
         let copy = |old: &Posting| Some(Posting { document: moved[old.document as usize]?, ..*old });
-        for term in &source.terms {
-            let stem = self.stems.number(&term.text);
-            self.postings_of(stem).extend(term.postings.iter().filter_map(copy));
+        for (term, postings) in &source.terms {
+            let stem = self.stems.number(term);
+            self.postings_of(stem).extend(postings.iter().filter_map(copy));
         }
     }
 
     pub fn finish(self) -> Segment {
         // Links number their stems here too, so some stems are in no document.
         let used = (0..).zip(self.postings).filter(|(_, postings)| !postings.is_empty());
-        let mut terms: Box<[_]> = used
-            .map(|(stem, postings)| Term { text: self.stems.text(stem).into(), postings: postings.into() })
-            .collect();
-        terms.sort_unstable_by(|a, b| a.text.cmp(&b.text));
-        Segment { documents: self.documents, terms }
+        let terms = used.map(|(stem, postings)| (self.stems.text(stem).into(), postings.into()));
+        Segment { documents: self.documents, terms: terms.collect() }
     }
 
     fn postings_of(&mut self, stem: u32) -> &mut Vec<Posting> {

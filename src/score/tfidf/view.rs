@@ -37,7 +37,7 @@ impl<'a> View<'a> {
         }
         let mut runs = Vec::new();
         for server in visibility.servers(registry) {
-            let (own, listed) = (index.server(server), visibility.flags(registry.positions_of(server)));
+            let (own, listed) = (index.servers.get(server), visibility.flags(registry.positions_of(server)));
             let is_partial = listed.contains(&false) && listed.contains(&true);
             partial.extend(is_partial.then(|| (server, OnceLock::new())));
             // A server whose listed tools have other boilerplate among themselves needs documents of their own.
@@ -70,7 +70,7 @@ impl<'a> View<'a> {
     pub fn links(&self, tool: usize) -> impl Iterator<Item = (usize, f32)> {
         let registry = self.index.registry();
         let server = registry.server_of(tool);
-        let (own, positions) = (self.index.server(server), registry.positions_of(server));
+        let (own, positions) = (self.index.servers.get(server), registry.positions_of(server));
         let start = positions.start;
         let links = self.partial.get(&server).map_or(&own.links, |subset| {
             subset.get_or_init(|| own.subset(self.visibility().flags(positions))).links(registry, server)
