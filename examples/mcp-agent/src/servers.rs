@@ -103,6 +103,7 @@ impl Servers {
                 Ok(json!(result))
             }
             Err(CallError::Rejected(error)) => bail!(error),
+            Err(CallError::Unauthorized(cause)) => bail!("the server did not run the call: {cause}"),
             Err(CallError::Lost(cause)) => bail!("{cause}, and the call may still have taken effect"),
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use mcp_servers::config::matches_pattern;
 use mcp_servers::{Server, read_file};
 use serde_json::{Value, json};
 use tool_attention::gate::{CallRule, Policy};
@@ -88,6 +89,25 @@ fn empty_gate(policy: Policy) -> Result<Gate> {
     Ok(Gate::builder(ToolRegistry::default()).policy(policy).build()?)
 }
 
+/// Fails if a name that the entry leaves out is no tool's, but resembles one that `gate` still has.
+fn ensure_exclusions_are_spelt_right(
+    name: &str,
+    server: &Server,
+    offered: &ToolRegistry,
+    gate: &Gate,
+) -> Result<()> {
+    let tools = || offered.tools().iter().map(Tool::id).filter(|id| id.server() == name);
+    let is_idle = |pattern: &&String| !tools().any(|id| matches_pattern(pattern, id.name()));
+    let idle = server.switches.excluded().iter().filter(is_idle);
+    let idle: Vec<_> = idle.map(|pattern| format!("{name}/{pattern}")).collect();
+    if !idle.is_empty() {
+        // The library's check of a policy knows what a misspelling is.
+        let as_policy = Policy::default().call_rule(CallRule::refuse("the tools to leave out", idle));
+        gate.with_policy(as_policy).context("its entry misspells a tool that it leaves out")?;
+    }
+    Ok(())
+}
+
 impl Catalogue {
     /// Notes the servers that are to come, so that a rule for one is not taken for a misspelt rule for another.
     pub fn expect<'a>(&mut self, servers: impl IntoIterator<Item = &'a String>) {
@@ -126,17 +146,21 @@ impl Catalogue {
         }
 
         let registry = self.gate.registry().with_server(name, &offer.tools)?;
-        let mut gate = self.gate.clone();
-        if self.confirmed.get(name).map_or(&[][..], Vec::as_slice) != confirmed {
-            self.confirmed.insert(name.to_owned(), confirmed);
-            let tools: Vec<_> = self.confirmed.values().flatten().collect();
-            let rule = (!tools.is_empty()).then(|| {
-                CallRule::confirm(CLIENT_RULE, tools)
-                    .message("Your client's settings ask before this tool runs.")
-            });
-            gate = empty_gate(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?;
-        }
-        (self.gate, self.unfiltered) = (gate.with_registry(registry)?, unfiltered);
+        let mut all_confirmed = self.confirmed.clone();
+        let gate =
+            if all_confirmed.insert(name.to_owned(), confirmed.clone()).unwrap_or_default() == confirmed {
+                self.gate.with_registry(registry)?
+            } else {
+                let tools: Vec<_> = all_confirmed.values().flatten().collect();
+                let rule = (!tools.is_empty()).then(|| {
+                    CallRule::confirm(CLIENT_RULE, tools)
+                        .message("Your client's settings ask before this tool runs.")
+                });
+                empty_gate(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?
+                    .with_registry(registry)?
+            };
+        ensure_exclusions_are_spelt_right(name, server, unfiltered.registry(), &gate)?;
+        (self.gate, self.unfiltered, self.confirmed) = (gate, unfiltered, all_confirmed);
         self.offers.insert(name.to_owned(), offer);
         Ok(())
     }
@@ -181,7 +205,9 @@ impl Catalogue {
 
     /// What is wrong with the policy's patterns. The gateway's own rules are not the user's to mend.
     pub fn policy_warnings(&self) -> Vec<String> {
-        let warnings = self.gate.diagnostics().iter().map(ToString::to_string);
+        // `believing_annotations` trusts `*`, which matches nothing while no server is connected.
+        let warnings = self.gate.diagnostics().iter().filter(|warning| warning.subject() != "*/*");
+        let warnings = warnings.map(ToString::to_string);
         warnings.filter(|warning| !warning.contains(RISK_RULE) && !warning.contains(CLIENT_RULE)).collect()
     }
 }

@@ -19,11 +19,14 @@ pub struct LoginOptions {
 
 pub async fn run(options: LoginOptions) -> Result<ExitCode> {
     let mut servers = options.sources.read_or_all()?;
+    ensure!(!servers.is_empty(), "`setup` has moved no server; name the gateway's file with --config");
+    let known = servers.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
     servers.retain(|(name, server)| match &options.server {
         Some(wanted) => name == wanted,
         None => server.as_ref().is_ok_and(oauth::can_sign_in),
     });
-    ensure!(!servers.is_empty(), "found no such remote server; name the gateway's file with --config");
+    let wanted = options.server.as_ref().map_or("uses OAuth".into(), |name| format!("is named {name}"));
+    ensure!(!servers.is_empty(), "none of these servers {wanted}: {known}");
 
     let (mut code, mut visited) = (ExitCode::SUCCESS, Vec::new());
     for (name, server) in servers {

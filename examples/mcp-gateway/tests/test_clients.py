@@ -78,6 +78,14 @@ class Clients(HomeTest):
             self.assertIn("Unknown tool", client.call_through("call_tool", f"{server}__send"))
             self.assertEqual(client.call_through("call_tool", f"{server}__peek") == "ran peek", server in "abc")
 
+    def test_an_entry_that_misspells_a_tool_to_leave_out_stops_its_server(self) -> None:
+        lists = {"case": ["Send"], "slip": ["sned"], "both": ["send", "sends"], "gone": ["publish", "", "a?b"]}
+        servers = {name: stub() | {"excludeTools": tools} for name, tools in lists.items()}
+        client = self.connect("claude-code", servers)
+        self.assertEqual({name for name in servers if f"{name}__peek" in client.tools()}, {"both", "gone"})
+        for name in ["case", "slip"]:
+            self.assertRegex(client.call("server_status"), f"misspells.*write `{name}/send`")
+
     def test_a_rule_under_the_new_name_holds_in_the_index(self) -> None:
         entry = {"command": "mcp-gateway", "excludeTools": ["lab__send"]}
         self.write(".gemini/settings.json", {"mcpServers": {"g": entry}, "tools": {"exclude": ["mcp_g_lab__edit"]}})

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import socket
 import stat
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,6 +24,8 @@ class Remote(ThreadingHTTPServer):
         self.session, self.token = 0, 0
         self.status_when_forgotten, self.challenge = 400, ""
         self.grants: list[str] = []
+        # The status, body and headers with which every call of a tool is turned down.
+        self.refusal: tuple[int, Any, dict[str, str]] | None = None
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -87,6 +90,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(self.server.status_when_forgotten, {"jsonrpc": "2.0", "id": None, "error": error})
         if "id" not in request:
             return self.reply(202)
+        if self.server.refusal and request["method"] == "tools/call":
+            status, body, headers = self.server.refusal
+            return self.reply(status, body, **headers)
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "remote", "version": "1"}}
         result = {
             "initialize": about | {"protocolVersion": "2025-11-25"},
@@ -110,6 +116,38 @@ class RemoteServers(HomeTest):
             remote.session += 1
             self.assertIn("gave no result", client.call("far__peek"))
         self.assertEqual(client.call("far__peek"), "ran peek")
+
+    def test_only_a_call_that_lacked_authorization_is_said_not_to_have_run(self) -> None:
+        remote, servers = self.remote(needs_token=False)
+        client = self.connect("claude-code", servers)
+        lacks_scope = {"www_authenticate": 'Bearer error="insufficient_scope", scope="write"'}
+        cases: list[tuple[tuple[int, Any, dict[str, str]], str]] = [
+            ((403, None, lacks_scope), "did not run the call: it asks for a further scope"),
+            ((401, None, {"www_authenticate": "Bearer"}), "did not run the call: it asks for authorization"),
+            ((401, None, {}), "did not run the call: it asks for authorization"),
+            ((424, "a later step got HTTP 401", {}), "may still have taken effect"),
+        ]
+        for remote.refusal, expected in cases:
+            self.assertIn(expected, client.call("far__peek"))
+
+    def test_a_failure_to_connect_or_sign_in_names_its_cause(self) -> None:
+        _, servers = self.remote(needs_token=True)
+        # Bound but not listening, so that the port is this test's own and refuses connections.
+        closed = self.enterContext(socket.socket())
+        closed.bind(("127.0.0.1", 0))
+        servers = {
+            "closed": {"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"},
+            "off": servers["far"] | {"oauth": False},
+            "keyed": servers["far"] | {"headers": {"Authorization": "Bearer stale"}},
+        }
+        config = ["--config", str(self.write("servers.json", {"mcpServers": servers}))]
+        printed = self.command("check", *config, status=1)
+        for line in ["closed: .*Connection refused", "off: .*`oauth` off", "keyed: .*Authorization header"]:
+            self.assertRegex(printed, line)
+            self.assertRegex(self.command("login", line.split(":")[0], *config, status=1), line)
+        self.assertNotRegex(printed, "rmcp|warning")
+        self.assertIn("is named far: closed, keyed, off", self.command("login", "far", *config, status=1))
+        self.assertIn("has moved no server", self.command("login", status=1))
 
     def test_signs_in_and_refreshes(self) -> None:
         remote, servers = self.remote(needs_token=True)

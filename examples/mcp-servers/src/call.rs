@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::connection::Connection;
 use crate::host::Caller;
-use crate::http::HttpError;
+use crate::http::{HttpError, failure_in};
 
 /// Further notifications are dropped until the caller has taken some.
 const QUEUED_PROGRESS: usize = 1024;
@@ -29,6 +29,8 @@ const ROUNDS: usize = 300;
 pub enum CallError {
     /// The server answered with a protocol error.
     Rejected(ErrorData),
+    /// The server turned the request down for lack of authorization, so nothing ran.
+    Unauthorized(String),
     /// No result came, so the call may or may not have taken effect.
     Lost(String),
 }
@@ -169,21 +171,23 @@ impl Connection {
     }
 
     fn call_error(&self, error: ServiceError) -> CallError {
-        let cause = match error {
+        let failure = match error {
             ServiceError::McpError(error) => return CallError::Rejected(error),
-            ServiceError::TransportClosed => "the server stopped before it answered".to_owned(),
+            ServiceError::TransportClosed => CallError::Lost("the server stopped before it answered".into()),
             error => {
+                let error = error.into();
                 // A remote server that has forgotten the session refuses every further request in it.
-                if let ServiceError::TransportSend(failure) = &error
-                    && let Some(HttpError::UnexpectedServerResponse(_)) = failure.error.downcast_ref()
-                {
+                if let Some(HttpError::UnexpectedServerResponse(_)) = failure_in(&error) {
                     self.end();
                 }
-                self.explainer.explain(&error.into())
+                match self.explainer.demand_for_authorization(&error) {
+                    Some(demand) => CallError::Unauthorized(demand),
+                    None => CallError::Lost(self.explainer.explain(&error)),
+                }
             }
         };
         self.listener.stale.send_replace(true);
-        CallError::Lost(cause)
+        failure
     }
 }
 

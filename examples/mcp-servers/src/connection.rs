@@ -24,13 +24,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::call::OpenCalls;
-use crate::config::{Remote, Server, Transport};
+use crate::config::{Server, Transport};
+use crate::explain::Explainer;
 use crate::host::Host;
 use crate::http::HttpClient;
 use crate::in_order::InOrder;
 use crate::listing::List;
 use crate::process::Process;
-use crate::secrets::Secrets;
 use crate::{Log, oauth};
 
 const LIST_RETRY: Duration = Duration::from_secs(1);
@@ -109,29 +109,6 @@ impl Service<RoleClient> for Listener {
     ) -> Result<(), ErrorData> {
         self.hear(notification).await;
         Ok(())
-    }
-}
-
-/// Words one server's failures for the log and the model, without secrets.
-pub(crate) struct Explainer {
-    name: String,
-    /// The server's URL, if signing in could help.
-    oauth_url: Option<String>,
-    secrets: Arc<Secrets>,
-}
-
-impl Explainer {
-    fn of(name: &str, server: &Server) -> Self {
-        let oauth_url = match &server.transport {
-            Transport::Http(Remote { url, oauth: Some(_), .. }) => Some(url.clone()),
-            _ => None,
-        };
-        Self { name: name.to_owned(), oauth_url, secrets: server.secrets.clone() }
-    }
-
-    pub fn explain(&self, error: &anyhow::Error) -> String {
-        oauth::advice(&self.name, self.oauth_url.as_deref(), &self.secrets, error)
-            .unwrap_or_else(|| self.secrets.hide(&format!("{error:#}")))
     }
 }
 

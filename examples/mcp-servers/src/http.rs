@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures::stream::BoxStream;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
+use rmcp::service::ClientInitializeError;
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
 };
@@ -14,6 +15,20 @@ use sse_stream::Sse;
 
 pub(crate) type HttpError = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
+
+/// The HTTP failure behind an error. rmcp wraps it in the names of its own types, and hides its causes.
+pub(crate) fn failure_in(error: &anyhow::Error) -> Option<&HttpError> {
+    error.chain().find_map(|cause| match cause.downcast_ref() {
+        Some(ClientInitializeError::TransportError { error, .. }) => error.error.downcast_ref(),
+        _ => cause.downcast_ref(),
+    })
+}
+
+/// Words a failure for a person, down to a cause such as a refused connection or an unknown certificate.
+pub(crate) fn describe(failure: &HttpError) -> String {
+    let HttpError::Client(error) = failure else { return failure.to_string() };
+    anyhow::Chain::new(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
 
 /// Chooses the cryptography for every HTTPS client in this process, unless that has been done.
 #[allow(

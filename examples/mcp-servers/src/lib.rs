@@ -3,6 +3,7 @@
 mod call;
 pub mod config;
 mod connection;
+mod explain;
 pub mod files;
 mod host;
 mod http;

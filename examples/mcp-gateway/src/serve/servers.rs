@@ -64,7 +64,7 @@ impl Link {
         let request = self.connection.request(request, exchange.meta(), forwarding.patience(), &forwarding);
         forwarding.carry(request).await.map_err(|error| match error {
             CallError::Rejected(error) => error,
-            CallError::Lost(cause) => internal(cause),
+            CallError::Unauthorized(cause) | CallError::Lost(cause) => internal(cause),
         })
     }
 }

@@ -297,6 +297,10 @@ impl Tools {
                 Ok(result)
             }
             Err(CallError::Rejected(error)) => Err(error),
+            Err(CallError::Unauthorized(cause)) => {
+                open.outcome = Some(Outcome::Failed);
+                Ok(failure(format!("The server of {} did not run the call: {cause}.", call.tool())))
+            }
             Err(CallError::Lost(cause)) => Ok(failure(format!(
                 "{} gave no result: {cause}. The call may still have taken effect.",
                 call.tool()

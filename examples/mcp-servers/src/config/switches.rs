@@ -51,6 +51,11 @@ impl ToolSwitches {
         self.included.iter().all(is_in) && !is_in(&self.excluded)
     }
 
+    /// The names and patterns of the tools to leave out.
+    pub fn excluded(&self) -> &[String] {
+        &self.excluded
+    }
+
     /// Whether the entry wants a person to approve each call.
     pub fn asks(&self, tool: &str, only_reads: bool) -> bool {
         match self.approvals[tool]["approval_mode"].as_str().or(self.default_approval.as_str()) {

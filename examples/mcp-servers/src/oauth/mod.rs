@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use reqwest::Url;
-use rmcp::service::ClientInitializeError;
+use reqwest::header::AUTHORIZATION;
 use rmcp::transport::auth::{
-    AuthorizationManager, AuthorizationRequest, AuthorizationSession, OAuthClientConfig,
+    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, OAuthClientConfig,
 };
 use rmcp::transport::streamable_http_client::{AuthRequiredError, InsufficientScopeError};
 use tokio::time::timeout;
@@ -19,8 +19,9 @@ use self::redirect::Redirect;
 use self::tokens::TokenFile;
 use crate::config::{OAuthSettings, Remote, Server, Transport};
 use crate::connection::Connection;
+use crate::explain::Explainer;
 use crate::host::Unattended;
-use crate::http::install_tls;
+use crate::http::{HttpError, failure_in, install_tls};
 use crate::secrets::Secrets;
 
 const CLIENT_NAME: &str = "mcp-gateway";
@@ -29,26 +30,37 @@ const PERSON_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Whether signing in could be of any use.
 pub fn can_sign_in(server: &Server) -> bool {
-    matches!(&server.transport, Transport::Http(Remote { oauth: Some(_), .. }))
+    settings(server).is_ok()
+}
+
+/// The URL and the settings with which to sign in, or the reason why there are none.
+pub(crate) fn settings(server: &Server) -> Result<(&str, &OAuthSettings), &'static str> {
+    match &server.transport {
+        Transport::Http(Remote { url, oauth: Some(settings), .. }) => Ok((url, settings)),
+        Transport::Http(Remote { headers, .. }) if headers.contains_key(&AUTHORIZATION) => {
+            Err("its entry gives an Authorization header")
+        }
+        Transport::Http(_) => Err("its entry switches `oauth` off"),
+        Transport::Stdio(_) => Err("it is a local server"),
+    }
 }
 
 /// Signs in, unless the server asks for nothing more and `again` is false. Returns whether it did.
 ///
 /// `open` shows the person the page at which they give their consent.
 pub async fn sign_in(name: &str, server: &Server, again: bool, open: impl FnOnce(&str)) -> Result<bool> {
-    let Transport::Http(remote @ Remote { oauth: Some(settings), .. }) = &server.transport else {
-        bail!("it is local, has an Authorization header, or has OAuth switched off");
-    };
+    let (url, settings) =
+        settings(server).map_err(|reason| anyhow!("there is no sign-in, since {reason}"))?;
     let signing_in = async {
-        let file = TokenFile::of(&remote.url, &server.secrets)?;
+        let file = TokenFile::of(url, &server.secrets)?;
         let challenge =
             timeout(SERVER_TIMEOUT, challenge(name, server)).await.context("it does not answer")??;
         if challenge.is_none() && !again && file.read()?.missing_scopes.is_empty() {
             return Ok(false);
         }
-        authorize(&remote.url, settings, challenge.as_deref(), file, open).await.map(|()| true)
+        authorize(url, settings, challenge.as_deref(), file, open).await.map(|()| true)
     };
-    signing_in.await.map_err(|error: anyhow::Error| anyhow!(server.secrets.hide(&format!("{error:#}"))))
+    signing_in.await.map_err(|error: anyhow::Error| anyhow!(Explainer::of(name, server).explain(&error)))
 }
 
 /// The `WWW-Authenticate` header with which the server turns down the present tokens, if it does.
@@ -67,18 +79,15 @@ async fn challenge(name: &str, server: &Server) -> Result<Option<String>> {
 
 /// The challenge behind a request's failure, which is empty if the server sent a bare 401.
 pub(crate) fn challenge_in(error: &anyhow::Error) -> Option<String> {
-    if let Some(error) = error.downcast_ref::<ClientInitializeError>()
-        && let Some(challenge) = error.auth_challenge().or(error.is_authorization_required().then_some(""))
-    {
-        return Some(challenge.to_owned());
-    }
-    error.chain().find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
-        (Some(AuthRequiredError { www_authenticate_header, .. }), _)
-        | (_, Some(InsufficientScopeError { www_authenticate_header, .. })) => {
+    match failure_in(error)? {
+        HttpError::AuthRequired(AuthRequiredError { www_authenticate_header, .. })
+        | HttpError::InsufficientScope(InsufficientScopeError { www_authenticate_header, .. }) => {
             Some(www_authenticate_header.clone())
         }
-        _ => cause.to_string().contains("HTTP 401").then(String::new),
-    })
+        HttpError::Auth(AuthError::AuthorizationRequired) => Some(String::new()),
+        HttpError::UnexpectedServerResponse(answer) => answer.starts_with("HTTP 401").then(String::new),
+        _ => None,
+    }
 }
 
 async fn authorize(
@@ -170,25 +179,12 @@ pub(crate) async fn signed_in(
     Ok(Some(manager))
 }
 
-/// Says what the person must do, if `error` is a server's demand for authorization.
-///
-/// A demand for further scopes is kept for the next sign-in.
-pub(crate) fn advice(
-    name: &str,
-    url: Option<&str>,
-    secrets: &Arc<Secrets>,
-    error: &anyhow::Error,
-) -> Option<String> {
-    challenge_in(error)?;
-    let Some(url) = url else {
-        return Some("it asks for authorization, and refuses the entry's `headers`".into());
-    };
-    let lacking = error
-        .chain()
-        .find_map(|cause| cause.downcast_ref::<InsufficientScopeError>()?.required_scope.as_ref());
-    if let (Some(scopes), Ok(file)) = (lacking, TokenFile::of(url, secrets)) {
+/// Keeps a server's demand for further scopes for the next sign-in. Returns whether `error` is one.
+pub(crate) fn note_missing_scopes(url: &str, secrets: &Arc<Secrets>, error: &anyhow::Error) -> bool {
+    let Some(HttpError::InsufficientScope(lacking)) = failure_in(error) else { return false };
+    if let (Some(scopes), Ok(file)) = (&lacking.required_scope, TokenFile::of(url, secrets)) {
         let _ =
             file.change(|tokens| tokens.missing_scopes.extend(scopes.split_whitespace().map(str::to_owned)));
     }
-    Some(format!("it asks for authorization; the user must run `mcp-gateway login {name}`"))
+    true
 }
