@@ -97,6 +97,14 @@ fn a_tool_that_may_arrive_later_and_a_misspelt_grant_are_diagnostics() {
 }
 
 #[test]
+fn a_diagnostic_does_not_repeat_a_long_name_whole() {
+    let long = "n".repeat(10_000);
+    let policy = Policy::new().role(&long, Role::new().allow("*").deny("bank/*"));
+    let gate = Gate::builder(shop()).policy(policy).build().unwrap();
+    assert!(gate.diagnostics()[0].to_string().len() < 1_000);
+}
+
+#[test]
 fn a_tenants_server_that_does_not_exist_is_a_diagnostic() {
     let gate = Gate::new(shop()).for_tenant(["shop", "shpo"], &ToolRegistry::default()).unwrap();
     for gate in [gate.with_policy(Policy::new()).unwrap(), gate] {

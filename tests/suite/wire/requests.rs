@@ -77,6 +77,8 @@ fn a_pattern_that_openai_cannot_compile_moves_to_the_description() {
         r"[^]",
         r"\u{1F600}",
         r"[^\0]",
+        r"[--+]",
+        r"^\d{1, 3}$",
     ] {
         let moved = json!({"type": "string", "description": format!("Must match the pattern {pattern}")});
         assert_eq!(declared_as(Dialect::OpenAiChat, string(pattern)).0, moved);
