@@ -239,7 +239,10 @@ impl Batches {
         match slot {
             Slot::Asked(asked) if asked == ticket => *slot = decision,
             Slot::Asked(_) if sent.id() == ticket => {
-                return Err(not_found(format!("`{}` is a call's id; pass its `ticket()`", label(ticket))));
+                return Err(not_found(format!(
+                    "`{}` is a call's id; pass its `ticket()`",
+                    text::excerpt(ticket, 200)
+                )));
             }
             _ => return Err(not_awaiting(ticket)),
         }
@@ -271,8 +274,8 @@ impl Slot {
         sent: &ToolCall,
         response: u64,
     ) -> Result<Verdict> {
-        let no_answer =
-            || not_found(format!("the call `{}` was handed out and has no answer yet", label(sent.id())));
+        let id = text::excerpt(sent.id(), 200);
+        let no_answer = || not_found(format!("the call `{id}` was handed out and has no answer yet"));
         let pending = |loader: &LazyLoader, ticket: &str| {
             let call = loader.calls.pending.iter().find(|call| call.ticket() == ticket);
             call.cloned().ok_or_else(|| not_awaiting(ticket))
@@ -326,13 +329,9 @@ fn may_join(loader: &LazyLoader, reads: &[Call], gate: &Gate, agent: &Agent, cal
 }
 
 fn not_awaiting(ticket: &str) -> Error {
-    not_found(format!("no call with the ticket `{}` awaits confirmation", label(ticket)))
+    not_found(format!("no call with the ticket `{}` awaits confirmation", text::excerpt(ticket, 200)))
 }
 
 fn not_found(message: String) -> Error {
     Error::new(ErrorKind::NotFound, message)
-}
-
-fn label(name: &str) -> String {
-    text::excerpt(name, 200).into_owned()
 }

@@ -178,7 +178,7 @@ impl Planner<'_> {
             }
         }
         // A tool may have been chosen as a companion after its signature was.
-        let is_signature = |tool: &&usize| selection.reasons()[**tool] == Reason::Signature;
+        let is_signature = |tool: &&usize| selection.reasons[**tool] == Reason::Signature;
         selection.signatures.iter().filter(is_signature).copied().collect()
     }
 
@@ -251,7 +251,7 @@ impl Planner<'_> {
             .map(|loaded| (&loaded.tool, loaded))
             .collect();
         for position in selection.chosen.clone() {
-            let (tool, reason) = (&access.tools()[position], selection.reasons()[position]);
+            let (tool, reason) = (&access.tools()[position], selection.reasons[position]);
             let (record, earlier) = (Loaded::delivered(self.options, tool, reason), held.get(tool.id()));
             let opens = first
                 && (matches!(reason, Reason::Pinned | Reason::WholeCatalogue)
@@ -279,7 +279,7 @@ impl Planner<'_> {
                         && self.prompt.has_search(self.options)
                         && !declared.contains_key(tool.id())
                     {
-                        selection.set(position, Reason::OverBudget);
+                        selection.reasons[position] = Reason::OverBudget;
                         continue;
                     }
                     delivered.resident.push((tool, reason));

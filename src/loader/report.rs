@@ -198,7 +198,7 @@ fn request_event(
     host: &HostPrefix,
 ) -> RequestEvent {
     let mut withheld = BTreeMap::new();
-    for reason in report.selection.reasons().iter().filter(|reason| !reason.is_offered()) {
+    for reason in report.selection.reasons.iter().filter(|reason| !reason.is_offered()) {
         *withheld.entry(*reason).or_default() += 1;
     }
     let shadow = loader.prompt.opening.as_ref().filter(|_| loader.options.shadow);

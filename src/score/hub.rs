@@ -41,20 +41,12 @@ pub struct Hub {
     endpoint: String,
     token: Option<String>,
     /// The user's own token is meant for the environment's endpoint alone.
-    login: Option<Login>,
+    login: Option<String>,
     cache: Option<PathBuf>,
     offline: bool,
     revision: String,
     weights: Option<String>,
     progress: Option<Arc<DownloadProgress>>,
-}
-
-/// Where the user's token is.
-#[derive(Clone)]
-enum Login {
-    Given(String),
-    /// What `hf auth login` writes.
-    File(PathBuf),
 }
 
 impl Hub {
@@ -74,11 +66,13 @@ impl Hub {
         let home = path("HF_HOME").or_else(|| Some(caches()?.join("huggingface")));
         let given = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN"));
         let file = path("HF_TOKEN_PATH").or_else(|| Some(home.as_ref()?.join("token")));
+        // `hf auth login` writes that file.
+        let saved = || trimmed(&fs::read_to_string(file?).ok()?);
         let withholds_token = variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_some_and(is_on);
         Self {
             endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             token: None,
-            login: given.map(Login::Given).or(file.map(Login::File)).filter(|_| !withholds_token),
+            login: given.or_else(saved).filter(|_| !withholds_token),
             cache: home.map(|home| home.join("tool-attention")),
             offline: variable("HF_HUB_OFFLINE")
                 .or_else(|| variable("TRANSFORMERS_OFFLINE"))
@@ -210,14 +204,10 @@ impl Hub {
             .timeout_connect(Some(PATIENCE))
             .timeout_per_read(Some(PATIENCE))
             .user_agent(concat!("tool-attention/", env!("CARGO_PKG_VERSION")));
-        let own_token = || match self.login.as_ref()? {
-            Login::Given(token) => Some(token.clone()),
-            Login::File(path) => trimmed(&fs::read_to_string(path).ok()?),
-        };
         Ok(Repository {
             client: config.build().new_agent(),
             url: format!("{endpoint}/{model}/resolve/{}", escape(&self.revision)),
-            token: self.token.clone().or_else(own_token).filter(|_| is_https || is_local),
+            token: self.token.clone().or(self.login.clone()).filter(|_| is_https || is_local),
         })
     }
 

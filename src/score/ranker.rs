@@ -12,7 +12,7 @@ use crate::text::bounded::BoundedText;
 pub(crate) struct Ranker {
     registry: ToolRegistry,
     scorer: Arc<dyn IntentScorer>,
-    lexical: TfIdf,
+    pub lexical: TfIdf,
     learned: Option<Arc<Learned>>,
     vectors: Option<Arc<Vectors>>,
 }
@@ -54,11 +54,6 @@ impl Ranker {
 
     pub fn within(&self, visibility: Visibility) -> Ranking<'_> {
         Ranking { ranker: self, lexical: self.lexical.view(visibility) }
-    }
-
-    /// Which tools have every term of `word` in their text or their server's name.
-    pub fn containing(&self, word: &str) -> Vec<bool> {
-        self.lexical.containing(word)
     }
 
     pub fn texts_to_embed(&self, text: &str) -> Vec<String> {

@@ -163,7 +163,7 @@ fn a_failure_while_indexing_loses_no_finished_batch() {
 
 #[test]
 fn a_repeated_query_is_embedded_once_and_an_empty_one_never() {
-    for (capacity, calls) in [(64, 1), (0, 2)] {
+    for (capacity, calls) in [(64, 1), (usize::MAX, 1), (0, 2)] {
         let (mock, scorer) = mocked();
         let index = scorer.query_cache(capacity).index(&registry()).unwrap();
         mock.take_calls();
@@ -172,6 +172,19 @@ fn a_repeated_query_is_embedded_once_and_an_empty_one_never() {
         }
         assert_eq!(mock.take_calls().len(), calls);
     }
+}
+
+#[test]
+fn the_query_that_was_used_longest_ago_leaves_a_full_cache() {
+    let (mock, scorer) = mocked();
+    let index = scorer.query_cache(2).index(&registry()).unwrap();
+    let is_embedded = |text| {
+        mock.take_calls();
+        index.score(&Query::new(text)).unwrap();
+        !mock.take_calls().is_empty()
+    };
+    let embedded = ["rain", "snow", "rain", "hail", "rain", "snow"].map(is_embedded);
+    assert_eq!(embedded, [true, true, false, true, false, true]);
 }
 
 #[test]

@@ -92,7 +92,7 @@ impl Access<'_> {
     /// Offers the pinned and wanted tools and their companions, whatever they cost. Returns the tokens that are left.
     fn offer_required(&self, selection: &mut Selection, holdings: &Holdings, allowed: &[bool]) -> usize {
         let loaded = holdings.loaded.iter().filter(|(tool, _)| allowed[**tool]);
-        loaded.clone().for_each(|(&tool, &reason)| selection.set(tool, reason));
+        loaded.clone().for_each(|(&tool, &reason)| selection.reasons[tool] = reason);
         let pinned =
             (0..allowed.len()).filter(|&tool| self.is_pinned(tool)).map(|tool| (tool, Reason::Pinned));
         let required: Vec<_> =

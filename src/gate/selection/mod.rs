@@ -20,7 +20,8 @@ use crate::{score, text};
 #[derive(Clone)]
 pub struct Selection {
     registry: ToolRegistry,
-    reasons: Vec<Reason>,
+    /// One for each tool.
+    pub(crate) reasons: Vec<Reason>,
     prediction: Prediction,
     /// Newly offered tools: pins, then the best first, each before its companions.
     pub(crate) chosen: Vec<usize>,
@@ -69,18 +70,10 @@ impl Selection {
         }
     }
 
-    pub(crate) fn reasons(&self) -> &[Reason] {
-        &self.reasons
-    }
-
     /// The `k` withheld tools that fit best.
     pub(crate) fn runners_up(&self, k: usize) -> Vec<Decision> {
         let best = score::top(&self.prediction.scores, k, |tool| !self.is_offered(tool));
         best.into_iter().map(|(tool, _)| self.decision_at(tool)).collect()
-    }
-
-    pub(crate) fn set(&mut self, tool: usize, reason: Reason) {
-        self.reasons[tool] = reason;
     }
 
     fn is_offered(&self, tool: usize) -> bool {
@@ -90,7 +83,7 @@ impl Selection {
     /// Gives the reason why a tool's definition is not offered, unless it is.
     fn withhold(&mut self, tool: usize, reason: Reason) {
         if !self.is_offered(tool) {
-            self.set(tool, reason);
+            self.reasons[tool] = reason;
         }
     }
 
@@ -108,7 +101,7 @@ impl Selection {
         let tokens = group.iter().map(|&(tool, _)| (self.tokens_of)(&self.registry.tools()[tool])).sum();
         let fits = tokens <= *budget;
         for (tool, reason) in group {
-            self.set(tool, if fits { reason } else { Reason::OverBudget });
+            self.reasons[tool] = if fits { reason } else { Reason::OverBudget };
             self.chosen.extend(fits.then_some(tool));
         }
         *budget -= if fits { tokens } else { 0 };

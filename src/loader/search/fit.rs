@@ -52,7 +52,8 @@ pub(super) fn rank(access: &Access<'_>, query: &str) -> Ranked {
 fn by_scorer(access: &Access<'_>, ranking: &Ranking<'_>, query: &str, scores: &[f32]) -> bool {
     // A scorer without a calibration may score on any scale, so whatever it finds counts.
     let enough = if ranking.ranker.calibration().is_some() { GOOD } else { f32::MIN_POSITIVE };
-    best(access, scores) >= enough || by_words(access, ranking, query, &ranking.lexical_scores(query))
+    ranking.lexical.visibility().best(scores) >= enough
+        || by_words(access, ranking, query, &ranking.lexical_scores(query))
 }
 
 /// Whether a listed tool fits by its words, which `scores` has weighed.
@@ -63,12 +64,12 @@ fn by_words(access: &Access<'_>, ranking: &Ranking<'_>, query: &str, scores: &[f
         let own = purpose(access.gate.registry(), &access.tools()[tool]);
         asked.iter().all(|stem| own.contains(stem))
     };
-    (best(access, scores) >= GOOD && knows_subject(access, ranking, query))
+    (ranking.lexical.visibility().best(scores) >= GOOD && knows_subject(ranking, query))
         || score::top(scores, COMPARED, |tool| access.lists(tool)).iter().any(has_every_word)
 }
 
 /// A shared verb alone is no match: `delete_file` does not serve "delete alarm".
-fn knows_subject(access: &Access<'_>, ranking: &Ranking<'_>, query: &str) -> bool {
+fn knows_subject(ranking: &Ranking<'_>, query: &str) -> bool {
     let is_verb = |piece: &&str| {
         let mut is_verb = false;
         words::each(piece, |word, kind| {
@@ -81,7 +82,7 @@ fn knows_subject(access: &Access<'_>, ranking: &Ranking<'_>, query: &str) -> boo
     let subjects = subjects.join(" ");
     verbs.is_empty()
         || words::content_stems(&subjects).is_empty()
-        || best(access, &ranking.lexical_scores(&subjects)) >= MENTIONED
+        || ranking.lexical.visibility().best(&ranking.lexical_scores(&subjects)) >= MENTIONED
 }
 
 /// The stems of the texts that say what a tool is for.
@@ -91,8 +92,4 @@ fn purpose(registry: &ToolRegistry, tool: &Tool) -> BTreeSet<String> {
         .into_iter()
         .flat_map(words::content_stems)
         .collect()
-}
-
-fn best(access: &Access<'_>, scores: &[f32]) -> f32 {
-    score::top(scores, 1, |tool| access.lists(tool)).first().map_or(0.0, |&(_, score)| score)
 }

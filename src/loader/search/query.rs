@@ -157,7 +157,7 @@ impl SearchQuery {
         let required: Vec<_> = required
             .iter()
             .take(MAX_REQUIRED_WORDS)
-            .map(|word| ranker.containing(word.trim_start_matches('+')))
+            .map(|word| ranker.lexical.containing(word.trim_start_matches('+')))
             .collect();
         let has_required =
             |tool: usize| required.iter().all(|containing| containing.get(tool) == Some(&true));

@@ -28,7 +28,7 @@ pub(super) fn correct(access: &Access<'_>, query: &str, texts: fn(&Tool) -> [&st
         return None;
     }
     let is_known = |word: &str| {
-        (0..).zip(access.gate.ranker.containing(word)).any(|(tool, has)| has && access.lists(tool))
+        (0..).zip(access.gate.ranker.lexical.containing(word)).any(|(tool, has)| has && access.lists(tool))
     };
     let mut unknown: Vec<_> =
         asked.iter().filter(|word| !is_known(word)).map(|word| (word, BTreeMap::new())).collect();

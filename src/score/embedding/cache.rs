@@ -1,7 +1,6 @@
-//! The vectors that a scorer and all its clones share.
+//! The tools' vectors, which a scorer and all its clones share.
 
 use std::collections::HashMap;
-use std::mem;
 use std::sync::Arc;
 
 use super::Vector;
@@ -69,37 +68,6 @@ impl ToolVectors {
     }
 }
 
-/// The vectors of recent queries, kept because the gate scores the same message again after each tool result.
-///
-/// When `young` fills it replaces `old`, so what is in use stays without a list to maintain.
-#[derive(Default)]
-pub(super) struct QueryVectors {
-    capacity: usize,
-    young: HashMap<TextKey, Vector>,
-    old: HashMap<TextKey, Vector>,
-}
-
-impl QueryVectors {
-    pub fn new(capacity: usize) -> Self {
-        Self { capacity, ..Self::default() }
-    }
-
-    pub fn get(&mut self, key: TextKey) -> Option<Vector> {
-        let vector = self.young.get(&key).cloned().or_else(|| self.old.remove(&key))?;
-        self.insert(key, vector.clone());
-        Some(vector)
-    }
-
-    pub fn insert(&mut self, key: TextKey, vector: Vector) {
-        if self.young.len() >= self.capacity / 2 && !self.young.contains_key(&key) {
-            self.old = mem::take(&mut self.young);
-        }
-        if self.capacity >= 2 {
-            self.young.insert(key, vector);
-        }
-    }
-}
-
 /// `vector` at length 1. One that is already so keeps its bits, so that saving and loading changes no score.
 pub(super) fn unit(vector: Vector, dimensions: usize) -> Result<Vector> {
     if vector.len() != dimensions {
@@ -117,18 +85,4 @@ pub(super) fn unit(vector: Vector, dimensions: usize) -> Result<Vector> {
         return Ok(vector);
     }
     Ok(vector.iter().map(|&value| (f64::from(value) / norm) as f32).collect())
-}
-
-#[cfg(test)]
-#[test]
-fn query_vectors_stay_within_capacity_and_keep_what_is_in_use() {
-    for capacity in [8, 100, 2048] {
-        let mut recent = QueryVectors::new(capacity);
-        recent.insert(TextKey::of("in use"), [1.0].into());
-        for other in 0..3 * capacity {
-            recent.insert(TextKey::of(&other.to_string()), [0.0].into());
-            assert!(recent.get(TextKey::of("in use")).is_some());
-        }
-        assert!((capacity / 2..=capacity).contains(&(recent.young.len() + recent.old.len())));
-    }
 }

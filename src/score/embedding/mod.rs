@@ -5,11 +5,13 @@ mod embedder;
 mod representation;
 
 use std::collections::HashSet;
+use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
+use lru::LruCache;
 use ndarray::ArrayView1;
 
-use self::cache::{QueryVectors, ToolVectors};
+use self::cache::ToolVectors;
 pub use self::embedder::Embedder;
 use super::vectors::TextKey;
 use super::{Calibration, IntentScorer, Query, Vectors, lock};
@@ -62,7 +64,8 @@ pub struct EmbeddingScorer {
     progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
     /// Only indexing locks it. Scoring reads `rows`.
     store: Arc<Mutex<ToolVectors>>,
-    recent: Arc<Mutex<QueryVectors>>,
+    /// The vectors of recent queries, since the gate scores the same message again after each tool result.
+    recent: Arc<Mutex<Option<LruCache<TextKey, Vector>>>>,
     /// A setting that changes the tools' texts empties it.
     rows: Arc<PerServer<Rows>>,
 }
@@ -101,7 +104,7 @@ impl EmbeddingScorer {
             english_only: false,
             progress: None,
             store: Arc::default(),
-            recent: Arc::new(QueryVectors::new(DEFAULT_QUERY_CACHE).into()),
+            recent: Arc::new(NonZero::new(DEFAULT_QUERY_CACHE).map(LruCache::sparse).into()),
             rows: Arc::default(),
         }
     }
@@ -135,7 +138,7 @@ impl EmbeddingScorer {
     /// Keeps at most this many query vectors, in place of 2,048. Zero keeps none.
     #[must_use]
     pub fn query_cache(self, vectors: usize) -> Self {
-        Self { recent: Arc::new(QueryVectors::new(vectors).into()), ..self }
+        Self { recent: Arc::new(NonZero::new(vectors).map(LruCache::sparse).into()), ..self }
     }
 
     /// Calls `report` with the texts embedded so far and their total: when indexing has any to embed, and after each batch.
@@ -272,7 +275,7 @@ impl EmbeddingScorer {
     fn query_vector(&self, text: &str, supplied: Option<&Vectors>, dimensions: usize) -> Result<Vector> {
         let key = TextKey::of(text);
         supplied.map_or(Ok(()), |vectors| self.ensure_same_model(vectors))?;
-        let cached = || lock(&self.recent).get(key);
+        let cached = || lock(&self.recent).as_mut()?.get(&key).cloned();
         let vector = if let Some(vector) = supplied.and_then(|vectors| vectors.entries.get(&key)) {
             vector.clone()
         } else if let Some(vector) = cached() {
@@ -285,7 +288,7 @@ impl EmbeddingScorer {
             ));
         };
         let vector = cache::unit(vector, dimensions)?;
-        lock(&self.recent).insert(key, vector.clone());
+        lock(&self.recent).as_mut().and_then(|recent| recent.put(key, vector.clone()));
         Ok(vector)
     }
 }
@@ -350,10 +353,9 @@ impl IntentScorer for EmbeddingScorer {
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        self.query_text(text)
-            .filter(|text| lock(&self.recent).get(TextKey::of(text)).is_none())
-            .into_iter()
-            .collect()
+        // Looking a vector up also keeps it for the request that follows.
+        let cached = |text: &str| lock(&self.recent).as_mut()?.get(&TextKey::of(text)).cloned();
+        self.query_text(text).filter(|text| cached(text).is_none()).into_iter().collect()
     }
 }
 

@@ -86,7 +86,7 @@ impl TfIdf {
         }
     }
 
-    /// Which tools have every term of `word`, as whole terms.
+    /// Which tools have every term of `word`, as a whole term, in their text or their server's name.
     pub(crate) fn containing(&self, word: &str) -> Vec<bool> {
         let corpus = self.view(Visibility::all(self.tools())).corpus;
         let having = |word: &str| {
