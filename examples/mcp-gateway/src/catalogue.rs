@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use mcp_servers::config::matches_pattern;
 use mcp_servers::{Server, read_file};
 use serde_json::{Value, json};
 use tool_attention::gate::{CallRule, Policy};
@@ -89,25 +88,6 @@ fn empty_gate(policy: Policy) -> Result<Gate> {
     Ok(Gate::builder(ToolRegistry::default()).policy(policy).build()?)
 }
 
-/// Fails if a name that the entry leaves out is no tool's, but resembles one that `gate` still has.
-fn ensure_exclusions_are_spelt_right(
-    name: &str,
-    server: &Server,
-    offered: &ToolRegistry,
-    gate: &Gate,
-) -> Result<()> {
-    let tools = || offered.tools().iter().map(Tool::id).filter(|id| id.server() == name);
-    let is_idle = |pattern: &&String| !tools().any(|id| matches_pattern(pattern, id.name()));
-    let idle = server.switches.excluded().iter().filter(is_idle);
-    let idle: Vec<_> = idle.map(|pattern| format!("{name}/{pattern}")).collect();
-    if !idle.is_empty() {
-        // The library's check of a policy knows what a misspelling is.
-        let as_policy = Policy::default().call_rule(CallRule::refuse("the tools to leave out", idle));
-        gate.with_policy(as_policy).context("its entry misspells a tool that it leaves out")?;
-    }
-    Ok(())
-}
-
 impl Catalogue {
     /// Notes the servers that are to come, so that a rule for one is not taken for a misspelt rule for another.
     pub fn expect<'a>(&mut self, servers: impl IntoIterator<Item = &'a String>) {
@@ -122,6 +102,12 @@ impl Catalogue {
             self.unfiltered.with_registry(self.unfiltered.registry().with_server(name, &offer.tools)?)?;
         // This fails if a restriction misspells one of the server's tools, so that none is served unguarded.
         unfiltered.with_policy(self.policy.clone())?;
+
+        let listed = offer.tools.as_array().into_iter().flatten();
+        let listed: Vec<_> = listed.filter_map(|definition| definition["name"].as_str()).collect();
+        for pattern in server.switches.unmatched(&listed) {
+            log::line(format!("{name}: `{pattern}` in its entry matches none of its tools"));
+        }
 
         let mut confirmed = Vec::new();
         let mut is_kept = |definition: &Value| {
@@ -159,7 +145,6 @@ impl Catalogue {
                 empty_gate(rule.into_iter().fold(self.policy.clone(), Policy::call_rule))?
                     .with_registry(registry)?
             };
-        ensure_exclusions_are_spelt_right(name, server, unfiltered.registry(), &gate)?;
         (self.gate, self.unfiltered, self.confirmed) = (gate, unfiltered, all_confirmed);
         self.offers.insert(name.to_owned(), offer);
         Ok(())

@@ -78,13 +78,15 @@ class Clients(HomeTest):
             self.assertIn("Unknown tool", client.call_through("call_tool", f"{server}__send"))
             self.assertEqual(client.call_through("call_tool", f"{server}__peek") == "ran peek", server in "abc")
 
-    def test_an_entry_that_misspells_a_tool_to_leave_out_stops_its_server(self) -> None:
-        lists = {"case": ["Send"], "slip": ["sned"], "both": ["send", "sends"], "gone": ["publish", "", "a?b"]}
+    def test_a_tool_is_left_out_in_any_case_and_a_name_that_matches_none_is_reported(self) -> None:
+        lists = {"case": ["Send"], "pattern": ["SE*"], "slip": ["sned"]}
         servers = {name: stub() | {"excludeTools": tools} for name, tools in lists.items()}
-        client = self.connect("claude-code", servers)
-        self.assertEqual({name for name in servers if f"{name}__peek" in client.tools()}, {"both", "gone"})
-        for name in ["case", "slip"]:
-            self.assertRegex(client.call("server_status"), f"misspells.*write `{name}/send`")
+        tools = self.connect("claude-code", servers).tools()
+        self.assertEqual([name for name in servers if f"{name}__send" in tools], ["slip"])
+        self.assertTrue(all(f"{name}__peek" in tools for name in servers))
+        printed = self.command("check", "--config", str(self.home / "servers.json"))
+        reported = [line for line in printed.splitlines() if "matches none of its tools" in line]
+        self.assertRegex("\n".join(reported), r"^.*slip: `sned`.*$")
 
     def test_a_rule_under_the_new_name_holds_in_the_index(self) -> None:
         entry = {"command": "mcp-gateway", "excludeTools": ["lab__send"]}

@@ -24,6 +24,8 @@ class Remote(ThreadingHTTPServer):
         self.session, self.token = 0, 0
         self.status_when_forgotten, self.challenge = 400, ""
         self.grants: list[str] = []
+        # A call first gets a state to send back, and only then the refusal.
+        self.starts_work = False
         # The status, body and headers with which every call of a tool is turned down.
         self.refusal: tuple[int, Any, dict[str, str]] | None = None
 
@@ -91,6 +93,9 @@ class Handler(BaseHTTPRequestHandler):
         if "id" not in request:
             return self.reply(202)
         if self.server.refusal and request["method"] == "tools/call":
+            if self.server.starts_work and "requestState" not in request["params"]:
+                started = {"resultType": "input_required", "requestState": "half done"}
+                return self.reply(200, {"jsonrpc": "2.0", "id": request["id"], "result": started})
             status, body, headers = self.server.refusal
             return self.reply(status, body, **headers)
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "remote", "version": "1"}}
@@ -121,14 +126,18 @@ class RemoteServers(HomeTest):
         remote, servers = self.remote(needs_token=False)
         client = self.connect("claude-code", servers)
         lacks_scope = {"www_authenticate": 'Bearer error="insufficient_scope", scope="write"'}
+        upstream = {"code": -32603, "message": "HTTP 401 from upstream"}
         cases: list[tuple[tuple[int, Any, dict[str, str]], str]] = [
             ((403, None, lacks_scope), "did not run the call: it asks for a further scope"),
             ((401, None, {"www_authenticate": "Bearer"}), "did not run the call: it asks for authorization"),
             ((401, None, {}), "did not run the call: it asks for authorization"),
             ((424, "a later step got HTTP 401", {}), "may still have taken effect"),
+            ((200, {"jsonrpc": "2.0", "id": None, "error": upstream}, {}), "may still have taken effect"),
         ]
         for remote.refusal, expected in cases:
             self.assertIn(expected, client.call("far__peek"))
+        remote.refusal, remote.starts_work = cases[1][0], True
+        self.assertRegex(client.call("far__peek"), "asks for authorization.*may still have taken effect")
 
     def test_a_failure_to_connect_or_sign_in_names_its_cause(self) -> None:
         _, servers = self.remote(needs_token=True)

@@ -108,11 +108,13 @@ impl Connection {
         caller: &dyn Caller,
     ) -> Result<ServerResult, CallError> {
         let mut pause = FIRST_PAUSE;
-        for _ in 0..ROUNDS {
+        for round in 0..ROUNDS {
             let InputRequiredResult { input_requests, request_state, .. } =
-                match self.round(request.clone(), meta.clone(), patience, caller).await? {
-                    ServerResult::InputRequiredResult(input) => input,
-                    result => return Ok(result),
+                match self.round(request.clone(), meta.clone(), patience, caller).await {
+                    Ok(ServerResult::InputRequiredResult(input)) => input,
+                    // An earlier round may have begun the work.
+                    Err(CallError::Unauthorized(cause)) if round > 0 => return Err(CallError::Lost(cause)),
+                    result => return result,
                 };
             let mut answers = InputResponses::new();
             for (key, question) in input_requests.into_iter().flatten() {

@@ -76,7 +76,9 @@ impl StreamableHttpClient for HttpClient {
             StreamableHttpPostResponse::Json(JsonRpcMessage::Error(answer), _)
                 if id.is_some() && answer.id != id =>
             {
-                Err(HttpError::UnexpectedServerResponse(answer.error.message))
+                // The prefix keeps the server's words from passing for rmcp's report of an HTTP status.
+                let message = format!("an error without the request's id: {}", answer.error.message);
+                Err(HttpError::UnexpectedServerResponse(message.into()))
             }
             response => Ok(response),
         }

@@ -48,12 +48,16 @@ impl ToolSwitches {
 
     pub fn allows(&self, tool: &str) -> bool {
         let is_in = |patterns: &Vec<String>| patterns.iter().any(|pattern| matches_pattern(pattern, tool));
-        self.included.iter().all(is_in) && !is_in(&self.excluded)
+        self.included.iter().all(is_in) && !self.excluded.iter().any(|pattern| excludes(pattern, tool))
     }
 
-    /// The names and patterns of the tools to leave out.
-    pub fn excluded(&self) -> &[String] {
-        &self.excluded
+    /// The names and patterns in the entry's lists that match none of the server's `tools`.
+    pub fn unmatched(&self, tools: &[&str]) -> Vec<&String> {
+        let included = self.included.iter().flatten();
+        let included = included.filter(|pattern| !tools.iter().any(|tool| matches_pattern(pattern, tool)));
+        let excluded =
+            self.excluded.iter().filter(|pattern| !tools.iter().any(|tool| excludes(pattern, tool)));
+        included.chain(excluded).collect()
     }
 
     /// Whether the entry wants a person to approve each call.
@@ -64,6 +68,12 @@ impl ToolSwitches {
             Some(_) => true,
         }
     }
+}
+
+/// Case, and `-` for `_`, make no difference here, so that such a slip leaves no tool on.
+fn excludes(pattern: &str, tool: &str) -> bool {
+    let plain = |name: &str| name.to_lowercase().replace('-', "_");
+    matches_pattern(&plain(pattern), &plain(tool))
 }
 
 fn has_only_known_settings(tool: &Value) -> bool {

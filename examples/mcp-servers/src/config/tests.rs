@@ -103,6 +103,10 @@ fn reads_every_spelling_of_a_tool_that_is_off() {
         let switches = server(json!({"command": "x", key: list})).unwrap().switches;
         assert!(switches.allows("peek") && !switches.allows("send"), "{key}");
     }
+    let lists = json!({"command": "x", "includeTools": ["Peek", "*"], "excludeTools": ["Send-Mail", "sned"]});
+    let switches = server(lists).unwrap().switches;
+    assert!(!switches.allows("send_mail"));
+    assert_eq!(switches.unmatched(&["peek", "send_mail"]), ["Peek", "sned"]);
     assert!(!server(json!({"command": "x", "includeTools": []})).unwrap().switches.allows("peek"));
 }
 
