@@ -53,7 +53,7 @@ impl Hub {
     /// all-MiniLM-L6-v2, quantised to int8: English, 384 dimensions, 23 MB.
     pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 
-    /// Follows `HF_ENDPOINT`, `HF_HOME`, `HF_HUB_OFFLINE`, and `HF_TOKEN` or `hf auth login`, as `huggingface_hub` does.
+    /// Reads `HF_ENDPOINT`, `HF_HOME`, `HF_HUB_OFFLINE`, and `HF_TOKEN` or the token of `hf auth login`, as `huggingface_hub` does.
     pub fn new() -> Self {
         Self::from_variables(|name| env::var(name).ok())
     }
@@ -72,7 +72,7 @@ impl Hub {
         Self {
             endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
             token: None,
-            login: given.or_else(saved).filter(|_| !withholds_token),
+            login: if withholds_token { None } else { given.or_else(saved) },
             cache: home.map(|home| home.join("tool-attention")),
             offline: variable("HF_HUB_OFFLINE")
                 .or_else(|| variable("TRANSFORMERS_OFFLINE"))
