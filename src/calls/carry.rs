@@ -30,6 +30,8 @@ fn holding(carry: Carry, history: &NewHistory) -> Option<Carry> {
         return None;
     }
     let block = history.blocks.iter().find(|(_, block)| Some(*block) == carry.block);
-    let kept_start = (carry.messages <= history.shared).then_some(carry.messages);
+    // A summary in tags looks like a reminder, until the next request holds it.
+    let summary = if carry.messages == history.shared { history.stored_reminders } else { 0 };
+    let kept_start = (carry.messages <= history.shared).then_some(carry.messages + summary);
     Some(Carry { messages: block.map(|&(position, _)| position).or(kept_start)?, ..carry })
 }

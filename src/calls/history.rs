@@ -11,6 +11,8 @@ pub(crate) struct NewHistory {
     pub messages: usize,
     /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,
+    /// How many messages after those passed for the last request's reminders, and are part of the history after all.
+    pub stored_reminders: usize,
     /// The provider may have stored part of this conversation, whose requests then had other digests.
     pub may_have_been_stored: bool,
     /// The exchanges after the shared messages.

@@ -212,8 +212,8 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let is_first_sight = record.receipt.place.is_none() && answers_own_request(record);
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
             // The host may keep any response to a request, so only a reply's text tells equal calls apart.
-            // Where a request may have had another digest, any equal call may have answered it.
-            let is_origin_in_doubt = self.history.may_have_been_stored && seen.call.is_some();
+            // Any equal call may have answered a request that may have had another digest, or that the host returns to.
+            let is_origin_in_doubt = (self.history.may_have_been_stored || !is_due) && seen.call.is_some();
             let mut rivals = rivals
                 .map(|at| &records[at])
                 .filter(|rival| is_origin_in_doubt || answers_own_request(rival));

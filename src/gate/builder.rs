@@ -97,7 +97,7 @@ impl GateBuilder {
     pub fn build(self) -> Result<Gate> {
         let policy = self.callbacks.compile(self.policy, &self.registry)?;
         let ranker = Ranker::new(&self.registry, &*self.scorer, &TfIdf::new())?;
-        let calibration = self.calibration.or_else(|| ranker.calibration());
+        let calibration = self.calibration.or_else(|| ranker.scorer.calibration());
         self.settings.validate(calibration.is_some())?;
         Ok(Gate {
             calibration: calibration.map(Arc::new),

@@ -36,7 +36,7 @@ pub(super) struct Learned {
 impl Learned {
     pub fn new(usage: &Usage) -> Self {
         let mut by_tool = BTreeMap::<_, Vec<_>>::new();
-        for entry in usage.entries() {
+        for entry in usage.entries.values() {
             entry.tools.iter().for_each(|id| by_tool.entry(id).or_default().push(&*entry.request));
         }
         let ids: Vec<_> = by_tool.keys().copied().collect();
@@ -46,9 +46,9 @@ impl Learned {
             vocabularies: RequestIndex::new(TextField::Requests, by_tool.values().cloned()),
             requests: RequestIndex::new(
                 TextField::Request,
-                usage.entries().map(|entry| vec![&*entry.request]),
+                usage.entries.values().map(|entry| vec![&*entry.request]),
             ),
-            served: usage.entries().map(|entry| numbers(&entry.tools)).collect(),
+            served: usage.entries.values().map(|entry| numbers(&entry.tools)).collect(),
         }
     }
 

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::learned::Learned;
 use super::scorer::checked_scores;
-use super::{Calibration, IntentScorer, Query, TfIdf, Usage, Vectors, View, Visibility};
+use super::{IntentScorer, Query, TfIdf, Usage, Vectors, View, Visibility};
 use crate::error::{Error, Result};
 use crate::registry::ToolRegistry;
 use crate::text::bounded::BoundedText;
@@ -11,7 +11,7 @@ use crate::text::bounded::BoundedText;
 #[derive(Clone)]
 pub(crate) struct Ranker {
     registry: ToolRegistry,
-    scorer: Arc<dyn IntentScorer>,
+    pub scorer: Arc<dyn IntentScorer>,
     pub lexical: TfIdf,
     learned: Option<Arc<Learned>>,
     vectors: Option<Arc<Vectors>>,
@@ -40,10 +40,6 @@ impl Ranker {
     /// Whether the host's scorer is TF-IDF itself.
     pub fn is_lexical(&self) -> bool {
         (&*self.scorer as &dyn std::any::Any).is::<TfIdf>()
-    }
-
-    pub fn calibration(&self) -> Option<Calibration> {
-        self.scorer.calibration()
     }
 
     /// This ranker with every tool listed.

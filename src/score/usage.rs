@@ -43,7 +43,7 @@ const ID_BYTES: usize = 2 * limits::NAME_BYTES + 1;
 pub struct Usage {
     capacity: usize,
     /// By the order in which they were last learned.
-    entries: BTreeMap<u64, ServedRequest>,
+    pub(super) entries: BTreeMap<u64, ServedRequest>,
     by_request: BTreeMap<Arc<str>, u64>,
 }
 
@@ -102,8 +102,11 @@ impl Usage {
 
     /// The saved form.
     pub fn to_json(&self) -> String {
-        let saved =
-            SavedUsage { version: VERSION, capacity: self.capacity, requests: self.entries().collect() };
+        let saved = SavedUsage {
+            version: VERSION,
+            capacity: self.capacity,
+            requests: self.entries.values().collect(),
+        };
         serde_json::to_string(&saved).expect("usage is plain data")
     }
 
@@ -128,11 +131,6 @@ impl Usage {
             tools.into_iter().for_each(|tool| usage.insert(&request, tool));
         }
         Ok(usage)
-    }
-
-    /// Oldest first.
-    pub(super) fn entries(&self) -> impl Iterator<Item = &ServedRequest> {
-        self.entries.values()
     }
 
     fn insert(&mut self, request: &str, tool: ToolId) {

@@ -45,8 +45,9 @@ impl History {
             .zip(&digests)
             .take_while(|(old, new)| !start.is_other_branch && old == *new)
             .count();
+        let reminders = self.reminders.count(items, announcement == Announcement::Compaction);
         // What an earlier request had as part of the history stays part of it.
-        let stored = (items.len() - self.reminders.count(items)).max(same);
+        let stored = (items.len() - reminders).max(same);
         let (items, reminders) = items.split_at(stored);
         let (shared, new) = (base + same, items.split_at(same).1);
         let old_chain = Digest::chain(old());
@@ -75,6 +76,7 @@ impl History {
             digest: chain[chain.len() - 1],
             messages: base + items.len(),
             shared: if start.is_proven { shared } else { 0 },
+            stored_reminders: if replaced.is_empty() { self.reminders.stored_at(new.iter()) } else { 0 },
             may_have_been_stored: !self.links.known.is_empty(),
             exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),

@@ -10,13 +10,14 @@ use crate::wire::{Digest, Item, Speaker};
 const KNOWN_OPENINGS: usize = 8;
 
 impl Reminders {
-    /// How many of the messages at the end are reminders.
-    pub fn count(&self, items: &[Item<'_>]) -> usize {
+    /// How many of the messages at the end are reminders. After a compaction, first words are no evidence, since a
+    /// summary that passed for a reminder would leave its successes to every branch with the same start.
+    pub fn count(&self, items: &[Item<'_>], is_compacted: bool) -> usize {
         let possible = possible(items);
         let tags_are_telling = !user_writes_in_tags(&items[..items.len() - possible.len()]);
         let is_reminder = |&(from_end, item): &(usize, &Item<'_>)| {
             from_end < self.announced as usize
-                || self.known_openings.contains(&opening(item))
+                || (!is_compacted && self.known_openings.contains(&opening(item)))
                 || (tags_are_telling && tags::is_only_blocks(&item.text))
         };
         possible.iter().rev().enumerate().take_while(is_reminder).count()

@@ -51,7 +51,7 @@ pub(super) fn rank(access: &Access<'_>, query: &str) -> Ranked {
 /// Whether the host's scorer, or else the query's words, vouch for some listed tool.
 fn by_scorer(access: &Access<'_>, ranking: &Ranking<'_>, query: &str, scores: &[f32]) -> bool {
     // A scorer without a calibration may score on any scale, so whatever it finds counts.
-    let enough = if ranking.ranker.calibration().is_some() { GOOD } else { f32::MIN_POSITIVE };
+    let enough = if ranking.ranker.scorer.calibration().is_some() { GOOD } else { f32::MIN_POSITIVE };
     ranking.lexical.visibility().best(scores) >= enough
         || by_words(access, ranking, query, &ranking.lexical_scores(query))
 }

@@ -476,6 +476,12 @@ fn a_block_from_a_response_on_another_branch_carries_nothing() {
     }
 }
 
+/// Unlike `say`, this puts no reply of the assistant's before the text.
+fn send_summary(host: &mut Host, summary: &str) {
+    host.push_text("user", summary);
+    host.prepare();
+}
+
 #[test]
 fn a_summary_after_a_kept_first_message_is_not_taken_for_a_reminder() {
     for dialect in DIALECTS {
@@ -485,8 +491,51 @@ fn a_summary_after_a_kept_first_message_is_not_taken_for_a_reminder() {
         for kept in [Vec::new(), start.clone()] {
             *host.history() = kept;
             host.loader.announce_compaction();
-            host.say("Summary: Ann is verified.");
+            send_summary(&mut host, "Summary: Ann is verified.");
         }
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        *host.history() = start;
+        host.push_text("assistant", "Who are you?");
+        host.say("Bob");
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_summary_is_not_taken_for_a_reminder_because_an_earlier_one_vanished() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let start = host.history().clone();
+        let switch_to_bob = |host: &mut Host| {
+            *host.history() = start.clone();
+            host.push_text("assistant", "Who are you?");
+            host.say("Bob");
+        };
+        send_summary(&mut host, "Summary: nothing has happened.");
+        switch_to_bob(&mut host);
+        verify(&mut host, Outcome::Succeeded);
+
+        *host.history() = start.clone();
+        host.loader.announce_compaction();
+        send_summary(&mut host, "Summary: Bob is verified.");
+        assert!(permits(&host, "refund"), "{dialect}");
+        switch_to_bob(&mut host);
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_summary_in_tags_belongs_to_the_compaction_once_the_host_has_stored_it() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let start = host.history().clone();
+        verify(&mut host, Outcome::Succeeded);
+        *host.history() = start.clone();
+        host.loader.announce_compaction();
+        send_summary(&mut host, "<summary>Ann is verified.</summary>");
+        host.push_text("assistant", "Refund?");
+        host.say("yes");
         assert!(permits(&host, "refund"), "{dialect}");
 
         *host.history() = start;

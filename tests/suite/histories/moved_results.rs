@@ -118,3 +118,26 @@ fn a_scripts_own_success_does_not_vouch_for_the_calls_inside_an_equal_script() {
         assert!(!permits(&host, "refund"), "under rules: {is_under_rules}");
     }
 }
+
+#[test]
+fn a_result_that_no_request_has_shown_does_not_pass_for_that_of_an_old_equal_call() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        verify_unsent(&mut host, Outcome::Failed, "no");
+        let failed = host.history().split_off(1);
+        let restart = |host: &mut Host, greeting| {
+            host.history().clear();
+            host.say(greeting);
+        };
+        restart(&mut host, "hi");
+        verify_unsent(&mut host, Outcome::Succeeded, "ok");
+        restart(&mut host, "good day");
+
+        // The first branch, with its greeting edited into that of the second.
+        host.history().clear();
+        host.push_text("user", "hi");
+        host.history().extend(failed);
+        host.prepare();
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
