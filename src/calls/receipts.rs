@@ -8,6 +8,7 @@ use std::hash::Hash;
 
 use super::{Announcement, Exchange, Ledger, NewHistory, Record, Standing, UncheckedCall};
 use crate::bounds;
+use crate::wire::ToolCall;
 
 /// Why an exchange was paired with a record, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -169,19 +170,23 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let records = &self.ledger.records;
         let scripts: HashSet<_> = records.iter().filter_map(|record| record.script).collect();
         let is_plain_success = |at: usize| records[at].succeeded() && !scripts.contains(&records[at].number);
-        let look = |at: usize| (records[at].id, records[at].fingerprint.unwrap_or(records[at].call));
+        // Each dialect invents other ids, so a call that had none is compared by its name and arguments alone.
+        let look = |at: usize, has_id: bool| {
+            (has_id.then_some(records[at].id), records[at].fingerprint.unwrap_or(records[at].call))
+        };
         // The equal calls whose own exchanges were not found in place. Plain successes can stand in for each other.
         let mut twins: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
-        for &at in &self.candidates {
-            if self.pairs.get(&at).is_none_or(|&(_, basis)| basis > Basis::Place) {
-                twins.entry(look(at)).or_default()[usize::from(is_plain_success(at))].push(at);
-            }
+        let has_moved = |at: &&usize| self.pairs.get(at).is_none_or(|&(_, basis)| basis > Basis::Place);
+        for (at, has_id) in self.candidates.iter().filter(has_moved).flat_map(|&at| [(at, true), (at, false)])
+        {
+            twins.entry(look(at, has_id)).or_default()[usize::from(is_plain_success(at))].push(at);
         }
         let is_proven = |(&at, &(seen, basis)): (&usize, &(usize, Basis))| {
-            let kinds = twins.get(&look(at)).into_iter().flatten();
+            let seen = &self.history.exchanges[seen];
+            let kinds =
+                twins.get(&look(at, seen.call.as_ref().is_none_or(ToolCall::has_id))).into_iter().flatten();
             let rivals = kinds.take(if is_plain_success(at) { 1 } else { 2 }).flatten().copied();
             let rivals = rivals.filter(|&rival| rival != at);
-            let seen = &self.history.exchanges[seen];
             // The host may give the latest response's calls other ids, or announce that it has redacted their arguments.
             let is_same_call = basis != Basis::Likeness
                 || (seen.follows_last_request
@@ -212,11 +217,13 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let is_first_sight = record.receipt.place.is_none() && answers_own_request(record);
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
             // The host may keep any response to a request, so only a reply's text tells equal calls apart.
-            // Any equal call may have answered a request that may have had another digest, or that the host returns to.
-            let is_origin_in_doubt = (self.history.may_have_been_stored || !is_due) && seen.call.is_some();
+            // Any equal call may have answered a request that may have had another digest, or that the host returns to,
+            // and so may one that has had this very result. Only a stored response names its origin for certain.
+            let is_in_doubt =
+                |rival: &Record| self.history.may_have_been_stored || !is_due || rival.receipt.text == text;
             let mut rivals = rivals
                 .map(|at| &records[at])
-                .filter(|rival| is_origin_in_doubt || answers_own_request(rival));
+                .filter(|rival| answers_own_request(rival) || (seen.call.is_some() && is_in_doubt(rival)));
             return rivals.all(|rival| is_own_reply && rival.receipt.text != text);
         }
         // The exchange has moved, so its text must be the receipt's, unless there is no receipt yet.

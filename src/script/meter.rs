@@ -10,7 +10,7 @@ const VALUE_BYTES: usize = 64;
 /// The engine keeps one meter. The host keeps another for a worker, whose word it does not take.
 pub(super) struct ScriptMeter {
     limits: Limits,
-    calls: usize,
+    pub calls: usize,
     argument_bytes: usize,
     output_bytes: usize,
 }
@@ -18,10 +18,6 @@ pub(super) struct ScriptMeter {
 impl ScriptMeter {
     pub fn new(limits: Limits) -> Self {
         Self { limits, calls: 0, argument_bytes: 0, output_bytes: 0 }
-    }
-
-    pub fn calls(&self) -> usize {
-        self.calls
     }
 
     pub fn has_printed(&self) -> bool {

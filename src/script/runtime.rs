@@ -97,7 +97,7 @@ impl RunState {
     }
 
     pub fn has_called(&self) -> bool {
-        self.meter.borrow().calls() > 0
+        self.meter.borrow().calls > 0
     }
 
     pub fn has_printed(&self) -> bool {

@@ -130,6 +130,8 @@ fn a_model_is_known_by_its_content_and_its_declared_pooling() {
     let declared = OnnxEmbedder::load(folder("pooling", &files, &[pooling])).unwrap();
     let chosen = OnnxEmbedder::builder(model()).pooling(Pooling::First).load().unwrap();
     assert_eq!(declared.model(), chosen.model());
+    // Saved vectors are tied to this name.
+    assert!(chosen.model().ends_with("-first-256"), "{}", chosen.model());
     assert_ne!(declared.model(), OnnxEmbedder::load(model()).unwrap().model());
 }
 

@@ -60,16 +60,6 @@ pub enum Pooling {
     Last,
 }
 
-impl Pooling {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Mean => "mean",
-            Self::First => "first",
-            Self::Last => "last",
-        }
-    }
-}
-
 impl OnnxEmbedder {
     /// Loads a folder that holds `tokenizer.json` and `onnx/model_quantized.onnx` or `onnx/model.onnx`.
     ///
@@ -249,9 +239,10 @@ impl OnnxBuilder {
             None => Some(folder::pooling(&self.folder)?.unwrap_or(Pooling::Mean)),
             chosen => chosen,
         };
+        let pooled_by = pooling.map_or("own".into(), |pooling| format!("{pooling:?}").to_lowercase());
         let cores = || thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_SESSIONS);
         let embedder = OnnxEmbedder {
-            model: format!("onnx-{digest:016x}-{}-{}", pooling.map_or("own", Pooling::name), self.max_tokens),
+            model: format!("onnx-{digest:016x}-{pooled_by}-{}", self.max_tokens),
             tokenizer,
             pooling,
             max_tokens: self.max_tokens,

@@ -141,3 +141,49 @@ fn a_result_that_no_request_has_shown_does_not_pass_for_that_of_an_old_equal_cal
         assert!(!permits(&host, "refund"), "{dialect}");
     }
 }
+
+#[test]
+fn a_call_without_an_id_does_not_take_the_result_of_an_equal_call_from_another_dialect() {
+    let mut host = greeted(Dialect::Gemini, "hello");
+    let sent = json!({"role": "model", "parts": [{"functionCall": {"name": "s__verify", "args": {}}}]});
+    let failed = run(check(&mut host, &calls_in(Dialect::Gemini, &sent)[0]));
+    host.loader.record_call(&failed, Outcome::Failed).unwrap();
+    host.history().extend([sent].into_iter().chain(Dialect::Gemini.replies(&[failed.fail("no")])));
+    host.prepare();
+
+    let mut host = Host { loader: host.loader, ..greeted(Dialect::Anthropic, "hi") };
+    host.loader.switch_to(Dialect::Anthropic, Delivery::Proxy).unwrap();
+    host.prepare();
+    let block = json!({"type": "tool_use", "id": "", "name": "s__verify", "input": {}});
+    let sent = json!({"role": "assistant", "content": [block]});
+    let succeeded = run(check(&mut host, &calls_in(Dialect::Anthropic, &sent)[0]));
+    host.loader.record_call(&succeeded, Outcome::Succeeded).unwrap();
+
+    // The first branch, translated.
+    host.history().clear();
+    host.push_text("user", "hello");
+    host.history().extend([sent].into_iter().chain(Dialect::Anthropic.replies(&[succeeded.fail("no")])));
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_failed_result_that_was_translated_does_not_pass_for_that_of_the_latest_call() {
+    let failed_in = |dialect| {
+        let mut host = greeted(dialect, "hello");
+        verify_unsent(&mut host, Outcome::Failed, "no");
+        host.prepare();
+        host
+    };
+    let mut host = Host { loader: failed_in(Dialect::Bedrock).loader, ..failed_in(Dialect::OpenAiChat) };
+    host.loader.switch_to(Dialect::OpenAiChat, Delivery::Proxy).unwrap();
+    host.prepare();
+
+    let failed = host.history().clone();
+    host.history().truncate(failed.len() - 2);
+    host.prepare();
+    verify_unanswered(&mut host, Outcome::Succeeded);
+    *host.history() = failed;
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
