@@ -54,6 +54,13 @@ pub(crate) struct Exchange {
     pub follows_last_request: bool,
 }
 
+impl Exchange {
+    /// Whether the provider gave the call no id.
+    pub fn lacks_id(&self) -> bool {
+        self.call.as_ref().is_some_and(|call| call.0.address.invented_id || call.id().is_empty())
+    }
+}
+
 /// A call in a history that has no record.
 pub(crate) struct UncheckedCall<'a> {
     pub call: &'a ToolCall,

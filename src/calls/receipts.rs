@@ -8,7 +8,7 @@ use std::hash::Hash;
 
 use super::{Announcement, Exchange, Ledger, NewHistory, Record, Standing, UncheckedCall};
 use crate::bounds;
-use crate::wire::ToolCall;
+use crate::event::Outcome;
 
 /// Why an exchange was paired with a record, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -170,21 +170,21 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let records = &self.ledger.records;
         let scripts: HashSet<_> = records.iter().filter_map(|record| record.script).collect();
         let is_plain_success = |at: usize| records[at].succeeded() && !scripts.contains(&records[at].number);
-        // Each dialect invents other ids, so a call that had none is compared by its name and arguments alone.
-        let look = |at: usize, has_id: bool| {
-            (has_id.then_some(records[at].id), records[at].fingerprint.unwrap_or(records[at].call))
-        };
+        let look = |at: usize| (records[at].id, records[at].fingerprint.unwrap_or(records[at].call));
         // The equal calls whose own exchanges were not found in place. Plain successes can stand in for each other.
         let mut twins: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
-        let has_moved = |at: &&usize| self.pairs.get(at).is_none_or(|&(_, basis)| basis > Basis::Place);
-        for (at, has_id) in self.candidates.iter().filter(has_moved).flat_map(|&at| [(at, true), (at, false)])
-        {
-            twins.entry(look(at, has_id)).or_default()[usize::from(is_plain_success(at))].push(at);
+        // Each dialect invents other ids, so an exchange without one may be that of any of these calls.
+        let mut untraced = HashSet::new();
+        for &at in &self.candidates {
+            if self.pairs.get(&at).is_none_or(|&(_, basis)| basis > Basis::Place) {
+                twins.entry(look(at)).or_default()[usize::from(is_plain_success(at))].push(at);
+            }
+            let has_trace = self.pairs.contains_key(&at) || records[at].receipt.text.is_some();
+            untraced.extend((!has_trace && !is_plain_success(at)).then_some(look(at).1));
         }
         let is_proven = |(&at, &(seen, basis)): (&usize, &(usize, Basis))| {
             let seen = &self.history.exchanges[seen];
-            let kinds =
-                twins.get(&look(at, seen.call.as_ref().is_none_or(ToolCall::has_id))).into_iter().flatten();
+            let kinds = twins.get(&look(at)).into_iter().flatten();
             let rivals = kinds.take(if is_plain_success(at) { 1 } else { 2 }).flatten().copied();
             let rivals = rivals.filter(|&rival| rival != at);
             // The host may give the latest response's calls other ids, or announce that it has redacted their arguments.
@@ -192,7 +192,8 @@ impl<'l, 'a> Pairing<'l, 'a> {
                 || (seen.follows_last_request
                     && records[at].awaits_result()
                     && (records[at].fingerprint == seen.fingerprint || self.history.continues()));
-            (is_same_call && self.is_proven(at, seen, rivals)).then_some(at)
+            let is_ambiguous = basis > Basis::Text && seen.lacks_id() && untraced.contains(&look(at).1);
+            (is_same_call && !is_ambiguous && self.is_proven(at, seen, rivals)).then_some(at)
         };
         self.pairs.iter().filter_map(is_proven).collect()
     }
@@ -218,9 +219,12 @@ impl<'l, 'a> Pairing<'l, 'a> {
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
             // The host may keep any response to a request, so only a reply's text tells equal calls apart.
             // Any equal call may have answered a request that may have had another digest, or that the host returns to,
-            // and so may one that has had this very result. Only a stored response names its origin for certain.
-            let is_in_doubt =
-                |rival: &Record| self.history.may_have_been_stored || !is_due || rival.receipt.text == text;
+            // and so may one that failed with this very result. Only a stored response names its origin for certain.
+            let failed_alike =
+                |rival: &Record| rival.outcome == Some(Outcome::Failed) && rival.receipt.text == text;
+            let is_in_doubt = |rival| {
+                self.history.may_have_been_stored || !is_due || (!is_own_reply && failed_alike(rival))
+            };
             let mut rivals = rivals
                 .map(|at| &records[at])
                 .filter(|rival| answers_own_request(rival) || (seen.call.is_some() && is_in_doubt(rival)));

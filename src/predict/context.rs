@@ -129,7 +129,7 @@ impl<'a> ScoredContext<'a> {
         }
         let is_said = |word: &String| self.turns.request.has(word) || self.turns.result.has(word);
         let named = self.lexical.visibility().servers(registry).filter(|&server| {
-            self.predictor.server_name(server).first().is_some_and(is_said)
+            self.predictor.servers.get(server).name.first().is_some_and(is_said)
                 && registry.positions_of(server).any(|tool| self.permitted[tool])
         });
         servers.extend(named.take(NAMED_SERVERS));

@@ -85,7 +85,7 @@ impl<'a> Evidence<'a> {
         let permitted = members.clone().filter(|&tool| context.permitted[tool]);
         let sample = permitted.clone().take(PER_SERVER);
         let traits: Vec<_> = sample.clone().map(|tool| predictor.traits(tool)).collect();
-        let profile = ServerProfile::of(predictor.server_name(server), &traits);
+        let profile = ServerProfile::of(&predictor.servers.get(server).name, &traits);
         let names_server = |passage: &Passage| profile.names.iter().any(|name| passage.has(name));
         let siblings = permitted.count();
 

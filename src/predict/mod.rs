@@ -135,10 +135,6 @@ impl Predictor {
         self.servers.registry()
     }
 
-    fn server_name(&self, server: usize) -> &[String] {
-        &self.servers.get(server).name
-    }
-
     fn traits(&self, tool: usize) -> &ToolTraits {
         let (server, place) = self.servers.of_tool(tool);
         server.tools[place].get_or_init(|| Box::new(ToolTraits::of(&self.registry().tools()[tool])))

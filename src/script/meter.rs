@@ -12,16 +12,12 @@ pub(super) struct ScriptMeter {
     limits: Limits,
     pub calls: usize,
     argument_bytes: usize,
-    output_bytes: usize,
+    pub output_bytes: usize,
 }
 
 impl ScriptMeter {
     pub fn new(limits: Limits) -> Self {
         Self { limits, calls: 0, argument_bytes: 0, output_bytes: 0 }
-    }
-
-    pub fn has_printed(&self) -> bool {
-        self.output_bytes > 0
     }
 
     /// Counts a call's name and arguments among those that wait to be checked.

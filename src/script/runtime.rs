@@ -101,7 +101,7 @@ impl RunState {
     }
 
     pub fn has_printed(&self) -> bool {
-        self.meter.borrow().has_printed()
+        self.meter.borrow().output_bytes > 0
     }
 
     /// Tells the host at once, so that nothing that the script does afterwards can change the outcome.

@@ -100,11 +100,6 @@ impl ToolCall {
         &self.0.address.id
     }
 
-    /// Whether the provider gave the call an id.
-    pub(crate) fn has_id(&self) -> bool {
-        !self.0.address.invented_id && !self.id().is_empty()
-    }
-
     /// The name that the model called.
     pub fn name(&self) -> &str {
         &self.0.address.name

@@ -187,3 +187,37 @@ fn a_failed_result_that_was_translated_does_not_pass_for_that_of_the_latest_call
     host.prepare();
     assert!(!permits(&host, "refund"));
 }
+
+#[test]
+fn a_success_counts_though_an_unchecked_call_with_the_same_result_has_left_the_history() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let fresh = host.loader.clone();
+        verify(&mut host, Outcome::Succeeded);
+        host.loader = fresh;
+        host.prepare();
+        host.history().clear();
+        host.say("Summary: somebody has called.");
+        verify(&mut host, Outcome::Succeeded);
+        assert!(permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_success_without_an_id_counts_though_an_equal_call_failed_in_a_stored_history() {
+    let mut stored = greeted(Dialect::OpenAiResponses, "hello");
+    verify(&mut stored, Outcome::Failed);
+    let words =
+        json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "No."}]});
+    drop(stored.loader.receive(&json!({"id": "r1", "status": "completed", "output": [words]})).unwrap());
+
+    let mut host = Host { loader: stored.loader, ..greeted(Dialect::Gemini, "Summary: it failed.") };
+    host.loader.switch_to(Dialect::Gemini, Delivery::Proxy).unwrap();
+    host.prepare();
+    let sent = json!({"role": "model", "parts": [{"functionCall": {"name": "s__verify", "args": {}}}]});
+    let call = run(check(&mut host, &calls_in(Dialect::Gemini, &sent)[0]));
+    host.loader.record_call(&call, Outcome::Succeeded).unwrap();
+    host.history().push(sent);
+    host.answer(call.reply("ok"));
+    assert!(permits(&host, "refund"));
+}
