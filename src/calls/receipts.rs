@@ -192,7 +192,8 @@ impl<'l, 'a> Pairing<'l, 'a> {
                 || (seen.follows_last_request
                     && records[at].awaits_result()
                     && (records[at].fingerprint == seen.fingerprint || self.history.continues()));
-            let is_ambiguous = basis > Basis::Text && seen.lacks_id() && untraced.contains(&look(at).1);
+            let is_located = basis == Basis::Place || records[at].receipt.is_from_reply;
+            let is_ambiguous = !is_located && seen.lacks_id() && untraced.contains(&look(at).1);
             (is_same_call && !is_ambiguous && self.is_proven(at, seen, rivals)).then_some(at)
         };
         self.pairs.iter().filter_map(is_proven).collect()

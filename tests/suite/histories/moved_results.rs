@@ -144,27 +144,35 @@ fn a_result_that_no_request_has_shown_does_not_pass_for_that_of_an_old_equal_cal
 
 #[test]
 fn a_call_without_an_id_does_not_take_the_result_of_an_equal_call_from_another_dialect() {
-    let mut host = greeted(Dialect::Gemini, "hello");
-    let sent = json!({"role": "model", "parts": [{"functionCall": {"name": "s__verify", "args": {}}}]});
-    let failed = run(check(&mut host, &calls_in(Dialect::Gemini, &sent)[0]));
-    host.loader.record_call(&failed, Outcome::Failed).unwrap();
-    host.history().extend([sent].into_iter().chain(Dialect::Gemini.replies(&[failed.fail("no")])));
-    host.prepare();
+    for is_sent in [false, true] {
+        let mut host = greeted(Dialect::Gemini, "hello");
+        let sent = json!({"role": "model", "parts": [{"functionCall": {"name": "s__verify", "args": {}}}]});
+        let failed = run(check(&mut host, &calls_in(Dialect::Gemini, &sent)[0]));
+        host.loader.record_call(&failed, Outcome::Failed).unwrap();
+        host.history().extend([sent].into_iter().chain(Dialect::Gemini.replies(&[failed.reply("done")])));
+        host.prepare();
 
-    let mut host = Host { loader: host.loader, ..greeted(Dialect::Anthropic, "hi") };
-    host.loader.switch_to(Dialect::Anthropic, Delivery::Proxy).unwrap();
-    host.prepare();
-    let block = json!({"type": "tool_use", "id": "", "name": "s__verify", "input": {}});
-    let sent = json!({"role": "assistant", "content": [block]});
-    let succeeded = run(check(&mut host, &calls_in(Dialect::Anthropic, &sent)[0]));
-    host.loader.record_call(&succeeded, Outcome::Succeeded).unwrap();
+        let mut host = Host { loader: host.loader, ..greeted(Dialect::Anthropic, "hi") };
+        host.loader.switch_to(Dialect::Anthropic, Delivery::Proxy).unwrap();
+        host.prepare();
+        let block = json!({"type": "tool_use", "id": "", "name": "s__verify", "input": {}});
+        let sent = json!({"role": "assistant", "content": [block]});
+        let succeeded = run(check(&mut host, &calls_in(Dialect::Anthropic, &sent)[0]));
+        host.loader.record_call(&succeeded, Outcome::Succeeded).unwrap();
+        if is_sent {
+            host.history().push(sent.clone());
+            host.answer(succeeded.reply("done"));
+            assert!(permits(&host, "refund"));
+        }
 
-    // The first branch, translated.
-    host.history().clear();
-    host.push_text("user", "hello");
-    host.history().extend([sent].into_iter().chain(Dialect::Anthropic.replies(&[succeeded.fail("no")])));
-    host.prepare();
-    assert!(!permits(&host, "refund"));
+        // The first branch, translated.
+        host.history().clear();
+        host.push_text("user", "hello");
+        host.history()
+            .extend([sent].into_iter().chain(Dialect::Anthropic.replies(&[succeeded.reply("done")])));
+        host.prepare();
+        assert!(!permits(&host, "refund"), "sent: {is_sent}");
+    }
 }
 
 #[test]
