@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import shutil
 import socket
 import stat
 import threading
@@ -10,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from harness import Json
-from stub_client import HomeTest
+from harness import PATIENCE, Json
+from stub_client import HomeTest, said
 
 
 class Remote(ThreadingHTTPServer):
@@ -24,6 +25,8 @@ class Remote(ThreadingHTTPServer):
         self.session, self.token = 0, 0
         self.status_when_forgotten, self.challenge = 400, ""
         self.grants: list[str] = []
+        # Requests with a stale token are turned down only once they have all arrived.
+        self.stale_requests = threading.Barrier(1)
         # A call first gets a state to send back, and only then the refusal.
         self.starts_work = False
         # The status, body and headers with which every call of a tool is turned down.
@@ -71,6 +74,7 @@ class Handler(BaseHTTPRequestHandler):
         elif self.path == "/token":
             self.give_token(dict(parse_qsl(body)))
         elif self.server.needs_token and self.headers["authorization"] != f"Bearer access-{self.server.token}":
+            self.server.stale_requests.wait(PATIENCE)
             metadata = f"{self.server.base}/.well-known/oauth-protected-resource"
             self.reply(401, www_authenticate=f'Bearer resource_metadata="{metadata}"')
         else:
@@ -177,3 +181,19 @@ class RemoteServers(HomeTest):
         self.assertIn("refresh-2", tokens.read_text())
         self.assertEqual([stat.S_IMODE(path.stat().st_mode) for path in (tokens, tokens.parent)], [0o600, 0o700])
         self.assertNotRegex(printed + (self.home / "log").read_text(), r"(access|refresh)-\d")
+
+    def test_gateways_that_are_turned_down_together_refresh_once(self) -> None:
+        remote, servers = self.remote(needs_token=True)
+        self.use_browser()
+        self.command("login", "--config", str(self.write("servers.json", {"mcpServers": servers})))
+        clients = [self.connect("claude-code", servers) for _ in range(2)]
+        self.assertEqual([client.call("far__peek") for client in clients], ["ran peek"] * 2)
+
+        remote.stale_requests, remote.token = threading.Barrier(len(clients)), remote.token + 1
+        calls = [(client, client.start("tools/call", name="far__peek", arguments={})) for client in clients]
+        self.assertEqual([said(client.take(None, call)["result"]) for client, call in calls], ["ran peek"] * 2)
+        self.assertEqual(remote.grants, ["authorization_code", "refresh_token"])
+
+        remote.stale_requests = threading.Barrier(1)
+        shutil.rmtree(self.home / ".config/mcp-gateway/tokens")
+        self.assertIn("it asks for authorization", clients[0].call("far__peek"))

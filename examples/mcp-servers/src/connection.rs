@@ -16,7 +16,7 @@ use rmcp::service::{
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::auth::AuthClient;
+
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ErrorData, Peer, RoleClient, Service};
 use serde_json::Value;
@@ -30,6 +30,7 @@ use crate::host::Host;
 use crate::http::HttpClient;
 use crate::in_order::InOrder;
 use crate::listing::List;
+use crate::oauth::SignedIn;
 use crate::process::Process;
 use crate::{Log, oauth};
 
@@ -260,18 +261,10 @@ async fn handshake(
         }
         Transport::Http(remote) => {
             let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str());
-            let (http, config) = (HttpClient::new()?, config.custom_headers(remote.headers.clone()));
-            let client = match oauth::signed_in(remote, &server.secrets).await? {
-                Some(tokens) => {
-                    let transport =
-                        StreamableHttpClientTransport::with_client(AuthClient::new(http, tokens), config);
-                    listener.serve(transport, lifecycle).await
-                }
-                None => {
-                    let transport = StreamableHttpClientTransport::with_client(http, config);
-                    listener.serve(transport, lifecycle).await
-                }
-            };
+            let http = HttpClient::new(SignedIn::to(remote, &server.secrets).await?)?;
+            let config = config.custom_headers(remote.headers.clone());
+            let client =
+                listener.serve(StreamableHttpClientTransport::with_client(http, config), lifecycle).await;
             Ok((client?, None))
         }
     }

@@ -13,6 +13,8 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::Sse;
 
+use crate::oauth::SignedIn;
+
 pub(crate) type HttpError = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 
@@ -39,12 +41,16 @@ pub fn install_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// Fails a request that is answered by an error without its id. rmcp would drop that error, and wait forever.
+/// Sends the person's token, and fails a request that is answered by an error without its id. rmcp would drop that
+/// error, and wait forever.
 #[derive(Clone)]
-pub(crate) struct HttpClient(reqwest::Client);
+pub(crate) struct HttpClient {
+    http: reqwest::Client,
+    signed_in: Option<Arc<SignedIn>>,
+}
 
 impl HttpClient {
-    pub fn new() -> Result<Self> {
+    pub fn new(signed_in: Option<SignedIn>) -> Result<Self> {
         install_tls();
         // A redirect could carry the headers to another host.
         let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::custom(|attempt| {
@@ -53,7 +59,25 @@ impl HttpClient {
             if is_home && attempt.previous().len() < 5 { attempt.follow() } else { attempt.stop() }
         }));
         // Reusing a connection whose response was left unread stalls a call for 40 ms.
-        Ok(Self(http.pool_max_idle_per_host(0).build()?))
+        Ok(Self { http: http.pool_max_idle_per_host(0).build()?, signed_in: signed_in.map(Arc::new) })
+    }
+
+    /// Sends a request with the access token, and once more if the server turns that down and there is a newer one.
+    async fn authorized<T, F>(&self, send: impl Fn(Option<String>) -> F) -> Result<T, HttpError>
+    where
+        F: Future<Output = Result<T, HttpError>>,
+    {
+        let Some(signed_in) = &self.signed_in else { return send(None).await };
+        let token = signed_in.token(None).await?;
+        match send(token.clone()).await {
+            Err(refusal @ HttpError::AuthRequired(_)) if token.is_some() => {
+                match signed_in.token(token.as_deref()).await? {
+                    Some(newer) if token.as_ref() != Some(&newer) => send(Some(newer)).await,
+                    _ => Err(refusal),
+                }
+            }
+            answer => answer,
+        }
     }
 }
 
@@ -65,14 +89,17 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
         let id = match &message {
             JsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
         };
-        match self.0.post_message(uri, message, session, token, headers).await? {
+        let post = |token| {
+            self.http.post_message(uri.clone(), message.clone(), session.clone(), token, headers.clone())
+        };
+        match self.authorized(post).await? {
             StreamableHttpPostResponse::Json(JsonRpcMessage::Error(answer), _)
                 if id.is_some() && answer.id != id =>
             {
@@ -88,10 +115,13 @@ impl StreamableHttpClient for HttpClient {
         &self,
         uri: Arc<str>,
         session: Arc<str>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.0.delete_session(uri, session, token, headers).await
+        self.authorized(|token| {
+            self.http.delete_session(uri.clone(), session.clone(), token, headers.clone())
+        })
+        .await
     }
 
     async fn get_stream(
@@ -99,9 +129,12 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         session: Option<Arc<str>>,
         last_event: Option<String>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Result<BoxStream<'static, Result<Sse, SseError>>, HttpError> {
-        self.0.get_stream(uri, session, last_event, token, headers).await
+        let get = |token| {
+            self.http.get_stream(uri.clone(), session.clone(), last_event.clone(), token, headers.clone())
+        };
+        self.authorized(get).await
     }
 }

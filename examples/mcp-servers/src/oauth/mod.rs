@@ -1,6 +1,7 @@
 //! Signing in to a remote server, and using the tokens from then on.
 
 mod redirect;
+mod signed_in;
 mod tokens;
 
 use std::sync::Arc;
@@ -9,13 +10,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use reqwest::Url;
 use reqwest::header::AUTHORIZATION;
-use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, OAuthClientConfig,
-};
+use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession};
 use rmcp::transport::streamable_http_client::{AuthRequiredError, InsufficientScopeError};
 use tokio::time::timeout;
 
 use self::redirect::Redirect;
+pub(crate) use self::signed_in::SignedIn;
 use self::tokens::TokenFile;
 use crate::config::{OAuthSettings, Remote, Server, Transport};
 use crate::connection::Connection;
@@ -156,27 +156,6 @@ async fn manager(url: &str, file: TokenFile) -> Result<AuthorizationManager> {
     let mut manager = AuthorizationManager::new(url).await?;
     manager.set_credential_store(file);
     Ok(manager)
-}
-
-/// What supplies and refreshes the tokens, if the person has signed in.
-pub(crate) async fn signed_in(
-    remote: &Remote,
-    secrets: &Arc<Secrets>,
-) -> Result<Option<AuthorizationManager>> {
-    let (Some(settings), Ok(file)) = (&remote.oauth, TokenFile::of(&remote.url, secrets)) else {
-        return Ok(None);
-    };
-    let stored = file.read()?;
-    let Some(credentials) = stored.credentials else { return Ok(None) };
-    let mut manager = manager(&remote.url, file).await?;
-    if !manager.initialize_from_store().await? {
-        return Ok(None);
-    }
-    if let Some(secret) = stored.client_secret.or(settings.client_secret.clone()) {
-        let client = OAuthClientConfig::new(credentials.client_id, &remote.url).with_client_secret(secret);
-        manager.configure_client(client)?;
-    }
-    Ok(Some(manager))
 }
 
 /// Keeps a server's demand for further scopes for the next sign-in. Returns whether `error` is one.

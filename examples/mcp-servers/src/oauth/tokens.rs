@@ -1,6 +1,7 @@
 //! The file that holds one server's tokens. Only the user can read it.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -59,6 +60,24 @@ impl TokenFile {
         write_file(&self.path, &serde_json::to_string(&tokens)?)
     }
 
+    /// Keeps other gateways from refreshing the tokens until the lock is dropped. There is none without tokens.
+    pub async fn lock(&self) -> Result<Option<File>, AuthError> {
+        if !self.path.exists() {
+            return Ok(None);
+        }
+        let path = self.path.with_extension("lock");
+        let lock = move || -> Result<_> {
+            let mut options = File::options();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let file = options.create(true).append(true).open(path)?;
+            #[cfg(unix)]
+            rustix::fs::flock(&file, rustix::fs::FlockOperation::LockExclusive)?;
+            Ok(Some(file))
+        };
+        tokio::task::spawn_blocking(lock).await.map_err(store_error)?.map_err(store_error)
+    }
+
     fn hide(&self, tokens: &Tokens) {
         let response = &json!(tokens.credentials)["token_response"];
         let secrets = ["access_token", "refresh_token", "id_token"].map(|key| response[key].as_str());
@@ -84,22 +103,5 @@ impl CredentialStore for TokenFile {
 
     async fn clear(&self) -> Result<(), AuthError> {
         self.change(|tokens| tokens.credentials = None).map_err(store_error)
-    }
-
-    /// Several gateways share the file, and a refresh token may be good for only one use.
-    #[cfg(unix)]
-    async fn acquire_refresh_guard(
-        &self,
-    ) -> Result<Option<rmcp::transport::auth::CredentialRefreshGuard>, AuthError> {
-        let path = self.path.with_extension("lock");
-        let lock = move || -> Result<_> {
-            let file = std::os::unix::fs::OpenOptionsExt::mode(std::fs::File::options().create(true), 0o600)
-                .append(true)
-                .open(path)?;
-            rustix::fs::flock(&file, rustix::fs::FlockOperation::LockExclusive)?;
-            Ok(file)
-        };
-        let file = tokio::task::spawn_blocking(lock).await.map_err(store_error)?.map_err(store_error)?;
-        Ok(Some(rmcp::transport::auth::CredentialRefreshGuard::new(file)))
     }
 }
