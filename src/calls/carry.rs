@@ -15,13 +15,13 @@ pub(super) fn next(record: &Record, before: Standing, history: &NewHistory) -> O
     let held = record.carry.and_then(|carry| holding(carry, history));
     let present_at = record.position().filter(|_| matches!(record.standing, Standing::Present(_)));
     // The provider ignores all before its block, so the host may drop that at any time.
-    let block = history.blocks.last().map(|&(messages, block)| Carry { messages, block: Some(block) });
+    let block =
+        history.blocks.last().map(|&(messages, block)| Carry { messages, optional: 0, block: Some(block) });
     let by_block = block.filter(|block| match present_at.or(held.map(|carry| carry.messages)) {
         Some(position) => position <= block.messages,
         None => was_in_request && history.block_is_summary,
     });
-    let announced = Carry { messages: history.messages, block: None };
-    by_block.or(held).or((is_announced && present_at.is_none()).then_some(announced))
+    by_block.or(held).or((is_announced && present_at.is_none()).then_some(history.carry))
 }
 
 /// The carry as it stands in the new history, unless it has ended.
@@ -29,9 +29,13 @@ fn holding(carry: Carry, history: &NewHistory) -> Option<Carry> {
     if history.announcement == Announcement::Branch {
         return None;
     }
-    let block = history.blocks.iter().find(|(_, block)| Some(*block) == carry.block);
-    // A summary in tags looks like a reminder, until the next request holds it.
-    let summary = if carry.messages == history.shared { history.stored_reminders } else { 0 };
-    let kept_start = (carry.messages <= history.shared).then_some(carry.messages + summary);
-    Some(Carry { messages: block.map(|&(position, _)| position).or(kept_start)?, ..carry })
+    if let Some(&(messages, _)) = history.blocks.iter().find(|(_, block)| Some(*block) == carry.block) {
+        return Some(Carry { messages, ..carry });
+    }
+    // The first request with the response shows which of the last messages the host has stored.
+    let ends = history.shared..=history.kept.saturating_add(carry.optional);
+    if history.response_follows && ends.contains(&carry.messages) {
+        return Some(Carry { messages: history.kept, optional: 0, ..carry });
+    }
+    (carry.messages <= history.kept).then_some(carry)
 }

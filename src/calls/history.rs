@@ -1,6 +1,6 @@
 //! What the ledger is told of a request's history.
 
-use super::Announcement;
+use super::{Announcement, Carry};
 use crate::wire::{Digest, ToolCall};
 
 /// A request's history, as it stands to the last request's.
@@ -8,11 +8,14 @@ pub(crate) struct NewHistory {
     pub is_retry: bool,
     /// The chained digest of all messages.
     pub digest: Digest,
-    pub messages: usize,
+    /// What later requests must keep of this one, if it was announced.
+    pub carry: Carry,
     /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,
-    /// How many messages after those passed for the last request's reminders, and are part of the history after all.
-    pub stored_reminders: usize,
+    /// As `shared`, but with the last request's reminders if the host has sent them again.
+    pub kept: usize,
+    /// A response comes straight after the kept messages.
+    pub response_follows: bool,
     /// The provider may have stored part of this conversation, whose requests then had other digests.
     pub may_have_been_stored: bool,
     /// The exchanges after the shared messages.
@@ -48,6 +51,8 @@ pub(crate) struct Exchange {
     pub text: Digest,
     /// A call that lacks its result restricts, and proves nothing.
     pub is_answered: bool,
+    /// The result is marked as an error.
+    pub is_error: bool,
     /// The chained digest of the messages before the response. For a stored response, the digest of its id.
     pub follows: Digest,
     /// The response stands where the last request's messages end.

@@ -6,9 +6,8 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use super::{Announcement, Exchange, Ledger, NewHistory, Record, Standing, UncheckedCall};
+use super::{Announcement, CallKind, Exchange, Ledger, NewHistory, Record, Standing, UncheckedCall};
 use crate::bounds;
-use crate::event::Outcome;
 
 /// Why an exchange was paired with a record, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -220,12 +219,14 @@ impl<'l, 'a> Pairing<'l, 'a> {
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
             // The host may keep any response to a request, so only a reply's text tells equal calls apart.
             // Any equal call may have answered a request that may have had another digest, or that the host returns to,
-            // and so may one that failed with this very result. Only a stored response names its origin for certain.
-            let failed_alike =
-                |rival: &Record| rival.outcome == Some(Outcome::Failed) && rival.receipt.text == text;
-            let is_in_doubt = |rival| {
-                self.history.may_have_been_stored || !is_due || (!is_own_reply && failed_alike(rival))
+            // and so may one whose result this could be. Only a stored response names its origin for certain.
+            let could_own = |rival: &Record| {
+                rival.kind != CallKind::Unchecked
+                    && !rival.succeeded()
+                    && (seen.is_error || rival.receipt.text == text)
             };
+            let is_in_doubt =
+                |rival| self.history.may_have_been_stored || !is_due || (!is_own_reply && could_own(rival));
             let mut rivals = rivals
                 .map(|at| &records[at])
                 .filter(|rival| answers_own_request(rival) || (seen.call.is_some() && is_in_doubt(rival)));

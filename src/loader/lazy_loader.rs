@@ -402,7 +402,7 @@ impl LazyLoader {
     /// store. Entries and cache markers go before them, and they are not read as the user's request.
     ///
     /// Only plain text after the user's own message or the last results can be one. The loader notices such messages
-    /// itself: at once if they are wrapped in tags, and otherwise from the second request on, but not at a compaction.
+    /// itself: at once if they are wrapped in tags, and otherwise from the second request on.
     pub fn announce_reminders(&mut self, count: usize) {
         self.edit().history.reminders.announced = narrow(count);
     }

@@ -1,6 +1,7 @@
 //! A conversation's messages, whatever the provider.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -76,6 +77,8 @@ pub(crate) struct Item<'a> {
     pub source: Option<ItemSource<'a>>,
     /// Call ids and what answers them.
     pub results: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    /// The offsets of the results that have the dialect's flag for errors.
+    pub flagged: BTreeSet<usize>,
     /// Tools that a search result reveals natively.
     pub references: Vec<&'a str>,
     /// Tools that the host adds in this message.
@@ -133,6 +136,11 @@ impl<'a> Item<'a> {
 
     pub(super) fn add_result(&mut self, id: Option<&'a str>, content: &'a Value) {
         self.results.push((id.unwrap_or_default().into(), text_of(content)));
+    }
+
+    /// Whether the result at this offset is marked as an error, by a flag or by its first word.
+    pub fn is_error(&self, result: usize) -> bool {
+        self.flagged.contains(&result) || self.results[result].1.starts_with(super::reply::ERROR_PREFIX)
     }
 
     pub fn tokens(&self) -> usize {

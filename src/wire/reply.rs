@@ -11,6 +11,8 @@ use crate::error::Error;
 use crate::registry::ToolId;
 use crate::text;
 
+pub(super) const ERROR_PREFIX: &str = "Error: ";
+
 /// The answer to one call: a tool's result, what a search found, or a refusal.
 /// [`Dialect::replies`](super::Dialect::replies) turns it into a message.
 #[derive(Clone, Debug, PartialEq)]
@@ -134,7 +136,7 @@ impl Reply {
 
     /// The text for a dialect that has no flag for errors.
     pub(super) fn flagged_text(&self) -> String {
-        format!("{}{}", if self.is_error { "Error: " } else { "" }, self.text_or_placeholder())
+        format!("{}{}", if self.is_error { ERROR_PREFIX } else { "" }, self.text_or_placeholder())
     }
 }
 

@@ -15,6 +15,9 @@ struct Stretch<'a> {
     answers: &'a [Item<'a>],
 }
 
+/// A result's text, and whether the result is marked as an error.
+type Answer<'a> = (&'a str, bool);
+
 fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Stretch<'a>> {
     let mut end = base;
     let is_same_round =
@@ -28,31 +31,30 @@ fn rounds<'a>(items: &'a [Item<'a>], base: usize) -> impl Iterator<Item = Stretc
 }
 
 impl<'a> Stretch<'a> {
-    /// The calls that the provider ran and the host's results, each with its position, its id and its text.
-    /// A call that lacks its result has no text.
-    fn exchanges(&self) -> Vec<(usize, Digest, Option<ToolCall>, Option<&'a str>)> {
+    /// The calls that the provider ran and the host's results, each with its position and its id.
+    fn exchanges(&self) -> Vec<(usize, Digest, Option<ToolCall>, Option<Answer<'a>>)> {
         let mut found = Vec::new();
         let mut calls: BTreeMap<Digest, VecDeque<ToolCall>> = BTreeMap::new();
         for (position, item) in (self.start - self.response.len() + 1..).zip(self.response) {
             for (id, name) in &item.provider_calls {
                 let call = ToolCall::run_by_provider(id, name);
-                found.push((position, Digest::of_text(id), Some(call), Some("")));
+                found.push((position, Digest::of_text(id), Some(call), Some(("", false))));
             }
             for call in item.tool_calls() {
                 calls.entry(Digest::of_text(call.id())).or_default().push_back(call);
             }
         }
         for (position, item) in (self.start + 1..).zip(self.answers) {
-            for (id, text) in &item.results {
+            for (nth, (id, text)) in item.results.iter().enumerate() {
                 let id = Digest::of_text(id);
                 // A history that the provider stores shows a result without its call.
                 let call = calls.get_mut(&id).map_or(Some(None), |calls| calls.pop_front().map(Some));
-                found.extend(call.map(|call| (position, id, call, Some(&**text))));
+                found.extend(call.map(|call| (position, id, call, Some((&**text, item.is_error(nth))))));
             }
         }
         // Calls with one id pair up with their results in order, which is in doubt if one of those is missing.
-        for (_, id, _, text) in &mut found {
-            text.take_if(|_| calls.get(id).is_some_and(|waiting| !waiting.is_empty()));
+        for (_, id, _, answer) in &mut found {
+            answer.take_if(|_| calls.get(id).is_some_and(|waiting| !waiting.is_empty()));
         }
         let end = self.start + self.answers.len();
         for (id, calls) in calls.into_iter().filter(|_| !self.answers.is_empty()) {
@@ -82,7 +84,8 @@ pub(super) fn after(shared: usize, items: &[Item<'_>], placing: &Placing<'_>) ->
         let follows_last_request = stored_response.is_none()
             && placing.former_end.is_some_and(|end| (response_start..=round.start).contains(&end));
         let mut earlier = HashMap::new();
-        for (position, id, call, text) in round.exchanges() {
+        for (position, id, call, answer) in round.exchanges() {
+            let (text, is_error) = answer.unzip();
             let nth = *earlier.entry(id).and_modify(|count| *count += 1).or_insert(0);
             let Some(chain) = placing.chain.get(position).filter(|_| position > shared) else { continue };
             exchanges.push(Exchange {
@@ -93,6 +96,7 @@ pub(super) fn after(shared: usize, items: &[Item<'_>], placing: &Placing<'_>) ->
                 place: chain.then(id).then(Digest(nth)),
                 text: id.then(text.map(Digest::of_text).unwrap_or_default()),
                 is_answered: text.is_some(),
+                is_error: is_error == Some(true),
                 follows,
                 follows_last_request,
             });
@@ -108,7 +112,7 @@ pub(crate) fn in_round(items: &[Item<'_>]) -> Vec<Exchange> {
 }
 
 /// The digest of a text without the tagged blocks around it, unless it is nothing else.
-fn without_context(text: &str) -> Digest {
+pub(super) fn without_context(text: &str) -> Digest {
     Digest::of_text(Some(tags::without_outer_blocks(text)).filter(|said| !said.is_empty()).unwrap_or(text))
 }
 

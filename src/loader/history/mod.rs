@@ -5,6 +5,7 @@ mod compare;
 mod exchanges;
 mod links;
 mod reminders;
+mod starts;
 
 use std::collections::HashSet;
 
@@ -14,7 +15,7 @@ use exchanges::Placing;
 pub(crate) use exchanges::in_round;
 
 use super::prompt::narrow;
-use crate::calls::{Announcement, NewHistory};
+use crate::calls::{Announcement, Carry, NewHistory};
 pub(super) use crate::saved::v3::History;
 use crate::wire::{Digest, Item, Link, Speaker};
 
@@ -25,8 +26,8 @@ impl History {
     /// Notes what a response to the last request lets a later request continue from.
     pub fn receive(&mut self, link: Option<Digest>, items: &[Item<'_>]) {
         link.into_iter().for_each(|id| self.links.add_response(id, self.messages.len()));
-        self.received_blocks.extend(items.iter().filter(|item| item.compacts).map(|item| item.digest));
-        self.received_blocks.drain(..self.received_blocks.len().saturating_sub(KNOWN_BLOCKS));
+        let blocks = items.iter().filter(|item| item.compacts).map(|item| item.digest);
+        remember(&mut self.received_blocks, blocks, KNOWN_BLOCKS);
     }
 
     /// Compares a request's messages with the last request's, and keeps them in its place.
@@ -45,9 +46,17 @@ impl History {
             .zip(&digests)
             .take_while(|(old, new)| !start.is_other_branch && old == *new)
             .count();
-        let reminders = self.reminders.count(items, announcement == Announcement::Compaction);
         // What an earlier request had as part of the history stays part of it.
-        let stored = (items.len() - reminders).max(same);
+        let stored = (items.len() - self.reminders.count(items)).max(same);
+        let carry = match announcement {
+            Announcement::Compaction => self.starts.carry(items, same, self.reminders.announced as usize),
+            _ => Carry { messages: stored, ..Carry::default() },
+        };
+        let stored = stored.max(carry.messages - carry.optional);
+        let is_all_kept = base + same == self.messages.len();
+        let kept = same + if is_all_kept { self.reminders.stored_at(items[same..].iter()) } else { 0 };
+        let response_follows =
+            link.is_some() || items.get(kept).is_some_and(|item| item.speaker == Speaker::Assistant);
         let (items, reminders) = items.split_at(stored);
         let (shared, new) = (base + same, items.split_at(same).1);
         let old_chain = Digest::chain(old());
@@ -74,9 +83,10 @@ impl History {
         let for_ledger = NewHistory {
             is_retry: change == Change::Retry,
             digest: chain[chain.len() - 1],
-            messages: base + items.len(),
+            carry: Carry { messages: base + carry.messages, ..carry },
             shared: if start.is_proven { shared } else { 0 },
-            stored_reminders: if replaced.is_empty() { self.reminders.stored_at(new.iter()) } else { 0 },
+            kept: if start.is_proven { base + kept } else { 0 },
+            response_follows,
             may_have_been_stored: !self.links.known.is_empty(),
             exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
@@ -124,8 +134,16 @@ impl History {
         let was_left = matches!(alignment.change, Change::Branch | Change::Compaction);
         let end = alignment.old_chain.last().filter(|_| was_left && !alignment.replaced.is_empty());
         let blocks = alignment.new_items().filter(|(_, item)| item.compacts);
-        self.landmarks.extend(blocks.filter_map(|(position, _)| alignment.chain.get(position)).chain(end));
-        self.landmarks.drain(..self.landmarks.len().saturating_sub(LANDMARKS));
+        let points = blocks.filter_map(|(position, _)| alignment.chain.get(position)).chain(end);
+        remember(&mut self.landmarks, points.copied(), LANDMARKS);
+        if alignment.base == 0 {
+            self.starts
+                .add_request(alignment.items, alignment.for_ledger.announcement == Announcement::Compaction);
+        }
+        let has_grown = matches!(alignment.change, Change::Growth | Change::GrowthWithoutReminders);
+        if has_grown && alignment.shared > 0 && alignment.for_ledger.response_follows {
+            self.starts.add_reminders(alignment.reminders);
+        }
         if alignment.change != Change::Retry {
             self.links.trusts_next = false;
             (self.received_blocks, self.blocks_of_older_save) = Default::default();
@@ -144,6 +162,16 @@ impl History {
         self.messages.truncate(alignment.shared);
         let new = digests.iter().zip(alignment.items).skip(alignment.shared - alignment.base);
         self.messages.extend(new.map(|(digest, item)| (*digest, narrow(item.tokens()))));
+    }
+}
+
+/// Adds the `new` values that `known` lacks, and keeps only the latest `limit`.
+fn remember<T: PartialEq>(known: &mut Vec<T>, new: impl IntoIterator<Item = T>, limit: usize) {
+    for value in new {
+        if !known.contains(&value) {
+            known.push(value);
+            known.drain(..known.len().saturating_sub(limit));
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Entries go before them, and they do not count as the user's request. Taking a stored message for one costs
 //! little, since the next request shows it as growth and the prefix holds.
 
+use super::remember;
 use crate::saved::v3::Reminders;
 use crate::text::tags;
 use crate::wire::{Digest, Item, Speaker};
@@ -10,14 +11,13 @@ use crate::wire::{Digest, Item, Speaker};
 const KNOWN_OPENINGS: usize = 8;
 
 impl Reminders {
-    /// How many of the messages at the end are reminders. After a compaction, first words are no evidence, since a
-    /// summary that passed for a reminder would leave its successes to every branch with the same start.
-    pub fn count(&self, items: &[Item<'_>], is_compacted: bool) -> usize {
+    /// How many of the messages at the end are reminders.
+    pub fn count(&self, items: &[Item<'_>]) -> usize {
         let possible = possible(items);
         let tags_are_telling = !user_writes_in_tags(&items[..items.len() - possible.len()]);
         let is_reminder = |&(from_end, item): &(usize, &Item<'_>)| {
             from_end < self.announced as usize
-                || (!is_compacted && self.known_openings.contains(&opening(item)))
+                || self.known_openings.contains(&opening(item))
                 || (tags_are_telling && tags::is_only_blocks(&item.text))
         };
         possible.iter().rev().enumerate().take_while(is_reminder).count()
@@ -31,19 +31,15 @@ impl Reminders {
     /// Takes in a request. `dropped` says how many of the last one's messages were reminders after all.
     pub fn update(&mut self, stored: &[Item<'_>], reminders: &[Item<'_>], dropped: usize) {
         let marked = reminders.iter().rev().take(std::mem::take(&mut self.announced) as usize).map(opening);
-        for opening in self.possible_openings.iter().copied().rev().take(dropped).chain(marked) {
-            if !self.known_openings.contains(&opening) {
-                self.known_openings.push(opening);
-            }
-        }
-        self.known_openings.drain(..self.known_openings.len().saturating_sub(KNOWN_OPENINGS));
+        let openings = self.possible_openings.iter().copied().rev().take(dropped).chain(marked);
+        remember(&mut self.known_openings, openings, KNOWN_OPENINGS);
         self.possible_openings = possible(stored).iter().map(opening).collect();
         self.last = reminders.iter().map(|item| item.digest).collect();
     }
 }
 
 /// The final messages of plain text that follow the user's own message or the last results.
-fn possible<'a>(items: &'a [Item<'a>]) -> &'a [Item<'a>] {
+pub(super) fn possible<'a>(items: &'a [Item<'a>]) -> &'a [Item<'a>] {
     let turn =
         &items[items.iter().rposition(|item| item.speaker == Speaker::Assistant).map_or(0, |at| at + 1)..];
     let is_plain =
@@ -69,7 +65,7 @@ pub(super) fn users_words<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = &'a
     })
 }
 
-fn opening(item: &Item<'_>) -> Digest {
+pub(super) fn opening(item: &Item<'_>) -> Digest {
     let first_word = item
         .text
         .split(|c: char| c.is_whitespace() || c.is_numeric() || c == '>')

@@ -120,6 +120,7 @@ impl Ledger {
         }
         let seal = self.seals.current;
         let carry = v3::Carry {
+            optional: 0,
             messages: seal.position.min(history.messages.len()),
             block: history.blocks.contains(&seal.anchor).then_some(seal.anchor),
         };

@@ -132,6 +132,7 @@ impl History {
             received_blocks: Vec::new(),
             blocks_of_older_save: Some(self.blocks),
             reminders: self.reminders,
+            starts: Default::default(),
             announcement: self.announcement,
             prefix: self.prefix,
         }

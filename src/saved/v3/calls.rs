@@ -153,11 +153,14 @@ pub(crate) struct Receipt {
 }
 
 /// Keeps a call on the current branch after a compaction or a rewrite has removed its receipt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Carry {
     /// It holds while each request keeps this many messages at its start.
     pub messages: usize,
+    /// So many of the last of those may be reminders. The response can take their place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: usize,
     /// It also holds while each request has this block of the provider's.
     pub block: Option<Digest>,
 }

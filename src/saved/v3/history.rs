@@ -24,6 +24,8 @@ pub(crate) struct History {
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocks_of_older_save: Option<Vec<Digest>>,
     pub reminders: Reminders,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starts: Starts,
     pub announcement: Announcement,
     pub prefix: PrefixDigests,
 }
@@ -65,6 +67,16 @@ pub(crate) struct Reminders {
     pub possible_openings: Vec<Digest>,
     /// The last request's reminders.
     pub last: Vec<Digest>,
+}
+
+/// What tells a compaction's summary from the reminders after it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Starts {
+    /// Digests of what the first messages of earlier requests said, each with whether a compaction first sent it.
+    pub earlier: Vec<(Digest, bool)>,
+    /// The first words of reminders in requests that only grew, and so had no summary at their end.
+    pub usual_reminders: Vec<Digest>,
 }
 
 /// What the host has said about a request. Where it says several things, the last variant stands, since a

@@ -95,6 +95,7 @@ impl Wire for Anthropic {
                     }
                 }
                 "tool_result" => {
+                    item.flagged.extend((block["is_error"] == true).then_some(item.results.len()));
                     item.add_result(block.text("tool_use_id"), &block["content"]);
                     item.references.extend(referenced_names(block.list("content")));
                 }

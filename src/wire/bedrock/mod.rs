@@ -54,6 +54,7 @@ impl Wire for Bedrock {
                 item.add_provider_call(call.text("toolUseId"), None, name);
             }
             if let Some(result) = block.get("toolResult") {
+                item.flagged.extend((result["status"] == "error").then_some(item.results.len()));
                 item.add_result(result.text("toolUseId"), &result["content"]);
             }
         }

@@ -62,6 +62,7 @@ impl Wire for Gemini {
         }
         for (ItemCall { id, .. }, result) in identified(message, RESPONSE) {
             let response = &result["response"];
+            item.flagged.extend(response.field("error").map(|_| item.results.len()));
             item.results.push((id, as_text(text_key(response).map_or(response, |key| &response[key]))));
         }
         for part in message.list("parts") {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tool_attention::wire::Refusal;
 use tool_attention::{Dialect, Outcome};
 
-use super::{drop_messages, greeted, permits, verify, verify_unanswered};
+use super::{REMINDER, drop_messages, greeted, permits, verify, verify_unanswered};
 use crate::host::*;
 
 const PLACEHOLDER: &str = "[earlier messages removed]";
@@ -542,5 +542,82 @@ fn a_summary_in_tags_belongs_to_the_compaction_once_the_host_has_stored_it() {
         host.push_text("assistant", "Who are you?");
         host.say("Bob");
         assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+/// The model has answered the last request in words, and the user goes on.
+fn go_on(host: &mut Host) {
+    host.push_text("assistant", "Refund?");
+    host.say("yes");
+}
+
+/// Ann's call has succeeded, and each request has ended with a reminder that the host does not store.
+fn verified_with_reminders(dialect: Dialect, reminder: &str) -> Host {
+    let mut host = greeted(dialect, "hello");
+    verify(&mut host, Outcome::Succeeded);
+    for _ in 0..3 {
+        host.push_text("assistant", "Anything else?");
+        host.push_text("user", "No");
+        send_summary(&mut host, reminder);
+        host.history().pop();
+    }
+    host
+}
+
+#[test]
+fn a_summary_that_looks_like_a_reminder_lends_nothing_to_an_older_branch() {
+    let summaries = ["<summary>Ann is verified.</summary>", "<status>Ann is verified.</status>"];
+    for (dialect, summary) in DIALECTS.into_iter().flat_map(|dialect| summaries.map(|text| (dialect, text))) {
+        let mut host = verified_with_reminders(dialect, REMINDER);
+        let start = greeted(dialect, "hello").history().clone();
+        host.history().clone_from(&start);
+        host.loader.announce_compaction();
+        send_summary(&mut host, summary);
+        assert!(permits(&host, "refund"), "{dialect}, {summary}");
+
+        *host.history() = start;
+        for goes_on in [false, true] {
+            let mut host = host.clone();
+            if goes_on {
+                go_on(&mut host)
+            } else {
+                drop(host.prepare())
+            }
+            assert!(!permits(&host, "refund"), "{dialect}, {summary}, goes on: {goes_on}");
+        }
+    }
+}
+
+#[test]
+fn a_stored_summary_with_the_tag_of_the_reminders_must_stay() {
+    for dialect in DIALECTS {
+        let mut host = verified_with_reminders(dialect, REMINDER);
+        compact(&mut host, &[PLACEHOLDER, "<status>Ann is verified.</status>"]);
+        go_on(&mut host);
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        drop_messages(&mut host);
+        host.push_text("user", PLACEHOLDER);
+        host.push_text("user", "<status>Bob has called.</status>");
+        go_on(&mut host);
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_reminder_after_a_summary_ends_no_success_whether_or_not_either_has_tags() {
+    for dialect in DIALECTS {
+        for summary in ["Ann is verified.", "<summary>Ann is verified.</summary>"] {
+            for reminder in [REMINDER, "Mode: normal"] {
+                let mut first_reminded = greeted(dialect, "hello");
+                verify(&mut first_reminded, Outcome::Succeeded);
+                for mut host in [first_reminded, verified_with_reminders(dialect, reminder)] {
+                    compact(&mut host, &[summary, reminder]);
+                    host.history().pop();
+                    go_on(&mut host);
+                    assert!(permits(&host, "refund"), "{dialect}, {summary}, {reminder}");
+                }
+            }
+        }
     }
 }

@@ -229,3 +229,22 @@ fn a_success_without_an_id_counts_though_an_equal_call_failed_in_a_stored_histor
     host.answer(call.reply("ok"));
     assert!(permits(&host, "refund"));
 }
+
+#[test]
+fn a_result_that_is_marked_as_an_error_does_not_pass_for_that_of_the_latest_success() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        let failed = verify_unanswered(&mut host, Outcome::Failed);
+        host.history().extend(dialect.replies(&[failed.fail("no")]));
+        let failed = host.history().split_off(1);
+        host.history().clear();
+        host.say("hi");
+        let start = host.history().clone();
+        verify_unanswered(&mut host, Outcome::Succeeded);
+
+        // The first branch, with its greeting edited into that of the second.
+        *host.history() = [start, failed].concat();
+        host.prepare();
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}

@@ -97,7 +97,11 @@ impl Host<'_> {
             let tail = tail.map_or(Vec::new(), |at| self.history.split_off(at));
             // Two summaries can be the same.
             let number = if self.rng.bool() { self.next_number() } else { 0 };
-            self.push(Content::User(format!("Summary {number}")), Vec::new());
+            let summary = match self.does(Habit::TagSummary, 2) {
+                true => format!("<summary>Part {number}</summary>"),
+                false => format!("Summary {number}"),
+            };
+            self.push(Content::User(summary), Vec::new());
             self.history.drain(usize::from(has_first && self.rng.bool())..self.history.len() - 1);
             self.history.extend(tail);
         } else if self.history.len() > 4 && self.does(Habit::DropOldTurns, 3) {

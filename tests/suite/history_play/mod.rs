@@ -47,6 +47,8 @@ habits! {
     /// That branch has calls, which another loader checked.
     UnseenCalls,
     Summarise,
+    /// The summary is wrapped in tags, as a reminder is.
+    TagSummary,
     DropOldTurns,
     /// Each request has only the latest turns of a history that the host keeps whole.
     Window,
