@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::traits::weighed;
-use crate::text::bounded::BoundedText;
+use crate::text::bounded::bound;
 use crate::text::english;
 use crate::text::verbs::Action;
 use crate::text::words::{self, Kind};
@@ -36,8 +36,7 @@ pub(super) struct Passage {
 
 impl Passage {
     pub fn new(text: &str) -> Self {
-        let bounded = BoundedText::new(text);
-        let text = bounded.text();
+        let text = &*bound(text);
         let mut passage = Self { text: text.into(), ..Self::default() };
         let spaced = UNSPACED_THANKS.iter().filter(|thanks| text.contains(**thanks));
         let text = spaced.fold(Cow::from(text), |text, thanks| text.replace(thanks, " thanks ").into());

@@ -6,7 +6,7 @@ use super::passage::Passage;
 use super::traits;
 use crate::registry::ToolRegistry;
 use crate::score::{Conversation, Move};
-use crate::text::bounded::{self, BoundedText};
+use crate::text::bounded::{self, bound};
 use crate::text::words;
 
 /// How many moves are read before the request, and how many after it.
@@ -82,10 +82,10 @@ impl RecentTurns {
             _ => None,
         });
         let news = result.map(|(_, text)| text).into_iter().chain(since().find_map(said));
-        let news: Vec<_> = news.map(|text| BoundedText::new(text).text().to_owned()).collect();
+        let news: Vec<_> = news.map(bound).collect();
         let request = Passage::new(conversation.request());
         Self {
-            clauses: BoundedText::new(&request.text).clauses().len(),
+            clauses: bounded::clauses(&bound(&request.text)).len(),
             request,
             earlier: Passage::new(before().find_map(Move::user_text).unwrap_or_default()),
             reply,

@@ -9,12 +9,8 @@ use crate::text;
 
 /// The bytes of `characters` that fit in `room`.
 fn fitting(characters: impl Iterator<Item = char>, room: usize) -> usize {
-    let mut used = 0;
-    let fit = characters.take_while(|c| {
-        used += text::quarter_tokens(c.encode_utf8(&mut [0; 4]));
-        used <= room
-    });
-    fit.map(char::len_utf8).sum()
+    let fits = text::fits_in(room, |c: &char| text::quarter_tokens(c.encode_utf8(&mut [0; 4])));
+    characters.take_while(fits).map(char::len_utf8).sum()
 }
 
 /// The start of `text` that fits in `room`. It ends with a whole line, unless that would waste half of the room.

@@ -103,11 +103,8 @@ impl Results {
         let new = Kept::new(Handle::of(Digest::of_text(whole)), tool.clone(), whole, settings);
         let at_hand = self.at_hand.get_or_insert_default();
         at_hand.retain(|kept| kept.handle != new.handle);
-        let mut bytes = whole.len();
-        let fits = |kept: &&Kept| {
-            bytes += kept.whole.len();
-            bytes <= bounds::SESSION_RESULT_BYTES
-        };
+        let room = bounds::SESSION_RESULT_BYTES.saturating_sub(whole.len());
+        let fits = text::fits_in(room, |kept: &&Kept| kept.whole.len());
         let staying = at_hand.iter().rev().take_while(fits).count();
         at_hand.drain(..at_hand.len() - staying);
         at_hand.push(new.clone());

@@ -5,7 +5,7 @@ use super::scorer::checked_scores;
 use super::{Calibration, IntentScorer, Query, TfIdf};
 use crate::error::{Error, ErrorKind, Result};
 use crate::registry::ToolRegistry;
-use crate::text::bounded::BoundedText;
+use crate::text::bounded::{bound, clauses};
 use crate::text::distinct;
 
 /// How much a tool's best clause counts beside the whole request.
@@ -59,9 +59,9 @@ impl Hybrid {
     }
 
     /// The clauses that `scorer` is asked about, besides the whole.
-    fn clauses<'a>(&self, scorer: &dyn IntentScorer, request: &'a BoundedText<'_>) -> Vec<&'a str> {
+    fn clauses<'a>(&self, scorer: &dyn IntentScorer, request: &'a str) -> Vec<&'a str> {
         let wanted = self.by_clause && TfIdf::within(scorer).is_none();
-        wanted.then(|| request.clauses()).filter(|clauses| clauses.len() > 1).unwrap_or_default()
+        wanted.then(|| clauses(request)).filter(|clauses| clauses.len() > 1).unwrap_or_default()
     }
 
     /// Each scorer with its share of the score for `query`.
@@ -80,7 +80,7 @@ impl Hybrid {
         }
         let tools = self.lexical.tools();
         let mut scores = checked_scores(scorer, query, tools)?;
-        let request = BoundedText::new(query.text());
+        let request = bound(query.text());
         let clauses = self.clauses(scorer, &request);
         if !clauses.is_empty() {
             let mut best = vec![0.0_f32; tools];
@@ -121,7 +121,7 @@ impl IntentScorer for Hybrid {
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        let request = BoundedText::new(text);
+        let request = bound(text);
         distinct(self.scorers.iter().flat_map(|scorer| {
             let asked = std::iter::once(text).chain(self.clauses(&**scorer, &request));
             asked.flat_map(|text| scorer.texts_to_embed(text))

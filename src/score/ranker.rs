@@ -5,7 +5,7 @@ use super::scorer::checked_scores;
 use super::{IntentScorer, Query, TfIdf, Usage, Vectors, View, Visibility};
 use crate::error::{Error, Result};
 use crate::registry::ToolRegistry;
-use crate::text::bounded::BoundedText;
+use crate::text::bounded::bound;
 
 /// The host's scorer, with TF-IDF behind it and learned usage on top. Cheap to clone.
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Ranker {
     }
 
     pub fn texts_to_embed(&self, text: &str) -> Vec<String> {
-        self.scorer.texts_to_embed(BoundedText::new(text).text())
+        self.scorer.texts_to_embed(&bound(text))
     }
 }
 
@@ -67,10 +67,10 @@ pub(crate) struct Ranking<'a> {
 impl Ranking<'_> {
     /// A score in `0..=1` for each tool, and the error for which TF-IDF stood in for the host's scorer.
     pub fn score(&self, text: &str) -> (Vec<f32>, Option<Error>) {
-        let request = BoundedText::new(text);
-        let (mut scores, fallback) = self.unlearned(request.text());
+        let request = bound(text);
+        let (mut scores, fallback) = self.unlearned(&request);
         if let Some(learned) = &self.ranker.learned {
-            learned.raise(request.text(), &self.ranker.registry, self.lexical.visibility(), &mut scores);
+            learned.raise(&request, &self.ranker.registry, self.lexical.visibility(), &mut scores);
         }
         (scores, fallback)
     }
@@ -80,10 +80,10 @@ impl Ranking<'_> {
     }
 
     pub fn explain(&self, text: &str, tool: usize) -> Vec<(String, f32)> {
-        let (ranker, request) = (self.ranker, BoundedText::new(text));
-        let (unlearned, fallback) = self.unlearned(request.text());
+        let (ranker, request) = (self.ranker, bound(text));
+        let (unlearned, fallback) = self.unlearned(&request);
         let scorer = if fallback.is_some() { &ranker.lexical } else { &*ranker.scorer };
-        let mut terms = scorer.explain(&self.query(request.text()), tool);
+        let mut terms = scorer.explain(&self.query(&request), tool);
         let gain = ranker.learned.as_ref().map(|_| self.score(text).0[tool] - unlearned[tool]);
         terms.extend(gain.filter(|&gain| gain > 0.0).map(|gain| ("(learned from use)".to_owned(), gain)));
         terms

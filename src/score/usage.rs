@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::registry::ToolId;
-use crate::text::bounded::BoundedText;
+use crate::text::bounded::bound;
 use crate::text::words::{self, Kind};
 use crate::{json, limits, text};
 
@@ -78,8 +78,7 @@ impl Usage {
     /// A request that says nothing by itself, such as "yes please", is not kept. A tool that the
     /// gate's registry lacks is ignored until it is there.
     pub fn learn(&mut self, request: &str, tool: impl AsRef<str>) {
-        let request = BoundedText::new(request);
-        let request = kept(&request);
+        let request = &kept(request);
         if tool.as_ref().len() <= ID_BYTES && words::any(request, |_, kind| kind != Kind::Filler) {
             self.insert(request, tool.as_ref().into());
         }
@@ -87,7 +86,7 @@ impl Usage {
 
     /// Drops a request, given as it was to [`learn`](Self::learn). Returns whether it was kept.
     pub fn forget(&mut self, request: &str) -> bool {
-        self.remove(kept(&BoundedText::new(request))).is_some()
+        self.remove(&kept(request)).is_some()
     }
 
     /// The number of requests kept.
@@ -164,6 +163,6 @@ impl Default for Usage {
 // Leaves out the requests, so that they do not reach a log.
 debug_fields!(Usage, |usage| len: usage.len(), capacity: usage.capacity);
 
-fn kept<'a>(request: &'a BoundedText<'_>) -> &'a str {
-    text::head(request.text(), REQUEST_BYTES)
+fn kept(request: &str) -> String {
+    text::head(&bound(request), REQUEST_BYTES).to_owned()
 }

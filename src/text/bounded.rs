@@ -18,56 +18,48 @@ pub(crate) const MAX_CLAUSES: usize = 12;
 const MIN_CLAUSE_WORDS: usize = 3;
 
 /// The part of a text that is worth scoring.
-pub(crate) struct BoundedText<'a>(Cow<'a, str>);
-
-impl<'a> BoundedText<'a> {
-    /// People put their question before or after what they paste, so a long text is cut down to
-    /// the prose at its two ends. The time taken does not depend on its length.
-    pub fn new(text: &'a str) -> Self {
-        if text.len() <= PLAIN_BYTES && text.lines().nth(PLAIN_LINES).is_none() {
-            return Self(text.trim().into());
-        }
-        let mut sentences = if text.len() > 2 * WINDOW_BYTES { end_sentences(text) } else { sentences(text) };
-        sentences = sentences.into_iter().flat_map(ends).filter(|sentence| !sentence.is_empty()).collect();
-        let prose = prose(&sentences);
-        if prose.is_empty() {
-            return Self(text::head(text, SENTENCE_BYTES).trim().into());
-        }
-        let opening = text::fitting(prose.iter().copied(), KEPT_BYTES);
-        let closing = text::fitting(prose[opening.len()..].iter().copied().rev(), KEPT_BYTES);
-        let kept: Vec<_> = opening.into_iter().chain(closing.into_iter().rev()).collect();
-        Self(kept.join("\n").into())
+///
+/// People put their question before or after what they paste, so a long text is cut down to
+/// the prose at its two ends. The time taken does not depend on its length.
+pub(crate) fn bound(text: &str) -> Cow<'_, str> {
+    if text.len() <= PLAIN_BYTES && text.lines().nth(PLAIN_LINES).is_none() {
+        return text.trim().into();
     }
-
-    pub fn text(&self) -> &str {
-        &self.0
+    let mut sentences = if text.len() > 2 * WINDOW_BYTES { end_sentences(text) } else { sentences(text) };
+    sentences = sentences.into_iter().flat_map(ends).filter(|sentence| !sentence.is_empty()).collect();
+    let prose = prose(&sentences);
+    if prose.is_empty() {
+        return text::head(text, SENTENCE_BYTES).trim().into();
     }
+    let opening = text::fitting(prose.iter().copied(), KEPT_BYTES);
+    let closing = text::fitting(prose[opening.len()..].iter().copied().rev(), KEPT_BYTES);
+    let kept: Vec<_> = opening.into_iter().chain(closing.into_iter().rev()).collect();
+    kept.join("\n").into()
+}
 
-    /// The sentences, cut again at commas and conjunctions. Together they hold the whole text.
-    pub fn clauses(&self) -> Vec<&str> {
-        let text = self.text();
-        let mut cuts = vec![0];
-        let (mut at, mut words, mut ended) = (0, 0, false);
-        for word in text.split_inclusive(|c: char| c.is_whitespace() || is_wide_stop(c) || c == '，') {
-            let bare = word.trim_end();
-            let joins = matches!(bare, "and" | "then" | "also" | "plus");
-            if (ended || joins) && words >= MIN_CLAUSE_WORDS {
-                cuts.push(at);
-                words = 0;
-            }
-            at += word.len();
-            words += length_in_words(bare);
-            ended = ends_sentence(word) || bare.ends_with([',', '，']) || (ended && bare.is_empty());
+/// The sentences of a [bounded](bound) text, cut again at commas and conjunctions. Together they hold the whole text.
+pub(crate) fn clauses(text: &str) -> Vec<&str> {
+    let mut cuts = vec![0];
+    let (mut at, mut words, mut ended) = (0, 0, false);
+    for word in text.split_inclusive(|c: char| c.is_whitespace() || is_wide_stop(c) || c == '，') {
+        let bare = word.trim_end();
+        let joins = matches!(bare, "and" | "then" | "also" | "plus");
+        if (ended || joins) && words >= MIN_CLAUSE_WORDS {
+            cuts.push(at);
+            words = 0;
         }
-        if words < MIN_CLAUSE_WORDS && cuts.len() > 1 {
-            cuts.pop();
-        }
-        if cuts.len() > MAX_CLAUSES {
-            cuts.drain(MAX_CLAUSES / 2..cuts.len() - MAX_CLAUSES / 2);
-        }
-        let ends = cuts.iter().skip(1).copied().chain([text.len()]);
-        cuts.iter().zip(ends).filter_map(|(&start, end)| text.get(start..end)).map(str::trim).collect()
+        at += word.len();
+        words += length_in_words(bare);
+        ended = ends_sentence(word) || bare.ends_with([',', '，']) || (ended && bare.is_empty());
     }
+    if words < MIN_CLAUSE_WORDS && cuts.len() > 1 {
+        cuts.pop();
+    }
+    if cuts.len() > MAX_CLAUSES {
+        cuts.drain(MAX_CLAUSES / 2..cuts.len() - MAX_CLAUSES / 2);
+    }
+    let ends = cuts.iter().skip(1).copied().chain([text.len()]);
+    cuts.iter().zip(ends).filter_map(|(&start, end)| text.get(start..end)).map(str::trim).collect()
 }
 
 fn length_in_words(word: &str) -> usize {
@@ -106,7 +98,7 @@ pub(crate) fn sentences(text: &str) -> Vec<&str> {
 /// The sentences within the two windows, less those that the windows cut.
 fn end_sentences(text: &str) -> Vec<&str> {
     let mut opening = sentences(text::head(text, WINDOW_BYTES));
-    let closing = sentences(tail(text, WINDOW_BYTES));
+    let closing = sentences(text::tail(text, WINDOW_BYTES));
     opening.truncate(opening.len().saturating_sub(1).max(1));
     opening.extend(closing.iter().skip(usize::from(closing.len() > 1)));
     opening
@@ -135,7 +127,7 @@ fn ends(sentence: &str) -> [&str; 2] {
     let opening = words.iter().take(before).map(|word| word.len()).sum::<usize>();
     let closing = words.iter().rev().take(after).map(|word| word.len()).sum::<usize>();
     let half = SENTENCE_BYTES / 2;
-    [text::head(sentence, opening.min(half)).trim(), tail(sentence, closing.min(half)).trim()]
+    [text::head(sentence, opening.min(half)).trim(), text::tail(sentence, closing.min(half)).trim()]
 }
 
 /// The sentences that a person seems to have written. None is repeated, and all but the first
@@ -152,42 +144,32 @@ fn prose<'a>(sentences: &[&'a str]) -> Vec<&'a str> {
     kept.map(|(_, (sentence, _))| *sentence).collect()
 }
 
-/// The longest end of `text` that has at most `bytes` bytes.
-fn tail(text: &str, bytes: usize) -> &str {
-    let mut starts = text.len().saturating_sub(bytes)..=text.len();
-    starts.find_map(|start| text.get(start..)).expect("the empty end fits")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn clauses_end_at_sentences_commas_and_conjunctions() {
-        let request =
-            BoundedText::new("Hi! Find salt and pepper, e.g. in v1.2 of the list and then mail it. Thanks");
+        let request = bound("Hi! Find salt and pepper, e.g. in v1.2 of the list and then mail it. Thanks");
         assert_eq!(
-            request.clauses(),
+            clauses(&request),
             ["Hi! Find salt", "and pepper, e.g. in v1.2 of the list", "and then mail it. Thanks"]
         );
-        assert_eq!(
-            BoundedText::new("查询明天的天气。给老板发邮件").clauses(),
-            ["查询明天的天气。", "给老板发邮件"]
-        );
+        assert_eq!(clauses(&bound("查询明天的天气。给老板发邮件")), ["查询明天的天气。", "给老板发邮件"]);
     }
 
     #[test]
     fn the_last_of_many_clauses_stands_alone() {
         let text = format!("{}now mail it", "one two three, ".repeat(40));
-        let request = BoundedText::new(&text);
-        assert_eq!((request.clauses().len(), request.clauses().pop()), (MAX_CLAUSES, Some("now mail it")));
+        let request = bound(&text);
+        assert_eq!((clauses(&request).len(), clauses(&request).pop()), (MAX_CLAUSES, Some("now mail it")));
     }
 
     #[test]
     fn any_long_text_is_bounded_and_keeps_something() {
         let essay: String = (0..5000).map(|n| format!("Say {}. ", "ab".repeat(n % 40 + 1))).collect();
         for text in ["天".repeat(1 << 18), "x".repeat(1 << 20), "same line\n".repeat(9999), essay] {
-            assert!((1..=2 * KEPT_BYTES).contains(&BoundedText::new(&text).text().len()));
+            assert!((1..=2 * KEPT_BYTES).contains(&bound(&text).len()));
         }
     }
 }

@@ -31,14 +31,20 @@ pub(crate) fn head(text: &str, bytes: usize) -> &str {
     (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).expect("the empty start fits")
 }
 
+/// The longest end of `text` that has at most `bytes` bytes.
+pub(crate) fn tail(text: &str, bytes: usize) -> &str {
+    let mut starts = text.len().saturating_sub(bytes)..=text.len();
+    starts.find_map(|start| text.get(start..)).expect("the empty end fits")
+}
+
+/// A test for `take_while` that accepts items while their sizes add up to at most `room`.
+pub(crate) fn fits_in<T>(mut room: usize, size: impl Fn(&T) -> usize) -> impl FnMut(&T) -> bool {
+    move |item| room.checked_sub(size(item)).map(|left| room = left).is_some()
+}
+
 /// The first of `pieces` that fit in `bytes`, with a byte after each for a separator.
 pub(crate) fn fitting<T: AsRef<str>>(pieces: impl Iterator<Item = T>, bytes: usize) -> Vec<T> {
-    let mut taken = 0;
-    let fits = |piece: &T| {
-        taken += piece.as_ref().len() + 1;
-        taken <= bytes
-    };
-    pieces.take_while(fits).collect()
+    pieces.take_while(fits_in(bytes, |piece: &T| piece.as_ref().len() + 1)).collect()
 }
 
 /// `text`, or its first `bytes` bytes and an ellipsis.

@@ -97,8 +97,7 @@ impl Reply {
         };
         let room = max_bytes.saturating_sub(notice(whole).len());
         let start = text::head(&self.text, room.div_ceil(2));
-        let end = (whole - room / 2..=whole).find_map(|from| self.text.get(from..));
-        let end = end.expect("a text's end is a character boundary");
+        let end = text::tail(&self.text, room / 2);
         self.text = format!("{start}{}{end}", notice(whole - start.len() - end.len()));
         self
     }

@@ -9,6 +9,7 @@ use crate::gate::Reason;
 use crate::loader::history::{Alignment, Change};
 use crate::loader::options::Options;
 use crate::registry::ToolId;
+use crate::text;
 use crate::wire::{Digest, Item, Placement, Speaker};
 
 /// The most that is kept of the entries on branches that were left.
@@ -161,11 +162,7 @@ fn shelve_after(prompt: &mut Prompt, position: usize, alignment: &Alignment<'_>)
     prompt.shelf.extend(
         left.into_iter().filter_map(|entry| Some((*alignment.old_chain.get(entry.position)?, entry))),
     );
-    let mut bytes = 0;
-    let fits = |(_, entry): &&(Digest, Entry)| {
-        bytes += entry.bytes();
-        bytes <= SHELF_BYTES
-    };
+    let fits = text::fits_in(SHELF_BYTES, |(_, entry): &&(Digest, Entry)| entry.bytes());
     let kept = prompt.shelf.iter().rev().take(SHELF_ENTRIES).take_while(fits).count();
     prompt.shelf.drain(..prompt.shelf.len() - kept);
 }

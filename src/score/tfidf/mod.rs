@@ -20,7 +20,7 @@ pub(crate) use self::view::View;
 use super::{Hybrid, IntentScorer, Query, Visibility};
 use crate::error::Error;
 use crate::registry::ToolRegistry;
-use crate::text::bounded::BoundedText;
+use crate::text::bounded::bound;
 use crate::text::words::{self, Kind};
 
 /// Scores by the words that a text shares with a tool. It needs no model, and is the default.
@@ -96,8 +96,7 @@ impl TfIdf {
             }
             flags
         };
-        let mut parts = Vec::new();
-        words::each(BoundedText::new(word).text(), |word, kind| parts.push((word.to_owned(), kind)));
+        let mut parts = words::filter_map(&bound(word), |word, kind| Some((word.to_owned(), kind)));
         let joined: String =
             parts.iter().filter(|(_, kind)| *kind != Kind::Joined).map(|(word, _)| &**word).collect();
         // Filler is indexed only in names, so it is required only where there is nothing else.

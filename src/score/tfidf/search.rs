@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::corpus::{Corpus, Hits};
-use crate::text::bounded::{BoundedText, MAX_CLAUSES};
+use crate::text::bounded::{MAX_CLAUSES, bound, clauses};
 use crate::text::english;
 use crate::text::values::{self, ValueKind};
 use crate::text::words::{self, Kind};
@@ -59,7 +59,7 @@ impl SoughtTerm<'_> {
 impl<'a> TermSearch<'a> {
     pub fn new(corpus: &'a Corpus<'a>, text: &str) -> Self {
         let mut search = Self { corpus, terms: BTreeMap::new(), lengths: Vec::new() };
-        BoundedText::new(text).clauses().into_iter().for_each(|clause| search.read_clause(clause));
+        clauses(&bound(text)).into_iter().for_each(|clause| search.read_clause(clause));
         search
     }
 
