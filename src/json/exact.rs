@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::source::{entries, members};
 use super::tokens;
@@ -30,7 +30,7 @@ pub(crate) fn parse_arguments(json: &str) -> Result<Value, Unparsed> {
             return Err(Unparsed::Refused(problem));
         }
     }
-    if keys != count_keys(&value)
+    if keys != super::total(&value, |inner| inner.as_object().map_or(0, Map::len))
         && let Some(key) = conflicting_key(json.trim())
     {
         let key = text::inline(&text::excerpt(&key, 100));
@@ -46,14 +46,6 @@ fn is_rounded_integer(token: &str) -> bool {
         && token.parse::<i64>().is_err()
         && token.parse::<u64>().is_err()
         && !token.parse::<f64>().is_ok_and(|float| float.to_string() == token)
-}
-
-fn count_keys(value: &Value) -> usize {
-    match value {
-        Value::Object(map) => map.len() + map.values().map(count_keys).sum::<usize>(),
-        Value::Array(items) => items.iter().map(count_keys).sum(),
-        _ => 0,
-    }
 }
 
 /// A key that some object in `json` has twice, with different values.

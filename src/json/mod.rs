@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::exact::{Unparsed, parse_arguments};
 #[cfg(feature = "script")]
 pub(crate) use self::size::ensure_writable;
-pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, size, weight};
+pub(crate) use self::size::{ensure_bounded, ensure_text_bounded, size, total, weight};
 pub(crate) use self::source::{Source, entries, members};
 pub(crate) use self::tokens::{mend_serialised, tokens};
 use crate::error::{Error, ErrorKind, Result};
@@ -101,6 +101,11 @@ pub(crate) fn unset(object: &mut Value, key: &str) {
     if let Value::Object(map) = object {
         map.shift_remove(key);
     }
+}
+
+/// A key as a step of a JSON pointer, without its slash.
+pub(crate) fn pointer_step(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }
 
 pub(crate) fn sorted_entries(map: &Map<String, Value>) -> Vec<(&String, &Value)> {

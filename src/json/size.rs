@@ -50,13 +50,22 @@ pub(crate) fn ensure_writable(what: &str, value: &Value, max_bytes: usize) -> Re
     Ok(())
 }
 
+/// The sum of `own` over a value of bounded depth and every value inside it.
+pub(crate) fn total(value: &Value, own: impl Fn(&Value) -> usize + Copy) -> usize {
+    match value {
+        Value::Array(items) => own(value) + items.iter().map(|item| total(item, own)).sum::<usize>(),
+        Value::Object(map) => own(value) + map.values().map(|item| total(item, own)).sum::<usize>(),
+        _ => own(value),
+    }
+}
+
 /// What a value of bounded depth counts towards [`limits::JSON_VALUES`].
 pub(crate) fn weight(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => ARRAY_WEIGHT + items.iter().map(weight).sum::<usize>(),
-        Value::Object(map) => OBJECT_WEIGHT + map.values().map(|item| 1 + weight(item)).sum::<usize>(),
+    total(value, |inner| match inner {
+        Value::Array(_) => ARRAY_WEIGHT,
+        Value::Object(map) => OBJECT_WEIGHT + map.len(),
         _ => 1,
-    }
+    })
 }
 
 /// Refuses text whose value [`ensure_bounded`] is sure to refuse. Indentation and escapes do not count against it.

@@ -49,31 +49,25 @@ pub(super) fn is_container(json: &str) -> bool {
 
 /// An item of an array, or a field of an object.
 pub(super) struct Member<'a> {
-    /// The key, or the index from 0.
-    pub name: Name,
+    /// Counts from 0.
+    pub index: usize,
+    /// `None` in an array.
+    pub key: Option<String>,
     pub json: &'a str,
 }
 
-pub(super) enum Name {
-    Index(usize),
-    Key(String),
-}
-
-impl Name {
-    /// The name as a step of a JSON pointer, without its slash.
+impl Member<'_> {
+    /// The key or the index as a step of a JSON pointer, without its slash.
     pub fn step(&self) -> String {
-        match self {
-            Self::Index(index) => index.to_string(),
-            Self::Key(key) => key.replace('~', "~0").replace('/', "~1"),
-        }
+        self.key.as_deref().map_or_else(|| self.index.to_string(), json::pointer_step)
     }
 }
 
 /// What valid JSON holds directly.
 pub(super) fn members(json: &str) -> impl Iterator<Item = Member<'_>> {
-    let items = json::members(json.strip_prefix('[').unwrap_or("")).enumerate();
-    let items = items.map(|(index, json)| Member { name: Name::Index(index), json });
-    items.chain(json::entries(json).map(|(key, json)| Member { name: Name::Key(key), json }))
+    let items = json::members(json.strip_prefix('[').unwrap_or("")).map(|json| (None, json));
+    let fields = json::entries(json).map(|(key, json)| (Some(key), json));
+    items.chain(fields).enumerate().map(|(index, (key, json))| Member { index, key, json })
 }
 
 pub(super) fn quoted(text: &str) -> String {

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::cut::{self, Name};
-use super::{Handle, inert};
+use super::{Handle, cut, inert};
 use crate::json::{self, Fields};
 use crate::wire::Declaration;
 use crate::{limits, text};
@@ -171,12 +170,12 @@ impl Read {
             let holder = outline(first.map_or(json, |item| item.json));
             return Err(format!("none of `fields` is in {holder}; set `path` to the list that you mean"));
         }
-        let units = cut::members(json).enumerate().map(|(number, member)| {
-            let text = match member.name {
-                Name::Key(key) => format!("{{{}:{}}}", cut::quoted(&key), cut::compact(member.json)),
-                Name::Index(_) => cut::compact(member.json),
+        let units = cut::members(json).map(|member| {
+            let text = match member.key {
+                Some(key) => format!("{{{}:{}}}", cut::quoted(&key), cut::compact(member.json)),
+                None => cut::compact(member.json),
             };
-            Unit { number, text: text.into(), offset: None }
+            Unit { number: member.index, text: text.into(), offset: None }
         });
         let is_array = json.starts_with('[');
         Ok(self.pick(if is_array { "items" } else { "keys" }, units, |unit| {
@@ -185,7 +184,7 @@ impl Read {
             }
             let field = cut::members(&unit.text).next().filter(|_| !is_array);
             match field {
-                Some(field) => format!("{}: {}\n", field.name.step(), self.project(field.json)),
+                Some(field) => format!("{}: {}\n", field.step(), self.project(field.json)),
                 None => format!("{}: {}\n", unit.number, self.project(&unit.text)),
             }
         }))
@@ -264,20 +263,20 @@ fn spellings(text: &str) -> Vec<String> {
 /// The value at a JSON pointer without its first slash, or else the step that fails and the value that lacks it.
 fn descend<'a, 'p>(json: &'a str, path: &'p str) -> Result<&'a str, (&'p str, &'a str)> {
     path.split_terminator('/').enumerate().try_fold(json, |holder, (level, step)| {
-        let found = cut::members(holder).find(|member| level < limits::DEPTH && member.name.step() == step);
+        let found = cut::members(holder).find(|member| level < limits::DEPTH && member.step() == step);
         found.map(|member| member.json).ok_or((step, holder))
     })
 }
 
 /// The value of a key, or of keys with dots between them.
 fn field_of<'a>(json: &'a str, field: &str) -> Option<&'a str> {
-    let step = Name::Key(field.to_owned()).step();
+    let step = json::pointer_step(field);
     descend(json, &step).or_else(|_| descend(json, &step.replace('.', "/")).map_err(drop)).ok()
 }
 
 /// What a value is, for a model that looked for something else in it.
 fn outline(json: &str) -> String {
-    let keys: Vec<_> = cut::members(json).take(FIELDS).map(|member| member.name.step()).collect();
+    let keys: Vec<_> = cut::members(json).take(FIELDS).map(|member| member.step()).collect();
     match json.chars().next() {
         Some('{') => format!("an object with the keys {}", text::excerpt(&keys.join(", "), 600)),
         Some('[') => format!("a list of {} items, counted from 0", cut::members(json).count()),

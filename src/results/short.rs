@@ -2,7 +2,7 @@
 //!
 //! It is written anew for each request, so a change to these bytes costs saved conversations their cache.
 
-use super::cut::{self, Member, Name};
+use super::cut::{self, Member};
 use super::{Handle, READ_TOOL, inert};
 use crate::text;
 
@@ -122,7 +122,7 @@ fn of_container(json: &str, sample: Sample<'_>, path: &str, room: usize, levels:
     let mut write = |member: &Member<'_>| {
         let key = key(member);
         let room = share.saturating_sub(text::quarter_tokens(&key) + 1);
-        let path = format!("{path}/{}", member.name.step());
+        let path = format!("{path}/{}", member.step());
         let written = key + &of_json(member.json, &path, room, levels.checked_sub(1)?);
         left = left.checked_sub(text::quarter_tokens(&written) + 1)?;
         Some(written)
@@ -145,10 +145,7 @@ fn of_container(json: &str, sample: Sample<'_>, path: &str, room: usize, levels:
 }
 
 fn key(member: &Member<'_>) -> String {
-    match &member.name {
-        Name::Key(key) => cut::quoted(key) + ":",
-        Name::Index(_) => String::new(),
-    }
+    member.key.as_deref().map_or(String::new(), |key| cut::quoted(key) + ":")
 }
 
 /// The room for each large member, once the small ones have what they need.

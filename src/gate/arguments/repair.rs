@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::sent::quoted;
 use super::shape::{OtherKeys, SchemaShape, Shapes};
 use super::{keys, types};
-use crate::json::Fields;
+use crate::json::{self, Fields};
 use crate::registry::Tool;
 use crate::{limits, text};
 
@@ -68,7 +68,7 @@ impl<'a> Repairer<'a> {
             let converted = types::convert(&mut self.shapes, &shape, value, self.only_reads);
             if let Some(converted) = converted.filter(|converted| !is_listed_already(converted)) {
                 // Values from many strings must not add up past the limits before the whole is measured.
-                self.charge(2 * crate::json::weight(&converted))?;
+                self.charge(2 * json::weight(&converted))?;
                 *value = converted;
                 self.note();
             }
@@ -149,7 +149,7 @@ impl<'a> Repairer<'a> {
 
     fn within<T>(&mut self, key: &str, work: impl FnOnce(&mut Self) -> T) -> T {
         let length = self.path.len();
-        self.path.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
+        self.path.extend(["/", &json::pointer_step(key)]);
         let result = work(self);
         self.path.truncate(length);
         result

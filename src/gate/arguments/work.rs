@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::pattern::{self, Patterns};
 use super::shape;
-use crate::json::Fields;
+use crate::json::{self, Fields};
 use crate::registry::schema;
 use crate::text;
 
@@ -61,21 +61,14 @@ pub(super) fn ensure_bounded(root: &Value, patterns: &Patterns, arguments: &Valu
 
 /// The values in `value`. Reading a long string, as a pattern does, counts as many.
 pub(super) fn size(value: &Value) -> usize {
-    1 + match value {
-        Value::String(text) => text.len() / 256,
-        Value::Array(items) => items.iter().map(size).sum(),
-        Value::Object(map) => map.values().map(size).sum(),
-        _ => 0,
-    }
+    json::total(value, |inner| 1 + inner.as_str().map_or(0, |text| text.len() / 256))
 }
 
 fn text_bytes(value: &Value) -> usize {
-    match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(text_bytes).sum(),
-        Value::Object(map) => map.iter().map(|(key, item)| key.len() + text_bytes(item)).sum(),
-        _ => 0,
-    }
+    json::total(value, |inner| match inner {
+        Value::Object(map) => map.keys().map(String::len).sum(),
+        other => other.as_str().map_or(0, str::len),
+    })
 }
 
 struct Walk<'a> {

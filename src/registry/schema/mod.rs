@@ -175,9 +175,7 @@ pub(crate) fn drop_unreferenced_definitions(schema: &mut Value) {
     let Value::Object(keywords) = schema else { return };
     for key in DEFINITIONS {
         if let Some(Value::Object(named)) = keywords.get_mut(key) {
-            named.retain(|name, _| {
-                used.contains(&format!("/{key}/{}", name.replace('~', "~0").replace('/', "~1")))
-            });
+            named.retain(|name, _| used.contains(&format!("/{key}/{}", json::pointer_step(name))));
             if named.is_empty() {
                 keywords.remove(key);
             }
