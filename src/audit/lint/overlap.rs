@@ -3,11 +3,11 @@
 //! A tool is compared only with a bounded number of others: those with its subject, with its subject less
 //! one word, or with one of its rarest words.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Overlap;
 use super::lexicon::WordId;
-use super::purpose::{ToolPurpose, has};
+use super::purpose::ToolPurpose;
 use crate::text::verbs::Action;
 
 /// How many tools are taken from each group of candidates, on either side of a tool's own place in it.
@@ -26,7 +26,7 @@ const FEWEST_TERMS: usize = 3;
 pub(super) fn find(purposes: &[ToolPurpose<'_>]) -> Vec<Overlap> {
     let weights = Weights::new(purposes);
     let rare: Vec<_> = purposes.iter().map(|purpose| weights.rarest(purpose)).collect();
-    let mut by_subject = HashMap::<(Option<Action>, Vec<WordId>), Vec<usize>>::new();
+    let mut by_subject = HashMap::<(Option<Action>, BTreeSet<WordId>), Vec<usize>>::new();
     let mut by_term = HashMap::<WordId, Vec<usize>>::new();
     for (at, (purpose, rare)) in purposes.iter().zip(&rare).enumerate() {
         by_subject.entry((family(purpose), purpose.subject.clone())).or_default().push(at);
@@ -36,7 +36,7 @@ pub(super) fn find(purposes: &[ToolPurpose<'_>]) -> Vec<Overlap> {
     let mut found = BTreeMap::new();
     for (at, (purpose, rare)) in purposes.iter().zip(&rare).enumerate() {
         let subject = &purpose.subject;
-        let less = |word: &WordId| subject.iter().copied().filter(|term| term != word).collect::<Vec<_>>();
+        let less = |word: &WordId| subject.iter().copied().filter(|term| term != word).collect();
         let subjects = subject.iter().map(less).chain([subject.clone()]);
         let groups = subjects
             .filter_map(|subject| by_subject.get(&(family(purpose), subject)))
@@ -86,8 +86,8 @@ fn judge(a: &ToolPurpose<'_>, b: &ToolPurpose<'_>, weights: &Weights) -> Option<
     }
 
     let (broad, narrow) = if a.subject.len() <= b.subject.len() { (a, b) } else { (b, a) };
-    let extra: Vec<_> = narrow.subject.iter().copied().filter(|&term| !has(&broad.subject, term)).collect();
-    let is_nested = narrow.subject.len() - extra.len() == broad.subject.len();
+    let extra = &narrow.subject - &broad.subject;
+    let is_nested = broad.subject.is_subset(&narrow.subject);
     if is_nested && extra.is_empty() {
         let is_one_and_all = a.is_plural != b.is_plural
             && matches!(a.action, None | Some(Action::Get))
@@ -114,9 +114,8 @@ fn judge(a: &ToolPurpose<'_>, b: &ToolPurpose<'_>, weights: &Weights) -> Option<
 
 /// Whether the name and the description share a word that `other` lacks, as `staged` beside `unstaged`.
 fn is_set_apart(own: &ToolPurpose<'_>, other: &ToolPurpose<'_>) -> bool {
-    own.subject
-        .iter()
-        .any(|&term| has(&own.opening, term) && !has(&other.subject, term) && !has(&other.opening, term))
+    let mut named = own.subject.intersection(&own.opening);
+    named.any(|term| !other.subject.contains(term) && !other.opening.contains(term))
 }
 
 /// The squared inverse document frequency of each term.
@@ -144,9 +143,9 @@ impl Weights {
         shared
     }
 
-    fn cosine(&self, a: &[WordId], b: &[WordId]) -> f64 {
-        let sum = |terms: &[WordId]| terms.iter().map(|&term| self.squares[term]).sum::<f64>();
-        let shared: f64 = a.iter().filter(|&&term| has(b, term)).map(|&term| self.squares[term]).sum();
+    fn cosine(&self, a: &BTreeSet<WordId>, b: &BTreeSet<WordId>) -> f64 {
+        let sum = |terms: &BTreeSet<WordId>| terms.iter().map(|&term| self.squares[term]).sum::<f64>();
+        let shared: f64 = a.intersection(b).map(|&term| self.squares[term]).sum();
         if shared > 0.0 { shared / (sum(a) * sum(b)).sqrt() } else { 0.0 }
     }
 }

@@ -1,6 +1,6 @@
 //! What each tool's name, description and parameters say that it does.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::lexicon::{Lexicon, WordId, action_of, mentions};
 use crate::json::Fields;
@@ -15,12 +15,11 @@ const NAME_TERMS: usize = 12;
 /// Fewer tools can share a word by chance.
 const FEWEST_FOR_A_HABIT: usize = 5;
 
-/// Each list of terms but `direction` is sorted and has no repeats.
 pub(super) struct ToolPurpose<'a> {
     pub tool: &'a Tool,
     pub action: Option<Action>,
     /// The name, less its action and the server's prefix.
-    pub subject: Vec<WordId>,
+    pub subject: BTreeSet<WordId>,
     pub is_plural: bool,
     /// The subject in its order, if the name has a `to`: `miles_to_km` is not `km_to_miles`.
     pub direction: Option<Vec<WordId>>,
@@ -28,11 +27,11 @@ pub(super) struct ToolPurpose<'a> {
     pub is_variant: bool,
     pub is_deprecated: bool,
     /// The description's opening, less what all of the server's tools say.
-    pub opening: Vec<WordId>,
+    pub opening: BTreeSet<WordId>,
     /// The terms of each optional parameter's name.
-    pub options: Vec<Vec<WordId>>,
+    pub options: Vec<BTreeSet<WordId>>,
     /// The terms in the names of the required parameters.
-    pub required: Vec<WordId>,
+    pub required: BTreeSet<WordId>,
     /// The server stands for one product, as its tools' names or descriptions show.
     pub is_branded: bool,
     /// The description has no word beyond the name's and the server's.
@@ -41,9 +40,9 @@ pub(super) struct ToolPurpose<'a> {
 
 /// What one server's tools have in common.
 struct Habits {
-    prefix: Vec<WordId>,
-    boilerplate: Vec<WordId>,
-    server: Vec<WordId>,
+    prefix: BTreeSet<WordId>,
+    boilerplate: BTreeSet<WordId>,
+    server: BTreeSet<WordId>,
     is_branded: bool,
 }
 
@@ -56,10 +55,10 @@ pub(super) fn all(registry: &ToolRegistry) -> Vec<ToolPurpose<'_>> {
             tools.iter().map(|tool| lexicon.prose(text::head(tool.description(), OPENING_BYTES))).collect();
         let server = tools.first().map_or("", |tool| tool.id().server());
         let boilerplate = habitual(openings.iter().cloned());
-        let server_terms = set(lexicon.identifier(server));
+        let server_terms = BTreeSet::from_iter(lexicon.identifier(server));
         let prefix = habitual(names.iter().map(|name| name.iter().copied().take(1).collect()));
         let is_branded = !prefix.is_empty()
-            || server_terms.iter().any(|term| has(&boilerplate, *term))
+            || !server_terms.is_disjoint(&boilerplate)
             || tools.iter().any(|tool| names_product(tool, server));
         let habits = Habits { prefix, boilerplate, server: server_terms, is_branded };
         for ((tool, name), opening) in tools.iter().zip(names).zip(openings) {
@@ -77,13 +76,15 @@ impl<'a> ToolPurpose<'a> {
         habits: &Habits,
         lexicon: &mut Lexicon,
     ) -> Self {
-        opening.retain(|term| !has(&habits.boilerplate, *term) || name.contains(term));
-        let is_news =
-            |term: &WordId| !name.contains(term) && !has(&habits.server, *term) && action_of(*term).is_none();
+        opening.retain(|term| !habits.boilerplate.contains(term) || name.contains(term));
+        let is_news = |term: &WordId| {
+            !name.contains(term) && !habits.server.contains(term) && action_of(*term).is_none()
+        };
         let restates_name = tool.description().len() < OPENING_BYTES && !opening.iter().any(is_news);
 
-        let is_brand = |term: &WordId| habits.is_branded && has(&habits.server, *term);
-        if name.len() > 1 && name.first().is_some_and(|first| has(&habits.prefix, *first) || is_brand(first))
+        let is_brand = |term: &WordId| habits.is_branded && habits.server.contains(term);
+        if name.len() > 1
+            && name.first().is_some_and(|first| habits.prefix.contains(first) || is_brand(first))
         {
             name.remove(0);
         }
@@ -106,11 +107,11 @@ impl<'a> ToolPurpose<'a> {
             direction: mentions(tool.id().name(), "to").then(|| name.clone()),
             is_variant: mentions(tool.id().name(), "with"),
             is_deprecated: mentions(text::head(tool.description(), OPENING_BYTES), "deprecated"),
-            subject: set(name),
+            subject: BTreeSet::from_iter(name),
             is_plural: words::any(tool.id().name(), is_plural),
-            opening: set(opening),
-            options: options.into_iter().map(|key| set(lexicon.identifier(key))).collect(),
-            required: set(required.into_iter().flat_map(|key| lexicon.identifier(key)).collect()),
+            opening: BTreeSet::from_iter(opening),
+            options: options.into_iter().map(|key| BTreeSet::from_iter(lexicon.identifier(key))).collect(),
+            required: required.into_iter().flat_map(|key| lexicon.identifier(key)).collect(),
             is_branded: habits.is_branded,
             restates_name,
         }
@@ -136,12 +137,12 @@ impl<'a> ToolPurpose<'a> {
 }
 
 /// The terms, other than actions, that at least nine in ten of the lists have.
-fn habitual(lists: impl ExactSizeIterator<Item = Vec<WordId>>) -> Vec<WordId> {
+fn habitual(lists: impl ExactSizeIterator<Item = Vec<WordId>>) -> BTreeSet<WordId> {
     let needed = (lists.len() * 9).div_ceil(10).max(FEWEST_FOR_A_HABIT);
     let mut counts = HashMap::<WordId, usize>::new();
-    lists.flat_map(set).for_each(|term| *counts.entry(term).or_default() += 1);
+    lists.flat_map(BTreeSet::from_iter).for_each(|term| *counts.entry(term).or_default() += 1);
     let common = counts.into_iter().filter(|&(term, count)| count >= needed && action_of(term).is_none());
-    set(common.map(|(term, _)| term).collect())
+    common.map(|(term, _)| term).collect()
 }
 
 /// Whether the description has a word of the server's name as a proper noun, in the middle of a sentence.
@@ -161,14 +162,4 @@ fn names_product(tool: &Tool, server: &str) -> bool {
 
 fn is_plural(word: &str, kind: Kind) -> bool {
     kind == Kind::Content && word.ends_with('s') && !word.ends_with("ss") && word != "details"
-}
-
-pub(super) fn has(terms: &[WordId], term: WordId) -> bool {
-    terms.binary_search(&term).is_ok()
-}
-
-fn set(mut terms: Vec<WordId>) -> Vec<WordId> {
-    terms.sort_unstable();
-    terms.dedup();
-    terms
 }
