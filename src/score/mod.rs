@@ -36,7 +36,7 @@ pub use usage::Usage;
 pub use vectors::Vectors;
 pub(crate) use visibility::{Visibility, top};
 
-/// No lock in this module guards an invariant that a panic could break.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+/// For a mutex that guards no invariant that a panic could break.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

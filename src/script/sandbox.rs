@@ -5,24 +5,19 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::turn::{Fault, Host, Resume, Turn};
 use super::worker::Process;
 use super::{Limits, engine};
+use crate::score::lock;
 
 /// What the host can reach even while the engine is stuck.
 #[derive(Debug, Default)]
 struct EngineState {
     stopped: AtomicBool,
     output: Mutex<String>,
-}
-
-impl EngineState {
-    fn output(&self) -> MutexGuard<'_, String> {
-        self.output.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Dropping a sandbox stops its engine.
@@ -69,7 +64,7 @@ impl Sandbox {
         let started = Instant::now();
         // An engine that has left has said why, or is found missing below.
         let _ = self.resumes.send(resume);
-        let turn = self.turns.get_mut().unwrap_or_else(PoisonError::into_inner).recv_timeout(*time_left);
+        let turn = lock(&self.turns).recv_timeout(*time_left);
         *time_left = time_left.saturating_sub(started.elapsed());
         match turn {
             Ok(turn) => turn,
@@ -82,7 +77,7 @@ impl Sandbox {
     pub fn into_output(self) -> String {
         let shared = Arc::clone(&self.shared);
         drop(self);
-        std::mem::take(&mut shared.output())
+        std::mem::take(&mut lock(&shared.output))
     }
 }
 
@@ -98,7 +93,7 @@ impl Host for EngineEnd {
     }
 
     fn print(&self, line: &str) {
-        self.shared.output().extend([line, "\n"]);
+        lock(&self.shared.output).extend([line, "\n"]);
     }
 
     fn end_turn(&self, turn: Turn) {

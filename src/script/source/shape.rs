@@ -83,7 +83,7 @@ fn is_called_in_comment(code: &str, name: &str) -> bool {
 
 /// Whether an expression is or calls a function of the script's own, or else calls and assigns nothing.
 fn is_answer(expression: &Statement<'_>, statements: &[Statement<'_>]) -> bool {
-    let mut words = expression.tokens().iter().map(|token| token.text).skip_while(|word| *word == "await");
+    let mut words = expression.0.iter().map(|token| token.text).skip_while(|word| *word == "await");
     let Some(first) = words.next() else { return false };
     matches!(first, "(" | "async" | "function" | "JSON")
         || statements.iter().any(|statement| statement.function_name() == Some(first))
@@ -106,7 +106,7 @@ fn without_module_syntax(code: &str) -> String {
 }
 
 fn module_syntax(code: &str, statement: &Statement<'_>, exports_once: bool) -> Option<Range<usize>> {
-    let words: Vec<_> = statement.tokens().iter().map(|token| token.text).collect();
+    let words: Vec<_> = statement.0.iter().map(|token| token.text).collect();
     let span = statement.span();
     let inside_braces = || Some(code.get(span.clone())?.split_once('{')?.1.rsplit_once('}')?.0);
     let names =
@@ -126,5 +126,5 @@ fn module_syntax(code: &str, statement: &Statement<'_>, exports_once: bool) -> O
         ["module", ".", "exports", "=", ..] | ["exports", ".", _, "=", ..] => 4,
         _ => return None,
     };
-    Some(span.start..statement.tokens().get(length - 1)?.end())
+    Some(span.start..statement.0.get(length - 1)?.end())
 }

@@ -14,7 +14,7 @@ const VARIABLES: [&str; 3] = ["const", "let", "var"];
 const OTHER_STATEMENTS: [&str; 5] = ["break", "continue", "import", "return", "throw"];
 
 /// A statement, as its tokens outside any brackets and without its semicolon.
-pub(super) struct Statement<'a>(Vec<Token<'a>>);
+pub(super) struct Statement<'a>(pub Vec<Token<'a>>);
 
 pub(super) fn statements(code: &str) -> Vec<Statement<'_>> {
     let mut all = Vec::new();
@@ -50,10 +50,6 @@ impl<'a> Statement<'a> {
         };
         let starts_operand = next.kind == TokenKind::Word || next.text.starts_with(['"', '\'']);
         (last.text == "}" && self.is_block()) || (is_new_line && last.can_end_expression() && starts_operand)
-    }
-
-    pub fn tokens(&self) -> &[Token<'a>] {
-        &self.0
     }
 
     pub fn span(&self) -> Range<usize> {

@@ -98,9 +98,7 @@ impl<'a> Tokens<'a> {
                 (TokenKind::Comment, rest.split_at(2).1.find("*/").map_or(rest.len(), |at| at + 4))
             }
             '/' if self.expects_operand => (TokenKind::Literal, literal_length(rest, b'/')),
-            '"' => (TokenKind::Literal, literal_length(rest, b'"')),
-            '\'' => (TokenKind::Literal, literal_length(rest, b'\'')),
-            '`' => (TokenKind::Literal, literal_length(rest, b'`')),
+            '"' | '\'' | '`' => (TokenKind::Literal, literal_length(rest, first as u8)),
             '}' if self.open.last() == Some(&true) => (TokenKind::Literal, literal_length(rest, b'`')),
             '\\' if ["\\n", "\\r", "\\t"].into_iter().any(|escape| is_escape(rest, escape)) => {
                 (TokenKind::Space, 2)

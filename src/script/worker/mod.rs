@@ -8,7 +8,7 @@ mod serve;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{env, io, thread};
 
 pub(super) use process::Process;
@@ -16,6 +16,7 @@ pub(super) use process::Process;
 use super::sandbox::Sandbox;
 use super::{Limits, Script};
 use crate::error::{Error, ErrorKind, Result};
+use crate::score::lock;
 use crate::wire::ToolCall;
 
 /// The last argument of every worker. A program that does not know it most likely refuses to start.
@@ -160,7 +161,7 @@ impl Workers {
     /// The idle worker, with a new one started in its place.
     fn take_spare(&self) -> Option<Process> {
         let (spare, next) = (self.spare.as_ref()?, self.spawn().ok());
-        let mut taken = std::mem::replace(&mut *spare.lock().unwrap_or_else(PoisonError::into_inner), next)?;
+        let mut taken = std::mem::replace(&mut *lock(spare), next)?;
         taken.is_alive().then_some(taken)
     }
 

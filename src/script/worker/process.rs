@@ -4,12 +4,13 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::process::{Child, Command};
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::messages::{self, FromHost, FromWorker, GREETING, Job, VERSION};
+use crate::score::lock;
 use crate::script::Limits;
 use crate::script::meter::ScriptMeter;
 use crate::script::sandbox::EngineEnd;
@@ -74,7 +75,7 @@ impl Drop for Process {
         // These fail only if the worker is gone already.
         let _ = self.child.kill();
         let _ = self.child.wait();
-        if let Some(relay) = self.relay.get_mut().unwrap_or_else(PoisonError::into_inner).take()
+        if let Some(relay) = lock(&self.relay).take()
             && !matches!(relay.started.recv_timeout(RELAY_TIMEOUT), Err(RecvTimeoutError::Timeout))
         {
             let _ = relay.thread.join();
