@@ -72,10 +72,7 @@ fn by_words(access: &Access<'_>, ranking: &Ranking<'_>, query: &str, scores: &[f
 fn knows_subject(ranking: &Ranking<'_>, query: &str) -> bool {
     let is_verb = |piece: &&str| {
         let mut is_verb = false;
-        words::each(piece, |word, kind| {
-            is_verb = kind == Kind::Content
-                && (english::is_vague(word) || verbs::meaning(&words::stem(word)).is_some());
-        });
+        words::each(piece, |word, kind| is_verb = kind == Kind::Content && names_no_subject(word));
         is_verb && piece.chars().all(char::is_alphabetic)
     };
     let (verbs, subjects): (Vec<_>, Vec<_>) = query.split_whitespace().partition(is_verb);
@@ -83,6 +80,10 @@ fn knows_subject(ranking: &Ranking<'_>, query: &str) -> bool {
     verbs.is_empty()
         || words::content_stems(&subjects).is_empty()
         || ranking.lexical.visibility().best(&ranking.lexical_scores(&subjects)) >= MENTIONED
+}
+
+pub(super) fn names_no_subject(word: &str) -> bool {
+    english::is_vague(word) || verbs::meaning(&words::stem(word)).is_some()
 }
 
 /// The stems of the texts that say what a tool is for.

@@ -150,23 +150,22 @@ fn offer(
             && shown.prompt.placement(shown.options, tool) == Placement::Text)
             .then(|| shown.options.definition_text(tool))
     };
-    let offered: Vec<_> = tools
-        .iter()
-        .map(|&(tool, reason)| (Loaded::delivered(shown.options, tool, reason), text_of(tool)))
-        .collect();
-
+    let (mut offered, mut texts) = (Vec::new(), Vec::new());
+    for &(tool, reason) in tools {
+        let text = text_of(tool);
+        let proof = text.as_deref().map(Proof::of);
+        offered.push(Loaded { proof, ..Loaded::delivered(shown.options, tool, reason) });
+        texts.extend(text);
+    }
     let loaded = shown.options.wording.list(Phrase::Loaded, tools.iter().map(|(tool, _)| tool.wire_name()));
-    let definitions =
-        shown.prompt.framed(shown.options, offered.iter().filter_map(|(_, text)| text.clone()).collect());
+    let definitions = shown.prompt.framed(shown.options, texts);
     let text =
         loaded.iter().chain(&lines).chain([&definitions]).map(String::as_str).collect::<Vec<_>>().join("\n");
     let mut reply = call.reply(text.trim_end());
     reply.loaded = tools.iter().map(|(tool, _)| tool.id().clone()).collect();
     reply.revealed = revealed.iter().map(|tool| shown.options.declaration(tool, Purpose::Deferred)).collect();
     let notes = if has_text { Vec::new() } else { [lines, shown.options.stubs(&revealed)].concat() };
-    let with_proof =
-        |(loaded, text): (Loaded, Option<String>)| Loaded { proof: text.as_deref().map(Proof::of), ..loaded };
-    shown.prompt.offers.add(sent, offered.into_iter().map(with_proof).collect(), notes);
+    shown.prompt.offers.add(sent, offered, notes);
     reply
 }
 

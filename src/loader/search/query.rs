@@ -258,11 +258,9 @@ fn is_identifier(word: &str) -> bool {
 
 /// Whether a word is `server/…` for a server that the model may know of.
 fn has_server(access: &Access<'_>, word: &str) -> bool {
-    let Some((server, _)) = word.split_once('/') else { return false };
-    let (tools, opening) = (access.tools(), format!("{server}/"));
-    let start = tools.partition_point(|tool| tool.id().as_str() < opening.as_str());
-    let mut own = tools.iter().enumerate().skip(start).take_while(|(_, tool)| tool.id().server() == server);
-    own.any(|(at, _)| access.may_name(at))
+    let registry = access.gate.registry();
+    let server = word.split_once('/').and_then(|(server, _)| registry.server_number(server));
+    server.is_some_and(|server| registry.positions_of(server).any(|tool| access.may_name(tool)))
 }
 
 /// Whether a word could be a name that stands out from plain words.

@@ -1,10 +1,9 @@
 //! The tools to suggest for a name that none has.
 
-use super::typos;
+use super::{fit, typos};
 use crate::gate::Access;
 use crate::registry::{Tool, names};
-use crate::text::words::{self, Kind};
-use crate::text::{english, verbs};
+use crate::text::words;
 use crate::{limits, score};
 
 const SUGGESTIONS: usize = 3;
@@ -53,11 +52,8 @@ fn worded_alike(access: &Access<'_>, name: &str) -> Vec<usize> {
     let text =
         typos::correct(access, name, |tool| [tool.id().as_str(), ""]).map_or(name.to_owned(), |it| it.text);
     let asked = words::content_stems(&text);
-    let mut subjects = Vec::new();
-    words::each(&text, |word, kind| {
-        let stem = words::stem(word);
-        let is_verb = english::is_vague(word) || verbs::meaning(&stem).is_some();
-        subjects.extend((matches!(kind, Kind::Content | Kind::Pair) && !is_verb).then(|| stem.into_owned()));
+    let subjects = words::filter_map(&text, |word, kind| {
+        (kind.is_content() && !fit::names_no_subject(word)).then(|| words::stem(word).into_owned())
     });
     let is_among = |stem: &String, own: &[String]| {
         own.iter().any(|own| own == stem || (stem.len() > 3 && own.starts_with(stem)))

@@ -22,8 +22,7 @@ pub(super) struct Corrected {
 
 /// Replaces each word that no listed tool has with the closest in the `texts` of those tools, if one is close.
 pub(super) fn correct(access: &Access<'_>, query: &str, texts: fn(&Tool) -> [&str; 2]) -> Option<Corrected> {
-    let mut asked = Vec::new();
-    words::each(query, |word, kind| asked.extend((kind == Kind::Content).then(|| word.to_owned())));
+    let asked = words::filter_map(query, |word, kind| (kind == Kind::Content).then(|| word.to_owned()));
     if asked.len() > MAX_WORDS {
         return None;
     }
