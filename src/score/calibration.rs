@@ -123,16 +123,7 @@ impl Calibration {
         Self::built_in(include_str!("weights/tfidf.json"))
     }
 
-    #[cfg(feature = "embedding")]
-    pub(crate) fn embedding() -> Self {
-        Self::built_in(include_str!("weights/embedding.json"))
-    }
-
-    pub(crate) fn hybrid() -> Self {
-        Self::built_in(include_str!("weights/hybrid.json"))
-    }
-
-    fn built_in(text: &str) -> Self {
+    pub(super) fn built_in(text: &str) -> Self {
         Self::from_json(text).expect("the built-in weights are valid")
     }
 

@@ -117,7 +117,8 @@ impl IntentScorer for Hybrid {
 
     fn calibration(&self) -> Option<Calibration> {
         // A scorer without weights of its own may score on any scale.
-        self.scorers.iter().all(|scorer| scorer.calibration().is_some()).then(Calibration::hybrid)
+        let is_calibrated = self.scorers.iter().all(|scorer| scorer.calibration().is_some());
+        is_calibrated.then(|| Calibration::built_in(include_str!("weights/hybrid.json")))
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {

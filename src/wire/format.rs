@@ -238,8 +238,10 @@ pub(crate) trait Wire {
     /// `usage` is the response's object with the counts.
     fn usage(&self, usage: &Value, response: &Value) -> Option<TokenUsage>;
 
-    /// Whether a reply may carry `image`, whatever the model.
-    fn takes_image(&self, image: &Image, reply: &Reply) -> bool;
+    /// Whether a reply may carry `image`, whatever the model. The default is OpenAI's limit, 20 MB of data.
+    fn takes_image(&self, image: &Image, _reply: &Reply) -> bool {
+        image.base64.len() <= 20_000_000 / 3 * 4
+    }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value>;
 }

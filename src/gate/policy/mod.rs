@@ -54,7 +54,7 @@ pub struct Policy {
     #[serde(deserialize_with = "known_version")]
     version: u32,
     /// What each role is granted. With this key present, an agent needs one of these roles.
-    #[serde(deserialize_with = "some_without_repeats", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "without_repeats", skip_serializing_if = "Option::is_none")]
     pub(crate) roles: Option<BTreeMap<String, Role>>,
     /// What tools require and carry. All rules that match a tool apply to it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -343,9 +343,9 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
 }
 
 /// serde lets the last of two equal keys win, which would silently discard a role's limits.
-fn without_repeats<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
+fn without_repeats<'de, D: Deserializer<'de>, V: Deserialize<'de>, M: From<BTreeMap<String, V>>>(
     deserializer: D,
-) -> Result<BTreeMap<String, V>, D::Error> {
+) -> Result<M, D::Error> {
     struct Entries<V>(PhantomData<V>);
     impl<'de, V: Deserialize<'de>> de::Visitor<'de> for Entries<V> {
         type Value = BTreeMap<String, V>;
@@ -365,11 +365,5 @@ fn without_repeats<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
             Ok(map)
         }
     }
-    deserializer.deserialize_map(Entries(PhantomData))
-}
-
-fn some_without_repeats<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<BTreeMap<String, Role>>, D::Error> {
-    without_repeats(deserializer).map(Some)
+    deserializer.deserialize_map(Entries(PhantomData)).map(M::from)
 }

@@ -349,7 +349,7 @@ impl IntentScorer for EmbeddingScorer {
     }
 
     fn calibration(&self) -> Option<Calibration> {
-        Some(Calibration::embedding())
+        Some(Calibration::built_in(include_str!("../weights/embedding.json")))
     }
 
     fn texts_to_embed(&self, text: &str) -> Vec<String> {

@@ -63,9 +63,8 @@ pub(super) fn flatten(root: &mut Value) {
         })
         .collect();
     let always = schema::closure(root, vec![root], |branch| branch.list("allOf").iter().collect());
-    let mut seen = BTreeSet::new();
     let required = always.iter().flat_map(|branch| branch.list("required")).filter_map(Value::as_str);
-    let required: Vec<_> = required.filter(|name| seen.insert(*name)).map(Value::from).collect();
+    let required = text::distinct(required.map(str::to_owned));
     let describe = |branch: &Value| {
         let required = schema::target(root, branch).unwrap_or(branch).list("required");
         let names: Vec<_> = required.iter().filter_map(Value::as_str).collect();

@@ -13,8 +13,8 @@ use super::message::{WEB_SEARCH, speaker, text_of, tokens_of};
 use super::response::{each_mut, prune};
 use super::stream::Assembly;
 use super::{
-    Caching, Capabilities, Declaration, Digest, Ending, Image, Item, ItemCall, Profile, Reply, Speaker,
-    TokenUsage, ToolCall, Wire, body, claude, usage,
+    Caching, Capabilities, Declaration, Digest, Ending, Item, ItemCall, Profile, Reply, Speaker, TokenUsage,
+    ToolCall, Wire, body, claude, usage,
 };
 use crate::json::{self, Fields};
 
@@ -189,10 +189,6 @@ impl Wire for Chat {
         // llama.cpp may report its cache only among its timings.
         let timed = usage::count(response, &["/timings/cache_n"]).filter(|_| counts.cache_read == 0);
         Some(timed.map_or(counts, |cache_read| TokenUsage { cache_read, ..counts }.without_overlap()))
-    }
-
-    fn takes_image(&self, image: &Image, _: &Reply) -> bool {
-        image.base64.len() <= super::responses::IMAGE_BYTES
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {

@@ -23,8 +23,6 @@ pub(crate) const NATIVE_SEARCH: &str = "tool_search";
 pub(super) const SEARCH_CALL: &str = "tool_search_call";
 const CUSTOM_CALL: &str = "custom_tool_call";
 const APPROVAL_REQUEST: &str = "mcp_approval_request";
-/// The most base64 in one image, which is 20 MB of data.
-pub(super) const IMAGE_BYTES: usize = 20_000_000 / 3 * 4;
 
 /// OpenAI's own tools that run on the host: the type of a call, the name given to it, and the field with its arguments.
 /// Without a field, the arguments are the whole item.
@@ -239,10 +237,6 @@ impl Wire for Responses {
 
     fn usage(&self, usage: &Value, _: &Value) -> Option<TokenUsage> {
         usage::of_openai(usage, ["input", "output"])
-    }
-
-    fn takes_image(&self, image: &Image, _: &Reply) -> bool {
-        image.base64.len() <= IMAGE_BYTES
     }
 
     fn replies(&self, replies: &[Reply]) -> Vec<Value> {
