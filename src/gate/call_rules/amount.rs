@@ -1,7 +1,6 @@
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Number;
 
 const DECIMALS: usize = 18;
@@ -9,7 +8,8 @@ const ONE: i128 = 10_i128.pow(DECIMALS as u32);
 
 /// A decimal number that adds and compares exactly, so that 0.1 and 0.2 stay within a limit of 0.3.
 /// It holds every 64-bit integer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct Amount(i128);
 
 impl Amount {
@@ -20,7 +20,7 @@ impl Amount {
         match number.as_i128() {
             Some(whole) => whole.checked_mul(ONE).map(Self),
             // This prints the shortest decimal that reads back as the same float, which is what was written.
-            None => number.as_f64()?.to_string().parse().ok(),
+            None => number.as_f64()?.to_string().try_into().ok(),
         }
     }
 
@@ -35,11 +35,11 @@ impl Amount {
     }
 }
 
-impl FromStr for Amount {
-    type Err = std::num::ParseIntError;
+impl TryFrom<String> for Amount {
+    type Error = std::num::ParseIntError;
 
-    fn from_str(decimal: &str) -> Result<Self, Self::Err> {
-        let (whole, fraction) = decimal.split_once('.').unwrap_or((decimal, ""));
+    fn try_from(decimal: String) -> Result<Self, Self::Error> {
+        let (whole, fraction) = decimal.split_once('.').unwrap_or((&decimal, ""));
         let digits =
             if fraction.len() <= DECIMALS { format!("{whole}{fraction:0<DECIMALS$}") } else { String::new() };
         digits.parse().map(Self)
@@ -63,12 +63,6 @@ impl Serialize for Amount {
     }
 }
 
-impl<'de> Deserialize<'de> for Amount {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::Amount;
@@ -88,7 +82,7 @@ mod tests {
             ("18446744073709551615", "18446744073709551615"),
         ] {
             assert_eq!(amount(json).unwrap().to_string(), text);
-            assert_eq!(text.parse().ok(), amount(json));
+            assert_eq!(text.to_owned().try_into().ok(), amount(json));
         }
         assert_eq!(Some(amount("0.1").unwrap().plus(amount("0.2").unwrap())), amount("0.3"));
         assert_eq!([amount("1e21"), amount("1e308"), amount("1e-19")], [None; 3]);
