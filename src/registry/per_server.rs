@@ -22,13 +22,7 @@ impl<T> PerServer<T> {
         let kept = self.kept_in(registry).enumerate();
         let values =
             kept.map(|(server, kept)| kept.map_or_else(|| Arc::new(make(server)), |(_, kept)| kept.clone()));
-        Self::new(registry, values.collect())
-    }
-
-    /// `values` has one for each server.
-    pub fn new(registry: &ToolRegistry, values: Vec<Arc<T>>) -> Self {
-        debug_assert_eq!(values.len(), registry.server_count());
-        Self { registry: registry.clone(), values }
+        Self { registry: registry.clone(), values: values.collect() }
     }
 
     /// For each server of another registry, its number and value here, if its description and tools are unchanged.

@@ -296,12 +296,12 @@ impl EmbeddingScorer {
 impl IntentScorer for EmbeddingScorer {
     fn index(&self, registry: &ToolRegistry) -> Result<Box<dyn IntentScorer>> {
         self.validate()?;
-        // For each server: its rows if it is unchanged, or else its texts.
+        // An unchanged server keeps its rows, so its texts are not needed.
         let servers = self.rows.kept_in(registry).zip(registry.by_server());
-        let servers: Vec<_> = servers
-            .map(|(kept, tools)| kept.map(|(_, rows)| rows).ok_or_else(|| self.texts(tools)))
+        let by_server: Vec<_> = servers
+            .map(|(kept, tools)| if kept.is_some() { Vec::new() } else { self.texts(tools) })
             .collect();
-        let texts = || servers.iter().filter_map(|server| server.as_ref().err()).flatten();
+        let texts = || by_server.iter().flatten();
         // Another thread's indexing may drop a spare vector meanwhile, so look again after embedding.
         loop {
             let unknown = self.unknown(texts());
@@ -310,13 +310,11 @@ impl IntentScorer for EmbeddingScorer {
             }
             let mut store = lock(&self.store);
             let row = |text: &ToolText| Some((text.tool, store.get(&text.key)?.clone()));
-            let rows = servers.iter().map(|server| match server {
-                Ok(kept) => Some(Arc::clone(kept)),
-                Err(texts) => texts.iter().map(row).collect::<Option<Rows>>().map(Arc::new),
-            });
-            if let Some(rows) = rows.collect::<Option<Vec<_>>>() {
+            if texts().all(|text| store.get(&text.key).is_some()) {
+                let rows_of = |server: usize| by_server[server].iter().filter_map(row).collect();
+                let rows = Arc::new(self.rows.for_registry(registry, rows_of));
                 store.settle(texts().map(|text| text.key));
-                return Ok(Box::new(Self { rows: Arc::new(PerServer::new(registry, rows)), ..self.clone() }));
+                return Ok(Box::new(Self { rows, ..self.clone() }));
             }
         }
     }
