@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::add_note;
 use crate::registry::schema;
@@ -16,16 +16,10 @@ pub(super) fn cut(schema: &mut Value, allows_recursion: bool) {
         .into_iter()
         .filter(|inner| inner.get("$ref").is_some() && schema::target(schema, inner).is_none());
     unusable.extend(dangling.filter_map(reference_address));
-    // In a pass of its own, since other edits move the schemas that these addresses name.
+    // An edit moves only the schema's own keywords, so the addresses in the schemas yet to come still hold.
     schema::edit_each(schema, &mut |keywords| {
-        if let Some(reference) =
-            keywords.get_mut("$ref").filter(|found| unusable.contains(&std::ptr::from_ref::<Value>(found)))
-        {
-            *reference = json!({"cut": reference.take()});
-        }
-    });
-    schema::edit_each(schema, &mut |keywords| {
-        if let Some(reference) = keywords.get("$ref").and_then(|reference| reference.get("cut")) {
+        let is_unusable = |reference: &&Value| unusable.contains(&std::ptr::from_ref(*reference));
+        if let Some(reference) = keywords.get("$ref").filter(is_unusable) {
             let target = text::excerpt(reference.as_str().unwrap_or("another schema"), 200);
             let note = format!("Has the shape of {target}.");
             keywords.remove("$ref");
