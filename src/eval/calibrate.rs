@@ -69,13 +69,15 @@ impl Calibrator {
         }
         let mut tasks: Vec<_> = suite.tasks().iter().enumerate().collect();
         tasks.sort_by_key(|&(position, _)| xxh3_64(&(position as u64).to_le_bytes()));
-        let mut moments = Vec::new();
+        let (mut moments, permitted) = (Vec::new(), vec![true; gate.registry().tools().len()]);
         for (position, task) in tasks {
             if moments.len() >= MAX_MOMENTS {
                 break;
             }
             each_request(task, |conversation, turn, done| {
-                let matrix = gate.predictor.matrix(&gate.ranker, conversation)?;
+                let matrix = gate.predictor.matrix(gate.ranker.unrestricted(), conversation, &permitted);
+                // TF-IDF's signals must not be taken for the scorer's own.
+                matrix.fallback.clone().map_or(Ok(()), Err)?;
                 let mut labels = vec![0.0; matrix.candidates.len()];
                 for (distance, step) in turn.steps[done..].iter().enumerate().rev() {
                     if let Some(at) = matrix.position(names::exact(gate.registry(), step.tool.as_str())?) {

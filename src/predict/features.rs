@@ -4,6 +4,7 @@
 use super::context::ScoredContext;
 use super::evidence::Evidence;
 use super::signals::DIRECT;
+use crate::error::Error;
 use crate::score::Calibration;
 use crate::score::calibration::{FIRST_PASS, RELATIONS};
 
@@ -14,6 +15,8 @@ const FLOOR: f32 = 0.02;
 #[derive(Default)]
 pub(crate) struct FeatureMatrix {
     pub candidates: Vec<FeatureRow>,
+    /// Why the signals are TF-IDF's, and so take its weights in place of any others.
+    pub fallback: Option<Error>,
 }
 
 pub(crate) struct FeatureRow {
@@ -39,7 +42,7 @@ impl FeatureMatrix {
                 suppliers: context.pending_suppliers(evidence.tool).collect(),
             }));
         }
-        Self { candidates }
+        Self { candidates, fallback: context.fallback.clone() }
     }
 
     pub fn position(&self, tool: usize) -> Option<usize> {
@@ -75,6 +78,7 @@ impl FeatureMatrix {
 
     /// Each candidate's probability.
     pub fn chances(&self, calibration: &Calibration) -> Vec<f32> {
+        let calibration = if self.fallback.is_some() { &Calibration::tfidf() } else { calibration };
         let relations = self.relations(&calibration.direct);
         relations.iter().map(|signals| chance(weigh(signals, &calibration.relations))).collect()
     }
@@ -82,6 +86,7 @@ impl FeatureMatrix {
     /// What each signal adds to the logarithm of the odds of `tool`, most first, if it is a candidate.
     pub fn explain(&self, calibration: &Calibration, tool: usize) -> Vec<(String, f32)> {
         let Some(at) = self.position(tool) else { return Vec::new() };
+        let calibration = if self.fallback.is_some() { &Calibration::tfidf() } else { calibration };
         let relations = self.relations(&calibration.direct)[at];
         let (_, carried) =
             calibration.weights().find(|&(name, _)| name == FIRST_PASS).expect("it is a signal");

@@ -81,7 +81,7 @@ impl Predictor {
         let probabilities = calibration.map(|calibration| {
             let evidence = Evidence::by_server(&context);
             let matrix = FeatureMatrix::of(&context, &evidence);
-            let mut chances = matrix.chances(&fitting(calibration, &context));
+            let mut chances = matrix.chances(calibration);
             grounds::weigh(&ranking, &context.turns, &evidence, own_tools, &mut chances);
             let mut probabilities = nothing();
             for (candidate, chance) in matrix.candidates.iter().zip(chances) {
@@ -100,35 +100,15 @@ impl Predictor {
         text::distinct(scored.flat_map(|text| ranker.texts_to_embed(text)))
     }
 
-    /// The signals behind one tool's prediction, with what each adds to the logarithm of its odds.
-    pub fn explain(
+    /// The signals from which [`Self::predict`] works out its chances.
+    pub fn matrix(
         &self,
         ranking: Ranking<'_>,
-        calibration: Option<&Calibration>,
         conversation: &Conversation<'_>,
         permitted: &[bool],
-        tool: usize,
-    ) -> Vec<(String, f32)> {
-        let Some(calibration) = calibration else { return Vec::new() };
+    ) -> FeatureMatrix {
         let context = ScoredContext::of(self, &ranking, conversation, permitted);
-        let Some(context) = context else { return Vec::new() };
-        let matrix = FeatureMatrix::of(&context, &Evidence::by_server(&context));
-        matrix.explain(&fitting(calibration, &context), tool)
-    }
-
-    /// The signals that a calibration is fitted to.
-    ///
-    /// # Errors
-    /// If the scorer fails, since TF-IDF's signals would then be taken for its own.
-    #[cfg(feature = "eval")]
-    pub fn matrix(&self, ranker: &Ranker, conversation: &Conversation<'_>) -> Result<FeatureMatrix, Error> {
-        let permitted = vec![true; self.registry().tools().len()];
-        let ranking = ranker.unrestricted();
-        let Some(context) = ScoredContext::of(self, &ranking, conversation, &permitted) else {
-            return Ok(FeatureMatrix::default());
-        };
-        let matrix = FeatureMatrix::of(&context, &Evidence::by_server(&context));
-        context.fallback.map_or(Ok(matrix), Err)
+        context.map(|context| FeatureMatrix::of(&context, &Evidence::by_server(&context))).unwrap_or_default()
     }
 
     fn registry(&self) -> &ToolRegistry {
@@ -139,11 +119,6 @@ impl Predictor {
         let (server, place) = self.servers.of_tool(tool);
         server.tools[place].get_or_init(|| Box::new(ToolTraits::of(&self.registry().tools()[tool])))
     }
-}
-
-/// The weights for the scorer that did the scoring.
-fn fitting(calibration: &Calibration, context: &ScoredContext<'_>) -> Calibration {
-    if context.fallback.is_some() { Calibration::tfidf() } else { calibration.clone() }
 }
 
 /// Each tool's best fit with the request, an offer that the user took up, or the latest result.

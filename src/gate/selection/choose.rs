@@ -76,17 +76,15 @@ impl Access<'_> {
         holdings: &Holdings,
         id: &str,
     ) -> Result<Explanation> {
-        let (predictor, calibration) = (&self.gate.predictor, self.gate.calibration.as_deref());
         let tool = crate::registry::names::find(self.gate.registry(), id)?;
         let decision = self.select(conversation, holdings).decision_at(tool);
         let allowed: Vec<_> = (0..self.tools().len()).map(|tool| self.allows(tool)).collect();
         let ranking = self.ranking();
-        Ok(Explanation {
-            decision,
-            denial: self.cause(tool),
-            terms: ranking.explain(conversation.request(), tool),
-            signals: predictor.explain(ranking, calibration, conversation, &allowed, tool),
-        })
+        let terms = ranking.explain(conversation.request(), tool);
+        let signals = self.gate.calibration.as_ref().map(|calibration| {
+            self.gate.predictor.matrix(ranking, conversation, &allowed).explain(calibration, tool)
+        });
+        Ok(Explanation { decision, denial: self.cause(tool), terms, signals: signals.unwrap_or_default() })
     }
 
     /// Offers the pinned and wanted tools and their companions, whatever they cost. Returns the tokens that are left.
