@@ -19,14 +19,14 @@ impl<T> PerServer<T> {
 
     /// The values for another registry. `make` gets the number of each server that is new or has changed.
     pub fn for_registry(&self, registry: &ToolRegistry, mut make: impl FnMut(usize) -> T) -> Self {
-        let kept = self.kept_in(registry).enumerate();
-        let values =
-            kept.map(|(server, kept)| kept.map_or_else(|| Arc::new(make(server)), |(_, kept)| kept.clone()));
+        let values = self.kept_in(registry).enumerate().map(|(server, kept)| {
+            kept.map_or_else(|| Arc::new(make(server)), |kept| self.values[kept].clone())
+        });
         Self { registry: registry.clone(), values: values.collect() }
     }
 
-    /// For each server of another registry, its number and value here, if its description and tools are unchanged.
-    pub fn kept_in(&self, registry: &ToolRegistry) -> impl Iterator<Item = Option<(usize, &Arc<T>)>> {
+    /// For each server of another registry, its number here, if its description and tools are unchanged.
+    pub fn kept_in(&self, registry: &ToolRegistry) -> impl Iterator<Item = Option<usize>> {
         (0..registry.server_count()).map(move |server| {
             let (name, tools) = (registry.server_name(server), registry.tools_of(server));
             let number = self.registry.server_number(name)?;
@@ -34,7 +34,7 @@ impl<T> PerServer<T> {
             let is_unchanged = tools.len() == before.len()
                 && tools.iter().zip(before).all(|(tool, before)| is_same(tool, before))
                 && registry.server_description(name) == self.registry.server_description(name);
-            is_unchanged.then(|| (number, &self.values[number]))
+            is_unchanged.then_some(number)
         })
     }
 

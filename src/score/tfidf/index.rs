@@ -35,7 +35,7 @@ impl LexicalIndex {
         });
         let fresh = Arc::new(builder.finish());
         let places = firsts.into_iter().zip(self.servers.kept_in(registry)).map(|(first, kept)| {
-            kept.map_or_else(|| (fresh.clone(), first), |(number, _)| self.places[number].clone())
+            kept.map_or_else(|| (fresh.clone(), first), |number| self.places[number].clone())
         });
         let mut index = Self { servers, places: places.collect(), parts: Vec::new() };
         index.gather_parts();
