@@ -19,6 +19,7 @@ use crate::wire::{Joining, Placement, Purpose};
 const PLACES_FOR_SEARCHES: usize = 16;
 
 pub(super) struct Planner<'a> {
+    pub access: &'a Access<'a>,
     pub options: &'a Options,
     pub host_tools: &'a HostTools,
     pub ledger: &'a Ledger,
@@ -46,16 +47,16 @@ struct Delivered<'a> {
     notation: Vec<String>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub fn plan_request(
         &mut self,
-        access: &Access<'_>,
         alignment: &Alignment<'_>,
         forced: &[usize],
         binds_thinking: bool,
     ) -> Result<Plan> {
-        let listed = Listed::new(self.options, access);
-        let sources = Sources { options: self.options, host_tools: self.host_tools, access, listed: &listed };
+        let Self { access, options, host_tools, .. } = *self;
+        let listed = Listed::new(options, access);
+        let sources = Sources { options, host_tools, access, listed: &listed };
         let first = self.prompt.opening.is_none();
         if first {
             opening::open(self.prompt, sources, binds_thinking);
@@ -72,10 +73,10 @@ impl Planner<'_> {
         } else {
             Default::default()
         };
-        let sends_all = !self.options.search
+        let sends_all = !options.search
             || (listed.small && self.prompt.opening.as_ref().is_some_and(|opening| opening.small));
-        let loads_ahead = self.options.can().loads_ahead && !sends_all && access.gate.settings.loads_ahead();
-        let mut holdings = self.holdings(access, forced, sends_all);
+        let loads_ahead = options.can().loads_ahead && !sends_all && access.gate.settings.loads_ahead();
+        let mut holdings = self.holdings(forced, sends_all);
         if !(loads_ahead && position.is_some() && (first || alignment.grew())) {
             holdings.spare_tokens = Some(0);
         }
@@ -87,20 +88,19 @@ impl Planner<'_> {
         let undeclared = forced.iter().map(|&tool| &access.tools()[tool]).filter(is_undeclared);
         let forces = opening::make_resident(
             self.prompt,
-            self.options,
+            options,
             &undeclared.map(|tool| (tool, Reason::Forced)).collect::<Vec<_>>(),
         );
         let changed = entry.loaded.iter().filter(|loaded| loaded.standing == Knowledge::Changed);
-        let changed =
-            self.options.wording.list(Phrase::Changed, changed.map(|loaded| loaded.tool.wire_name()));
-        let mut delivered = self.deliver(access, &mut selection, first, position.map(|_| &mut entry));
-        if self.options.shadow {
+        let changed = options.wording.list(Phrase::Changed, changed.map(|loaded| loaded.tool.wire_name()));
+        let mut delivered = self.deliver(&mut selection, first, position.map(|_| &mut entry));
+        if options.shadow {
             let allowed = (0..).zip(access.tools()).filter(|(tool, _)| access.allows(*tool));
             delivered.resident = allowed.map(|(_, tool)| (tool, Reason::WholeCatalogue)).collect();
         }
-        let appends = opening::make_resident(self.prompt, self.options, &delivered.resident);
-        if self.options.evicts() && (appends || forces) {
-            self.make_room(access, &delivered.resident, forced);
+        let appends = opening::make_resident(self.prompt, options, &delivered.resident);
+        if options.evicts() && (appends || forces) {
+            self.make_room(&delivered.resident, forced);
         }
         if first {
             opening::add_read_tool(self.prompt, sources);
@@ -108,27 +108,27 @@ impl Planner<'_> {
 
         let mut signatures = Vec::new();
         if let Some(position) = position {
-            signatures = self.new_signatures(access, &holdings, &mut selection);
+            signatures = self.new_signatures(&holdings, &mut selection);
             let tools: Vec<_> = signatures.iter().map(|&tool| &access.tools()[tool]).collect();
-            delivered.lines.extend(entry.add_signatures(self.options, &tools));
+            delivered.lines.extend(entry.add_signatures(options, &tools));
             let notices = notices::catalogue_notices(self.prompt, sources, gone, &mut entry);
             let mut lines = std::mem::take(&mut self.prompt.notes);
-            if !self.options.shadow {
+            if !options.shadow {
                 let shown = entry.signatures.keys().filter_map(|id| access.gate.registry().get(id));
                 let notation: Vec<_> = shown.map(Tool::signature_line).chain(delivered.notation).collect();
-                lines.extend(self.prompt.legend(self.options, notation.iter().map(String::as_str)));
+                lines.extend(self.prompt.legend(options, notation.iter().map(String::as_str)));
                 lines.extend(changed.into_iter().chain(notices).chain(delivered.lines));
             }
-            entry.text = self.options.wording.entry(lines);
+            entry.text = options.wording.entry(lines);
             // A result that was sent before would change, unless the host prefers that to a user message.
-            let may_join = position > alignment.shared || self.options.joining == Joining::Always;
+            let may_join = position > alignment.shared || options.joining == Joining::Always;
             entry.joins_result = entry.writes() && may_join && !self.prompt.results_expire;
             self.prompt.queue.clear();
             if entry != Entry::default() {
                 self.prompt.entries.push(Entry { position, ..entry });
             }
         }
-        opening::ensure_limits(self.prompt, self.options, self.host_tools)?;
+        opening::ensure_limits(self.prompt, options, host_tools)?;
         let causes = [
             (outgrown, PrefixBreak::CatalogueGrew),
             (forces, PrefixBreak::ToolChoice),
@@ -146,9 +146,9 @@ impl Planner<'_> {
     }
 
     /// Keeps the declared tools within their share of a small context. A tool that the model has just asked for stays.
-    fn make_room(&mut self, access: &Access<'_>, new: &[(&Tool, Reason)], forced: &[usize]) {
-        let calls =
-            self.ledger.records.iter().flat_map(|call| call.tools.iter().map(|tool| (tool, call.number)));
+    fn make_room(&mut self, new: &[(&Tool, Reason)], forced: &[usize]) {
+        let Self { access, ledger, .. } = *self;
+        let calls = ledger.records.iter().flat_map(|call| call.tools.iter().map(|tool| (tool, call.number)));
         let last_use: BTreeMap<_, _> = calls.collect();
         opening::evict(self.prompt, self.options.tools_share(), |loaded| {
             let is_new = new.iter().any(|(tool, _)| *tool.id() == loaded.tool);
@@ -160,12 +160,8 @@ impl Planner<'_> {
     }
 
     /// The signatures that were selected, and those that a compaction or a branch took from the model.
-    fn new_signatures(
-        &self,
-        access: &Access<'_>,
-        holdings: &Holdings,
-        selection: &mut Selection,
-    ) -> Vec<usize> {
+    fn new_signatures(&self, holdings: &Holdings, selection: &mut Selection) -> Vec<usize> {
+        let access = self.access;
         let Some(seen) = &holdings.signatures else { return Vec::new() };
         let queued = self.prompt.queue.iter().filter(|(_, reason)| *reason == Reason::Signature);
         for position in queued.filter_map(|(tool, _)| access.gate.registry().position(tool.as_str())) {
@@ -189,7 +185,8 @@ impl Planner<'_> {
         last.is_none_or(|last| last.position < position || (last.position == position && !is_closed(last)))
     }
 
-    pub fn holdings(&self, access: &Access<'_>, forced: &[usize], sends_all: bool) -> Holdings {
+    pub fn holdings(&self, forced: &[usize], sends_all: bool) -> Holdings {
+        let Self { access, options, host_tools, .. } = *self;
         let registry = access.gate.registry();
         let shown = self.prompt.held().into_values().filter_map(|loaded| {
             let position = registry.position(loaded.tool.as_str())?;
@@ -218,28 +215,27 @@ impl Planner<'_> {
                 .chain(queued)
                 .chain(failed)
                 .collect(),
-            signatures: self.options.uses_signatures().then(|| self.prompt.callable_signatures(access)),
-            own_tools: self
-                .options
+            signatures: options.uses_signatures().then(|| self.prompt.callable_signatures(access)),
+            own_tools: options
                 .host_tools
                 .iter()
-                .fold(self.host_tools.about.clone(), |all, name| all + name + "\n"),
-            as_text: self.options.delivers_text(),
-            spare_tokens: Some(match self.options.evicts() {
-                true => self.options.index_share(),
-                false => (self.options.loaded_token_cap as usize).saturating_sub(self.prompt.loaded_tokens()),
+                .fold(host_tools.about.clone(), |all, name| all + name + "\n"),
+            as_text: options.delivers_text(),
+            spare_tokens: Some(match options.evicts() {
+                true => options.index_share(),
+                false => (options.loaded_token_cap as usize).saturating_sub(self.prompt.loaded_tokens()),
             }),
         }
     }
 
     /// Sends each chosen tool to its place. Without an `entry`, only `tools` can take any.
-    fn deliver<'a>(
+    fn deliver(
         &self,
-        access: &Access<'a>,
         selection: &mut Selection,
         first: bool,
         mut entry: Option<&mut Entry>,
     ) -> Delivered<'a> {
+        let Self { access, options, .. } = *self;
         let mut delivered = Delivered::default();
         let (mut texts, mut suggested, mut native) = (Vec::new(), Vec::new(), Vec::new());
         let held = self.prompt.held();
@@ -252,31 +248,27 @@ impl Planner<'_> {
             .collect();
         for position in selection.chosen.clone() {
             let (tool, reason) = (&access.tools()[position], selection.reasons[position]);
-            let (record, earlier) = (Loaded::delivered(self.options, tool, reason), held.get(tool.id()));
+            let (record, earlier) = (Loaded::delivered(options, tool, reason), held.get(tool.id()));
             let opens = first
-                && (matches!(reason, Reason::Pinned | Reason::WholeCatalogue)
-                    || !self.options.can().loads_ahead);
+                && (matches!(reason, Reason::Pinned | Reason::WholeCatalogue) || !options.can().loads_ahead);
             // A tool that was withdrawn must be delivered anew, though its declaration never left.
             let is_declared = declared.get(tool.id()).is_some_and(|declared| declared.shows(tool))
                 && earlier.is_none_or(|earlier| earlier.standing != Knowledge::Withdrawn);
-            let placement = if opens || is_declared {
-                Placement::ToolList
-            } else {
-                self.prompt.placement(self.options, tool)
-            };
+            let placement =
+                if opens || is_declared { Placement::ToolList } else { self.prompt.placement(options, tool) };
             match (placement, entry.as_deref_mut()) {
-                (_, Some(entry)) if self.options.shadow => entry.loaded.push(record),
+                (_, Some(entry)) if options.shadow => entry.loaded.push(record),
                 (Placement::ToolList, entry) => {
                     let reserved = if matches!(reason, Reason::Relevant | Reason::Companion) {
                         PLACES_FOR_SEARCHES
                     } else {
                         0
                     };
-                    let is_full = self.prompt.room_in_tools(self.options, &self.host_tools.in_request)
+                    let is_full = self.prompt.room_in_tools(options, &self.host_tools.in_request)
                         <= reserved + delivered.resident.len();
                     if is_full
                         && !opens
-                        && self.prompt.has_search(self.options)
+                        && self.prompt.has_search(options)
                         && !declared.contains_key(tool.id())
                     {
                         selection.reasons[position] = Reason::OverBudget;
@@ -290,11 +282,11 @@ impl Planner<'_> {
                     }
                 }
                 (Placement::Text, Some(entry)) => {
-                    texts.push(self.options.definition_text(tool));
+                    texts.push(options.definition_text(tool));
                     entry.loaded.push(record);
                 }
                 (Placement::Block, Some(entry)) => {
-                    entry.added.push(self.options.declaration(tool, Purpose::Function));
+                    entry.added.push(options.declaration(tool, Purpose::Function));
                     entry.loaded.push(record);
                     native.push(tool);
                 }
@@ -309,19 +301,16 @@ impl Planner<'_> {
             }
             delivered.loaded.push(position);
         }
-        let suggestion = self
-            .options
-            .wording
-            .list(Phrase::Suggested, suggested)
-            .filter(|_| self.options.answers_searches());
-        if self.options.scripts.is_none() {
+        let suggestion =
+            options.wording.list(Phrase::Suggested, suggested).filter(|_| options.answers_searches());
+        if options.scripts.is_none() {
             delivered.notation.clone_from(&texts);
         }
         delivered.lines = self
             .prompt
-            .headed(self.options, texts)
+            .headed(options, texts)
             .into_iter()
-            .chain(self.options.stubs(&native))
+            .chain(options.stubs(&native))
             .chain(suggestion)
             .collect();
         delivered

@@ -176,8 +176,9 @@ fn tool_that_ran(loader: &LazyLoader, access: &Access<'_>, call: &ToolCall) -> O
         }
         Route::Script | Route::Search(_) | Route::Read(_) | Route::Malformed(_) => return None,
     };
-    let amounts =
-        access.amounts(&Subject { tool: &tool, position, name: call.name(), arguments: &arguments });
+    let subject =
+        Subject { gate: access.gate, tool: &tool, position, name: call.name(), arguments: &arguments };
+    let amounts = access.amounts(&subject);
     Some((tool, amounts))
 }
 
@@ -199,12 +200,8 @@ fn load<'a>(
     calls.approvals.expire(gate);
     let access = Access::new(gate, agent, calls.ledger.facts())?;
     let forced = host_tools::forced_tools(&access, chosen)?;
-    let plan = Planner { options, host_tools, ledger: &calls.ledger, prompt }.plan_request(
-        &access,
-        &alignment,
-        &forced,
-        host.binds_thinking,
-    )?;
+    let mut planner = Planner { access: &access, options, host_tools, ledger: &calls.ledger, prompt };
+    let plan = planner.plan_request(&alignment, &forced, host.binds_thinking)?;
     let plan = Plan { prefix_break: plan.prefix_break.or(history_break), ..plan };
     loader.events.role.clone_from(&agent.role);
     let replacements = results::shorten(loader, gate, items, link.is_some())?;

@@ -69,8 +69,8 @@ pub(super) fn explain(
     }
     look_at(loader, gate, request, |LazyLoader { options, host_tools, prompt, calls, .. }, conversation| {
         let access = Access::new(gate, agent, calls.ledger.facts())?;
-        let planner = Planner { options, host_tools, ledger: &calls.ledger, prompt };
-        let holdings = Holdings { spare_tokens: Some(0), ..planner.holdings(&access, &[], false) };
+        let planner = Planner { access: &access, options, host_tools, ledger: &calls.ledger, prompt };
+        let holdings = Holdings { spare_tokens: Some(0), ..planner.holdings(&[], false) };
         access.explain(conversation, &holdings, id)
     })
 }

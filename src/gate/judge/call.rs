@@ -12,6 +12,7 @@ use crate::registry::ToolId;
 
 /// A call of a tool that the agent may use.
 pub(crate) struct Subject<'a> {
+    pub gate: &'a Gate,
     pub tool: &'a ToolId,
     /// The tool's position in the registry. `None` for one of the host's own.
     pub position: Option<usize>,
@@ -21,18 +22,17 @@ pub(crate) struct Subject<'a> {
     pub arguments: &'a Value,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
     /// Visits each value of an argument. Fails if one is in doubt, or is absent and not optional.
     pub(super) fn visit(
         &self,
-        gate: &Gate,
         path: &ArgumentPath,
         is_optional: bool,
         mut visitor: impl FnMut(&Value) -> Result<(), Doubt>,
     ) -> Result<(), Shortfall> {
         // A server ignores a key that it does not declare, so the model could invent one to satisfy a rule.
         const UNDECLARED: &str = "is not a parameter of this tool";
-        let is_declared = self.position.is_none_or(|tool| gate.checker(tool).declares(&path.steps));
+        let is_declared = self.position.is_none_or(|tool| self.gate.checker(tool).declares(&path.steps));
         if !is_declared && !is_optional {
             return Err(Shortfall { remedy: Remedy::None, ..Shortfall::doubt(path, UNDECLARED) });
         }
@@ -44,23 +44,16 @@ impl Subject<'_> {
         }
     }
 
-    pub(super) fn sum(
-        &self,
-        gate: &Gate,
-        path: &ArgumentPath,
-        is_optional: bool,
-    ) -> Result<Amount, Shortfall> {
+    pub(super) fn sum(&self, path: &ArgumentPath, is_optional: bool) -> Result<Amount, Shortfall> {
         let mut sum = Amount::ZERO;
-        self.visit(gate, path, is_optional, |value| {
-            argument::amount(value).map(|amount| sum = sum.plus(amount))
-        })?;
+        self.visit(path, is_optional, |value| argument::amount(value).map(|amount| sum = sum.plus(amount)))?;
         Ok(sum)
     }
 
-    pub(super) fn terms<'g>(&self, gate: &'g Gate) -> Cow<'g, Terms> {
+    pub(super) fn terms(&self) -> Cow<'a, Terms> {
         match self.position {
-            Some(tool) => Cow::Borrowed(gate.policy.terms(tool)),
-            None => Cow::Owned(gate.policy.host_terms(self.tool.as_str())),
+            Some(tool) => Cow::Borrowed(self.gate.policy.terms(tool)),
+            None => Cow::Owned(self.gate.policy.host_terms(self.tool.as_str())),
         }
     }
 }
@@ -147,7 +140,7 @@ impl<'a> ProposedCall<'a> {
 
     /// What the call can do.
     pub fn risk(&self) -> Risk {
-        self.call.terms(self.access.gate).risk
+        self.call.terms().risk
     }
 
     /// The agent, for its milestones and attributes.

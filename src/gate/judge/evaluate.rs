@@ -1,8 +1,8 @@
 //! Whether a call meets the requirement of a call rule.
 
 use super::call::{ProposedCall, Remedy, Shortfall, Subject};
+use crate::gate::Access;
 use crate::gate::call_rules::{Amount, ArgumentPath, CallRule, Ceiling, Match, Requirement, Tie};
-use crate::gate::{Access, Gate};
 use crate::wire::Digest;
 use crate::{json, text};
 
@@ -29,7 +29,7 @@ pub(super) fn evaluate(
         },
         Requirement::Argument { path, is_optional, test, wanted } => {
             let (apply, mut all_fit) = (test.for_agent(access.agent), true);
-            call.visit(access.gate, path, *is_optional, |value| {
+            call.visit(path, *is_optional, |value| {
                 let found = apply(value);
                 // Models write "" for an argument that they do not need.
                 let is_left_out = *is_optional && value == "" && found != Ok(Match::Yes);
@@ -41,7 +41,7 @@ pub(super) fn evaluate(
             if all_fit { Ok(()) } else { Err(Shortfall::mendable(reason())) }
         }
         Requirement::Total { path, is_optional, ceiling } => {
-            let amount = call.sum(access.gate, path, *is_optional)?;
+            let amount = call.sum(path, *is_optional)?;
             stays_within(*ceiling, path.as_str(), earlier.total_under(rule, path), amount)
         }
         Requirement::CallsAtMost(limit) if earlier.calls_under(rule) < u64::from(*limit) => Ok(()),
@@ -65,7 +65,7 @@ pub(super) fn evaluate(
 }
 
 fn has_tied_success(tie: &Tie, access: &Access<'_>, call: &Subject<'_>) -> Result<(), Shortfall> {
-    if access.facts.succeeded_with.contains_key(&tied_digest(tie, access.gate, call, &tie.own)?) {
+    if access.facts.succeeded_with.contains_key(&tied_digest(tie, call, &tie.own)?) {
         return Ok(());
     }
     let Some(tools) = access.names_matching(&tie.succeeded) else {
@@ -84,7 +84,6 @@ fn has_tied_success(tie: &Tie, access: &Access<'_>, call: &Subject<'_>) -> Resul
 /// It is cut from SHA-256, so that nobody can choose a value that passes for another's.
 pub(super) fn tied_digest(
     tie: &Tie,
-    gate: &Gate,
     call: &Subject<'_>,
     paths: &[ArgumentPath],
 ) -> Result<Digest, Shortfall> {
@@ -92,7 +91,7 @@ pub(super) fn tied_digest(
     hash.update(&tie.succeeded);
     for (path, name) in paths.iter().zip(&tie.earlier) {
         hash.update(format!("\n\n{}", name.as_str()));
-        call.visit(gate, path, false, |value| {
+        call.visit(path, false, |value| {
             hash.update(format!("\n{}", json::canonical(value)));
             Ok(())
         })?;

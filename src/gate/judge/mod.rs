@@ -79,7 +79,7 @@ impl<'a> Access<'a> {
     /// The answer does not depend on the order of the rules.
     pub fn judge(&self, call: &Subject<'_>, earlier: EarlierCalls<'_>) -> Result<Clearance<'a>, Objection> {
         let (mut refusals, mut questions, mut waivers) = (Vec::new(), Vec::new(), Vec::new());
-        let (terms, proposed) = (call.terms(self.gate), ProposedCall { access: self, call, earlier });
+        let (terms, proposed) = (call.terms(), ProposedCall { access: self, call, earlier });
         for (rule, compiled) in self.policy.call_rules_in(&terms) {
             let is_meant = || rule.tools.iter().any(|tools| self.policy.permits_by(tools, call.tool));
             match (rule.then, evaluate(&compiled.requirement, rule, &proposed)) {
@@ -122,18 +122,16 @@ impl<'a> Access<'a> {
 
     /// What the call adds to the conversation's totals, if it is let through.
     pub fn amounts(&self, call: &Subject<'_>) -> Amounts {
-        let terms = call.terms(self.gate);
+        let terms = call.terms();
         let totals = self.policy.call_rules_in(&terms).flat_map(|(_, compiled)| &compiled.totals);
-        totals
-            .filter_map(|path| Some((path.as_str().to_owned(), call.sum(self.gate, path, true).ok()?)))
-            .collect()
+        totals.filter_map(|path| Some((path.as_str().to_owned(), call.sum(path, true).ok()?))).collect()
     }
 
     /// The digests of those of the call's values that a rule with `succeeded` will ask for.
     pub fn tied_values(&self, call: &Subject<'_>) -> Vec<Digest> {
         let ties = self.policy.call_rules().flat_map(|(_, compiled)| &compiled.ties);
         let awaiting = ties.filter(|tie| self.policy.permits_by(&tie.succeeded, call.tool));
-        let digests = awaiting.filter_map(|tie| tied_digest(tie, self.gate, call, &tie.earlier).ok());
+        let digests = awaiting.filter_map(|tie| tied_digest(tie, call, &tie.earlier).ok());
         digests.collect::<BTreeSet<_>>().into_iter().collect()
     }
 

@@ -25,7 +25,7 @@ pub(super) fn clear(
     (mut call, position): (CheckedCall, Option<usize>),
 ) -> Result<Cleared, Refused> {
     let name = position.map_or(call.tool.name(), |at| access.tools()[at].wire_name());
-    let subject = Subject { tool: &call.tool, position, name, arguments: &call.arguments };
+    let subject = Subject { gate: access.gate, tool: &call.tool, position, name, arguments: &call.arguments };
     let Clearance { questions, waivers } = access.judge(&subject, earlier).map_err(|objection| {
         case.grounds =
             Grounds { rules: vec![objection.rule], check_error: objection.failure, ..Grounds::default() };
