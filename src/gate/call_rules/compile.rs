@@ -224,8 +224,8 @@ fn value_tests(keys: &Keys) -> Result<Vec<ValueTest>, String> {
         keys.mail_domains
             .as_deref()
             .map(|list| hosts("mail_domains", list, HostPattern::of_mail_domain).map(ValueTest::MailDomains)),
-        keys.at_most.as_ref().map(|limit| Ok(ValueTest::Within(Ceiling::AtMost(amount("at_most", limit)?)))),
-        keys.below.as_ref().map(|limit| Ok(ValueTest::Within(Ceiling::Below(amount("below", limit)?)))),
+        keys.at_most.as_ref().map(|limit| within("at_most", limit, true)),
+        keys.below.as_ref().map(|limit| within("below", limit, false)),
         keys.between.as_ref().map(range),
     ];
     tests.into_iter().flatten().collect()
@@ -252,7 +252,8 @@ fn number(key: &str, limit: &Limit) -> Result<Amount, String> {
     limit.0.as_ref().and_then(Amount::new).ok_or_else(problem)
 }
 
-fn amount(key: &str, limit: &Limit) -> Result<Amount, String> {
+fn within(key: &str, limit: &Limit, is_inclusive: bool) -> Result<ValueTest, String> {
     let problem = || format!("`{key}` is for amounts, which are never negative; use `between`");
-    Some(number(key, limit)?).filter(|limit| *limit >= Amount::ZERO).ok_or_else(problem)
+    let limit = number(key, limit)?;
+    (limit >= Amount::ZERO).then_some(ValueTest::Within(Ceiling { limit, is_inclusive })).ok_or_else(problem)
 }

@@ -30,26 +30,19 @@ pub(crate) enum ValueTest {
 
 /// An upper limit on an amount.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Ceiling {
-    AtMost(Amount),
-    Below(Amount),
+pub(crate) struct Ceiling {
+    pub limit: Amount,
+    pub is_inclusive: bool,
 }
 
 impl Ceiling {
     pub fn admits(self, amount: Amount) -> bool {
-        match self {
-            Self::AtMost(limit) => amount <= limit,
-            Self::Below(limit) => amount < limit,
-        }
+        if self.is_inclusive { amount <= self.limit } else { amount < self.limit }
     }
 
     /// What is left once `used` is taken off. `None` if nothing is.
     pub fn after(self, used: Amount) -> Option<Self> {
-        let left = |limit: Amount| Some(limit.minus(used)).filter(|left| *left > Amount::ZERO);
-        match self {
-            Self::AtMost(limit) => left(limit).map(Self::AtMost),
-            Self::Below(limit) => left(limit).map(Self::Below),
-        }
+        Some(Self { limit: self.limit.minus(used), ..self }).filter(|left| left.limit > Amount::ZERO)
     }
 }
 
@@ -105,10 +98,7 @@ impl Display for ValueTest {
 
 impl Display for Ceiling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AtMost(limit) => write!(f, "at most {limit}"),
-            Self::Below(limit) => write!(f, "below {limit}"),
-        }
+        write!(f, "{} {}", if self.is_inclusive { "at most" } else { "below" }, self.limit)
     }
 }
 
