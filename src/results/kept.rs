@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::short::short_form;
-use super::{Handle, Read, cut};
+use super::{Handle, cut};
 use crate::event::{EventKind, ShortenedEvent};
 use crate::registry::ToolId;
 use crate::saved::v3::ResultSizes;
@@ -26,10 +26,6 @@ impl Kept {
         let held_back_tokens = text::tokens(whole).saturating_sub(text::tokens(&short));
         let page_tokens = settings.over as usize;
         Self { handle, tool, whole: whole.into(), short: short.into(), held_back_tokens, page_tokens }
-    }
-
-    pub fn page(&self, read: &Read) -> String {
-        read.page(&self.whole, self.page_tokens)
     }
 
     /// The JSON that a script receives: the result itself if it is an array or an object, and otherwise a string.

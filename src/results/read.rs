@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
+use super::kept::Kept;
 use super::{Handle, cut, inert};
 use crate::json::{self, Fields};
 use crate::wire::Declaration;
@@ -103,8 +104,8 @@ impl Read {
     }
 
     /// One page, between a line that says what it is and a line that says how to go on.
-    pub fn page(&self, result: &str, tokens: usize) -> String {
-        let (about, selection) = match self.select(result) {
+    pub fn page(&self, result: &Kept) -> String {
+        let (about, selection) = match self.select(&result.whole) {
             Ok(selected) => selected,
             Err(fault) => return format!("[Nothing was read: {}.]", text::inline(&fault)),
         };
@@ -112,7 +113,7 @@ impl Read {
             return format!("[Nothing was read: `offset` is past the end, at {}.]", selection.len());
         }
         let from = text::head(&selection, self.offset).len();
-        let page = cut::start(selection.split_at(from).1, 4 * tokens - NOTICES);
+        let page = cut::start(selection.split_at(from).1, 4 * result.page_tokens - NOTICES);
         let (to, all) = (from + page.len(), selection.len());
         let (page, escape_note) = inert(page);
         let next = if to == all {

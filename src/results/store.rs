@@ -51,7 +51,7 @@ impl Results {
                 if text == PLACEHOLDER {
                     let arguments = pairing.call_of(message, nth).and_then(&read);
                     let read = arguments.and_then(|arguments| Read::parse(&arguments).ok());
-                    let page = read.and_then(|read| Some(self.find(read.handle)?.page(&read)));
+                    let page = read.and_then(|read| Some(read.page(self.find(read.handle)?)));
                     replacements.insert((message, nth), page.as_deref().unwrap_or(GONE).into());
                 } else if settings.is_long(text) {
                     let whole = Digest::of_text(text);
@@ -123,7 +123,7 @@ impl Results {
         let is_script = call.0.script.is_some();
         let mut not_at_hand = self.sent.values().flatten().filter(|_| self.at_hand.is_none());
         let (tool, text) = match self.find(read.handle) {
-            Some(kept) if !is_script => (&kept.tool, kept.page(&read)),
+            Some(kept) if !is_script => (&kept.tool, read.page(kept)),
             Some(kept) if read.is_of_whole() => (&kept.tool, kept.value()),
             Some(_) => return Err("a script gets the whole result, so give only `result`".into()),
             None => match not_at_hand.find(|sent| Handle::of(sent.whole) == read.handle) {

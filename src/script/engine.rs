@@ -21,17 +21,14 @@ const STACK_MARGIN_BYTES: usize = 1 << 20;
 
 /// Starts a thread that runs `code` to its end, in the turns that `host` gives it.
 /// On its own thread the engine does not depend on the size of the caller's stack.
-pub(super) fn spawn(
-    code: String,
-    limits: Limits,
-    host: impl Host + Send + 'static,
-) -> io::Result<thread::JoinHandle<()>> {
-    let thread = thread::Builder::new().name("tool-script".into());
-    thread.stack_size(limits.stack_bytes + STACK_MARGIN_BYTES).spawn(move || {
+pub(super) fn spawn(code: String, limits: Limits, host: impl Host + Send + 'static) -> io::Result<()> {
+    let script = move || {
         RunState::run(limits, Box::new(host), |ctx, state| {
             Engine::new(ctx, state).map_err(|_| Fault::Memory)?.run(&code)
-        });
-    })
+        })
+    };
+    let thread = thread::Builder::new().name("tool-script".into());
+    thread.stack_size(limits.stack_bytes + STACK_MARGIN_BYTES).spawn(script).map(drop)
 }
 
 struct Engine<'a, 'js> {

@@ -31,7 +31,8 @@ pub(super) fn lay_out(wording: &Wording, access: &Access<'_>) -> (Vec<Value>, Si
     // Signatures stand under the tool that carries their calls. A smaller index leads to a search, whose reply names that tool.
     let has_signatures = whole.size == Size::Signatures;
     let text = if has_signatures { "" } else { &whole.text };
-    layout.add(&wording.search_tool(""), &only_reads(), &wording.say(Phrase::IndexHeading), text, CONTINUED);
+    let search = wording.search_tool(None);
+    layout.add(&search, &only_reads(), &wording.say(Phrase::IndexHeading), text, CONTINUED);
     for carrier in CallTool::ALL {
         let is_carried = |tool: &&Tool| CallTool::for_risk(access.gate.risk(tool.id())) == carrier;
         let carried: Vec<_> = named.iter().copied().filter(is_carried).collect();

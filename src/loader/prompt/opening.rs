@@ -72,10 +72,11 @@ fn add_search(prompt: &mut Prompt, sources: Sources<'_>, unloaded: &[&Tool]) {
     let mut budget = access.gate.settings.index_tokens(listed.tokens);
     budget.most = budget.most.min(options.index_share());
     let (index, signatures) = listed::index(options, access, unloaded, budget);
-    let headed = options.wording.headed_index(&index);
+    let headed = || format!("{}\n{}", options.wording.index_heading(&index), index.text);
+    let headed = (!index.text.is_empty()).then(headed);
     let is_outside = options.puts_index_outside_tools() && options.can().search_tool != SearchTool::Provider;
-    let (inside, outside) = if is_outside { (String::new(), headed) } else { (headed, String::new()) };
-    let search = options.wording.search_tool(&inside);
+    let (inside, outside) = if is_outside { (None, headed) } else { (headed, None) };
+    let search = options.wording.search_tool(inside);
     let search = match options.can().search_tool {
         SearchTool::Function => search,
         SearchTool::Client => search.into_client_search(),
@@ -88,7 +89,7 @@ fn add_search(prompt: &mut Prompt, sources: Sources<'_>, unloaded: &[&Tool]) {
     let opening = prompt.opening.get_or_insert_default();
     opening.tools.extend([search].into_iter().chain(call));
     opening.has_search = true;
-    (opening.index, opening.signatures) = (outside, signatures);
+    (opening.index, opening.signatures) = (outside.unwrap_or_default(), signatures);
     opening.names_tools = index.size != Size::Servers;
 }
 

@@ -61,19 +61,9 @@ impl Wording {
         [self.say(Phrase::SignatureIndexHeading)].into_iter().chain(legend).collect::<Vec<_>>().join(" ")
     }
 
-    pub fn headed_index(&self, index: &Index) -> String {
-        if index.text.is_empty() {
-            String::new()
-        } else {
-            format!("{}\n{}", self.index_heading(index), index.text)
-        }
-    }
-
-    pub fn search_tool(&self, index: &str) -> Declaration {
-        let mut description = self.say(Phrase::SearchDescription);
-        if !index.is_empty() {
-            description = format!("{description}\n{index}");
-        }
+    pub fn search_tool(&self, index: Option<String>) -> Declaration {
+        let description =
+            Vec::from_iter([self.say(Phrase::SearchDescription)].into_iter().chain(index)).join("\n");
         let query = json!({
             "type": "string",
             "description": "`select:` and names with commas between them, or words to search for. `+word` requires a word.",
