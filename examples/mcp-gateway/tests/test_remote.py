@@ -1,6 +1,7 @@
 """Remote servers: forgotten sessions, and signing in."""
 
 import base64
+import fcntl
 import hashlib
 import json
 import shutil
@@ -197,3 +198,26 @@ class RemoteServers(HomeTest):
         remote.stale_requests = threading.Barrier(1)
         shutil.rmtree(self.home / ".config/mcp-gateway/tokens")
         self.assertIn("it asks for authorization", clients[0].call("far__peek"))
+
+    def test_a_valid_token_does_not_wait_for_a_gateway_that_hangs_in_a_refresh(self) -> None:
+        _, servers = self.remote(needs_token=True)
+        self.use_browser()
+        self.command("login", "--config", str(self.write("servers.json", {"mcpServers": servers})))
+        (tokens,) = (self.home / ".config/mcp-gateway/tokens").glob("*.json")
+        fcntl.flock(self.enterContext(tokens.with_suffix(".lock").open("a")), fcntl.LOCK_EX)
+        self.assertEqual(self.connect("claude-code", servers).call("far__peek"), "ran peek")
+
+    def test_the_next_sign_in_asks_for_a_missing_scope_and_the_tokens_stay_meanwhile(self) -> None:
+        remote, servers = self.remote(needs_token=True)
+        self.use_browser()
+        login = ["login", "--config", str(self.write("servers.json", {"mcpServers": servers}))]
+        self.command(*login)
+        (tokens,) = (self.home / ".config/mcp-gateway/tokens").glob("*.json")
+        client, before = self.connect("claude-code", servers), tokens.read_text()
+        self.assertEqual(client.call("far__peek"), "ran peek")
+
+        remote.refusal = (403, None, {"www_authenticate": 'Bearer error="insufficient_scope", scope="publish"'})
+        self.assertIn("a further scope", client.call("far__peek"))
+        self.assertEqual(tokens.read_text(), before)
+        self.assertRegex(self.command(*login), "(?s)far: signed in.*&scope=publish&")
+        self.assertIn("needs no sign-in", self.command(*login))

@@ -71,7 +71,7 @@ impl HttpClient {
         let token = signed_in.token(None).await?;
         match send(token.clone()).await {
             Err(refusal @ HttpError::AuthRequired(_)) if token.is_some() => {
-                match signed_in.token(token.as_deref()).await? {
+                match signed_in.token(token.clone()).await? {
                     Some(newer) if token.as_ref() != Some(&newer) => send(Some(newer)).await,
                     _ => Err(refusal),
                 }

@@ -4,6 +4,7 @@ mod redirect;
 mod signed_in;
 mod tokens;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,7 +56,7 @@ pub async fn sign_in(name: &str, server: &Server, again: bool, open: impl FnOnce
         let file = TokenFile::of(url, &server.secrets)?;
         let challenge =
             timeout(SERVER_TIMEOUT, challenge(name, server)).await.context("it does not answer")??;
-        if challenge.is_none() && !again && file.read()?.missing_scopes.is_empty() {
+        if challenge.is_none() && !again && file.missing_scopes()?.is_empty() {
             return Ok(false);
         }
         authorize(url, settings, challenge.as_deref(), file, open).await.map(|()| true)
@@ -109,7 +110,7 @@ async fn authorize(
     if scopes.is_empty() {
         let stored = file.read()?;
         scopes = manager.select_initial_scopes(&[]).await;
-        scopes.extend(stored.missing_scopes);
+        scopes.extend(file.missing_scopes()?);
         scopes.extend(stored.credentials.into_iter().flat_map(|credentials| credentials.granted_scopes));
         scopes.sort();
         scopes.dedup();
@@ -140,11 +141,10 @@ async fn authorize(
     if let Some(error) = parameter(&answer, "error") {
         bail!("the sign-in was refused: {error}");
     }
+    let _lock = file.lock().await?;
     session.handle_callback_url(answer.as_str()).await?;
-    file.change(|tokens| {
-        tokens.client_secret = registered_secret;
-        tokens.missing_scopes.clear();
-    })
+    file.change(|tokens| tokens.client_secret = registered_secret)?;
+    file.set_missing_scopes(&BTreeSet::new())
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
@@ -162,8 +162,10 @@ async fn manager(url: &str, file: TokenFile) -> Result<AuthorizationManager> {
 pub(crate) fn note_missing_scopes(url: &str, secrets: &Arc<Secrets>, error: &anyhow::Error) -> bool {
     let Some(HttpError::InsufficientScope(lacking)) = failure_in(error) else { return false };
     if let (Some(scopes), Ok(file)) = (&lacking.required_scope, TokenFile::of(url, secrets)) {
-        let _ =
-            file.change(|tokens| tokens.missing_scopes.extend(scopes.split_whitespace().map(str::to_owned)));
+        let _ = file.missing_scopes().and_then(|mut missing| {
+            missing.extend(scopes.split_whitespace().map(str::to_owned));
+            file.set_missing_scopes(&missing)
+        });
     }
     true
 }

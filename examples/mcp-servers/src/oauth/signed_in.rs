@@ -7,7 +7,7 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
 use tokio::sync::Mutex;
 
 use super::manager;
-use super::tokens::TokenFile;
+use super::tokens::{TokenFile, store_error};
 use crate::config::Remote;
 use crate::secrets::Secrets;
 
@@ -37,15 +37,23 @@ impl SignedIn {
     }
 
     /// The token to send, or `None` if the person must sign in again. `rejected` is one that the server turned down.
-    ///
+    pub async fn token(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<String>, AuthError> {
+        if let Some(token) = self.file.lasting_token()?.filter(|token| Some(token) != rejected.as_ref()) {
+            return Ok(Some(token));
+        }
+        // If the request were cancelled in the middle of a refresh, the new tokens would be lost.
+        let signed_in = self.clone();
+        tokio::spawn(async move { signed_in.refreshed(rejected).await }).await.map_err(store_error)?
+    }
+
     /// Several requests and several gateways share the tokens, and a refresh may end the earlier ones. So only the
     /// first to find a token stale refreshes it. rmcp's `AuthClient` would refresh once for each of them.
-    pub async fn token(&self, rejected: Option<&str>) -> Result<Option<String>, AuthError> {
+    async fn refreshed(&self, rejected: Option<String>) -> Result<Option<String>, AuthError> {
         let manager = self.manager.lock().await;
         let _lock = self.file.lock().await?;
         let current = async {
             let token = manager.get_access_token().await?;
-            if Some(token.as_str()) != rejected {
+            if Some(&token) != rejected.as_ref() {
                 return Ok(token);
             }
             manager.refresh_token().await?;

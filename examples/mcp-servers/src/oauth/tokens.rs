@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -15,6 +16,8 @@ use crate::files::{self, read_file, write_file};
 use crate::secrets::Secrets;
 
 const FORMAT: u32 = 1;
+/// rmcp refreshes a token at most this long before it expires.
+const REFRESH_MARGIN_SECONDS: u64 = 30;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tokens {
@@ -22,8 +25,6 @@ pub(super) struct Tokens {
     pub credentials: Option<StoredCredentials>,
     /// What the authorization server gave the gateway when it registered.
     pub client_secret: Option<String>,
-    /// Scopes for whose lack the server has refused a request. The next sign-in asks for them.
-    pub missing_scopes: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -60,6 +61,29 @@ impl TokenFile {
         write_file(&self.path, &serde_json::to_string(&tokens)?)
     }
 
+    /// The access token, unless it has so little time left that it may need a refresh.
+    pub fn lasting_token(&self) -> Result<Option<String>, AuthError> {
+        let stored = json!(self.read().map_err(store_error)?.credentials);
+        let response = &stored["token_response"];
+        let lifetime = stored["token_received_at"].as_u64().zip(response["expires_in"].as_u64());
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_err(store_error)?.as_secs();
+        let lasts = lifetime
+            .is_none_or(|(start, seconds)| start.saturating_add(seconds) > now + REFRESH_MARGIN_SECONDS);
+        Ok(response["access_token"].as_str().filter(|_| lasts).map(str::to_owned))
+    }
+
+    /// Scopes for whose lack the server has refused a request. The next sign-in asks for them.
+    ///
+    /// They have a file of their own, so that noting one cannot undo another gateway's refresh.
+    pub fn missing_scopes(&self) -> Result<BTreeSet<String>> {
+        let path = self.path.with_extension("scopes");
+        if path.exists() { read_file(&path, |text| serde_json::from_str(text)) } else { Ok(BTreeSet::new()) }
+    }
+
+    pub fn set_missing_scopes(&self, scopes: &BTreeSet<String>) -> Result<()> {
+        write_file(&self.path.with_extension("scopes"), &serde_json::to_string(scopes)?)
+    }
+
     /// Keeps other gateways from refreshing the tokens until the lock is dropped. There is none without tokens.
     pub async fn lock(&self) -> Result<Option<File>, AuthError> {
         if !self.path.exists() {
@@ -87,7 +111,7 @@ impl TokenFile {
     }
 }
 
-fn store_error(error: impl std::fmt::Display) -> AuthError {
+pub(super) fn store_error(error: impl std::fmt::Display) -> AuthError {
     AuthError::CredentialStoreError(format!("{error:#}"))
 }
 
