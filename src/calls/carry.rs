@@ -32,10 +32,11 @@ fn holding(carry: Carry, history: &NewHistory) -> Option<Carry> {
     if let Some(&(messages, _)) = history.blocks.iter().find(|(_, block)| Some(*block) == carry.block) {
         return Some(Carry { messages, ..carry });
     }
-    // The first request with the response shows which of the last messages the host has stored.
-    let ends = history.shared..=history.kept.saturating_add(carry.optional);
-    if history.response_follows && ends.contains(&carry.messages) {
-        return Some(Carry { messages: history.kept, optional: 0, ..carry });
-    }
-    (carry.messages <= history.kept).then_some(carry)
+    // The response may take the place of the optional messages.
+    let optional = if history.response_follows { carry.optional } else { 0 };
+    let held =
+        Carry { messages: carry.messages.min(history.kept), optional: carry.optional - optional, ..carry };
+    // What passed for a reminder at the carry's end belongs to it, once the host has stored it.
+    let end = if carry.messages >= history.shared { history.shared + history.stored_reminders } else { 0 };
+    (carry.messages - held.messages <= optional).then_some(Carry { messages: held.messages.max(end), ..held })
 }

@@ -14,6 +14,8 @@ pub(crate) struct NewHistory {
     pub shared: usize,
     /// As `shared`, but with the last request's reminders if the host has sent them again.
     pub kept: usize,
+    /// How many of those reminders are part of the history now.
+    pub stored_reminders: usize,
     /// A response comes straight after the kept messages.
     pub response_follows: bool,
     /// The provider may have stored part of this conversation, whose requests then had other digests.

@@ -172,14 +172,14 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let look = |at: usize| (records[at].id, records[at].fingerprint.unwrap_or(records[at].call));
         // The equal calls whose own exchanges were not found in place. Plain successes can stand in for each other.
         let mut twins: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
-        // Each dialect invents other ids, so an exchange without one may be that of any of these calls.
-        let mut untraced = HashSet::new();
+        // The calls of which no result is known. Each dialect invents other ids, so an exchange without one may be theirs.
+        let mut unanswered = HashSet::new();
         for &at in &self.candidates {
             if self.pairs.get(&at).is_none_or(|&(_, basis)| basis > Basis::Place) {
                 twins.entry(look(at)).or_default()[usize::from(is_plain_success(at))].push(at);
             }
-            let has_trace = self.pairs.contains_key(&at) || records[at].receipt.text.is_some();
-            untraced.extend((!has_trace && !is_plain_success(at)).then_some(look(at).1));
+            let has_result = self.pairs.contains_key(&at) || records[at].receipt.text.is_some();
+            unanswered.extend((!has_result && !is_plain_success(at)).then_some(look(at).1));
         }
         let is_proven = |(&at, &(seen, basis)): (&usize, &(usize, Basis))| {
             let seen = &self.history.exchanges[seen];
@@ -191,8 +191,8 @@ impl<'l, 'a> Pairing<'l, 'a> {
                 || (seen.follows_last_request
                     && records[at].awaits_result()
                     && (records[at].fingerprint == seen.fingerprint || self.history.continues()));
-            let is_located = basis == Basis::Place || records[at].receipt.is_from_reply;
-            let is_ambiguous = !is_located && seen.lacks_id() && untraced.contains(&look(at).1);
+            let is_own_place_or_reply = basis == Basis::Place || records[at].receipt.is_from_reply;
+            let is_ambiguous = !is_own_place_or_reply && seen.lacks_id() && unanswered.contains(&look(at).1);
             (is_same_call && !is_ambiguous && self.is_proven(at, seen, rivals)).then_some(at)
         };
         self.pairs.iter().filter_map(is_proven).collect()
@@ -218,8 +218,8 @@ impl<'l, 'a> Pairing<'l, 'a> {
         let is_first_sight = record.receipt.place.is_none() && answers_own_request(record);
         if is_first_sight && (is_own_reply || is_due || (record.receipt.text.is_none() && !is_branch)) {
             // The host may keep any response to a request, so only a reply's text tells equal calls apart.
-            // Any equal call may have answered a request that may have had another digest, or that the host returns to,
-            // and so may one whose result this could be. Only a stored response names its origin for certain.
+            // An equal call from another request is a doubt too, if requests may have had other digests, if the host
+            // has returned to an older one, or if this could be that call's result. A stored response names its origin.
             let could_own = |rival: &Record| {
                 rival.kind != CallKind::Unchecked
                     && !rival.succeeded()

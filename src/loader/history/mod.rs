@@ -46,8 +46,11 @@ impl History {
             .zip(&digests)
             .take_while(|(old, new)| !start.is_other_branch && old == *new)
             .count();
+        let rewritten_end =
+            (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
+        let known = rewritten_end.map_or(0, |end| end + self.reminders.rewritten_at(&items[end..]));
         // What an earlier request had as part of the history stays part of it.
-        let stored = (items.len() - self.reminders.count(items)).max(same);
+        let stored = (items.len() - self.reminders.count(items)).max(same).max(known);
         let carry = match announcement {
             Announcement::Compaction => self.starts.carry(items, same, self.reminders.announced as usize),
             _ => Carry { messages: stored, ..Carry::default() },
@@ -68,8 +71,6 @@ impl History {
             chain.iter().skip(shared + 1).any(|point| landmarks.contains(point))
         };
         let was_seen_before = start.is_other_branch || (!replaced.is_empty() && reaches_landmark());
-        let rewritten_end =
-            (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
         let is_in_place = rewritten_end == Some(self.messages.len());
         let change = self.change(shared, (&replaced, new), announcement, was_seen_before, is_in_place);
 
@@ -86,6 +87,7 @@ impl History {
             carry: Carry { messages: base + carry.messages, ..carry },
             shared: if start.is_proven { shared } else { 0 },
             kept: if start.is_proven { base + kept } else { 0 },
+            stored_reminders: if start.is_proven { kept.min(stored) - same } else { 0 },
             response_follows,
             may_have_been_stored: !self.links.known.is_empty(),
             exchanges: exchanges::after(shared, items, &placing),

@@ -28,6 +28,11 @@ impl Reminders {
         items.zip(&self.last).take_while(|(item, reminder)| item.digest == **reminder).count()
     }
 
+    /// How many messages at the start of `items` open like those that ended the last history, such as its summary.
+    pub fn rewritten_at(&self, items: &[Item<'_>]) -> usize {
+        items.iter().take_while(|item| self.possible_openings.contains(&opening(item))).count()
+    }
+
     /// Takes in a request. `dropped` says how many of the last one's messages were reminders after all.
     pub fn update(&mut self, stored: &[Item<'_>], reminders: &[Item<'_>], dropped: usize) {
         let marked = reminders.iter().rev().take(std::mem::take(&mut self.announced) as usize).map(opening);

@@ -621,3 +621,77 @@ fn a_reminder_after_a_summary_ends_no_success_whether_or_not_either_has_tags() {
         }
     }
 }
+
+#[test]
+fn a_summary_in_tags_stays_required_when_the_request_is_rewritten() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        verify(&mut host, Outcome::Succeeded);
+        let summary = "<summary>Ann is verified.</summary>";
+        compact(&mut host, &["hello\n<editor>main.rs</editor>", summary]);
+        let start = greeted(dialect, "hello").history().clone();
+        host.history().clone_from(&start);
+        host.loader.announce_rewrite();
+        send_summary(&mut host, summary);
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        *host.history() = start;
+        go_on(&mut host);
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_summary_that_opens_as_reminders_do_lends_nothing_to_an_older_one_after_the_same_placeholder() {
+    for dialect in DIALECTS {
+        let mut host = verified_with_reminders(dialect, REMINDER);
+        drop_messages(&mut host);
+        host.say("Bob");
+        compact(&mut host, &[PLACEHOLDER, "<status>Bob has called.</status>"]);
+        go_on(&mut host);
+        let texts = [PLACEHOLDER, "<status>Bob is verified.</status>"];
+        *host.history() = verify_and_compact_another_branch(&mut host, &texts);
+        host.prepare();
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_summary_is_required_once_the_user_has_written_after_it() {
+    for dialect in DIALECTS {
+        let mut host = verified_with_reminders(dialect, REMINDER);
+        compact(&mut host, &[PLACEHOLDER, "<status>Ann is verified.</status>"]);
+        send_summary(&mut host, "Are you there?");
+        assert!(permits(&host, "refund"), "{dialect}");
+
+        drop_messages(&mut host);
+        host.push_text("user", PLACEHOLDER);
+        go_on(&mut host);
+        assert!(!permits(&host, "refund"), "{dialect}");
+    }
+}
+
+#[test]
+fn a_reminder_ends_no_success_after_a_summary_inside_the_first_message() {
+    for dialect in DIALECTS {
+        let mut host = verified_with_reminders(dialect, REMINDER);
+        for summary in ["Ann is verified.", "Ann is verified, and wants a refund."] {
+            compact(&mut host, &[&format!("<summary>{summary}</summary>\nhello"), REMINDER]);
+            host.history().pop();
+            go_on(&mut host);
+            assert!(permits(&host, "refund"), "{dialect}, {summary}");
+        }
+    }
+}
+
+#[test]
+fn where_reminders_are_announced_only_they_may_be_omitted() {
+    for omitted in [1, 2] {
+        let mut host = verified_with_reminders(Dialect::Anthropic, REMINDER);
+        host.loader.announce_reminders(1);
+        compact(&mut host, &[PLACEHOLDER, "<status>Ann is verified.</status>", "Mode: normal"]);
+        host.history().truncate(3 - omitted);
+        go_on(&mut host);
+        assert_eq!(permits(&host, "refund"), omitted == 1);
+    }
+}
