@@ -190,6 +190,22 @@ fn approvals_outlast_other_calls_and_cover_only_what_was_approved() {
 }
 
 #[test]
+fn a_session_lists_what_waits_and_what_it_remembers_and_can_revoke_that() {
+    let mut host = Host::new(json!({}));
+    host.select("delete_order");
+    let asked = host.ask_to_delete("7");
+    assert_eq!(host.session.pending(), std::slice::from_ref(&asked));
+    host.session.remember(&host.gate, &asked, &Remember::Tool).unwrap();
+    host.session.approve(&host.gate, &host.agent, &asked).unwrap().unwrap();
+    assert_eq!(host.session.pending(), []);
+    runs(host.call("delete_order", json!({"order": "8"})));
+
+    let [approval] = &host.session.approvals(&host.gate)[..] else { panic!("one approval was remembered") };
+    assert!(host.session.revoke(approval) && !host.session.revoke(approval));
+    host.ask_to_delete("8");
+}
+
+#[test]
 fn the_list_follows_the_role_and_survives_an_outage() {
     let mut host = Host::new(json!({"roles": {"clerk": {"allow": ["shop/verify_order"]}}}));
     assert!(host.session.tools(&host.gate, &host.agent).is_err());

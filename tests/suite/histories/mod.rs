@@ -282,6 +282,19 @@ fn a_change_of_dialect_keeps_the_record_and_delivers_the_tools_in_use_again() {
 }
 
 #[test]
+fn the_report_names_the_first_message_that_has_changed() {
+    for dialect in DIALECTS {
+        let mut host = greeted(dialect, "hello");
+        assert_eq!(host.say("I am Ann").report().first_changed_message(), None, "{dialect}");
+        let edited = host.history().len() - 1;
+        host.say("Refund it");
+        host.history().truncate(edited);
+        host.push_text("user", "I am Bob");
+        assert_eq!(host.prepare().report().first_changed_message(), Some(edited), "{dialect}");
+    }
+}
+
+#[test]
 fn a_restored_loader_lists_the_calls_that_may_have_run() {
     let mut host = greeted(Dialect::Anthropic, "hello");
     let asked = confirm(host.check("s__wipe", json!({})));
