@@ -141,7 +141,7 @@ async fn authorize(
     if let Some(error) = parameter(&answer, "error") {
         bail!("the sign-in was refused: {error}");
     }
-    let _lock = file.lock().await?;
+    let _lock = timeout(SERVER_TIMEOUT, file.lock()).await.context("another gateway holds its tokens")??;
     session.handle_callback_url(answer.as_str()).await?;
     file.change(|tokens| tokens.client_secret = registered_secret)?;
     file.set_missing_scopes(&BTreeSet::new())

@@ -12,7 +12,7 @@ use crate::config::Remote;
 use crate::secrets::Secrets;
 
 pub(crate) struct SignedIn {
-    manager: Mutex<AuthorizationManager>,
+    manager: Arc<Mutex<AuthorizationManager>>,
     file: TokenFile,
 }
 
@@ -33,33 +33,29 @@ impl SignedIn {
                 OAuthClientConfig::new(credentials.client_id, &remote.url).with_client_secret(secret);
             manager.configure_client(client)?;
         }
-        Ok(Some(Self { manager: Mutex::new(manager), file }))
+        Ok(Some(Self { manager: Arc::new(Mutex::new(manager)), file }))
     }
 
     /// The token to send, or `None` if the person must sign in again. `rejected` is one that the server turned down.
-    pub async fn token(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<String>, AuthError> {
+    ///
+    /// Several requests and several gateways share the tokens, and a refresh may end the earlier ones. So only the
+    /// first to find a token stale refreshes it. rmcp's `AuthClient` would refresh once for each of them.
+    pub async fn token(&self, rejected: Option<String>) -> Result<Option<String>, AuthError> {
         if let Some(token) = self.file.lasting_token()?.filter(|token| Some(token) != rejected.as_ref()) {
             return Ok(Some(token));
         }
-        // If the request were cancelled in the middle of a refresh, the new tokens would be lost.
-        let signed_in = self.clone();
-        tokio::spawn(async move { signed_in.refreshed(rejected).await }).await.map_err(store_error)?
-    }
-
-    /// Several requests and several gateways share the tokens, and a refresh may end the earlier ones. So only the
-    /// first to find a token stale refreshes it. rmcp's `AuthClient` would refresh once for each of them.
-    async fn refreshed(&self, rejected: Option<String>) -> Result<Option<String>, AuthError> {
-        let manager = self.manager.lock().await;
-        let _lock = self.file.lock().await?;
-        let current = async {
+        let locks = (self.manager.clone().lock_owned().await, self.file.lock().await?);
+        // In a task of its own, since a request that is cancelled in the middle would lose the new tokens.
+        let current = tokio::spawn(async move {
+            let (manager, _file_lock) = locks;
             let token = manager.get_access_token().await?;
             if Some(&token) != rejected.as_ref() {
                 return Ok(token);
             }
             manager.refresh_token().await?;
             manager.get_access_token().await
-        };
-        match current.await {
+        });
+        match current.await.map_err(store_error)? {
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
             token => token.map(Some),
         }
