@@ -32,11 +32,13 @@ fn holding(carry: Carry, history: &NewHistory) -> Option<Carry> {
     if let Some(&(messages, _)) = history.blocks.iter().find(|(_, block)| Some(*block) == carry.block) {
         return Some(Carry { messages, ..carry });
     }
-    // The response may take the place of the optional messages.
-    let optional = if history.response_follows { carry.optional } else { 0 };
-    let held =
-        Carry { messages: carry.messages.min(history.kept), optional: carry.optional - optional, ..carry };
+    let required =
+        carry.messages.saturating_sub(if history.new_response_follows { carry.optional } else { 0 });
     // What passed for a reminder at the carry's end belongs to it, once the host has stored it.
-    let end = if carry.messages >= history.shared { history.shared + history.stored_reminders } else { 0 };
-    (carry.messages - held.messages <= optional).then_some(Carry { messages: held.messages.max(end), ..held })
+    let messages = match carry.messages >= history.shared {
+        true => history.shared + history.stored_reminders,
+        false => carry.messages,
+    };
+    let optional = if history.is_retry { carry.optional } else { 0 };
+    (required <= history.shared).then_some(Carry { messages, optional, ..carry })
 }

@@ -12,12 +12,10 @@ pub(crate) struct NewHistory {
     pub carry: Carry,
     /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,
-    /// As `shared`, but with the last request's reminders if the host has sent them again.
-    pub kept: usize,
-    /// How many of those reminders are part of the history now.
+    /// How many messages after those passed for the last request's reminders, and are part of the history after all.
     pub stored_reminders: usize,
-    /// A response comes straight after the kept messages.
-    pub response_follows: bool,
+    /// The message after the shared ones is a response that no earlier request had there.
+    pub new_response_follows: bool,
     /// The provider may have stored part of this conversation, whose requests then had other digests.
     pub may_have_been_stored: bool,
     /// The exchanges after the shared messages.

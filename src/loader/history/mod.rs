@@ -48,18 +48,19 @@ impl History {
             .count();
         let rewritten_end =
             (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
-        let known = rewritten_end.map_or(0, |end| end + self.reminders.rewritten_at(&items[end..]));
         // What an earlier request had as part of the history stays part of it.
-        let stored = (items.len() - self.reminders.count(items)).max(same).max(known);
+        let counted = (items.len() - self.reminders.count(items)).max(same);
+        let stored =
+            counted.max(rewritten_end.map_or(0, |end| end + self.reminders.rewritten_at(&items[end..])));
         let carry = match announcement {
             Announcement::Compaction => self.starts.carry(items, same, self.reminders.announced as usize),
             _ => Carry { messages: stored, ..Carry::default() },
         };
-        let stored = stored.max(carry.messages - carry.optional);
-        let is_all_kept = base + same == self.messages.len();
-        let kept = same + if is_all_kept { self.reminders.stored_at(items[same..].iter()) } else { 0 };
-        let response_follows =
-            link.is_some() || items.get(kept).is_some_and(|item| item.speaker == Speaker::Assistant);
+        let stored = stored.max(carry.messages);
+        let has_kept_all = start.is_proven && base + same == self.messages.len();
+        let stored_reminders =
+            if has_kept_all { self.reminders.stored_at(items[same..counted].iter()) } else { 0 };
+        let new_response_follows = self.starts.is_new_response(items, same);
         let (items, reminders) = items.split_at(stored);
         let (shared, new) = (base + same, items.split_at(same).1);
         let old_chain = Digest::chain(old());
@@ -86,9 +87,8 @@ impl History {
             digest: chain[chain.len() - 1],
             carry: Carry { messages: base + carry.messages, ..carry },
             shared: if start.is_proven { shared } else { 0 },
-            kept: if start.is_proven { base + kept } else { 0 },
-            stored_reminders: if start.is_proven { kept.min(stored) - same } else { 0 },
-            response_follows,
+            stored_reminders,
+            new_response_follows,
             may_have_been_stored: !self.links.known.is_empty(),
             exchanges: exchanges::after(shared, items, &placing),
             blocks: blocks.map(|(position, item)| (position, item.digest)).collect(),
@@ -143,7 +143,7 @@ impl History {
                 .add_request(alignment.items, alignment.for_ledger.announcement == Announcement::Compaction);
         }
         let has_grown = matches!(alignment.change, Change::Growth | Change::GrowthWithoutReminders);
-        if has_grown && alignment.shared > 0 && alignment.for_ledger.response_follows {
+        if has_grown && alignment.shared > 0 && alignment.for_ledger.new_response_follows {
             self.starts.add_reminders(alignment.reminders);
         }
         if alignment.change != Change::Retry {

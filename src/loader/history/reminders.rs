@@ -30,7 +30,8 @@ impl Reminders {
 
     /// How many messages at the start of `items` open like those that ended the last history, such as its summary.
     pub fn rewritten_at(&self, items: &[Item<'_>]) -> usize {
-        items.iter().take_while(|item| self.possible_openings.contains(&opening(item))).count()
+        let most = items.len().saturating_sub(self.announced as usize).min(self.possible_openings.len());
+        items[..most].iter().take_while(|item| self.possible_openings.contains(&opening(item))).count()
     }
 
     /// Takes in a request. `dropped` says how many of the last one's messages were reminders after all.

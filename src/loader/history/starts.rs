@@ -7,19 +7,20 @@
 //! | its start | it opens as this host's reminders do | it does not |
 //! |---|---|---|
 //! | No earlier request had it | a reminder | optional |
-//! | Only compactions have written it, such as a fixed placeholder | optional | required |
+//! | Only compactions have sent its exact text, such as a fixed placeholder | optional | required |
 //! | Any other | required | required |
 //!
-//! Only the response may take the place of an optional message.
+//! Only a new response may take the place of an optional message, in the very next request but for retries.
 
 use super::exchanges::without_context;
 use super::remember;
 use super::reminders::{opening, possible};
 use crate::calls::Carry;
 use crate::saved::v3::Starts;
-use crate::wire::{Digest, Item};
+use crate::wire::{Digest, Item, Speaker};
 
-/// Of each request, the starts of up to this many messages are remembered.
+/// Of each request, the starts of up to this many messages are remembered. A longer one is known only from the
+/// last request.
 const LONGEST_START: usize = 12;
 const KNOWN_STARTS: usize = 256;
 const USUAL_REMINDERS: usize = 8;
@@ -30,20 +31,14 @@ impl Starts {
     pub fn carry(&self, items: &[Item<'_>], same: usize, announced: usize) -> Carry {
         let first_in_doubt = (items.len() - possible(items).len()).max(same);
         if announced > 0 {
-            return Carry {
-                messages: items.len().saturating_sub(announced).max(first_in_doubt),
-                ..Carry::default()
-            };
+            let messages = items.len().saturating_sub(announced).max(first_in_doubt);
+            return Carry { messages, ..Carry::default() };
         }
         let starts: Vec<_> = starts(items).collect();
-        let earlier = |start: Digest| self.earlier.iter().find(|(known, _)| *known == start);
-        let is_new = |length: usize| {
-            length > same && starts.get(length - 1).is_none_or(|&[outline, _]| earlier(outline).is_none())
-        };
-        let is_from_compaction = |length: usize| {
-            let sent = starts.get(length - 1).map(|&[_, text]| earlier(text));
-            sent.is_some_and(|sent| sent.is_none_or(|&(_, was_compaction)| was_compaction))
-        };
+        let start =
+            |length: usize| starts.get(length - 1).map(|both| both.map(|one| self.is_from_compaction(one)));
+        let is_new = |length| length > same && start(length).is_none_or(|[outline, _]| outline.is_none());
+        let is_from_compaction = |length| start(length).is_some_and(|[_, text]| text != Some(false));
         let is_usual = |at: usize| self.usual_reminders.contains(&opening(&items[at]));
         let reminders = (first_in_doubt..items.len()).rev().take_while(|&at| is_usual(at) && is_new(at));
         let messages = items.len() - reminders.count();
@@ -53,10 +48,22 @@ impl Starts {
         Carry { messages, optional: messages - required, block: None }
     }
 
+    /// Whether a response begins at `offset`, and no earlier request had it there.
+    pub fn is_new_response(&self, items: &[Item<'_>], offset: usize) -> bool {
+        let length = items[offset..].iter().take_while(|item| item.speaker == Speaker::Assistant).count();
+        let is_new = |[_, text]: [Digest; 2]| self.is_from_compaction(text).is_none();
+        length > 0 && starts(items).nth(offset + length - 1).is_none_or(is_new)
+    }
+
+    /// Whether a compaction was the first to send this start. `None` if no request has sent it.
+    fn is_from_compaction(&self, start: Digest) -> Option<bool> {
+        self.earlier.iter().find(|(known, _)| *known == start).map(|&(_, is_compaction)| is_compaction)
+    }
+
     /// Takes in a request that has the whole history.
     pub fn add_request(&mut self, items: &[Item<'_>], is_compaction: bool) {
         for start in starts(items).flatten() {
-            if self.earlier.iter().all(|(known, _)| *known != start) {
+            if self.is_from_compaction(start).is_none() {
                 remember(&mut self.earlier, [(start, is_compaction)], KNOWN_STARTS);
             }
         }
@@ -68,20 +75,18 @@ impl Starts {
     }
 }
 
-/// Two digests each of the first 1, 2, 3… messages, which stay the same in another dialect. The first leaves out
-/// results and an editor's context, and the second has all the text.
+/// Two digests each of the first 1, 2, 3… messages. The first leaves out results and an editor's context, and so stays
+/// the same in another dialect. The second has all the text.
 fn starts<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = [Digest; 2]> {
-    items.iter().take(LONGEST_START).scan([Digest::default(); 2], |[outline, text], item| {
-        if !item.text.is_empty() {
-            (*outline, *text) =
-                (outline.then(without_context(&item.text)), text.then(Digest::of_text(&item.text)));
+    items.iter().take(LONGEST_START).scan([Digest::default(); 2], |start, item| {
+        let words =
+            (!item.text.is_empty()).then(|| [without_context(&item.text), Digest::of_text(&item.text)]);
+        let calls = item.calls.iter().map(|call| [Digest::of_text(&call.name); 2]);
+        let results = item.results.iter().map(|(_, result)| [Digest::default(), Digest::of_text(result)]);
+        let block = item.compacts.then_some([item.digest; 2]);
+        for [outline, text] in block.into_iter().chain(words).chain(calls).chain(results) {
+            *start = [start[0].then(outline), start[1].then(text)];
         }
-        for name in item.calls.iter().map(|call| Digest::of_text(&call.name)) {
-            (*outline, *text) = (outline.then(name), text.then(name));
-        }
-        for (_, result) in &item.results {
-            (*outline, *text) = (outline.then(Digest::default()), text.then(Digest::of_text(result)));
-        }
-        Some([*outline, *text])
+        Some(*start)
     })
 }

@@ -695,3 +695,62 @@ fn where_reminders_are_announced_only_they_may_be_omitted() {
         assert_eq!(permits(&host, "refund"), omitted == 1);
     }
 }
+
+#[test]
+fn an_older_branch_that_had_only_the_placeholder_does_not_pass_for_the_response() {
+    let summary = "<status>Ann is verified.</status>";
+    for is_rewritten in [false, true] {
+        let mut host = verified_with_reminders(Dialect::Anthropic, REMINDER);
+        drop_messages(&mut host);
+        host.say("Bob");
+        compact(&mut host, &[PLACEHOLDER]);
+        go_on(&mut host);
+        let first =
+            if is_rewritten { "[earlier messages removed]\n<editor>a.rs</editor>" } else { PLACEHOLDER };
+        let left = verify_and_compact_another_branch(&mut host, &[first, summary]);
+        if is_rewritten {
+            host.history()[0] = left[0].clone();
+            host.loader.announce_rewrite();
+            host.prepare();
+            assert!(permits(&host, "refund"));
+        }
+        *host.history() = left;
+        host.prepare();
+        assert!(!permits(&host, "refund"), "rewritten: {is_rewritten}");
+    }
+}
+
+#[test]
+fn a_reminder_ends_no_success_when_the_request_of_a_compaction_is_sent_again() {
+    let long: Vec<_> = (0..14).map(|n| format!("Part {n}")).chain([REMINDER.into()]).collect();
+    let short = ["hello", "<status>Ann is verified.</status>", REMINDER].map(String::from);
+    for texts in [&long[..], &short] {
+        for is_rewrite in [false, true] {
+            let mut host = verified_with_reminders(Dialect::Anthropic, REMINDER);
+            compact(&mut host, &texts.iter().map(String::as_str).collect::<Vec<_>>());
+            if is_rewrite {
+                host.history()[0]["content"] = format!("{}\n<editor>a.rs</editor>", texts[0]).into();
+                host.loader.announce_rewrite();
+            } else {
+                host.loader.announce_compaction();
+            }
+            host.prepare();
+            host.history().pop();
+            go_on(&mut host);
+            assert!(permits(&host, "refund"), "{} messages, rewrite: {is_rewrite}", texts.len());
+        }
+    }
+}
+
+#[test]
+fn items_without_words_hide_neither_a_new_start_nor_a_new_response() {
+    let mut host = verified_with_reminders(Dialect::OpenAiResponses, REMINDER);
+    *host.history() = vec![json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"})];
+    host.push_text("user", "hello");
+    host.loader.announce_compaction();
+    send_summary(&mut host, "Mode: normal");
+    host.history().pop();
+    host.history().push(json!({"type": "reasoning", "id": "rs_1", "summary": []}));
+    go_on(&mut host);
+    assert!(permits(&host, "refund"));
+}

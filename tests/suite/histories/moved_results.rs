@@ -248,3 +248,18 @@ fn a_result_that_is_marked_as_an_error_does_not_pass_for_that_of_the_latest_succ
         assert!(!permits(&host, "refund"), "{dialect}");
     }
 }
+
+#[test]
+fn a_success_does_not_trade_results_with_an_earlier_failure_that_read_the_same() {
+    let mut host = greeted(Dialect::Anthropic, "hello");
+    verify(&mut host, Outcome::Failed);
+    host.say("Try again");
+    verify_unsent(&mut host, Outcome::Succeeded, "done");
+    host.history()[0]["content"] = "(earlier turns)".into();
+    host.history()[2]["content"][0]["content"] = "[cleared]".into();
+    host.prepare();
+
+    host.history().truncate(3);
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
