@@ -39,6 +39,6 @@ fn holding(carry: Carry, history: &NewHistory) -> Option<Carry> {
         true => history.shared + history.stored_reminders,
         false => carry.messages,
     };
-    let optional = if history.is_retry { carry.optional } else { 0 };
+    let optional = if messages == history.carry.messages { carry.optional } else { 0 };
     (required <= history.shared).then_some(Carry { messages, optional, ..carry })
 }

@@ -8,7 +8,7 @@ pub(crate) struct NewHistory {
     pub is_retry: bool,
     /// The chained digest of all messages.
     pub digest: Digest,
-    /// What later requests must keep of this one, if it was announced.
+    /// The messages but for reminders. Later requests must keep them, if this one was announced.
     pub carry: Carry,
     /// How many messages at the start are certainly the last request's. After a link that is not known, none are.
     pub shared: usize,

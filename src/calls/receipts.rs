@@ -191,8 +191,7 @@ impl<'l, 'a> Pairing<'l, 'a> {
                 || (seen.follows_last_request
                     && records[at].awaits_result()
                     && (records[at].fingerprint == seen.fingerprint || self.history.continues()));
-            let is_own_place_or_reply = basis == Basis::Place || records[at].receipt.is_from_reply;
-            let is_ambiguous = !is_own_place_or_reply && seen.lacks_id() && unanswered.contains(&look(at).1);
+            let is_ambiguous = basis != Basis::Place && seen.lacks_id() && unanswered.contains(&look(at).1);
             (is_same_call && !is_ambiguous && self.is_proven(at, seen, rivals)).then_some(at)
         };
         self.pairs.iter().filter_map(is_proven).collect()

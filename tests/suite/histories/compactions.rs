@@ -754,3 +754,15 @@ fn items_without_words_hide_neither_a_new_start_nor_a_new_response() {
     go_on(&mut host);
     assert!(permits(&host, "refund"));
 }
+
+#[test]
+fn a_reminder_ends_no_success_however_often_the_same_placeholder_is_announced() {
+    let mut host = verified_with_reminders(Dialect::Anthropic, REMINDER);
+    compact(&mut host, &[PLACEHOLDER, "Go on"]);
+    for _ in 0..2 {
+        compact(&mut host, &[PLACEHOLDER, REMINDER]);
+    }
+    host.history().pop();
+    go_on(&mut host);
+    assert!(permits(&host, "refund"));
+}

@@ -1,7 +1,7 @@
 //! Successes that must go on counting where every call has the same id and messages change around their results.
 
 use serde_json::json;
-use tool_attention::{Delivery, Dialect, Outcome, ToolCall, Verdict};
+use tool_attention::{Batch, Delivery, Dialect, Outcome, ToolCall, Verdict};
 
 use super::{REMINDER, check, greeted, permits, policy, verify, verify_unanswered};
 use crate::host::*;
@@ -260,6 +260,39 @@ fn a_success_does_not_trade_results_with_an_earlier_failure_that_read_the_same()
     host.prepare();
 
     host.history().truncate(3);
+    host.prepare();
+    assert!(!permits(&host, "refund"));
+}
+
+#[test]
+fn a_reply_to_a_call_without_an_id_does_not_vouch_for_a_failure_from_another_dialect() {
+    let verify_as = |host: &mut Host, sent: serde_json::Value, outcome| {
+        let mut batches = host.loader.receive(&host.dialect.assume_finished(&sent)).unwrap();
+        loop {
+            match batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap() {
+                Batch::Run(calls) => batches.answer(calls[0].reply("done"), outcome).unwrap(),
+                Batch::Done(round) => return round.messages().to_vec(),
+                other => panic!("{other:?}"),
+            }
+        }
+    };
+    let mut host = greeted(Dialect::Anthropic, "hello");
+    let block = json!({"type": "tool_use", "id": "", "name": "s__verify", "input": {}});
+    verify_as(&mut host, json!({"role": "assistant", "content": [block]}), Outcome::Failed);
+
+    let mut host = Host { loader: host.loader, ..greeted(Dialect::Gemini, "hi") };
+    host.loader.switch_to(Dialect::Gemini, Delivery::Proxy).unwrap();
+    host.prepare();
+    let sent = json!({"role": "model", "parts": [{"functionCall": {"name": "s__verify", "args": {}}}]});
+    let round = verify_as(&mut host, sent, Outcome::Succeeded);
+    host.history().extend(round.clone());
+    host.prepare();
+    assert!(permits(&host, "refund"));
+
+    // The first branch, translated.
+    host.history().clear();
+    host.push_text("user", "hello");
+    host.history().extend(round);
     host.prepare();
     assert!(!permits(&host, "refund"));
 }
