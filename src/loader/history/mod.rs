@@ -52,15 +52,17 @@ impl History {
         let counted = (items.len() - self.reminders.count(items)).max(same);
         let stored =
             counted.max(rewritten_end.map_or(0, |end| end + self.reminders.rewritten_at(&items[end..])));
+        let starts: Vec<_> = starts::of(items).collect();
+        let announced = self.reminders.announced as usize;
         let carry = match announcement {
-            Announcement::Compaction => self.starts.carry(items, same, self.reminders.announced as usize),
+            Announcement::Compaction => self.starts.carry(items, &starts, same, announced),
             _ => Carry { messages: stored, ..Carry::default() },
         };
         let stored = stored.max(carry.messages);
         let has_kept_all = start.is_proven && base + same == self.messages.len();
         let stored_reminders =
             if has_kept_all { self.reminders.stored_at(items[same..counted].iter()) } else { 0 };
-        let new_response_follows = self.starts.is_new_response(items, same);
+        let new_response_follows = self.starts.is_new_response(items, &starts, same);
         let (items, reminders) = items.split_at(stored);
         let (shared, new) = (base + same, items.split_at(same).1);
         let old_chain = Digest::chain(old());
@@ -112,6 +114,7 @@ impl History {
             old_chain,
             for_ledger,
         };
+        self.starts.update(&alignment, &starts);
         self.keep(&alignment, &digests);
         alignment
     }
@@ -138,14 +141,6 @@ impl History {
         let blocks = alignment.new_items().filter(|(_, item)| item.compacts);
         let points = blocks.filter_map(|(position, _)| alignment.chain.get(position)).chain(end);
         remember(&mut self.landmarks, points.copied(), LANDMARKS);
-        if alignment.base == 0 {
-            self.starts
-                .add_request(alignment.items, alignment.for_ledger.announcement == Announcement::Compaction);
-        }
-        let has_grown = matches!(alignment.change, Change::Growth | Change::GrowthWithoutReminders);
-        if has_grown && alignment.shared > 0 && alignment.for_ledger.new_response_follows {
-            self.starts.add_reminders(alignment.reminders);
-        }
         if alignment.change != Change::Retry {
             self.links.trusts_next = false;
             (self.received_blocks, self.blocks_of_older_save) = Default::default();

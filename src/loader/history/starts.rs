@@ -13,9 +13,9 @@
 //! Only a new response may take the place of an optional message, in the very next request but for retries.
 
 use super::exchanges::without_context;
-use super::remember;
 use super::reminders::{opening, possible};
-use crate::calls::Carry;
+use super::{Alignment, Change, remember};
+use crate::calls::{Announcement, Carry};
 use crate::saved::v3::Starts;
 use crate::wire::{Digest, Item, Speaker};
 
@@ -28,13 +28,12 @@ const USUAL_REMINDERS: usize = 8;
 impl Starts {
     /// The carry of a compaction to `items`. The first `same` of them are the last request's, and the host has
     /// marked the last `announced` as reminders.
-    pub fn carry(&self, items: &[Item<'_>], same: usize, announced: usize) -> Carry {
+    pub fn carry(&self, items: &[Item<'_>], starts: &[[Digest; 2]], same: usize, announced: usize) -> Carry {
         let first_in_doubt = (items.len() - possible(items).len()).max(same);
         if announced > 0 {
             let messages = items.len().saturating_sub(announced).max(first_in_doubt);
             return Carry { messages, ..Carry::default() };
         }
-        let starts: Vec<_> = starts(items).collect();
         let start =
             |length: usize| starts.get(length - 1).map(|both| both.map(|one| self.is_from_compaction(one)));
         let is_new = |length| length > same && start(length).is_none_or(|[outline, _]| outline.is_none());
@@ -49,10 +48,10 @@ impl Starts {
     }
 
     /// Whether a response begins at `offset`, and no earlier request had it there.
-    pub fn is_new_response(&self, items: &[Item<'_>], offset: usize) -> bool {
+    pub fn is_new_response(&self, items: &[Item<'_>], starts: &[[Digest; 2]], offset: usize) -> bool {
         let length = items[offset..].iter().take_while(|item| item.speaker == Speaker::Assistant).count();
-        let is_new = |[_, text]: [Digest; 2]| self.is_from_compaction(text).is_none();
-        length > 0 && starts(items).nth(offset + length - 1).is_none_or(is_new)
+        let is_new = |&[_, text]: &[Digest; 2]| self.is_from_compaction(text).is_none();
+        length > 0 && starts.get(offset + length - 1).is_none_or(is_new)
     }
 
     /// Whether a compaction was the first to send this start. `None` if no request has sent it.
@@ -60,24 +59,24 @@ impl Starts {
         self.earlier.iter().find(|(known, _)| *known == start).map(|&(_, is_compaction)| is_compaction)
     }
 
-    /// Takes in a request that has the whole history.
-    pub fn add_request(&mut self, items: &[Item<'_>], is_compaction: bool) {
-        for start in starts(items).flatten() {
+    /// Takes in a request: its starts if it has the whole history, and its reminders if it grew by a response.
+    pub fn update(&mut self, request: &Alignment<'_>, starts: &[[Digest; 2]]) {
+        let is_compaction = request.for_ledger.announcement == Announcement::Compaction;
+        for &start in starts.iter().take(request.items.len()).flatten().filter(|_| request.base == 0) {
             if self.is_from_compaction(start).is_none() {
                 remember(&mut self.earlier, [(start, is_compaction)], KNOWN_STARTS);
             }
         }
-    }
-
-    /// Takes in the reminders of a request that grew by a response.
-    pub fn add_reminders(&mut self, reminders: &[Item<'_>]) {
-        remember(&mut self.usual_reminders, reminders.iter().map(opening), USUAL_REMINDERS);
+        let has_grown = matches!(request.change, Change::Growth | Change::GrowthWithoutReminders);
+        if has_grown && request.shared > 0 && request.for_ledger.new_response_follows {
+            remember(&mut self.usual_reminders, request.reminders.iter().map(opening), USUAL_REMINDERS);
+        }
     }
 }
 
 /// Two digests each of the first 1, 2, 3… messages. The first leaves out results and an editor's context, and so stays
 /// the same in another dialect. The second has all the text.
-fn starts<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = [Digest; 2]> {
+pub(super) fn of<'a>(items: &'a [Item<'a>]) -> impl Iterator<Item = [Digest; 2]> {
     items.iter().take(LONGEST_START).scan([Digest::default(); 2], |start, item| {
         let words =
             (!item.text.is_empty()).then(|| [without_context(&item.text), Digest::of_text(&item.text)]);
