@@ -105,3 +105,8 @@ pub use wire::{Delivery, Dialect, Reply, ToolCall};
 
 #[cfg(doctest)]
 mod manual;
+
+/// For a mutex that guards no invariant that a panic could break.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

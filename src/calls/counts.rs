@@ -1,6 +1,6 @@
 //! The counts and totals of a conversation's calls, which a loader shares with its forks.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::{Counts, Record};
 use crate::event::Outcome;
@@ -61,7 +61,7 @@ pub(crate) struct Membership(OnceLock<Arc<Mutex<Shared>>>);
 impl Membership {
     /// The counts are only ever replaced or added to, so they are sound even after a panic in a host's callback.
     pub(super) fn lock(&self) -> Option<MutexGuard<'_, Shared>> {
-        Some(self.0.get()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(crate::lock(self.0.get()?))
     }
 }
 
@@ -69,7 +69,7 @@ impl Family {
     /// The place of a new fork. The same save always gives its forks the same names, and so their calls the same tickets.
     pub(super) fn child(&self, counts: &Counts, revision: u64, inherited_calls: u64) -> Self {
         let shared = self.shared.0.get_or_init(|| Shared::new(counts));
-        let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = crate::lock(shared);
         shared.forks += 1;
         let name = self.fork.unwrap_or_default().then(Digest(revision)).then(Digest(shared.forks));
         Self { fork: Some(name), share: None, inherited_calls, shared: self.shared.clone() }

@@ -35,8 +35,3 @@ pub(crate) use tfidf::View;
 pub use usage::Usage;
 pub use vectors::Vectors;
 pub(crate) use visibility::{Visibility, top};
-
-/// For a mutex that guards no invariant that a panic could break.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::turn::{Fault, Host, Resume, Turn};
 use super::worker::Process;
 use super::{Limits, engine};
-use crate::score::lock;
+use crate::lock;
 
 /// What the host can reach even while the engine is stuck.
 #[derive(Debug, Default)]

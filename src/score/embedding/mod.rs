@@ -14,8 +14,9 @@ use ndarray::ArrayView1;
 use self::cache::ToolVectors;
 pub use self::embedder::Embedder;
 use super::vectors::TextKey;
-use super::{Calibration, IntentScorer, Query, Vectors, lock};
+use super::{Calibration, IntentScorer, Query, Vectors};
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock;
 use crate::registry::{PerServer, Tool, ToolRegistry};
 use crate::text;
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::score::lock;
+use crate::lock;
 
 pub(super) struct Pool<T> {
     state: Mutex<Stock<T>>,

@@ -10,7 +10,7 @@ use ort::value::Tensor;
 
 use super::{Pooling, folder};
 use crate::error::{Error, Result};
-use crate::score::lock;
+use crate::lock;
 
 pub(super) const POOLED_OUTPUT: &str = "sentence_embedding";
 const TOKEN_OUTPUTS: [&str; 2] = ["last_hidden_state", "token_embeddings"];

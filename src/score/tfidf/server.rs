@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::fields;
 use super::segment::{Segment, SegmentBuilder};
+use crate::lock;
 use crate::registry::{Tool, ToolRegistry};
 use crate::score::links::{Outline, ToolLinks};
-use crate::score::lock;
 use crate::text::bounded::sentences;
 use crate::text::stems::Stems;
 

@@ -16,7 +16,7 @@ pub(super) use process::Process;
 use super::sandbox::Sandbox;
 use super::{Limits, Script};
 use crate::error::{Error, ErrorKind, Result};
-use crate::score::lock;
+use crate::lock;
 use crate::wire::ToolCall;
 
 /// The last argument of every worker. A program that does not know it most likely refuses to start.

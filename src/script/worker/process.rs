@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::messages::{self, FromHost, FromWorker, GREETING, Job, VERSION};
-use crate::score::lock;
+use crate::lock;
 use crate::script::Limits;
 use crate::script::meter::ScriptMeter;
 use crate::script::sandbox::EngineEnd;
