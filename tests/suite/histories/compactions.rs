@@ -14,14 +14,12 @@ fn a_sibling_that_ends_in_the_same_words_is_no_compaction() {
     for dialect in DIALECTS {
         let mut host = greeted(dialect, "Ann");
         verify(&mut host, Outcome::Succeeded);
-        host.push_text("assistant", "Refund?");
-        host.say("yes");
+        go_on(&mut host);
         assert!(permits(&host, "refund"), "{dialect}");
 
         drop_messages(&mut host);
         host.push_text("user", "Bob");
-        host.push_text("assistant", "Refund?");
-        host.say("yes");
+        go_on(&mut host);
         assert!(!permits(&host, "refund"), "{dialect}");
     }
 }
@@ -113,8 +111,7 @@ fn a_carry_ends_where_its_summary_is_edited_or_left_out() {
     *host.history() = vec![text("hello"), text("Summary: Ann is verified.")];
     host.loader.announce_compaction();
     host.prepare();
-    host.push_text("assistant", "Refund?");
-    host.say("yes");
+    go_on(&mut host);
     assert!(permits(&host, "refund"));
 
     let mut edited = host.clone();
@@ -534,8 +531,7 @@ fn a_summary_in_tags_belongs_to_the_compaction_once_the_host_has_stored_it() {
         *host.history() = start.clone();
         host.loader.announce_compaction();
         send_summary(&mut host, "<summary>Ann is verified.</summary>");
-        host.push_text("assistant", "Refund?");
-        host.say("yes");
+        go_on(&mut host);
         assert!(permits(&host, "refund"), "{dialect}");
 
         *host.history() = start;

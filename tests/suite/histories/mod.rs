@@ -8,7 +8,7 @@ mod unchecked;
 use serde_json::{Value, json};
 use tool_attention::event::PrefixBreak;
 use tool_attention::gate::{Policy, Precondition, Risk, Rule};
-use tool_attention::loader::Prepared;
+use tool_attention::loader::{Batch, Prepared, Round};
 use tool_attention::wire::Refusal;
 use tool_attention::{Delivery, Dialect, Gate, Outcome, ToolCall, Verdict};
 
@@ -68,6 +68,18 @@ fn verify_unanswered(host: &mut Host, outcome: Outcome) -> tool_attention::loade
     let call = run(check(host, &sent));
     host.loader.record_call(&call, outcome).unwrap();
     call
+}
+
+/// Receives a response with one call, and answers that with "done".
+fn receive_call(host: &mut Host, response: &Value, outcome: Outcome) -> Round {
+    let mut batches = host.loader.receive(response).unwrap();
+    loop {
+        match batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap() {
+            Batch::Run(calls) => batches.answer(calls[0].reply("done"), outcome).unwrap(),
+            Batch::Done(round) => return round,
+            other => panic!("{other:?}"),
+        }
+    }
 }
 
 fn drop_messages(host: &mut Host) {

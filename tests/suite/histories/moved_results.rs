@@ -1,9 +1,9 @@
 //! Successes that must go on counting where every call has the same id and messages change around their results.
 
 use serde_json::json;
-use tool_attention::{Batch, Delivery, Dialect, Outcome, ToolCall, Verdict};
+use tool_attention::{Delivery, Dialect, Outcome, ToolCall, Verdict};
 
-use super::{REMINDER, check, greeted, permits, policy, verify, verify_unanswered};
+use super::{REMINDER, check, greeted, permits, policy, receive_call, verify, verify_unanswered};
 use crate::host::*;
 
 /// The model calls `verify` as `call_1`, and the result joins the history with no request prepared.
@@ -267,14 +267,8 @@ fn a_success_does_not_trade_results_with_an_earlier_failure_that_read_the_same()
 #[test]
 fn a_reply_to_a_call_without_an_id_does_not_vouch_for_a_failure_from_another_dialect() {
     let verify_as = |host: &mut Host, sent: serde_json::Value, outcome| {
-        let mut batches = host.loader.receive(&host.dialect.assume_finished(&sent)).unwrap();
-        loop {
-            match batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap() {
-                Batch::Run(calls) => batches.answer(calls[0].reply("done"), outcome).unwrap(),
-                Batch::Done(round) => return round.messages().to_vec(),
-                other => panic!("{other:?}"),
-            }
-        }
+        let response = host.dialect.assume_finished(&sent);
+        receive_call(host, &response, outcome).messages().to_vec()
     };
     let mut host = greeted(Dialect::Anthropic, "hello");
     let block = json!({"type": "tool_use", "id": "", "name": "s__verify", "input": {}});

@@ -1,10 +1,9 @@
 //! Histories that the provider stores.
 
 use serde_json::{Value, json};
-use tool_attention::loader::Batch;
 use tool_attention::{Dialect, Outcome};
 
-use super::{greeted, permits};
+use super::{greeted, permits, receive_call};
 use crate::host::*;
 
 fn response(id: &str, item: Value) -> Value {
@@ -19,14 +18,8 @@ fn continue_from(host: &mut Host, id: &str, input: Value) {
 /// The response with this id calls `verify`. Returns the items that answer it.
 fn answer_verify(host: &mut Host, id: &str, outcome: Outcome) -> Value {
     let call = json!({"type": "function_call", "call_id": "call_0", "name": "s__verify", "arguments": "{}"});
-    let mut batches = host.loader.receive(&response(id, call)).unwrap();
-    loop {
-        match batches.advance(&mut host.loader, &host.gate, &host.agent).unwrap() {
-            Batch::Run(calls) => batches.answer(calls[0].reply("done"), outcome).unwrap(),
-            Batch::Done(round) => return host.dialect.replies(&round).into(),
-            other => panic!("{other:?}"),
-        }
-    }
+    let round = receive_call(host, &response(id, call), outcome);
+    host.dialect.replies(&round).into()
 }
 
 pub fn verify(host: &mut Host, id: &str, outcome: Outcome) {
