@@ -117,6 +117,7 @@ impl Servers {
         let closing =
             self.connected.into_values().map(|server| async move { server.connection.close().await });
         closing.collect::<JoinSet<_>>().join_all().await;
+        mcp_servers::oauth::finish_refreshes().await;
     }
 }
 

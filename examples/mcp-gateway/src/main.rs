@@ -68,6 +68,7 @@ fn main() -> ExitCode {
             None => serve::run(cli.serve).await,
         }
     });
+    runtime.block_on(mcp_servers::oauth::finish_refreshes());
     // A read of standard input cannot be interrupted, so it is not waited for.
     runtime.shutdown_background();
     let code = result.unwrap_or_else(|error| {

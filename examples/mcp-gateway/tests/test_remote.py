@@ -8,6 +8,7 @@ import shutil
 import socket
 import stat
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -28,6 +29,8 @@ class Remote(ThreadingHTTPServer):
         self.grants: list[str] = []
         # Requests with a stale token are turned down only once they have all arrived.
         self.stale_requests = threading.Barrier(1)
+        # Set when the tokens have been replaced, which the answer then takes this many seconds to say.
+        self.has_given_token, self.token_delay = threading.Event(), 0
         # A call first gets a state to send back, and only then the refusal.
         self.starts_work = False
         # The status, body and headers with which every call of a tool is turned down.
@@ -88,6 +91,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(400, {"error": "invalid_grant"})
         self.server.grants.append(form["grant_type"])
         tokens = {"access_token": f"access-{self.server.token}", "refresh_token": f"refresh-{len(self.server.grants)}"}
+        self.server.has_given_token.set()
+        time.sleep(self.server.token_delay)
         self.reply(200, tokens | {"token_type": "Bearer", "expires_in": 3600})
 
     def serve(self, request: Json) -> None:
@@ -221,3 +226,18 @@ class RemoteServers(HomeTest):
         self.assertEqual(tokens.read_text(), before)
         self.assertRegex(self.command(*login), "(?s)far: signed in.*&scope=publish&")
         self.assertIn("needs no sign-in", self.command(*login))
+
+    def test_a_gateway_that_is_stopped_in_a_refresh_keeps_the_new_tokens(self) -> None:
+        remote, servers = self.remote(needs_token=True)
+        self.use_browser()
+        self.command("login", "--config", str(self.write("servers.json", {"mcpServers": servers})))
+        (tokens,) = (self.home / ".config/mcp-gateway/tokens").glob("*.json")
+        client = self.connect("claude-code", servers)
+        self.assertEqual(client.call("far__peek"), "ran peek")
+
+        remote.has_given_token, remote.token_delay, remote.token = threading.Event(), 2, remote.token + 1
+        client.start("tools/call", name="far__peek", arguments={})
+        self.assertTrue(remote.has_given_token.wait(PATIENCE))
+        client.gateway.terminate()
+        client.gateway.wait(PATIENCE)
+        self.assertIn("refresh-2", tokens.read_text())

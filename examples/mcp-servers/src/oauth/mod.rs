@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use self::redirect::Redirect;
 pub(crate) use self::signed_in::SignedIn;
+pub use self::signed_in::finish_refreshes;
 use self::tokens::TokenFile;
 use crate::config::{OAuthSettings, Remote, Server, Transport};
 use crate::connection::Connection;

@@ -4,12 +4,21 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
+use tokio::time::timeout;
 
-use super::manager;
 use super::tokens::{TokenFile, store_error};
+use super::{SERVER_TIMEOUT, manager};
 use crate::config::Remote;
 use crate::secrets::Secrets;
+
+/// Each refresh holds this for reading.
+static REFRESHES: RwLock<()> = RwLock::const_new(());
+
+/// Waits for the refreshes that have begun. A program that exits in the middle of one loses the new tokens.
+pub async fn finish_refreshes() {
+    let _ = timeout(SERVER_TIMEOUT, REFRESHES.write()).await;
+}
 
 pub(crate) struct SignedIn {
     manager: Arc<Mutex<AuthorizationManager>>,
@@ -44,10 +53,11 @@ impl SignedIn {
         if let Some(token) = self.file.lasting_token()?.filter(|token| Some(token) != rejected.as_ref()) {
             return Ok(Some(token));
         }
-        let locks = (self.manager.clone().lock_owned().await, self.file.lock().await?);
+        let locks =
+            (self.manager.clone().lock_owned().await, self.file.lock().await?, REFRESHES.read().await);
         // In a task of its own, since a request that is cancelled in the middle would lose the new tokens.
         let current = tokio::spawn(async move {
-            let (manager, _file_lock) = locks;
+            let (manager, _file_lock, _refresh) = locks;
             let token = manager.get_access_token().await?;
             if Some(&token) != rejected.as_ref() {
                 return Ok(token);
