@@ -404,7 +404,8 @@ impl LazyLoader {
     /// Only plain text after the user's own message or the last results can be one. The loader notices such messages
     /// itself: at once if they are wrapped in tags, and otherwise from the second request on.
     pub fn announce_reminders(&mut self, count: usize) {
-        self.edit().history.reminders.announced = narrow(count);
+        let reminders = &mut self.edit().history.reminders;
+        (reminders.announced, reminders.announced_none) = (narrow(count), count == 0);
     }
 
     /// Moves the conversation to another dialect or delivery. Call it after the last response's calls are answered,

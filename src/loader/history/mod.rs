@@ -50,15 +50,15 @@ impl History {
             (announcement == Announcement::Rewrite && base == 0).then(|| self.end_in(items)).flatten();
         // What an earlier request had as part of the history stays part of it.
         let counted = (items.len() - self.reminders.count(items)).max(same);
-        let stored =
-            counted.max(rewritten_end.map_or(0, |end| end + self.reminders.rewritten_at(&items[end..])));
+        let rewritten = rewritten_end.map_or(0, |end| end + self.reminders.rewritten_at(&items[end..]));
         let starts: Vec<_> = starts::of(items).collect();
-        let announced = self.reminders.announced as usize;
+        let announced_none = std::mem::take(&mut self.reminders.announced_none);
+        let announced = Some(self.reminders.announced as usize).filter(|&count| count > 0 || announced_none);
         let carry = match announcement {
             Announcement::Compaction => self.starts.carry(items, &starts, same, announced),
-            _ => Carry { messages: stored, ..Carry::default() },
+            _ => Carry { messages: counted.max(rewritten), ..Carry::default() },
         };
-        let stored = stored.max(carry.messages);
+        let stored = counted.max(carry.messages);
         let has_kept_all = start.is_proven && base + same == self.messages.len();
         let stored_reminders =
             if has_kept_all { self.reminders.stored_at(items[same..counted].iter()) } else { 0 };

@@ -8,7 +8,7 @@ use crate::saved::v3::Reminders;
 use crate::text::tags;
 use crate::wire::{Digest, Item, Speaker};
 
-const KNOWN_OPENINGS: usize = 8;
+pub(super) const KNOWN_OPENINGS: usize = 8;
 
 impl Reminders {
     /// How many of the messages at the end are reminders.

@@ -13,7 +13,7 @@
 //! Only a new response may take the place of an optional message, in the very next request but for retries.
 
 use super::exchanges::without_context;
-use super::reminders::{opening, possible};
+use super::reminders::{KNOWN_OPENINGS, opening, possible};
 use super::{Alignment, Change, remember};
 use crate::calls::{Announcement, Carry};
 use crate::saved::v3::Starts;
@@ -23,14 +23,19 @@ use crate::wire::{Digest, Item, Speaker};
 /// last request.
 const LONGEST_START: usize = 12;
 const KNOWN_STARTS: usize = 256;
-const USUAL_REMINDERS: usize = 8;
 
 impl Starts {
     /// The carry of a compaction to `items`. The first `same` of them are the last request's, and the host has
     /// marked the last `announced` as reminders.
-    pub fn carry(&self, items: &[Item<'_>], starts: &[[Digest; 2]], same: usize, announced: usize) -> Carry {
+    pub fn carry(
+        &self,
+        items: &[Item<'_>],
+        starts: &[[Digest; 2]],
+        same: usize,
+        announced: Option<usize>,
+    ) -> Carry {
         let first_in_doubt = (items.len() - possible(items).len()).max(same);
-        if announced > 0 {
+        if let Some(announced) = announced {
             let messages = items.len().saturating_sub(announced).max(first_in_doubt);
             return Carry { messages, ..Carry::default() };
         }
@@ -69,7 +74,7 @@ impl Starts {
         }
         let has_grown = matches!(request.change, Change::Growth | Change::GrowthWithoutReminders);
         if has_grown && request.shared > 0 && request.for_ledger.new_response_follows {
-            remember(&mut self.usual_reminders, request.reminders.iter().map(opening), USUAL_REMINDERS);
+            remember(&mut self.usual_reminders, request.reminders.iter().map(opening), KNOWN_OPENINGS);
         }
     }
 }

@@ -61,6 +61,9 @@ pub(crate) struct KnownLink {
 pub(crate) struct Reminders {
     /// How many messages the host has marked at the end of the next request.
     pub announced: u32,
+    /// The host has said that the next request has none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announced_none: bool,
     /// The first words of messages that turned out to be reminders.
     pub known_openings: Vec<Digest>,
     /// The first words of the last request's final messages that were not taken for reminders, but could be such.

@@ -762,3 +762,15 @@ fn a_reminder_ends_no_success_however_often_the_same_placeholder_is_announced() 
     go_on(&mut host);
     assert!(permits(&host, "refund"));
 }
+
+#[test]
+fn where_no_reminder_is_announced_the_whole_summary_must_stay() {
+    let mut host = verified_with_reminders(Dialect::Anthropic, REMINDER);
+    host.loader.announce_reminders(0);
+    host.restart();
+    compact(&mut host, &[PLACEHOLDER, "<status>Ann is verified.</status>"]);
+    assert!(permits(&host, "refund"));
+    host.history().pop();
+    go_on(&mut host);
+    assert!(!permits(&host, "refund"));
+}
