@@ -234,12 +234,11 @@ impl<'l, 'a> Pairing<'l, 'a> {
         // The exchange has moved, so its text must be the receipt's, unless there is no receipt yet.
         let was_present = matches!(record.standing, Standing::Present(_));
         let may_issue = is_due || (was_present && (record.fingerprint.is_none() || self.history.continues()));
-        // A rival's own exchange has its text, and stands in the order of the calls.
-        let is_own =
-            |rival, (other, basis)| basis == Basis::Text && (other < self.pairs[&at].0) == (rival < at);
         let is_ruled_out = |rival: usize| {
+            // A rival's own exchange has its text, and stands in the order of the calls.
+            let is_own = |&(its, basis)| basis == Basis::Text && (its < self.pairs[&at].0) == (rival < at);
             records[rival].receipt.text.is_some_and(|own| own != seen.text)
-                && (is_own_reply || self.pairs.get(&rival).is_some_and(|&pair| is_own(rival, pair)))
+                && (is_own_reply || self.pairs.get(&rival).is_some_and(is_own))
         };
         (has_same_text || (record.receipt.text.is_none() && may_issue && !is_branch))
             && rivals.all(is_ruled_out)
