@@ -101,6 +101,7 @@ pub fn add_read_tool(prompt: &mut Prompt, Sources { options, host_tools, access,
         || options.long_results.iter().any(|sizes| !sizes.host_tools.is_empty());
     if options.shortens_results() && has_place && has_tools {
         prompt.opening.get_or_insert_default().tools.push(read_tool(options.scripts.is_some()));
+        prompt.deferred.remove(READ_TOOL);
     }
 }
 

@@ -447,3 +447,18 @@ fn a_change_of_delivery_keeps_declared_what_the_history_refers_to() {
     let names: Vec<_> = declared(&body).into_iter().map(|tool| &tool["name"]).collect();
     assert_eq!(names, ["find_tools", "call_tool", "read_result", "s__note"]);
 }
+
+#[test]
+fn a_reference_to_the_tool_that_reads_results_does_not_declare_it_twice() {
+    for delivery in [Delivery::Deferred, Delivery::ProviderSearch] {
+        let mut host = Host::with(gate(), Dialect::Anthropic, |loader| loader.delivery(delivery));
+        host.push_text("user", "hello");
+        let search = host.model_calls("find_tools", json!({"query": "read"}));
+        let reference = json!({"type": "tool_reference", "tool_name": "read_result"});
+        let result = json!({"type": "tool_result", "tool_use_id": search.id(), "content": [reference]});
+        host.history().push(json!({"role": "user", "content": [result]}));
+        let body = host.prepare().into_body();
+        let copies = declared(&body).into_iter().filter(|tool| tool["name"] == "read_result").count();
+        assert_eq!(copies, 1, "{delivery}");
+    }
+}
